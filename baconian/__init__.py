@@ -1,0 +1,34 @@
+"""Reinforcement learning on TensorFlow static graphs.
+
+Importing the package changes nothing global, and TensorFlow is imported only when first needed.
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from baconian._version import __version__
+from baconian.compat import install_old_paths
+
+if TYPE_CHECKING:
+    from baconian.experiment import load, resume, train
+
+__all__ = ["ROOT_PATH", "__version__", "load", "resume", "train"]
+
+ROOT_PATH = str(Path(__file__).resolve().parent)
+
+install_old_paths()
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("load", "resume", "train"):
+        raise AttributeError(f"module 'baconian' has no attribute {name!r}")
+    from baconian.common.quiet import import_tensorflow_quietly
+
+    import_tensorflow_quietly()
+    from baconian import experiment
+
+    return getattr(experiment, name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,126 @@
+"""What every algorithm offers."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from baconian.common.checks import whole_number
+from baconian.common.sample_data import TrajectoryData, TransitionData
+from baconian.common.seeding import KeyStream, derive_seed
+from baconian.common.state import Attributes, Parts, Role
+from baconian.config.dict_config import DictConfig
+from baconian.core.basic import Basic
+from baconian.core.blueprint import Rebuildable
+from baconian.core.env import EnvSpec
+from baconian.core.recorder import Recorder
+from baconian.tf.workspace import current_workspace
+
+
+@dataclass(frozen=True)
+class SamplingPlan:
+    """How a run alternates sampling and training, in steps over all environments."""
+
+    train_every: int
+    store_every: int
+    """The most steps that are sampled before `append_to_memory` gets them."""
+    start_train_after: int = 0
+
+
+class Algo(Basic, Rebuildable):
+    """The base of the algorithms.
+
+    To run from a spec, a subclass names its `template` and implements `from_config`,
+    `sampling_plan`, `predict`, `append_to_memory` and `train`.
+    """
+
+    STATUS_LIST = ("CREATED", "INITED", "TRAIN", "TEST")
+    INIT_STATUS = "CREATED"
+
+    parameters: Any = None
+
+    def __init__(
+        self, env_spec: EnvSpec, name: str = "algo", warm_up_trajectories_number: int = 0
+    ) -> None:
+        super().__init__(name)
+        self.env_spec = env_spec
+        self.warm_up_trajectories_number = whole_number(
+            "warm_up_trajectories_number", warm_up_trajectories_number, minimum=0
+        )
+        self.recorder = Recorder(default_obj=self)
+        self.workspace = current_workspace()
+        self.planned_steps: int | None = None
+        """The length of the run that schedules spread over. The first experiment sets it."""
+        seed_for = self.workspace.scope.seed_for
+        self.update_keys = KeyStream(seed_for("updates", name))
+        self._training_keys = KeyStream(seed_for("acting", name))
+        self._testing_keys = KeyStream(seed_for("testing", name))
+
+    @classmethod
+    def from_config(cls, env_spec: EnvSpec, config: DictConfig) -> Self:
+        """The algorithm with its default networks."""
+        raise NotImplementedError(f"{cls.__name__} needs from_config to run from a spec.")
+
+    def sampling_plan(self, num_envs: int) -> SamplingPlan:
+        raise NotImplementedError(f"{type(self).__name__} needs sampling_plan to run from a spec.")
+
+    @property
+    def acting_keys(self) -> KeyStream:
+        """The stream to act from. Testing has its own, so it never changes what training does."""
+        return self._testing_keys if self.is_testing else self._training_keys
+
+    def seed_testing(self, seed: int) -> None:
+        self._testing_keys.restart(derive_seed(seed, "testing"))
+
+    def init(self) -> None:
+        self.set_status("INITED")
+
+    def warm_up(self, trajectory_data: TrajectoryData) -> None:
+        """Receives `warm_up_trajectories_number` episodes before training starts."""
+
+    def train(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        self.set_status("TRAIN")
+        return {}
+
+    def test(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        self.set_status("TEST")
+        return {}
+
+    def predict(self, *args: Any, **kwargs: Any) -> Any:
+        """`predict(obs, batch_flag=False, deterministic=False)`: an action for each observation."""
+        raise NotImplementedError
+
+    def append_to_memory(self, samples: TransitionData | TrajectoryData) -> None:
+        raise NotImplementedError
+
+    def reset(self) -> None:
+        """Forgets the running episode, if the algorithm remembers anything of it."""
+
+    def declare_state(self) -> Parts:
+        parameters = {} if self.parameters is None else {"parameters": self.parameters}
+        return {
+            **super().declare_state(),
+            **parameters,
+            "plan": Attributes(self, Role.PROGRESS, "planned_steps"),
+            "update_keys": self.update_keys,
+            "training_keys": self._training_keys,
+            "testing_keys": self._testing_keys,
+        }
+
+
+class ModelFreeAlgo(Algo):
+    """Learns no model of the dynamics."""
+
+
+class OnPolicyAlgo(Algo):
+    """Learns from samples of its present policy."""
+
+
+class OffPolicyAlgo(Algo):
+    """Learns from samples of any policy."""
+
+
+class ValueBasedAlgo(Algo):
+    """Acts by a value function."""
+
+
+class PolicyBasedAlgo(Algo):
+    """Acts by a policy network."""

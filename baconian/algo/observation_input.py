@@ -1,0 +1,56 @@
+"""From an environment's observations to the rows that a network takes."""
+
+from typing import Any
+
+import numpy as np
+
+from baconian.common.scalers import RunningStandardScaler
+from baconian.common.spaces import Space
+from baconian.common.state import Parts, Stateful
+
+_TIME_INDEX_VARIANCE = 1000.0**2
+
+
+class ObservationInput(Stateful):
+    """Flattens observations and, if `scale`, standardises them by running moments and clips them.
+
+    With `time_index`, the last feature counts an episode's steps and keeps a fixed scale.
+    """
+
+    def __init__(
+        self,
+        space: Space,
+        scale: bool = True,
+        epsilon: float = 0.0,
+        clip: float | None = None,
+        time_index: bool = False,
+    ) -> None:
+        self.scaler = RunningStandardScaler(space.flat_dim, epsilon=epsilon)
+        self._space = space
+        self._scale = scale
+        self._clip = clip
+        self._time_index = time_index
+        self._pin_time_index()
+
+    def __call__(self, observations: Any) -> np.ndarray:
+        """One observation or many as float32 rows [B, O]."""
+        rows = self._space.flatten_n(observations)
+        if self._scale:
+            rows = self.scaler.process(rows)
+            if self._clip is not None:
+                rows = np.minimum(np.maximum(rows, -self._clip), self._clip)
+        return rows.astype(np.float32)
+
+    def update(self, observations: Any) -> None:
+        if self._scale:
+            self.scaler.update_scaler(self._space.flatten_n(observations))
+            self._pin_time_index()
+
+    def declare_state(self) -> Parts:
+        return {"scaler": self.scaler}
+
+    def _pin_time_index(self) -> None:
+        if self._time_index:
+            moments = self.scaler.get_param()
+            moments["mean"][-1], moments["var"][-1] = 0.0, _TIME_INDEX_VARIANCE
+            self.scaler.set_param(**moments)

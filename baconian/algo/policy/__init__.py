@@ -1,0 +1,16 @@
+"""Policies."""
+
+from baconian.algo.policy.deterministic_mlp import DeterministicMLPPolicy
+from baconian.algo.policy.discrete_mlp import BernoulliMLPPolicy, CategoricalMLPPolicy
+from baconian.algo.policy.normal_distribution_mlp import NormalDistributionMLPPolicy
+from baconian.algo.policy.policy import DeterministicPolicy, Policy, StochasticPolicy
+
+__all__ = [
+    "BernoulliMLPPolicy",
+    "CategoricalMLPPolicy",
+    "DeterministicMLPPolicy",
+    "DeterministicPolicy",
+    "NormalDistributionMLPPolicy",
+    "Policy",
+    "StochasticPolicy",
+]

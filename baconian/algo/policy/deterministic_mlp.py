@@ -1,0 +1,55 @@
+"""A network from the observation to the action."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from baconian.algo.mlp_owner import MLPOwner, rows_placeholder
+from baconian.algo.policy.policy import DeterministicPolicy, clipped_into
+from baconian.common.checks import typechecked
+from baconian.core.env import EnvSpec
+from baconian.tf.calls import GraphCall
+from baconian.tf.mlp import MLPConfig
+from baconian.tf.workspace import Session
+
+
+class DeterministicMLPPolicy(DeterministicPolicy, MLPOwner):
+    """For Box actions. The last layer has one unit for each entry of the action."""
+
+    @typechecked
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        name_scope: str,
+        name: str,
+        mlp_config: MLPConfig,
+        input_norm: Any = None,
+        output_norm: Any = None,
+        output_low: Any = None,
+        output_high: Any = None,
+        reuse: bool = False,
+    ) -> None:
+        super().__init__(env_spec, name=name)
+        self._box = self._float_box()
+        sizes = (env_spec.flat_obs_dim, env_spec.flat_action_dim)
+        norms = (input_norm, output_norm, output_low, output_high)
+        with self._building(name_scope, reuse):
+            self._build_network("deterministic_mlp_policy", sizes, mlp_config, norms)
+            self.state_input = rows_placeholder(sizes[0], "state")
+            self.action_tensor = self(self.state_input)
+            self._forward = GraphCall([self.state_input], [self.action_tensor])
+
+    def __call__(self, states: tf.Tensor) -> tf.Tensor:
+        """[B, O] to [B, A], before clipping."""
+        return self.network(states)
+
+    def forward(
+        self, obs: Any, sess: Session | None = None, feed_dict: Mapping[Any, Any] | None = None
+    ) -> np.ndarray:
+        """A batch of actions inside the space, for one observation or many."""
+        (rows,) = self._forward(self.obs_space.flatten_n(obs), sess=sess, feed_dict=feed_dict)
+        if not np.isfinite(rows).all():
+            raise self._not_finite()
+        return clipped_into(self._box, rows)

@@ -1,0 +1,109 @@
+"""A diagonal Gaussian policy for Box actions."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tensorflow_probability as tfp
+
+from baconian.algo.policy.policy import clipped_into
+from baconian.algo.policy.stochastic_mlp import Distribution, StochasticMLPPolicy
+from baconian.common.checks import typechecked, whole_number
+from baconian.common.spaces import Box
+from baconian.core.env import EnvSpec
+from baconian.tf.mlp import MLPConfig
+from baconian.tf.variables import assign, get_variable
+
+tfd = tfp.distributions
+
+
+class NormalDistributionMLPPolicy(StochasticMLPPolicy):
+    """The network gives the mean. The log-variance is learned, and the same in every state.
+
+    With `scale_actions`, both are in units where each bounded action spans [-1, 1]. The
+    log-variance is the sum of `log_var_speed` rows of variables, so that Adam moves it that many
+    times as fast; by default there are 10 rows for each 48 units of the last hidden layer.
+    """
+
+    @typechecked
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        name: str,
+        name_scope: str,
+        mlp_config: MLPConfig,
+        input_norm: Any = None,
+        output_norm: Any = None,
+        output_low: Any = None,
+        output_high: Any = None,
+        reuse: bool = False,
+        *,
+        scale_actions: bool = False,
+        log_var_speed: int | None = None,
+    ) -> None:
+        super().__init__(env_spec, name=name)
+        self._box = self._float_box()
+        self._scaling = _centre_and_half_width(self._box) if scale_actions else None
+        sizes = (env_spec.flat_obs_dim, env_spec.flat_action_dim)
+        norms = (input_norm, output_norm, output_low, output_high)
+        with self._building(name_scope, reuse):
+            self._build_network("normal_distribution_mlp_policy", sizes, mlp_config, norms)
+            if log_var_speed is None:
+                log_var_speed = max(1, 10 * self.network.widths[-2] // 48)
+            shape = (whole_number("log_var_speed", log_var_speed, minimum=1), sizes[1])
+            self._log_var_rows = get_variable(
+                "norm_dist/normal_distribution_variance", np.zeros(shape, np.float32)
+            )
+            self.parameters("tf_var_list").insert(0, self._log_var_rows)
+            self._build_calls()
+            normal = self._own_distribution.distribution
+            self.mean_output, self.stddev_output = normal.loc, normal.scale
+            self.var_output = tf.square(self.stddev_output)
+            self.logvar_output = tf.math.log(self.var_output)
+
+    def set_log_variance(self, log_variance: float) -> None:
+        rows = np.full(self._log_var_rows.shape, log_variance / self._log_var_rows.shape[0])
+        assign(self.parameters.workspace.session, [self._log_var_rows], [rows])
+
+    def log_likelihood(self, distribution: Distribution, actions: tf.Tensor) -> tf.Tensor:
+        """[B]: the log-likelihood of clipped `actions`, as in Fujita and Maeda (2018).
+
+        Every draw beyond a bound becomes that bound, so an action there has the probability of the
+        whole tail. The Gaussian's density at the bound would bias the gradient.
+        """
+        normal = distribution.distribution
+        with np.errstate(over="ignore"):
+            low, high = (bound.ravel().astype(np.float32) for bound in self._box.bounds)
+        at_low, at_high = actions <= low, actions >= high
+        deviations = (actions - normal.loc) / normal.scale
+        tails = tfd.Normal(0.0, 1.0).log_cdf(tf.where(at_high, -deviations, deviations))
+        terms = tf.where(at_low | at_high, tails, normal.log_prob(actions))
+        return tf.reduce_sum(tf.where(low < high, terms, 0.0), axis=1)
+
+    def decode_actions(self, rows: np.ndarray) -> np.ndarray:
+        return clipped_into(self._box, rows)
+
+    def get_dist_info(self) -> tuple[dict[str, Any], ...]:
+        tensors = {"mean_output": self.mean_output, "logvar_output": self.logvar_output}
+        return tuple(
+            {"name": name, "shape": tensor.shape.as_list(), "dtype": tensor.dtype, "obj": tensor}
+            for name, tensor in tensors.items()
+        )
+
+    def _distribution_from(self, outputs: tf.Tensor) -> Distribution:
+        mean, deviation = outputs, tf.exp(0.5 * tf.reduce_sum(self._log_var_rows, axis=0))
+        if self._scaling is not None:
+            centre, half_width = self._scaling
+            mean, deviation = centre + half_width * mean, half_width * deviation
+        return tfd.Independent(tfd.Normal(mean, deviation), 1)
+
+
+def _centre_and_half_width(box: Box) -> tuple[np.ndarray, np.ndarray]:
+    """The map from [-1, 1] to the bounds. With a side open, that range just moves inside."""
+    low, high = (bound.ravel().astype(np.float64) for bound in box.bounds)
+    bounded = box.is_bounded_at.ravel()
+    centre, half_width = np.clip(0.0, low + 1, high - 1), np.ones_like(low)
+    centre[bounded] = (high[bounded] + low[bounded]) / 2
+    spans = bounded & (high > low)
+    half_width[spans] = (high[spans] - low[spans]) / 2
+    return centre.astype(np.float32), half_width.astype(np.float32)

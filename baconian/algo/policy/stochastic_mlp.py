@@ -1,0 +1,141 @@
+"""What policies that draw from a network's distribution share.
+
+B is the number of rows and O the flat observation size. In the graph an action is a row of K
+float32 numbers, which `encode_actions` and `decode_actions` convert.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tensorflow_probability as tfp
+
+from baconian.algo.mlp_owner import MLPOwner, rows_placeholder
+from baconian.algo.policy.policy import StochasticPolicy
+from baconian.common.seeding import KeyStream
+from baconian.common.state import Parts
+from baconian.tf.calls import GraphCall
+from baconian.tf.workspace import Session, current_workspace
+
+Distribution = tfp.distributions.Distribution
+
+
+class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
+    """A subclass builds its network, calls `_build_calls`, and implements `_distribution_from`."""
+
+    @property
+    def action_width(self) -> int:
+        return math.prod(self.action_space.item_shape)
+
+    def distribution(self, states: tf.Tensor) -> Distribution:
+        """For states [B, O], a distribution with batch shape [B] and event shape [K]."""
+        return self._distribution_from(self.network(states))
+
+    def log_likelihood(self, distribution: Distribution, actions: tf.Tensor) -> tf.Tensor:
+        """[B]: the log-probability that the environment receives `actions` [B, K]."""
+        return distribution.log_prob(actions)
+
+    def encode_actions(self, actions: np.ndarray) -> np.ndarray:
+        return actions.reshape(len(actions), self.action_width).astype(np.float32)
+
+    def decode_actions(self, rows: np.ndarray) -> np.ndarray:
+        space = self.action_space
+        return rows.astype(space.item_dtype).reshape(len(rows), *space.item_shape)
+
+    def act(
+        self,
+        states: np.ndarray,
+        key: np.ndarray | None,
+        sess: Session | None = None,
+        feed_dict: Mapping[Any, Any] | None = None,
+    ) -> np.ndarray:
+        """Actions for flat states [B, O]: drawn with `key`, or the likeliest if it is None."""
+        if key is None:
+            rows, probe = self._greedy(states, sess=sess, feed_dict=feed_dict)
+        else:
+            rows, probe = self._sample(states, key, sess=sess, feed_dict=feed_dict)
+        if not math.isfinite(probe):
+            raise self._not_finite()
+        return self.decode_actions(rows)
+
+    def forward(
+        self, obs: Any, sess: Session | None = None, feed_dict: Mapping[Any, Any] | None = None
+    ) -> np.ndarray:
+        """A batch of sampled actions inside the space, for one observation or many."""
+        return self.act(self.obs_space.flatten_n(obs), self._keys.next_key(), sess, feed_dict)
+
+    def log_prob(self) -> tf.Tensor:
+        """[B]: the log-density of `action_input`, given `state_input`."""
+        return self._statistic("log_prob")
+
+    def prob(self) -> tf.Tensor:
+        return self._statistic("prob")
+
+    def entropy(self) -> tf.Tensor:
+        """The mean entropy over `state_input`."""
+        return self._statistic("entropy")
+
+    def kl(self, other: "StochasticMLPPolicy") -> tf.Tensor:
+        """The mean of KL(self || other), each at its own `state_input`."""
+        return self._statistic("kl", other)
+
+    def compute_dist_info(
+        self,
+        name: str,
+        sess: Session | None = None,
+        feed_dict: Mapping[Any, Any] | None = None,
+        value: Any = None,
+        other: "StochasticMLPPolicy | None" = None,
+    ) -> np.ndarray:
+        """Evaluates "log_prob" or "prob" of the actions `value`, "entropy", or "kl" to `other`."""
+        feeds = dict(feed_dict or {})
+        if name in ("log_prob", "prob"):
+            if value is None:
+                raise ValueError(f"{name} needs the actions, as value.")
+            feeds[self.action_input] = self.encode_actions(self.action_space.as_batch(value)[0])
+        elif name == "kl" and other is None:
+            raise ValueError("kl needs the other policy, as other.")
+        session = sess or self.parameters.workspace.session
+        return session.run(self._statistic(name, other), feeds)
+
+    def declare_state(self) -> Parts:
+        return {**super().declare_state(), "keys": self._keys}
+
+    def _distribution_from(self, outputs: tf.Tensor) -> Distribution:
+        raise NotImplementedError
+
+    def _build_calls(self) -> None:
+        self._keys = KeyStream(current_workspace().scope.seed_for("acting", self.name))
+        self._statistics: dict[tuple[str, Any], tf.Tensor] = {}
+        self.state_input = rows_placeholder(self.env_spec.flat_obs_dim, "state")
+        self.action_input = rows_placeholder(self.action_width, "action")
+        # The default serves only those who run `action_output` in a session themselves.
+        any_key = tf.random.uniform([2], maxval=2**31 - 1, dtype=tf.int32)
+        key = tf.compat.v1.placeholder_with_default(any_key, [2], "key")
+        outputs = self.network(self.state_input)
+        self._own_distribution = self._distribution_from(outputs)
+        self.action_output = self._own_distribution.sample(seed=key)
+
+        def with_probe(actions: tf.Tensor) -> list[tf.Tensor]:
+            # NaN logits still give valid-looking choices, so the outputs are checked too.
+            return [actions, tf.reduce_sum(outputs) + tf.reduce_sum(actions)]
+
+        self._sample = GraphCall([self.state_input, key], with_probe(self.action_output))
+        self._greedy = GraphCall([self.state_input], with_probe(self._own_distribution.mode()))
+
+    def _statistic(self, name: str, other: Any = None) -> tf.Tensor:
+        own = self._own_distribution
+        builders = {
+            "log_prob": lambda: own.log_prob(self.action_input),
+            "prob": lambda: own.prob(self.action_input),
+            "entropy": lambda: tf.reduce_mean(own.entropy()),
+            "kl": lambda: tf.reduce_mean(own.kl_divergence(other._own_distribution)),
+        }
+        if name not in builders:
+            raise ValueError(f"name must be one of {', '.join(builders)}; got {name!r}.")
+        if (name, other) not in self._statistics:
+            with self.parameters.workspace.active():
+                self._statistics[name, other] = builders[name]()
+        return self._statistics[name, other]

@@ -1,0 +1,298 @@
+"""Proximal policy optimisation, with a clipped objective or an adaptive KL penalty."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+
+from baconian.algo.algo import ModelFreeAlgo, OnPolicyAlgo, SamplingPlan
+from baconian.algo.default_networks import default_stochastic_policy, default_value_function
+from baconian.algo.observation_input import ObservationInput
+from baconian.algo.policy import NormalDistributionMLPPolicy
+from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
+from baconian.algo.ppo_update import PPOUpdate
+from baconian.algo.sample_processor import Samples, chain_steps, horizon_scale
+from baconian.algo.value_func import MLPVValueFunc
+from baconian.algo.value_memory import ValueMemory
+from baconian.common.checks import typechecked, whole_number
+from baconian.common.error import (
+    InappropriateParameterSetting,
+    MemoryBufferLessThanBatchSizeError,
+    NonFiniteError,
+)
+from baconian.common.sample_data import TrajectoryData, TransitionData
+from baconian.common.scalers import ReturnScaler
+from baconian.common.schedules import linear_interpolation
+from baconian.common.state import Attributes, Parts, Role
+from baconian.config.dict_config import DictConfig, construct_dict_config
+from baconian.core.env import EnvSpec
+from baconian.core.recorder import record_return_decorator
+from baconian.core.status import register_counter_info_to_status_decorator
+from baconian.tf.calls import CompiledCall
+from baconian.tf.loops import pad_rows
+from baconian.tf.placeholder_input import MultiPlaceholderInput
+from baconian.tf.tf_parameters import ParametersWithTensorflowVariable, default_session
+from baconian.tf.workspace import Session
+
+_FED_SETTINGS = {
+    **dict.fromkeys(("policy_train_iter", "value_func_train_iter"), (tf.int32, [])),
+    **dict.fromkeys(("gamma", "lam", "entropy_coef", "max_grad_norm"), (tf.float32, [])),
+    **dict.fromkeys(("policy_lr", "value_func_lr", "lr_multiplier"), (tf.float32, [])),
+    **dict.fromkeys(("beta", "eta", "kl_target"), (tf.float32, [])),
+    "clipping_range": (tf.float32, [2]),
+}
+# Storing this often lets the scaler find the observations' scale early in the first rollout.
+_STORE_EVERY_PER_ENV = 128
+
+
+class PPO(ModelFreeAlgo, OnPolicyAlgo, MultiPlaceholderInput):
+    """PPO (Schulman et al., 2017) for Box, Discrete, MultiDiscrete and MultiBinary actions."""
+
+    template = "ppo"
+
+    @typechecked
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        stochastic_policy: StochasticMLPPolicy,
+        config_or_config_dict: DictConfig | Mapping[str, Any],
+        value_func: MLPVValueFunc,
+        warm_up_trajectories_number: int = 5,
+        use_time_index_flag: bool = False,
+        name: str = "ppo",
+    ) -> None:
+        self.config = config = construct_dict_config(config_or_config_dict, self)
+        super().__init__(env_spec, name, warm_up_trajectories_number)
+        self.policy, self.value_func = stochastic_policy, value_func
+        self.old_policy = self.policy.make_copy(name=f"{name}_old_policy")
+        self.trajectory_memory = TrajectoryData(env_spec)
+        self._input = ObservationInput(
+            env_spec.obs_space,
+            config("scale_observations"),
+            config("scaler_epsilon"),
+            config("observation_clip"),
+            use_time_index_flag,
+        )
+        self.scaler = self._input.scaler
+        self._return_scaler = ReturnScaler()
+        self._value_memory = ValueMemory(env_spec.flat_obs_dim)
+        self._trained_steps = 0
+
+        with self.workspace.active(), tf.compat.v1.variable_scope(name):
+            self._job = PPOUpdate(self.policy, self.old_policy, value_func, config)
+            inputs = self._placeholders()
+            self._update = CompiledCall(self._job, inputs, config("xla"))
+            parameters = ParametersWithTensorflowVariable(
+                tf_var_list=[*self._job.variables, *self.old_policy.variables],
+                rest_parameters={},
+                name=f"{name}_parameters",
+                source_config=config,
+                to_ph_parameter_dict={key: inputs[key] for key in _FED_SETTINGS},
+                variable_role=Role.LEARNER,
+            )
+        parts = {"policy": self.policy, "value_func": value_func}
+        listed = [{"obj": part, "attr_name": key} for key, part in parts.items()]
+        MultiPlaceholderInput.__init__(self, listed, parameters)
+
+    @classmethod
+    def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str = "ppo") -> Self:
+        policy = default_stochastic_policy(env_spec, config, name)
+        value_func = default_value_function(env_spec, config, name)
+        return cls(env_spec, policy, config, value_func, warm_up_trajectories_number=0, name=name)
+
+    def sampling_plan(self, num_envs: int) -> SamplingPlan:
+        rollout = math.ceil(self.config("rollout_steps") / num_envs) * num_envs
+        return SamplingPlan(train_every=rollout, store_every=_STORE_EVERY_PER_ENV * num_envs)
+
+    @register_counter_info_to_status_decorator(1, "init", under_status="INITED")
+    def init(self, sess: Session | None = None, source_obj: Self | None = None) -> None:
+        with default_session(sess):
+            self.policy.init()
+            self.value_func.init()
+            self.parameters.init()
+            if isinstance(self.policy, NormalDistributionMLPPolicy):
+                self.policy.set_log_variance(self.config("log_var_init"))
+            if source_obj is not None:
+                self.copy_from(source_obj)
+        super().init()
+
+    @register_counter_info_to_status_decorator(1, "predict")
+    def predict(
+        self,
+        obs: Any,
+        sess: Session | None = None,
+        batch_flag: bool = False,
+        deterministic: bool = False,
+    ) -> np.ndarray:
+        """A batch of actions inside the space, of length 1 for a single observation."""
+        key = None if deterministic else self.acting_keys.next_key()
+        return self.policy.act(self._input(obs), key, sess)
+
+    def warm_up(self, trajectory_data: TrajectoryData) -> None:
+        self._input.update(trajectory_data("state_set"))
+
+    def append_to_memory(self, samples: Samples) -> None:
+        """Stores the samples as the policy saw them, and only then lets the scaler move.
+
+        A `TransitionData` continues the one before it. Each trajectory stands alone.
+        """
+        for steps in _pieces(samples):
+            self.trajectory_memory.trajectories.append(self._as_seen(steps))
+            self._input.update(steps.state_set)
+
+    @record_return_decorator(which_recorder="self")
+    @register_counter_info_to_status_decorator(1, "train", under_status="TRAIN")
+    def train(
+        self,
+        trajectory_data: Samples | None = None,
+        train_iter: int | None = None,
+        sess: Session | None = None,
+    ) -> dict[str, float]:
+        """One update on `trajectory_data`, or else on the memory. Both are then emptied.
+
+        `train_iter` replaces the number of epochs for the policy and for the value function.
+        """
+        super().train()
+        seen = self.trajectory_memory
+        if trajectory_data is not None and trajectory_data is not seen:
+            seen = TrajectoryData(self.env_spec)
+            seen.trajectories = [self._as_seen(steps) for steps in _pieces(trajectory_data)]
+        steps = seen.return_as_transition_data()
+        if not len(steps):
+            raise MemoryBufferLessThanBatchSizeError(f"{self.name} has no samples to train on.")
+
+        results = self._update_on(steps, self._fed_settings(train_iter), sess)
+        if self._job.controls_kl:
+            self._adapt_to(results["policy_average_kl"])
+        self._trained_steps += len(steps)
+        self.trajectory_memory.reset()
+        if trajectory_data is not None:
+            trajectory_data.reset()
+        return results
+
+    @register_counter_info_to_status_decorator(1, "test", under_status="TEST")
+    def test(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        return super().test()
+
+    save = record_return_decorator(which_recorder="self")(MultiPlaceholderInput.save)
+    load = record_return_decorator(which_recorder="self")(MultiPlaceholderInput.load)
+
+    def declare_state(self) -> Parts:
+        return {
+            **super().declare_state(),
+            "observations": self._input,
+            "rewards": self._return_scaler,
+            "memory": self.trajectory_memory,
+            "value_memory": self._value_memory,
+            "progress": Attributes(self, Role.PROGRESS, "_trained_steps"),
+        }
+
+    def _placeholders(self) -> dict[str, tf.Tensor]:
+        states = (tf.float32, [None, self.env_spec.flat_obs_dim])
+        column = (tf.float32, [None])
+        kinds = {
+            **_FED_SETTINGS,
+            **dict.fromkeys(("states", "next_states", "value_states"), states),
+            **dict.fromkeys(("rewards", "terminated", "continues", "value_old_targets"), column),
+            **dict.fromkeys(("count", "value_count"), (tf.int32, [])),
+            "actions": (tf.float32, [None, self.policy.action_width]),
+            "value_sources": (tf.int32, [None]),
+            "lr_fraction": (tf.float32, []),
+            "key": (tf.int32, [2]),
+        }
+        return {name: tf.compat.v1.placeholder(*kind, name) for name, kind in kinds.items()}
+
+    def _setting(self, key: str) -> Any:
+        return self.parameters(key, require_true_value=True)
+
+    def _as_seen(self, steps: TransitionData) -> TransitionData:
+        """A copy of `steps` whose states are the networks' inputs."""
+        seen = TransitionData(self.env_spec)
+        seen.extend({name: steps(name) for name in seen.as_dict()})
+        for name in ("state_set", "new_state_set"):
+            seen.append_new_set(name, self._input(steps(name)), [self.env_spec.flat_obs_dim])
+        return seen
+
+    def _fed_settings(self, train_iter: int | None) -> dict[str, Any]:
+        fed = {key: self._setting(key) for key in _FED_SETTINGS}
+        if (fed["clipping_range"] is not None) != self._job.clips:
+            raise InappropriateParameterSetting(
+                "clipping_range cannot change to or from null, which selects another loss: "
+                "make a new PPO."
+            )
+        if train_iter is not None:
+            epochs = whole_number("train_iter", train_iter, minimum=0)
+            fed |= {"policy_train_iter": epochs, "value_func_train_iter": epochs}
+        progress = min(self._trained_steps / (self.planned_steps or math.inf), 1.0)
+        return fed | {
+            "clipping_range": np.broadcast_to(fed["clipping_range"] or 0.0, 2),
+            "max_grad_norm": fed["max_grad_norm"] or math.inf,
+            "lr_fraction": linear_interpolation(1.0, self._setting("final_lr_fraction"), progress),
+        }
+
+    def _update_on(
+        self, steps: TransitionData, settings: Mapping[str, Any], sess: Session | None
+    ) -> dict[str, float]:
+        order, continues = chain_steps(steps)
+        window = self._value_memory.window(steps.state_set, self._setting("value_func_memory_size"))
+        place = np.argsort(order)
+        rows = {
+            "states": steps.state_set[order],
+            "next_states": steps.new_state_set[order],
+            "actions": self.policy.encode_actions(steps.action_set[order]),
+            "rewards": self._scaled_rewards(steps)[order],
+            "terminated": steps.terminated_set[order],
+            "continues": continues,
+            "value_states": window["states"],
+            "value_old_targets": window["old_targets"],
+            "value_sources": np.where(window["sources"] >= 0, place[window["sources"]], -1),
+        }
+        counts = {"count": len(steps), "value_count": len(window["states"])}
+        padded = {name: pad_rows(values) for name, values in rows.items()}
+        key = self.update_keys.next_key()
+        outputs = self._update({**settings, **padded, **counts, "key": key}, sess)
+
+        targets = outputs.pop("value_targets")[place]
+        results = {name: value.item() for name, value in outputs.items()}
+        for name, value in results.items():
+            if not math.isfinite(value):
+                raise NonFiniteError(f"{name} is {value} after {self._trained_steps} steps.")
+        if self._setting("value_func_memory_size"):
+            self._value_memory.keep(window, targets)
+        return results
+
+    def _scaled_rewards(self, steps: TransitionData) -> np.ndarray:
+        rewards, gamma = steps.reward_set, self._setting("gamma")
+        if not np.isfinite(rewards).all():
+            raise NonFiniteError("A reward in the samples is NaN or infinite.")
+        if self.config("reward_scaling") == "returns":
+            self._return_scaler.update(rewards, steps.done_set, steps.env_index_set, gamma)
+            return rewards / self._return_scaler.divisor
+        return rewards * (horizon_scale(gamma) if self.config("reward_scaling") == "horizon" else 1)
+
+    def _adapt_to(self, kl: float) -> None:
+        """Steers the next KL to its target: by beta, and by the rate once beta is at a limit."""
+        beta, multiplier = self._setting("beta"), self._setting("lr_multiplier")
+        if kl > 2 * self._setting("kl_target"):
+            beta = min(35.0, 1.5 * beta)
+            if beta > 30 and multiplier > 0.1:
+                multiplier /= 1.5
+        elif kl < self._setting("kl_target") / 2:
+            beta = max(1 / 35, beta / 1.5)
+            if beta < 1 / 30 and multiplier < 10:
+                multiplier *= 1.5
+        # Through the config, so that a schedule on either one stays in force.
+        self.config.set("beta", beta)
+        self.config.set("lr_multiplier", multiplier)
+
+
+def _pieces(samples: Samples) -> list[TransitionData]:
+    """The samples as runs of steps. A trajectory's last step leads into nothing after it."""
+    if isinstance(samples, TransitionData):
+        return [samples] if len(samples) else []
+    pieces = [steps for steps in samples.get_copy().trajectories if len(steps)]
+    for steps in pieces:
+        steps.cut_ends()
+    return pieces

@@ -1,0 +1,60 @@
+"""Action values. B is the number of rows, O and A the flat sizes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from baconian.algo.mlp_owner import MLPOwner, rows_placeholder
+from baconian.algo.value_func.value_func import QValueFunction
+from baconian.common.checks import typechecked
+from baconian.core.env import EnvSpec
+from baconian.tf.calls import GraphCall
+from baconian.tf.mlp import MLPConfig
+from baconian.tf.workspace import Session
+
+
+class MLPQValueFunction(QValueFunction, MLPOwner):
+    """A network from the flat observation and the flat action, one-hot if discrete, to a value."""
+
+    @typechecked
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        name: str,
+        name_scope: str,
+        mlp_config: MLPConfig,
+        state_input: Any = None,
+        action_input: Any = None,
+        reuse: bool = False,
+        input_norm: Any = None,
+        output_norm: Any = None,
+        output_low: Any = None,
+        output_high: Any = None,
+    ) -> None:
+        super().__init__(env_spec, name=name)
+        states, actions = env_spec.flat_obs_dim, env_spec.flat_action_dim
+        norms = (input_norm, output_norm, output_low, output_high)
+        with self._building(name_scope, reuse):
+            self._build_network(name_scope, (states + actions, 1), mlp_config, norms)
+            self.state_input = rows_placeholder(states, "state", state_input)
+            self.action_input = rows_placeholder(actions, "action", action_input)
+            self.q_tensor = self(self.state_input, self.action_input)[:, None]
+            self._forward = GraphCall([self.state_input, self.action_input], [self.q_tensor])
+
+    def __call__(self, states: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
+        """[B, O] and [B, A] to [B]."""
+        return tf.squeeze(self.network(tf.concat([states, actions], axis=1)), axis=1)
+
+    def forward(
+        self,
+        obs: Any,
+        action: Any,
+        sess: Session | None = None,
+        feed_dict: Mapping[Any, Any] | None = None,
+    ) -> np.ndarray:
+        """The values [B, 1] of one observation and action, or of many."""
+        states = self.env_spec.obs_space.flatten_n(obs)
+        actions = self.env_spec.action_space.flatten_n(action)
+        return self._forward(states, actions, sess=sess, feed_dict=feed_dict)[0]

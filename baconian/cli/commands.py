@@ -1,0 +1,90 @@
+"""What each command does. Their docstrings are their help."""
+
+import json
+import re
+import sys
+import textwrap
+from argparse import Namespace
+from pathlib import Path
+
+from baconian.common.quiet import STDERR, STDOUT, import_tensorflow_quietly, redirected
+from baconian.common.shell import command_line
+from baconian.config.registry import algorithm_names
+from baconian.config.spec import resolve_spec, template_of
+from baconian.config.template import Template, describe, load_template
+
+
+def train(arguments: Namespace) -> None:
+    """Train an agent and write a run folder."""
+    settings = dict(arguments.set)
+    # Checked before TensorFlow's slow import, so that a slip of the hand is reported at once.
+    spec = resolve_spec(arguments.spec, arguments.env, arguments.steps, arguments.seed, settings)
+    import_tensorflow_quietly()
+    from baconian.experiment import api, run_folder
+
+    name = re.sub(r"[^\w.-]+", "-", f"{spec.algorithm}-{spec.env}-seed{spec.seed}")
+    out = arguments.out or str(run_folder.unused_folder(Path("runs", name)))
+    api.train(
+        *(arguments.spec, arguments.env, arguments.steps, arguments.seed, out, settings),
+        init_from=arguments.init_from,
+        device=arguments.device,
+        quiet=arguments.quiet,
+    ).close()
+    _say_finished(out, arguments.quiet)
+
+
+def resume(arguments: Namespace) -> None:
+    """Carry a run on from its latest checkpoint."""
+    import_tensorflow_quietly()
+    from baconian.experiment import api
+
+    run, quiet = arguments.run, arguments.quiet
+    api.resume(run, arguments.steps, device=arguments.device, quiet=quiet).close()
+    _say_finished(run, quiet)
+
+
+def evaluate(arguments: Namespace) -> None:
+    """Play episodes with a saved agent and report the returns."""
+    import_tensorflow_quietly()
+    from baconian.experiment import api
+
+    with (
+        redirected(STDOUT, STDERR),  # An environment may print, and our result must stand alone.
+        api.load(arguments.run, arguments.checkpoint, device=arguments.device) as agent,
+    ):
+        greedy = not arguments.stochastic
+        result = agent.evaluate(arguments.episodes, arguments.seed, greedy, arguments.env)
+    if arguments.json:
+        print(json.dumps(result.to_json()))
+    else:
+        print(
+            f"Return {result.mean_return:.2f} +/- {result.std_return:.2f} "
+            f"over {len(result.returns)} episodes, at step {result.step}."
+        )
+
+
+def list_(arguments: Namespace) -> None:
+    """List the algorithms, or one algorithm's settings."""
+    if arguments.algorithm is None:
+        for name in algorithm_names():
+            print(f"{name:<12} {load_template(name).description}")
+        return
+    template = template_of(arguments.algorithm)
+    for section in (template, load_template("run")):
+        _print_settings(section)
+    if template.tuned:
+        print(f"Tuned settings exist for {', '.join(template.tuned)}.")
+
+
+def _print_settings(template: Template) -> None:
+    print(f"{template.description}\n")
+    for key, schema in template.settings.items():
+        print(f"  {key} = {json.dumps(schema['default'])}")
+        help_text = f"{schema.get('description', '')} Takes {describe(schema)}."
+        print(textwrap.indent(textwrap.fill(help_text.strip(), 74), " " * 6))
+    print()
+
+
+def _say_finished(out: str, quiet: bool) -> None:
+    if not quiet:
+        print(f"Done. To evaluate: {command_line('baconian', 'evaluate', out)}", file=sys.stderr)

@@ -1,0 +1,49 @@
+"""Errors, spaces, sample data, scalers, schedules and the state interface. No TensorFlow."""
+
+from baconian.common import error, spaces
+from baconian.common.sample_data import SampleData, TrajectoryData, TransitionData
+from baconian.common.scalers import (
+    BatchMinMaxScaler,
+    BatchStandardScaler,
+    DataScaler,
+    IdenticalDataScaler,
+    MinMaxScaler,
+    RunningMinMaxScaler,
+    RunningStandardScaler,
+    StandardScaler,
+)
+from baconian.common.schedules import (
+    ConstantScheduler,
+    EventScheduler,
+    LinearScheduler,
+    PeriodicalEventSchedule,
+    PiecewiseScheduler,
+    Scheduler,
+)
+from baconian.common.state import Attributes, Role, Slot, Stateful
+
+__all__ = [
+    "Attributes",
+    "BatchMinMaxScaler",
+    "BatchStandardScaler",
+    "ConstantScheduler",
+    "DataScaler",
+    "EventScheduler",
+    "IdenticalDataScaler",
+    "LinearScheduler",
+    "MinMaxScaler",
+    "PeriodicalEventSchedule",
+    "PiecewiseScheduler",
+    "Role",
+    "RunningMinMaxScaler",
+    "RunningStandardScaler",
+    "SampleData",
+    "Scheduler",
+    "Slot",
+    "StandardScaler",
+    "Stateful",
+    "TrajectoryData",
+    "TransitionData",
+    "error",
+    "spaces",
+]

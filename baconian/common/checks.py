@@ -1,0 +1,60 @@
+"""Argument checks, and the wording that they share."""
+
+import difflib
+import functools
+import inspect
+import numbers
+import typing
+from collections.abc import Callable, Iterable
+from typing import Any, ParamSpec, TypeVar
+
+import typeguard
+
+from baconian.common.error import InappropriateParameterSetting, WrongTypeError
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+def typechecked(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Checks arguments against their annotations with typeguard, raising a `TypeError`.
+
+    Meant for constructors: it is too slow for a method that runs on every step.
+    """
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def checked(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        hints = typing.get_type_hints(function)
+        for name, value in signature.bind(*args, **kwargs).arguments.items():
+            try:
+                typeguard.check_type(_as_builtin(value), hints.get(name, Any))
+            except typeguard.TypeCheckError as error:
+                owner = function.__qualname__.removesuffix(".__init__")
+                raise WrongTypeError(f"{owner}, argument {name!r}: {error}") from None
+        return function(*args, **kwargs)
+
+    return checked
+
+
+def _as_builtin(value: Any) -> Any:
+    return value.item() if isinstance(value, numbers.Number) and hasattr(value, "item") else value
+
+
+def whole_number(name: str, value: Any, minimum: int) -> int:
+    """`value` as an int. NumPy integers and floats such as 1e5 count; booleans do not."""
+    number = _as_builtin(value)
+    if isinstance(number, float) and number.is_integer():
+        number = int(number)
+    if type(number) is not int:
+        raise WrongTypeError(f"{name} must be a whole number, not {value!r}.")
+    if number < minimum:
+        raise InappropriateParameterSetting(f"{name} must be at least {minimum}, not {number}.")
+    return number
+
+
+def suggestion(word: object, choices: Iterable[str]) -> str:
+    """A sentence that names the choice nearest to `word`, or nothing if none is near."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(str(word).lower(), by_lower_case, n=1)
+    return f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""

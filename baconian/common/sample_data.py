@@ -1,0 +1,329 @@
+"""Containers for steps and for episodes."""
+
+import copy
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from baconian.common.error import (
+    MemoryBufferLessThanBatchSizeError,
+    ShapeNotCompatibleError,
+    TransformationResultedToDifferentShapeError,
+)
+from baconian.common.spaces import Box, Space
+from baconian.common.state import Parts, Role, Slot, Stateful, Values
+
+
+class _HasSpaces(Protocol):
+    @property
+    def obs_space(self) -> Space: ...
+    @property
+    def action_space(self) -> Space: ...
+    @property
+    def obs_shape(self) -> tuple[int, ...]: ...
+
+
+class SampleData(Stateful):
+    """The base of the containers. Give an `env_spec`, or both shapes."""
+
+    def __init__(
+        self,
+        env_spec: _HasSpaces | None = None,
+        obs_shape: Sequence[int] | None = None,
+        action_shape: Sequence[int] | None = None,
+    ) -> None:
+        self.env_spec = env_spec
+        if env_spec is not None:
+            self._obs_space, self._action_space = env_spec.obs_space, env_spec.action_space
+            obs_shape = env_spec.obs_shape
+        elif obs_shape is not None and action_shape is not None:
+            self._obs_space = Box(-np.inf, np.inf, tuple(obs_shape), np.float64)
+            self._action_space = Box(-np.inf, np.inf, tuple(action_shape), np.float64)
+        else:
+            raise ValueError("Sample data needs an env_spec, or obs_shape and action_shape.")
+        self.obs_shape = tuple(obs_shape)
+        self.action_shape = self._action_space.item_shape
+        self.reset()
+
+    def reset(self) -> None:
+        raise NotImplementedError
+
+    def __call__(self, set_name: str) -> np.ndarray:
+        raise NotImplementedError
+
+    def get_mean_of(self, set_name: str) -> np.ndarray:
+        return np.asarray(np.mean(self(set_name)))
+
+    def get_sum_of(self, set_name: str) -> np.ndarray:
+        return np.asarray(np.sum(self(set_name)))
+
+
+def _set_property(name: str) -> Any:
+    return property(lambda self: self(name), doc=f"The set {name!r}, one row per step.")
+
+
+class TransitionData(SampleData):
+    """Steps, held as named arrays ("sets") with one row each.
+
+    `done_set` marks the last step of an episode. `truncated_set` marks those among them where the
+    episode was only cut short, so that its value goes on. `env_index_set` says which of several
+    environments took the step.
+    """
+
+    state_set = _set_property("state_set")
+    action_set = _set_property("action_set")
+    new_state_set = _set_property("new_state_set")
+    reward_set = _set_property("reward_set")
+    done_set = _set_property("done_set")
+    truncated_set = _set_property("truncated_set")
+    env_index_set = _set_property("env_index_set")
+
+    def reset(self) -> None:
+        obs_dtype = self._obs_space.item_dtype
+        self._length = 0
+        self._sets = {
+            "state_set": np.empty((0, *self.obs_shape), obs_dtype),
+            "action_set": np.empty((0, *self.action_shape), self._action_space.item_dtype),
+            "new_state_set": np.empty((0, *self.obs_shape), obs_dtype),
+            "reward_set": np.empty(0, np.float64),
+            "done_set": np.empty(0, bool),
+            "truncated_set": np.empty(0, bool),
+            "env_index_set": np.empty(0, np.int64),
+        }
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __call__(self, set_name: str) -> np.ndarray:
+        if set_name not in self._sets:
+            raise ValueError(f"There is no set {set_name!r}, only {', '.join(self._sets)}.")
+        return self._sets[set_name][: self._length]
+
+    @property
+    def terminated_set(self) -> np.ndarray:
+        """The steps after which nothing follows, and so nothing is bootstrapped."""
+        return self.done_set & ~self.truncated_set
+
+    @property
+    def cumulative_reward(self) -> float:
+        return float(self.reward_set.sum())
+
+    def append(
+        self,
+        state: Any,
+        action: Any,
+        new_state: Any,
+        done: bool,
+        reward: float,
+        truncated: bool = False,
+    ) -> None:
+        """Adds a copy of one step. Pass `truncated` if a time limit alone ended the episode."""
+        self.extend(
+            {
+                "state_set": self._obs_space.pack(state).reshape(1, *self.obs_shape),
+                "action_set": self._action_space.pack(action)[None],
+                "new_state_set": self._obs_space.pack(new_state).reshape(1, *self.obs_shape),
+                "reward_set": np.reshape(reward, 1),
+                "done_set": [done or truncated],
+                "truncated_set": [truncated],
+                "env_index_set": [0],
+            }
+        )
+
+    def extend(self, sets: Mapping[str, Any]) -> None:
+        """Adds a copy of several steps, given as packed rows for each set."""
+        if sets.keys() != self._sets.keys():
+            odd = sorted(sets.keys() ^ self._sets.keys())
+            raise ShapeNotCompatibleError(f"Only some of the steps would have the sets {odd}.")
+        start = self._length
+        end = start + len(sets["reward_set"])
+        if end > len(self._sets["reward_set"]):
+            self._reserve(max(end, 2 * start))
+        for name, rows in sets.items():
+            self._sets[name][start:end] = rows
+        self._length = end
+
+    def union(self, sample_data: "TransitionData") -> None:
+        if len(self):
+            self.extend(sample_data.as_dict())
+        else:
+            self._replace(sample_data.as_dict())
+
+    def append_new_set(self, name: str, data_set: Any, shape: Sequence[int]) -> None:
+        """Adds or replaces a set whose rows have `shape`."""
+        rows = np.array(data_set)
+        if len(rows) != len(self):
+            raise ShapeNotCompatibleError(f"{name!r} has {len(rows)} rows for {len(self)} steps.")
+        self._sets = {**self.as_dict(), name: rows.reshape(len(self), *shape)}
+
+    def as_dict(self) -> dict[str, np.ndarray]:
+        return {name: rows[: self._length] for name, rows in self._sets.items()}
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        """A copy of the chosen steps."""
+        taken = copy.copy(self)
+        taken._replace({name: values[rows] for name, values in self.as_dict().items()})
+        return taken
+
+    def get_copy(self) -> Self:
+        return self.take(slice(None))
+
+    def cut_ends(self) -> None:
+        """Marks each environment's last step as truncated, unless it ended an episode."""
+        _, from_end = np.unique(self.env_index_set[::-1], return_index=True)
+        last = len(self) - 1 - from_end
+        self.truncated_set[last] |= ~self.done_set[last]
+        self.done_set[last] = True
+
+    def split_episodes(self) -> list[Self]:
+        """The finished episodes in the order that they ended, then the unfinished ones."""
+        episodes: list[np.ndarray] = []
+        for index in np.unique(self.env_index_set):
+            (rows,) = np.nonzero(self.env_index_set == index)
+            episodes += np.split(rows, np.flatnonzero(self.done_set[rows[:-1]]) + 1)
+        episodes.sort(key=lambda rows: (not self.done_set[rows[-1]], rows[-1]))
+        return [self.take(rows) for rows in episodes]
+
+    def sample_batch(self, batch_size: int) -> dict[str, np.ndarray]:
+        """Steps drawn with replacement, by NumPy's global generator."""
+        if not len(self):
+            raise MemoryBufferLessThanBatchSizeError("There are no steps to draw from.")
+        return self.take(np.random.randint(len(self), size=batch_size)).as_dict()
+
+    def shuffle(self, index: Sequence[int] | None = None) -> None:
+        order = np.random.permutation(len(self)) if index is None else np.asarray(index)
+        self._replace(self.take(order).as_dict())
+
+    def apply_op(self, set_name: str, func: Callable[..., Any], **func_kwargs: Any) -> Any:
+        return func(self(set_name), **func_kwargs)
+
+    def apply_transformation(
+        self,
+        set_name: str,
+        func: Callable[..., Any],
+        direct_apply: bool = False,
+        **func_kwargs: Any,
+    ) -> np.ndarray:
+        """`func` of a set, which replaces the set if `direct_apply`."""
+        rows = self(set_name)
+        result = np.asarray(func(rows.copy(), **func_kwargs))
+        if result.shape != rows.shape:
+            raise TransformationResultedToDifferentShapeError(
+                f"The transformation took {set_name!r} from shape {rows.shape} to {result.shape}."
+            )
+        if direct_apply:
+            self.append_new_set(set_name, result, rows.shape[1:])
+        return result
+
+    def return_generator(self) -> Iterator[tuple[Any, Any, Any, float, bool]]:
+        """Yields (state, new_state, action, reward, done) for each step."""
+        rewards, dones = self.reward_set.tolist(), self.done_set.tolist()
+        return zip(self.state_set, self.new_state_set, self.action_set, rewards, dones, strict=True)
+
+    def declare_state(self) -> Parts:
+        return {"steps": _StepsSlot(self)}
+
+    def _reserve(self, capacity: int) -> None:
+        for name, rows in self.as_dict().items():
+            self._sets[name] = np.empty((capacity, *rows.shape[1:]), rows.dtype)
+            self._sets[name][: len(rows)] = rows
+
+    def _replace(self, sets: Mapping[str, np.ndarray]) -> None:
+        self._sets = {name: np.array(rows) for name, rows in sets.items()}
+        self._length = len(sets["reward_set"])
+
+
+class TrajectoryData(SampleData):
+    """A list of trajectories, each a `TransitionData`."""
+
+    def reset(self) -> None:
+        self.trajectories: list[TransitionData] = []
+
+    def __len__(self) -> int:
+        return len(self.trajectories)
+
+    def __call__(self, set_name: str) -> np.ndarray:
+        return self.return_as_transition_data()(set_name)
+
+    def append(self, transition_data: TransitionData) -> None:
+        """Adds a copy of one trajectory."""
+        self.trajectories.append(transition_data.get_copy())
+
+    def union(self, sample_data: "TrajectoryData") -> None:
+        self.trajectories += [trajectory.get_copy() for trajectory in sample_data.trajectories]
+
+    def get_copy(self) -> Self:
+        duplicate = copy.copy(self)
+        duplicate.reset()
+        duplicate.union(self)
+        return duplicate
+
+    def return_as_transition_data(self, shuffle_flag: bool = False) -> TransitionData:
+        """All the steps, joined in order unless `shuffle_flag`."""
+        joined = TransitionData(self.env_spec, self.obs_shape, self.action_shape)
+        for trajectory in filter(len, self.trajectories):
+            joined.union(trajectory)
+        if shuffle_flag:
+            joined.shuffle()
+        return joined
+
+    def return_generator(self) -> Iterator[tuple[Any, Any, Any, float, bool]]:
+        return self.return_as_transition_data().return_generator()
+
+    def apply_op(self, set_name: str, func: Callable[..., Any], **func_kwargs: Any) -> np.ndarray:
+        return np.array([t.apply_op(set_name, func, **func_kwargs) for t in self.trajectories])
+
+    def apply_transformation(
+        self,
+        set_name: str,
+        func: Callable[..., Any],
+        direct_apply: bool = False,
+        **func_kwargs: Any,
+    ) -> None:
+        for trajectory in self.trajectories:
+            trajectory.apply_transformation(set_name, func, direct_apply, **func_kwargs)
+
+    def declare_state(self) -> Parts:
+        return {"steps": _TrajectoriesSlot(self)}
+
+
+def _check_sets(sets: Values) -> None:
+    if "reward_set" not in sets or len({len(rows) for rows in sets.values()}) != 1:
+        raise ValueError("its sets are incomplete")
+
+
+class _StepsSlot(Slot):
+    def __init__(self, data: TransitionData) -> None:
+        super().__init__(Role.BULK)
+        self._data = data
+
+    def read(self) -> Values:
+        return self._data.as_dict()
+
+    def check(self, values: Values) -> None:
+        _check_sets(values)
+
+    def write(self, values: Values) -> None:
+        self._data._replace(values)
+
+
+class _TrajectoriesSlot(Slot):
+    def __init__(self, data: TrajectoryData) -> None:
+        super().__init__(Role.BULK)
+        self._data = data
+
+    def read(self) -> Values:
+        lengths = [len(trajectory) for trajectory in self._data.trajectories]
+        return {**self._data.return_as_transition_data().as_dict(), "lengths": lengths}
+
+    def check(self, values: Values) -> None:
+        _check_sets({name: rows for name, rows in values.items() if name != "lengths"})
+
+    def write(self, values: Values) -> None:
+        self._data.reset()
+        joined = self._data.return_as_transition_data()
+        joined._replace({name: rows for name, rows in values.items() if name != "lengths"})
+        edges = itertools.pairwise(np.cumsum([0, *values["lengths"]]))
+        self._data.trajectories = [joined.take(slice(start, end)) for start, end in edges]

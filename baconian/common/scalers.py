@@ -1,0 +1,235 @@
+"""Scalers for batches of shape (n, dims), and for rewards."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from baconian.common.error import NonFiniteError, ShapeNotCompatibleError, WrongValueRangeError
+from baconian.common.state import Attributes, Parts, Role, Stateful
+
+
+class DataScaler(Stateful):
+    """The base of the scalers. Only the running ones learn from `update_scaler`."""
+
+    def __init__(self, dims: int) -> None:
+        self.data_dims = dims
+
+    def process(self, data: ArrayLike) -> np.ndarray:
+        raise NotImplementedError
+
+    def inverse_process(self, data: ArrayLike) -> np.ndarray:
+        raise NotImplementedError
+
+    def update_scaler(self, data: ArrayLike) -> None:
+        pass
+
+    def _checked(self, data: ArrayLike) -> np.ndarray:
+        array = np.asarray(data, np.float64)
+        if array.ndim not in (1, 2) or array.shape[-1] != self.data_dims:
+            raise ShapeNotCompatibleError(
+                f"The scaler takes rows of {self.data_dims} numbers, not shape {array.shape}."
+            )
+        return array
+
+    def _finite_rows(self, data: ArrayLike) -> np.ndarray:
+        rows = np.atleast_2d(self._checked(data))
+        if not np.isfinite(rows).all():
+            raise NonFiniteError("A scaler cannot learn from NaN or infinite values.")
+        return rows
+
+    def _vector(self, value: ArrayLike | None, default: ArrayLike) -> np.ndarray:
+        vector = np.array(default if value is None else value, np.float64)
+        if vector.shape not in ((), (self.data_dims,)):
+            raise ShapeNotCompatibleError(
+                f"The scaler needs {self.data_dims} numbers here, not shape {vector.shape}."
+            )
+        return np.broadcast_to(vector, self.data_dims).copy()
+
+
+class IdenticalDataScaler(DataScaler):
+    """Changes nothing."""
+
+    def process(self, data: ArrayLike) -> np.ndarray:
+        return self._checked(data)
+
+    def inverse_process(self, data: ArrayLike) -> np.ndarray:
+        return self._checked(data)
+
+
+class MinMaxScaler(DataScaler):
+    """Maps [min, max], at first [0, 1], onto `desired_range`."""
+
+    def __init__(self, dims: int, desired_range: Any = None) -> None:
+        super().__init__(dims)
+        self._min, self._max = np.zeros(dims), np.ones(dims)
+        self._desired_range = np.stack([self._min, self._max])
+        self.set_param(desired_range=desired_range)
+
+    def process(self, data: ArrayLike) -> np.ndarray:
+        low, high = self._desired_range
+        width = np.where(self._max > self._min, self._max - self._min, 1.0)
+        return low + (self._checked(data) - self._min) / width * (high - low)
+
+    def inverse_process(self, data: ArrayLike) -> np.ndarray:
+        low, high = self._desired_range
+        fraction = (self._checked(data) - low) / (high - low)
+        if (np.abs(fraction - 0.5) > 0.5 + 1e-6).any():
+            raise WrongValueRangeError(f"Some values lie outside the range {low} to {high}.")
+        return self._min + fraction * (self._max - self._min)
+
+    def get_param(self) -> dict[str, np.ndarray]:
+        return {"min": self._min, "max": self._max, "desired_range": self._desired_range}
+
+    def set_param(self, min: Any = None, max: Any = None, desired_range: Any = None) -> None:
+        self._min, self._max = self._vector(min, self._min), self._vector(max, self._max)
+        if desired_range is not None:
+            low, high = desired_range
+            self._desired_range = np.stack([self._vector(low, 0.0), self._vector(high, 1.0)])
+
+    def declare_state(self) -> Parts:
+        return {"range": Attributes(self, Role.MODEL, "_min", "_max", "_desired_range")}
+
+
+class BatchMinMaxScaler(MinMaxScaler):
+    """Fits itself afresh to each batch that it processes."""
+
+    def process(self, data: ArrayLike) -> np.ndarray:
+        rows = self._finite_rows(data)
+        self.set_param(rows.min(axis=0), rows.max(axis=0))
+        return super().process(data)
+
+
+class RunningMinMaxScaler(MinMaxScaler):
+    """Widens its range to cover everything that it has seen."""
+
+    def __init__(
+        self,
+        dims: int,
+        desired_range: Any = None,
+        init_data: ArrayLike | None = None,
+        init_min: ArrayLike | None = None,
+        init_max: ArrayLike | None = None,
+    ) -> None:
+        super().__init__(dims, desired_range)
+        self.set_param(init_min, init_max)
+        self._is_fitted = init_min is not None or init_max is not None
+        if init_data is not None:
+            self.update_scaler(init_data)
+
+    def update_scaler(self, data: ArrayLike) -> None:
+        rows = self._finite_rows(data)
+        if self._is_fitted:
+            rows = np.vstack([rows, self._min, self._max])
+        if len(rows):
+            self.set_param(rows.min(axis=0), rows.max(axis=0))
+            self._is_fitted = True
+
+    def declare_state(self) -> Parts:
+        return {**super().declare_state(), "seen": Attributes(self, Role.MODEL, "_is_fitted")}
+
+
+class StandardScaler(DataScaler):
+    """(x - mean) / (deviation + epsilon), at first with mean 0 and variance 1.
+
+    Where that divisor vanishes, as for a constant feature with epsilon 0, it is 1.
+    """
+
+    def __init__(self, dims: int, *, epsilon: float = 0.01) -> None:
+        super().__init__(dims)
+        self._epsilon = epsilon
+        self._mean, self._var = np.zeros(dims), np.ones(dims)
+        self._divisor_of: np.ndarray | None = None
+
+    @property
+    def divisor(self) -> np.ndarray:
+        if self._divisor_of is not self._var:  # Asked for on every step, and seldom changed.
+            divisor = np.sqrt(self._var) + self._epsilon
+            self._divisor = np.where(divisor > 1e-7 * np.abs(self._mean), divisor, 1.0)
+            self._divisor_of = self._var
+        return self._divisor
+
+    def process(self, data: ArrayLike) -> np.ndarray:
+        return (self._checked(data) - self._mean) / self.divisor
+
+    def inverse_process(self, data: ArrayLike) -> np.ndarray:
+        return self._checked(data) * self.divisor + self._mean
+
+    def get_param(self) -> dict[str, np.ndarray]:
+        return {"mean": self._mean.copy(), "var": self._var.copy()}
+
+    def set_param(self, mean: ArrayLike | None = None, var: ArrayLike | None = None) -> None:
+        self._mean, self._var = self._vector(mean, self._mean), self._vector(var, self._var)
+
+    def declare_state(self) -> Parts:
+        return {"moments": Attributes(self, Role.MODEL, "_mean", "_var", "_epsilon")}
+
+
+class BatchStandardScaler(StandardScaler):
+    """Fits itself afresh to each batch that it processes."""
+
+    def process(self, data: ArrayLike) -> np.ndarray:
+        rows = self._finite_rows(data)
+        self.set_param(rows.mean(axis=0), rows.var(axis=0))
+        return super().process(data)
+
+
+class RunningStandardScaler(StandardScaler):
+    """Keeps the mean and population variance of everything that it has seen."""
+
+    def __init__(
+        self,
+        dims: int,
+        init_data: ArrayLike | None = None,
+        init_mean: ArrayLike | None = None,
+        init_var: ArrayLike | None = None,
+        init_mean_var_data_count: int | None = None,
+        *,
+        epsilon: float = 0.01,
+    ) -> None:
+        super().__init__(dims, epsilon=epsilon)
+        self.set_param(init_mean, init_var)
+        self._data_count = int(init_mean_var_data_count or 0)
+        if init_data is not None:
+            self.update_scaler(init_data)
+
+    def update_scaler(self, data: ArrayLike) -> None:
+        rows = self._finite_rows(data)
+        if not len(rows):
+            return
+        # Merging centred moments (Chan et al.) stays exact where a sum of squares would cancel.
+        self._data_count += len(rows)
+        share = len(rows) / self._data_count
+        shift = rows.mean(axis=0) - self._mean
+        within = (1 - share) * self._var + share * rows.var(axis=0)
+        self.set_param(self._mean + share * shift, within + share * (1 - share) * shift**2)
+
+    def declare_state(self) -> Parts:
+        return {**super().declare_state(), "seen": Attributes(self, Role.MODEL, "_data_count")}
+
+
+class ReturnScaler(Stateful):
+    """The running deviation of the discounted return so far, by which to divide rewards."""
+
+    def __init__(self) -> None:
+        self._moments = RunningStandardScaler(1, epsilon=0.0)
+        self._open_returns: list[float] = []  # one for each environment
+
+    @property
+    def divisor(self) -> float:
+        return float(self._moments.divisor[0])
+
+    def update(
+        self, rewards: np.ndarray, dones: np.ndarray, env_indices: np.ndarray, gamma: float
+    ) -> None:
+        running = self._open_returns
+        running += [0.0] * (int(env_indices.max()) + 1 - len(running))
+        returns = []
+        steps = zip(rewards.tolist(), dones.tolist(), env_indices.tolist(), strict=True)
+        for reward, done, index in steps:
+            returns.append(gamma * running[index] + reward)
+            running[index] = 0.0 if done else returns[-1]
+        self._moments.update_scaler(np.array(returns)[:, None])
+
+    def declare_state(self) -> Parts:
+        return {"returns": self._moments, "open": Attributes(self, Role.PROGRESS, "_open_returns")}

@@ -1,0 +1,278 @@
+"""Gymnasium's spaces, extended with batching and flattening.
+
+Every space has a packed form, in which one item is one NumPy value of `item_shape` and
+`item_dtype`. Dict and Tuple items pack into structured arrays, so a batch from any space is a
+single array and each part keeps its own dtype.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from baconian.common.error import (
+    ShapeNotCompatibleError,
+    StateOrActionOutOfBoundError,
+    UnsupportedSpaceError,
+)
+
+__all__ = [
+    "Box",
+    "Dict",
+    "Discrete",
+    "MultiBinary",
+    "MultiDiscrete",
+    "Space",
+    "Tuple",
+    "from_gymnasium",
+]
+
+_HUGE = 1e30  # Environments often write the largest float where they mean "no bound".
+
+
+class Space(gymnasium.Space[Any]):
+    """What all of the package's spaces offer."""
+
+    @property
+    def item_shape(self) -> tuple[int, ...]:
+        return self.shape or ()
+
+    @property
+    def item_dtype(self) -> np.dtype[Any]:
+        return np.dtype(self.dtype)
+
+    @property
+    def flat_dim(self) -> int:
+        """The length of a flattened item, in which each discrete choice is one-hot."""
+        return int(gymnasium.spaces.flatdim(self))
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        if self._np_random is None:  # Until it is seeded, a space follows `np.random.seed`.
+            self.seed(int(np.random.randint(2**31)))
+        return super().np_random
+
+    def pack(self, item: Any) -> np.ndarray:
+        """A copy of one item in packed form. A leading batch axis of length 1 is dropped."""
+        packed = np.array(item, self.item_dtype)
+        shape = self.item_shape
+        if packed.shape == shape:
+            return packed
+        if packed.shape == (1, *shape) or packed.size == math.prod(shape) == 1:
+            return packed.reshape(shape)
+        raise ShapeNotCompatibleError(f"Shape {packed.shape} does not fit {self}.")
+
+    def unpack(self, packed: np.ndarray) -> Any:
+        """One packed item as an environment expects it."""
+        return np.array(packed)
+
+    def as_batch(self, items: Any) -> tuple[np.ndarray, bool]:
+        """One item or many as a packed batch, and whether it was a single item."""
+        array = np.asarray(items, self.item_dtype)
+        shape = self.item_shape
+        if array.shape == shape:
+            return array[None], True
+        if array.ndim and array.shape[1:] == shape:
+            return array, False
+        if math.prod(shape) == 1 and array.shape[1:] in ((), (1,)):
+            return array.reshape(-1, *shape), array.ndim == 0
+        raise ShapeNotCompatibleError(
+            f"Shape {array.shape} is neither one item nor a batch of {self}."
+        )
+
+    def flatten(self, x: Any) -> np.ndarray:
+        return self.flatten_n(self.pack(x))[0]
+
+    def flatten_n(self, xs: Any) -> np.ndarray:
+        """One item or many as rows of `flat_dim` numbers."""
+        batch, _ = self.as_batch(xs)
+        return self._flatten_batch(batch)
+
+    def unflatten(self, x: np.ndarray) -> Any:
+        return gymnasium.spaces.unflatten(self, np.asarray(x))
+
+    def unflatten_n(self, xs: np.ndarray) -> np.ndarray:
+        return np.stack([self.pack(self.unflatten(x)) for x in xs])
+
+    def is_finite(self, packed: np.ndarray) -> bool:
+        return bool(np.isfinite(packed).all())
+
+    def bound(self) -> tuple[Any, Any]:
+        raise NotImplementedError(f"{self} has no bounds.")
+
+    def clip(self, x: Any) -> Any:
+        raise NotImplementedError(f"{self} has no bounds.")
+
+    def _flatten_batch(self, batch: np.ndarray) -> np.ndarray:
+        return batch.reshape(len(batch), math.prod(self.item_shape))
+
+    def _one_hot(self, choices: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Zero-based choices [n, K] among `sizes` [K] as joined one-hot rows."""
+        if ((choices < 0) | (choices >= sizes)).any():
+            raise StateOrActionOutOfBoundError(f"A value lies outside {self}.")
+        rows = np.zeros((len(choices), sizes.sum()), np.float32)
+        np.put_along_axis(rows, choices + (np.cumsum(sizes) - sizes), 1.0, axis=1)
+        return rows
+
+
+class Box(Space, gymnasium.spaces.Box):
+    """Arrays between `low` and `high`: two arrays, or two scalars and a shape."""
+
+    @property
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.low, self.high
+
+    @property
+    def is_bounded_at(self) -> np.ndarray:
+        """For each entry, whether it has a real bound on both sides."""
+        return (np.abs(self.low.astype(float)) < _HUGE) & (np.abs(self.high.astype(float)) < _HUGE)
+
+    def bound(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.bounds
+
+    def clip(self, x: Any) -> np.ndarray:
+        return np.clip(self.pack(x), self.low, self.high)
+
+    def contains(self, x: Any) -> bool:
+        array = np.asarray(x)
+        if array.dtype.kind == self.item_dtype.kind == "f":
+            array = array.astype(self.dtype)  # Precision alone does not put a value outside.
+        return super().contains(array)
+
+
+class Discrete(Space, gymnasium.spaces.Discrete):
+    """The `n` integers from `start`."""
+
+    def unpack(self, packed: np.ndarray) -> int:
+        return int(packed)
+
+    def bound(self) -> tuple[int, int]:
+        return int(self.start), int(self.start + self.n)
+
+    def clip(self, x: Any) -> int:
+        return int(np.clip(self.pack(x), self.start, self.start + self.n - 1))
+
+    def weighted_sample(self, weights: Sequence[float]) -> int:
+        probabilities = np.asarray(weights, float) / np.sum(weights)
+        return int(self.start + self.np_random.choice(self.n, p=probabilities))
+
+    def _flatten_batch(self, batch: np.ndarray) -> np.ndarray:
+        return self._one_hot((batch - self.start)[:, None], np.array([self.n]))
+
+
+class MultiDiscrete(Space, gymnasium.spaces.MultiDiscrete):
+    """An array of choices, each among its own number of integers."""
+
+    def _flatten_batch(self, batch: np.ndarray) -> np.ndarray:
+        choices = super()._flatten_batch(batch - self.start).astype(np.int64)
+        return self._one_hot(choices, self.nvec.ravel().astype(np.int64))
+
+
+class MultiBinary(Space, gymnasium.spaces.MultiBinary):
+    """An array of zeros and ones."""
+
+
+class _Composite(Space):
+    """What Dict and Tuple share: their parts are the fields of a structured array."""
+
+    def _parts(self) -> dict[Any, Space]:
+        raise NotImplementedError
+
+    def _join(self, parts: dict[Any, Any]) -> Any:
+        raise NotImplementedError
+
+    @property
+    def item_dtype(self) -> np.dtype[Any]:
+        parts = self._parts().items()
+        return np.dtype([(str(key), part.item_dtype, part.item_shape) for key, part in parts])
+
+    def pack(self, item: Any) -> np.ndarray:
+        batch, _ = self.as_batch(item)
+        if len(batch) != 1:
+            raise ShapeNotCompatibleError(f"Expected one item of {self}, not {len(batch)}.")
+        return batch.reshape(()).copy()
+
+    def unpack(self, packed: np.ndarray) -> Any:
+        parts = self._parts().items()
+        return self._join({key: part.unpack(packed[str(key)]) for key, part in parts})
+
+    def as_batch(self, items: Any) -> tuple[np.ndarray, bool]:
+        if isinstance(items, np.ndarray | np.void) and items.dtype == self.item_dtype:
+            return np.asarray(items).reshape(-1), items.ndim == 0
+        if isinstance(items, list) and all(isinstance(i, Mapping | tuple) for i in items):
+            return np.stack([self.pack(item) for item in items]), False
+        columns, are_single = {}, []
+        for key, part in self._parts().items():
+            try:
+                columns[str(key)], is_single = part.as_batch(items[key])
+            except (LookupError, TypeError):
+                raise ShapeNotCompatibleError(f"Part {key!r} of {self} is missing.") from None
+            except ShapeNotCompatibleError as error:
+                raise ShapeNotCompatibleError(f"Part {key!r}: {error}") from None
+            are_single.append(is_single)
+        lengths = {name: len(column) for name, column in columns.items()}
+        if len(set(lengths.values())) != 1:
+            raise ShapeNotCompatibleError(f"The parts have different batch sizes: {lengths}.")
+        batch = np.empty(max(lengths.values()), self.item_dtype)
+        for name, column in columns.items():
+            batch[name] = column
+        return batch, all(are_single)
+
+    def is_finite(self, packed: np.ndarray) -> bool:
+        return all(part.is_finite(packed[str(key)]) for key, part in self._parts().items())
+
+    def _flatten_batch(self, batch: np.ndarray) -> np.ndarray:
+        parts = self._parts().items()
+        return np.hstack([part._flatten_batch(batch[str(key)]) for key, part in parts])
+
+
+class Dict(_Composite, gymnasium.spaces.Dict):
+    """Named parts, always in key order."""
+
+    def __init__(self, spaces: Mapping[str, gymnasium.Space[Any]]) -> None:
+        super().__init__([(key, from_gymnasium(spaces[key])) for key in sorted(spaces, key=str)])
+
+    def _parts(self) -> dict[Any, Any]:
+        return self.spaces
+
+    def _join(self, parts: dict[Any, Any]) -> Any:
+        return parts
+
+
+class Tuple(_Composite, gymnasium.spaces.Tuple):
+    """Parts in order, given one by one or as a sequence."""
+
+    def __init__(self, *components: Any) -> None:
+        if len(components) == 1 and not isinstance(components[0], gymnasium.Space):
+            components = tuple(components[0])
+        super().__init__([from_gymnasium(component) for component in components])
+
+    def _parts(self) -> dict[Any, Any]:
+        return dict(enumerate(self.spaces))
+
+    def _join(self, parts: dict[Any, Any]) -> Any:
+        return tuple(parts.values())
+
+
+def from_gymnasium(space: Any) -> Space:
+    """The package's form of a gymnasium space."""
+    if isinstance(space, Space):
+        return space
+    if isinstance(space, gymnasium.spaces.Box):
+        return Box(space.low, space.high, space.shape, np.dtype(space.dtype).type)
+    if isinstance(space, gymnasium.spaces.Discrete):
+        return Discrete(space.n, start=space.start)
+    if isinstance(space, gymnasium.spaces.MultiDiscrete):
+        return MultiDiscrete(space.nvec, np.dtype(space.dtype).type, start=space.start)
+    if isinstance(space, gymnasium.spaces.MultiBinary):
+        return MultiBinary(space.n)
+    if isinstance(space, gymnasium.spaces.Dict):
+        return Dict(space.spaces)
+    if isinstance(space, gymnasium.spaces.Tuple):
+        return Tuple(space.spaces)
+    raise UnsupportedSpaceError(
+        f"The space {space} is not supported. Wrap the environment so that it uses Box, Discrete, "
+        "MultiDiscrete, MultiBinary, Dict or Tuple."
+    )

@@ -1,0 +1,132 @@
+"""The one interface through which objects declare their state.
+
+An object names its parts in `declare_state`. A part is another `Stateful`, or a `Slot` that holds
+values. Saving, loading and copying all walk this tree.
+"""
+
+import copy
+import enum
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from baconian.common.error import CheckpointError
+
+Values = Mapping[str, Any]
+"""What a slot holds: NumPy arrays, and anything that JSON can express."""
+
+Snapshot = Mapping[str, Values]
+"""The values of many slots, by path."""
+
+
+class Role(enum.Enum):
+    """What a piece of state is for, which decides who takes it."""
+
+    MODEL = "model"
+    """Weights and scalers. Fine-tuning starts from these alone."""
+    LEARNER = "learner"
+    """Optimiser slots and hyperparameters. `copy_from` takes these and the model."""
+    PROGRESS = "progress"
+    """Counters, timers and random streams."""
+    BULK = "bulk"
+    """Samples and running episodes, which only resuming needs. Old checkpoints drop them."""
+
+
+class Slot(ABC):
+    """A group of values that are read and written together."""
+
+    def __init__(self, role: Role) -> None:
+        self.role = role
+
+    @abstractmethod
+    def read(self) -> Values:
+        """The present values. Arrays may be views, valid until the owner next changes."""
+
+    @abstractmethod
+    def check(self, values: Values) -> None:
+        """Raises `ValueError` if `values` do not fit, so that `write` never fails halfway."""
+
+    @abstractmethod
+    def write(self, values: Values) -> None:
+        """Takes a copy of `values` as the present ones."""
+
+
+class Stateful:
+    """An object with state."""
+
+    def declare_state(self) -> "Parts":
+        """The object's state by name. The names are part of the checkpoint format."""
+        return {}
+
+
+Parts = Mapping[str, Slot | Stateful]
+
+
+class Attributes(Slot):
+    """State held in attributes of `owner`. An array among them keeps its shape for life."""
+
+    def __init__(self, owner: object, role: Role, *names: str) -> None:
+        super().__init__(role)
+        self._owner = owner
+        self._names = {name.lstrip("_"): name for name in names}
+
+    def read(self) -> Values:
+        return {key: getattr(self._owner, name) for key, name in self._names.items()}
+
+    def check(self, values: Values) -> None:
+        check_keys(values, self._names)
+        for key, present in self.read().items():
+            if isinstance(present, np.ndarray):
+                check_shape(key, values[key], present.shape)
+
+    def write(self, values: Values) -> None:
+        for key, name in self._names.items():
+            setattr(self._owner, name, copy.deepcopy(values[key]))
+
+
+def check_keys(values: Values, expected: Collection[str]) -> None:
+    if set(values) != set(expected):
+        raise ValueError(f"it holds {sorted(values)}, where {sorted(expected)} are needed")
+
+
+def check_shape(name: str, value: Any, expected: tuple[int, ...]) -> None:
+    if np.shape(value) != expected:
+        raise ValueError(f"{name} has shape {np.shape(value)}, where {expected} is needed")
+
+
+def walk(parts: Parts, roles: Collection[Role] = tuple(Role)) -> Iterator[tuple[str, Slot]]:
+    """Yields the path and slot of everything under `parts` that has one of `roles`."""
+    for name, part in parts.items():
+        if isinstance(part, Stateful):
+            for path, slot in walk(part.declare_state(), roles):
+                yield f"{name}/{path}", slot
+        elif part.role in roles:
+            yield name, part
+
+
+def take_snapshot(parts: Parts, roles: Collection[Role] = tuple(Role)) -> Snapshot:
+    return {path: slot.read() for path, slot in walk(parts, roles)}
+
+
+def restore(parts: Parts, snapshot: Snapshot, roles: Collection[Role] = tuple(Role)) -> None:
+    """Writes `snapshot` into `parts`. If any of it does not fit, nothing changes."""
+    slots = dict(walk(parts, roles))
+    for path, slot in slots.items():
+        if path not in snapshot:
+            raise CheckpointError(f"The stored state lacks {path!r}.")
+        try:
+            slot.check(snapshot[path])
+        except ValueError as error:
+            raise CheckpointError(f"The stored state of {path!r} does not fit: {error}.") from None
+    for path, slot in slots.items():
+        slot.write(snapshot[path])
+
+
+def copy_state(source: Stateful, target: Stateful) -> None:
+    """Gives `target` the model and learner state of `source`."""
+    if not isinstance(source, type(target)):
+        raise TypeError(f"A {type(target).__name__} cannot copy from a {type(source).__name__}.")
+    roles = (Role.MODEL, Role.LEARNER)
+    restore(target.declare_state(), take_snapshot(source.declare_state(), roles), roles)

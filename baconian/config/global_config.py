@@ -1,0 +1,70 @@
+"""Process-wide defaults for hand-built experiments."""
+
+import copy
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from baconian.common.error import AttemptToChangeFreezeGlobalConfigError
+from baconian.common.files import PathLike, read_json_object
+from baconian.config.dict_config import check_same_kind
+
+_DEFAULTS = {
+    "DEFAULT_LOG_PATH": "log_path",
+    "DEFAULT_MODEL_CHECKPOINT_PATH": str(Path("log_path", "model_checkpoints")),
+    "DEFAULT_EXPERIMENT_END_POINT": {
+        "TOTAL_AGENT_TRAIN_SAMPLE_COUNT": 500,
+        "TOTAL_AGENT_TEST_SAMPLE_COUNT": None,
+        "TOTAL_AGENT_UPDATE_COUNT": None,
+    },
+    "DEFAULT_MAX_TF_SAVER_KEEP": 5,
+    "DEFAULT_TURN_OFF_GLOBAL_NAME_FLAG": False,
+}
+
+
+class GlobalConfig:
+    """A singleton whose keys are attributes. It is frozen while a hand-built experiment runs."""
+
+    _instance: ClassVar[Any] = None
+    _values: dict[str, Any]
+    freeze_flag: bool
+
+    def __new__(cls) -> Self:
+        if cls._instance is None:
+            cls._instance = super().__new__(cls)
+            vars(cls._instance).update(_values=copy.deepcopy(_DEFAULTS), freeze_flag=False)
+        return cls._instance
+
+    def __getattr__(self, key: str) -> Any:
+        if key not in self._values:
+            raise AttributeError(f"GlobalConfig has no key {key!r}.")
+        return self._values[key]
+
+    def __setattr__(self, key: str, value: Any) -> None:
+        self.set(key, value)
+
+    def set(self, key: str, val: Any) -> None:
+        self.set_new_config({key: val})
+
+    def set_new_config(self, config_dict: Mapping[str, Any]) -> None:
+        if self.freeze_flag:
+            raise AttemptToChangeFreezeGlobalConfigError(
+                f"GlobalConfig is frozen: set {', '.join(config_dict)} before the experiment runs."
+            )
+        for key, value in config_dict.items():
+            check_same_kind(key, value, self._values.get(key))
+        if log_path := config_dict.get("DEFAULT_LOG_PATH"):
+            self._values["DEFAULT_MODEL_CHECKPOINT_PATH"] = str(Path(log_path, "model_checkpoints"))
+        self._values.update(config_dict)
+
+    def set_new_config_by_file(self, path_to_file: PathLike) -> None:
+        self.set_new_config(read_json_object(path_to_file))
+
+    def return_all_as_dict(self) -> dict[str, Any]:
+        return dict(self._values)
+
+    def freeze(self) -> None:
+        vars(self)["freeze_flag"] = True
+
+    def unfreeze(self) -> None:
+        vars(self)["freeze_flag"] = False

@@ -1,0 +1,27 @@
+"""The algorithms that a spec can name. Each has a template of the same name."""
+
+from baconian.common.checks import suggestion
+from baconian.common.error import InappropriateParameterSetting
+
+# Classes are given by name, so that listing them imports no TensorFlow.
+_CLASSES = {
+    "ppo": "baconian.algo:PPO",
+    "ppo-kl": "baconian.algo:PPO",
+}
+
+
+def algorithm_names() -> list[str]:
+    """The names that `baconian train` takes."""
+    return list(_CLASSES)
+
+
+def class_reference_of(algorithm: str) -> str:
+    """`module:Class` for an algorithm's name, or for such a reference itself."""
+    if ":" in algorithm:
+        return algorithm
+    if algorithm not in _CLASSES:
+        raise InappropriateParameterSetting(
+            f"Unknown algorithm {algorithm!r}.{suggestion(algorithm, _CLASSES)} "
+            f"Give one of {', '.join(_CLASSES)}; a JSON file; or module:Class."
+        )
+    return _CLASSES[algorithm]

@@ -1,0 +1,160 @@
+"""Templates: the JSON Schemas that give each setting's type, range, default and help.
+
+Beyond JSON Schema, a setting may have `aliases`, a `classic` default (Baconian 0.2's behaviour)
+and `fixed` (it shapes the graph, so it cannot change later). A template may have `tuned` settings
+by environment, and may `extend` another, whose defaults it changes through `defaults`.
+"""
+
+import copy
+import functools
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jsonschema
+import numpy as np
+
+from baconian.common.checks import suggestion
+from baconian.common.error import InappropriateParameterSetting, WrongTypeError
+from baconian.common.files import PathLike, read_json_object
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+_INSTALLED = _PACKAGE / "config_templates"
+TEMPLATE_FOLDER = _INSTALLED if _INSTALLED.is_dir() else _PACKAGE.parent / "config_templates"
+
+_TYPE_WORDS = {
+    "array": "a list",
+    "boolean": "true or false",
+    "integer": "a whole number",
+    "number": "a number",
+    "string": "text",
+}
+_LIMIT_WORDS = {
+    "minimum": "at least",
+    "exclusiveMinimum": "above",
+    "maximum": "at most",
+    "exclusiveMaximum": "below",
+}
+
+
+@dataclass(frozen=True)
+class Template:
+    name: str
+    description: str
+    settings: Mapping[str, Mapping[str, Any]]
+    tuned: Mapping[str, Mapping[str, Any]]
+
+    def defaults(self, classic: bool = False) -> dict[str, Any]:
+        source = "classic" if classic else "default"
+        return {
+            key: copy.deepcopy(schema.get(source, schema["default"]))
+            for key, schema in self.settings.items()
+        }
+
+    def tuned_for(self, env: str | None) -> dict[str, Any]:
+        return copy.deepcopy(dict(self.tuned.get(env or "", {})))
+
+    @functools.cached_property
+    def spellings(self) -> dict[str, str]:
+        """The setting that each accepted key, alias or not, stands for."""
+        return {
+            spelling: key
+            for key, schema in self.settings.items()
+            for spelling in (key, *schema.get("aliases", ()))
+        }
+
+    def unknown_key_message(self, key: object) -> str:
+        return f"{self.name} has no setting {key!r}.{suggestion(key, self.settings)}"
+
+    def check(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """`settings` under their own names, as checked JSON values."""
+        checked = {}
+        for spelling, value in settings.items():
+            if spelling not in self.spellings:
+                raise InappropriateParameterSetting(self.unknown_key_message(spelling))
+            key = self.spellings[spelling]
+            if key in checked:
+                raise InappropriateParameterSetting(f"{key} is given twice, under two spellings.")
+            checked[key] = _check_value(key, value, self.settings[key])
+        return checked
+
+    def joined(self, other: "Template") -> "Template":
+        """This template with the settings of `other` too."""
+        return Template(
+            self.name, self.description, {**self.settings, **other.settings}, self.tuned
+        )
+
+
+def load_template(source: PathLike) -> Template:
+    """The package's template of that name, or the one in that JSON file."""
+    if Path(source).suffix == ".json":
+        return _build(Path(source).stem, read_json_object(source))
+    return _packaged(str(source))
+
+
+@functools.cache
+def _packaged(name: str) -> Template:
+    paths = {path.stem: path for path in TEMPLATE_FOLDER.glob("*.json")}
+    if name not in paths:
+        raise InappropriateParameterSetting(f"Unknown template {name!r}.{suggestion(name, paths)}")
+    return _build(name, json.loads(paths[name].read_bytes()))
+
+
+def _build(name: str, content: Mapping[str, Any]) -> Template:
+    inherited = load_template(content["extends"]).settings if "extends" in content else {}
+    settings = {**inherited, **content.get("properties", {})}
+    for key, default in content.get("defaults", {}).items():
+        settings[key] = {**settings[key], "default": default}
+    for key, schema in settings.items():
+        if "default" not in schema:
+            raise InappropriateParameterSetting(f"Template {name}: {key} has no default.")
+    return Template(name, content.get("description", ""), settings, content.get("tuned", {}))
+
+
+def describe(schema: Mapping[str, Any]) -> str:
+    """The values that a setting takes, in words."""
+    if "enum" in schema:
+        return "one of " + ", ".join(json.dumps(choice) for choice in schema["enum"])
+    limits = " and ".join(f"{word} {schema[k]}" for k, word in _LIMIT_WORDS.items() if k in schema)
+    options = []
+    for kind in _types(schema):
+        words = _TYPE_WORDS.get(kind, kind)
+        if kind in ("integer", "number") and limits:
+            words += f" {limits}"
+        if kind == "array" and "items" in schema:
+            length = f" of {schema['maxItems']}" if "maxItems" in schema else ""
+            words += f"{length} (each {describe(schema['items'])})"
+        options.append(words)
+    return ", or ".join(options) or "anything"
+
+
+def _types(schema: Mapping[str, Any]) -> list[str]:
+    kinds = schema.get("type", [])
+    return [kinds] if isinstance(kinds, str) else kinds
+
+
+def _check_value(key: str, value: Any, schema: Mapping[str, Any]) -> Any:
+    plain = _as_json(key, value, schema)
+    problems = list(jsonschema.Draft202012Validator(schema).iter_errors(plain))
+    if not problems:
+        return plain
+    is_type = any(problem.validator == "type" for problem in problems)
+    error = WrongTypeError if is_type else InappropriateParameterSetting
+    raise error(f"{key} must be {describe(schema)}; got {value!r}.")
+
+
+def _as_json(key: str, value: Any, schema: Mapping[str, Any]) -> Any:
+    """NumPy values and tuples as JSON's, and 1e5 as an integer where one is asked for."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [_as_json(key, item, schema.get("items", {})) for item in value]
+    if isinstance(value, float):
+        if not math.isfinite(value):  # NaN would pass every range check.
+            raise InappropriateParameterSetting(f"{key} must be finite; got {value}.")
+        if value.is_integer() and "integer" in _types(schema):
+            return int(value)
+    return value

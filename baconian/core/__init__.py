@@ -1,0 +1,33 @@
+"""Named objects with statuses, counters, records and parameters; environments. No TensorFlow."""
+
+from baconian.core.basic import Basic
+from baconian.core.env import Env, EnvSpec
+from baconian.core.parameters import Parameters
+from baconian.core.recorder import Recorder, get_global_recorder, record_return_decorator
+from baconian.core.scope import get_global_status_collect, reset_global_status_collect
+from baconian.core.status import (
+    Status,
+    StatusCollector,
+    StatusWithInfo,
+    StatusWithSingleInfo,
+    StatusWithSubInfo,
+    register_counter_info_to_status_decorator,
+)
+
+__all__ = [
+    "Basic",
+    "Env",
+    "EnvSpec",
+    "Parameters",
+    "Recorder",
+    "Status",
+    "StatusCollector",
+    "StatusWithInfo",
+    "StatusWithSingleInfo",
+    "StatusWithSubInfo",
+    "get_global_recorder",
+    "get_global_status_collect",
+    "record_return_decorator",
+    "register_counter_info_to_status_decorator",
+    "reset_global_status_collect",
+]

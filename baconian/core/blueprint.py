@@ -1,0 +1,126 @@
+"""Blueprints: JSON from which an object is built again in another process, without pickle."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any, Self
+
+import gymnasium
+import numpy as np
+
+from baconian.common import spaces
+from baconian.common.error import CheckpointError
+from baconian.common.importing import class_reference, import_class
+from baconian.config.dict_config import DictConfig
+from baconian.core.env import EnvSpec
+
+_SPACE_FIELDS = {
+    "Box": ("low", "high", "shape", "dtype"),
+    "Discrete": ("n", "start"),
+    "MultiDiscrete": ("nvec", "start", "dtype"),
+    "MultiBinary": ("n",),
+    "Dict": ("spaces",),
+    "Tuple": ("spaces",),
+}
+
+
+class Rebuildable:
+    """An object that remembers the arguments of its constructor."""
+
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        instance = super().__new__(cls)
+        frozen = {name: _frozen(value) for name, value in kwargs.items()}
+        instance._arguments = (tuple(map(_frozen, args)), frozen)
+        return instance
+
+    def constructor_arguments(self) -> dict[str, Any]:
+        """The arguments that build this object again, by name."""
+        args, kwargs = self._arguments
+        names = list(inspect.signature(type(self).__init__).parameters.values())[1:]
+        positional = [p.name for p in names if p.kind is p.POSITIONAL_OR_KEYWORD]
+        if len(args) > len(positional):
+            raise CheckpointError(
+                f"{type(self).__name__} takes *args: build it with keyword arguments to save it."
+            )
+        return {**dict(zip(positional, args, strict=False)), **kwargs}
+
+
+def _frozen(value: Any) -> Any:
+    """Containers copied, since scripts often change one dict to build several objects."""
+    if isinstance(value, DictConfig):
+        value = value.config_dict
+    if isinstance(value, dict):
+        return {key: _frozen(item) for key, item in value.items()}
+    return [_frozen(item) for item in value] if isinstance(value, list) else value
+
+
+def to_blueprint(value: Any, argument: str = "") -> Any:
+    """`value` as JSON. What has no such form, a function say, is noted by its argument's name."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, list | tuple):
+        return [to_blueprint(item, argument) for item in value]
+    if isinstance(value, Mapping) and not isinstance(value, gymnasium.Space):
+        return {"dict": [[key, to_blueprint(item, argument)] for key, item in value.items()]}
+    if isinstance(value, np.dtype):
+        return value.name
+    if isinstance(value, np.ndarray):
+        items = value.ravel()
+        items = items[:1] if (items == items[:1]).all() else items
+        # As text, since JSON has no infinity.
+        return {
+            "array": items.astype(str).tolist(),
+            "shape": value.shape,
+            "dtype": value.dtype.name,
+        }
+    if isinstance(value, gymnasium.Space):
+        return _space_blueprint(spaces.from_gymnasium(value))
+    if isinstance(value, EnvSpec):
+        return {"env_spec": to_blueprint([value.obs_space, value.action_space])}
+    if isinstance(value, Rebuildable):
+        arguments = {k: to_blueprint(v, k) for k, v in value.constructor_arguments().items()}
+        return {"class": class_reference(type(value)), "arguments": arguments}
+    return {"supplied": argument}
+
+
+def _space_blueprint(space: spaces.Space) -> dict[str, Any]:
+    kind = next(kind for kind in _SPACE_FIELDS if isinstance(space, getattr(spaces, kind)))
+    return {"space": kind, **{f: to_blueprint(getattr(space, f)) for f in _SPACE_FIELDS[kind]}}
+
+
+def from_blueprint(blueprint: Any, supplied: Mapping[str, Any]) -> Any:
+    """Builds what `to_blueprint` described. The only classes called are `Rebuildable` ones."""
+
+    def build(node: Any) -> Any:
+        match node:
+            case list():
+                return [build(item) for item in node]
+            case {"dict": pairs}:
+                return {key: build(item) for key, item in pairs}
+            case {"array": items, "shape": shape, "dtype": dtype}:
+                flat = np.array(items) == "True" if dtype == "bool" else np.array(items, dtype)
+                return np.resize(flat, shape)
+            case {"space": "Tuple", "spaces": parts}:
+                return spaces.Tuple(build(parts))
+            case {"space": kind} if kind in _SPACE_FIELDS:
+                return getattr(spaces, kind)(**{f: build(node[f]) for f in _SPACE_FIELDS[kind]})
+            case {"env_spec": pair}:
+                return EnvSpec(*build(pair))
+            case {"class": reference, "arguments": arguments}:
+                cls = import_class(reference, Rebuildable)
+                return cls(
+                    **{k: supplied[k] if k in supplied else build(v) for k, v in arguments.items()}
+                )
+            case {"supplied": name}:
+                raise CheckpointError(
+                    f"The argument {name!r} could not be saved. "
+                    f"Pass it again: baconian.load(..., supply={{{name!r}: ...}})."
+                )
+            case dict():
+                raise CheckpointError(f"The checkpoint describes an unknown object: {node}.")
+        return node
+
+    return build(blueprint)

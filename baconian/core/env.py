@@ -1,0 +1,158 @@
+"""The spaces of an environment, and the classic environment interface."""
+
+import copy
+from typing import Any, Self
+
+import gymnasium
+import numpy as np
+
+from baconian.common.error import InappropriateParameterSetting
+from baconian.common.seeding import resolve_seed
+from baconian.common.spaces import Discrete, Space, from_gymnasium
+from baconian.core.basic import Basic
+from baconian.core.recorder import Recorder
+
+TRUNCATED = "TimeLimit.truncated"
+"""The key in a step's `info` that is true when a time limit alone ended the episode."""
+
+
+class EnvSpec:
+    """An observation space and an action space, which is all that an algorithm needs to know."""
+
+    def __init__(self, obs_space: gymnasium.Space[Any], action_space: gymnasium.Space[Any]) -> None:
+        self._obs_space = from_gymnasium(obs_space)
+        self._action_space = from_gymnasium(action_space)
+
+    @property
+    def obs_space(self) -> Space:
+        return self._obs_space
+
+    @obs_space.setter
+    def obs_space(self, space: gymnasium.Space[Any]) -> None:
+        self._obs_space = from_gymnasium(space)
+
+    @property
+    def action_space(self) -> Space:
+        return self._action_space
+
+    @action_space.setter
+    def action_space(self, space: gymnasium.Space[Any]) -> None:
+        self._action_space = from_gymnasium(space)
+
+    @property
+    def obs_shape(self) -> tuple[int, ...]:
+        return (1,) if isinstance(self.obs_space, Discrete) else self.obs_space.item_shape
+
+    @property
+    def action_shape(self) -> tuple[int, ...]:
+        return self.action_space.item_shape
+
+    @property
+    def flat_obs_dim(self) -> int:
+        return self.obs_space.flat_dim
+
+    @property
+    def flat_action_dim(self) -> int:
+        return self.action_space.flat_dim
+
+    @staticmethod
+    def flat(space: Space, obs_or_action: Any) -> Any:
+        """An item as a vector, or as an int if the space is discrete."""
+        if isinstance(space, Discrete):
+            return space.unpack(space.pack(obs_or_action))
+        return space.flatten(obs_or_action)
+
+    def flat_obs(self, obs: Any) -> Any:
+        return self.flat(self.obs_space, obs)
+
+    def flat_action(self, action: Any) -> Any:
+        return self.flat(self.action_space, action)
+
+    def check_fits(self, other: "EnvSpec") -> None:
+        """Raises unless an agent built for this spec can act in an environment with `other`."""
+        mine, theirs = self.obs_space, other.obs_space
+        sees_alike = (mine.item_shape, mine.flat_dim) == (theirs.item_shape, theirs.flat_dim)
+        if not sees_alike or self.action_space != other.action_space:
+            raise InappropriateParameterSetting(
+                f"The agent was built for {self}, but the environment has {other}."
+            )
+
+    def __repr__(self) -> str:
+        return f"observations {self.obs_space} and actions {self.action_space}"
+
+
+class Env(Basic, gymnasium.Env[Any, Any]):
+    """The classic interface: `reset()` gives the observation, and `step` gives four values.
+
+    A subclass sets `observation_space`, `action_space` and `env_spec`, implements `get_state`, and
+    calls the base `step`, `reset` and `init`, which keep the counts. When a time limit ends an
+    episode, its `step` sets `info["TimeLimit.truncated"]`.
+    """
+
+    STATUS_LIST = ("JUST_RESET", "INITED", "TRAIN", "TEST", "CREATED")
+    INIT_STATUS = "CREATED"
+    allow_duplicate_name = True
+
+    env_spec: EnvSpec
+    env_id: str | None = None
+    """The id that makes this environment again, if one does."""
+    max_episode_steps: int | None = None
+
+    def __init__(self, name: str = "env", copy_from_env: "Env | None" = None) -> None:
+        super().__init__(name)
+        self.recorder = Recorder(default_obj=self)
+        self.last_seed: int | None = None
+        self.sampler_state: Any = None  # What the sampler keeps between calls.
+        self.reset_count = 0
+        self._step_count = 0
+        self._last_reset_point = 0
+        if copy_from_env is not None:
+            self.observation_space = copy_from_env.observation_space
+            self.action_space = copy_from_env.action_space
+            self.env_spec = copy_from_env.env_spec
+
+    @property
+    def trajectory_level_step_count(self) -> int:
+        return self._step_count - self._last_reset_point
+
+    def total_step_count_fn(self) -> int:
+        return self._step_count
+
+    def init(self) -> None:
+        self.set_status("INITED")
+        self._status.update_info("init", 1)
+
+    def step(self, action: Any) -> Any:
+        self._step_count += 1
+        self._status.update_info("step", 1)
+
+    def reset(self) -> Any:  # type: ignore[override]
+        self.reset_count += 1
+        self._last_reset_point = self._step_count
+        if not (self.is_training or self.is_testing):
+            self.set_status("JUST_RESET")
+        self._status.update_info("reset", 1)
+
+    def get_state(self) -> Any:
+        """The current observation."""
+        raise NotImplementedError
+
+    def seed(self, seed: int | None = None) -> list[int]:
+        """Seeds `np_random`, from which a repeatable environment draws all its randomness."""
+        self.last_seed = resolve_seed(seed)
+        self.np_random = np.random.default_rng(self.last_seed)
+        return [self.last_seed]
+
+    def make_twin(self) -> Self:
+        """A separate environment of the same task, for evaluation."""
+        return deep_copy_of_env(self, {id(self.sampler_state): None})
+
+
+def deep_copy_of_env(env: Any, replacements: dict[int, Any] | None = None) -> Any:
+    try:
+        return copy.deepcopy(env, replacements)
+    except Exception as error:
+        raise InappropriateParameterSetting(
+            f"A second environment is needed, and {env} cannot be copied ({error}). "
+            "Give a function that makes one."
+        ) from error

@@ -1,0 +1,128 @@
+"""An object's hyperparameters, and their schedules."""
+
+import copy
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from baconian.common.checks import suggestion
+from baconian.common.error import InappropriateParameterSetting
+from baconian.common.files import PathLike, read_json_object, write_json
+from baconian.common.schedules import Scheduler
+from baconian.common.state import Parts, Role, Slot, Stateful, Values, copy_state, restore
+from baconian.config.dict_config import DictConfig, check_same_kind
+
+
+class Parameters(Stateful):
+    """Values read as `p("key")`: a schedule's, else from `parameters`, else from `source_config`.
+
+    `default_save_param_key` limits which of `parameters` are saved and copied.
+    """
+
+    def __init__(
+        self,
+        parameters: dict[str, Any],
+        source_config: DictConfig | None = None,
+        name: str = "parameters",
+        to_scheduler_param_tuple: Iterable[Mapping[str, Any]] | None = None,
+        default_save_param_key: Iterable[str] | None = None,
+    ) -> None:
+        self.name = name
+        self.to_scheduler_param_list = list(to_scheduler_param_tuple or ())
+        self._parameters = parameters
+        self._source_config = DictConfig({}) if source_config is None else source_config
+        self._saved_keys = None if default_save_param_key is None else set(default_save_param_key)
+        self._schedulers: dict[str, Scheduler] = {}
+
+    def __call__(self, key: str) -> Any:
+        key = self._known(key)
+        if key in self._schedulers:
+            return self._schedulers[key].value()
+        return self._parameters[key] if key in self._parameters else self._source_config[key]
+
+    def __getitem__(self, key: str) -> Any:
+        return self(key)
+
+    def init(self) -> None:
+        """Attaches the `{param_key, scheduler}` entries of `to_scheduler_param_list`."""
+        for entry in self.to_scheduler_param_list:
+            self._attach(entry["param_key"], entry["scheduler"])
+
+    def set(self, key: str, new_val: Any) -> None:
+        """Changes a value from the next call on. This ends its schedule, if it had one."""
+        key = self._known(key)
+        self._store(key, new_val)
+        self._schedulers.pop(key, None)
+
+    def set_scheduler(self, param_key: str, scheduler: Scheduler) -> None:
+        """Makes a value follow `scheduler`, whose `initial_p` becomes the present value."""
+        present = Parameters.__call__(self, param_key)
+        self._attach(param_key, scheduler)
+        scheduler.initial_p = present
+
+    def update(self) -> None:
+        """Stores each schedule's present value, where `source_config` shows it too."""
+        for key, scheduler in self._schedulers.items():
+            self._store(key, scheduler.value())
+
+    def copy_from(self, source_parameter: "Parameters") -> None:
+        copy_state(source_parameter, self)
+
+    def save(self, save_path: PathLike, global_step: int, name: str | None = None) -> None:
+        Path(save_path).mkdir(parents=True, exist_ok=True)
+        path = Path(save_path, f"{name or self.name}-{global_step}.json")
+        write_json(path, _ValuesSlot(self).read())
+
+    def load(self, load_path: PathLike, name: str, global_step: int) -> None:
+        values = read_json_object(Path(load_path, f"{name}-{global_step}.json"))
+        restore({"values": _ValuesSlot(self)}, {"values": values})
+
+    def declare_state(self) -> Parts:
+        return {"values": _ValuesSlot(self)}
+
+    def _attach(self, key: str, scheduler: Scheduler) -> None:
+        key = self._known(key)
+        self._source_config.check_unlocked(key)
+        self._schedulers[key] = scheduler
+
+    def _known(self, key: str) -> str:
+        if key in self._parameters:
+            return key
+        if key in self._source_config:
+            return self._source_config.spelling_of(key)
+        choices = [*self._parameters, *self._source_config.config_dict]
+        raise _UnknownParameter(f"{self.name} has no key {key!r}.{suggestion(key, choices)}")
+
+    def _store(self, key: str, value: Any) -> None:
+        if key in self._parameters:
+            check_same_kind(key, value, self._parameters[key])
+            self._parameters[key] = value
+        else:
+            self._source_config.set(key, value)
+
+
+class _UnknownParameter(InappropriateParameterSetting, KeyError):
+    __str__ = Exception.__str__  # KeyError would wrap the message in quotes.
+
+
+class _ValuesSlot(Slot):
+    def __init__(self, owner: Parameters) -> None:
+        super().__init__(Role.LEARNER)
+        self._owner = owner
+
+    def read(self) -> Values:
+        saved = self._owner._saved_keys
+        own = {k: v for k, v in self._owner._parameters.items() if saved is None or k in saved}
+        return {**self._owner._source_config.changeable(), **own}
+
+    def check(self, values: Values) -> None:
+        for key, value in values.items():
+            if self._owner._known(key) not in self._owner._parameters:
+                self._owner._source_config.checked(key, value)
+
+    def write(self, values: Values) -> None:
+        for key, value in copy.deepcopy(dict(values)).items():
+            if key in self._owner._parameters:
+                self._owner._parameters[key] = value
+            else:
+                self._owner._source_config.set(key, value)

@@ -1,0 +1,100 @@
+"""Records of what objects report."""
+
+import functools
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar, cast
+
+from baconian.common.error import LogItemNotExisted
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+_KEPT_PER_KEY = 1000
+
+
+class Recorder:
+    """Passes each record on to its `listeners`, and keeps the latest thousand of each key.
+
+    A listener takes the key and the value. An experiment's listener streams them to disk, so memory
+    stays flat however long the run.
+    """
+
+    def __init__(self, flush_by_split_status: bool = True, default_obj: Any = None) -> None:
+        self.flush_by_split_status = flush_by_split_status
+        self.listeners: list[Callable[[str, Any], None]] = []
+        self._default_obj = default_obj
+        self.reset()
+
+    def append_to_obj_log(
+        self, obj: Any, attr_name: str, status_info: Mapping[str, Any], value: Any
+    ) -> None:
+        key = (obj.name, attr_name)
+        if key not in self._entries:
+            self._entries[key] = deque(maxlen=_KEPT_PER_KEY)
+        self._entries[key].append((status_info, value))
+        for listener in self.listeners:
+            listener(attr_name, value)
+
+    def get_log(
+        self, attr_name: str, filter_by_status: Mapping[str, Any] | None = None, obj: Any = None
+    ) -> list[dict[str, Any]]:
+        """The kept entries whose status matches, oldest first: the status dict plus `value`."""
+        owner = self._default_obj if obj is None else obj
+        if owner is None or (owner.name, attr_name) not in self._entries:
+            raise LogItemNotExisted(f"Nothing was recorded as {attr_name!r} for that object.")
+        return [
+            {**status, "attr_name": attr_name, "value": value}
+            for status, value in self._entries[owner.name, attr_name]
+            if (filter_by_status or {}).items() <= status.items()
+        ]
+
+    def register_logging_attribute_by_record(
+        self,
+        obj: Any,
+        attr_name: str,
+        static_flag: bool,
+        get_method: Callable[[dict[str, Any]], Any] | None = None,
+    ) -> None:
+        """Names something for `record` to read: on every call, or once if `static_flag`."""
+        self._watched.append((obj, attr_name, static_flag, get_method))
+
+    def record(self) -> None:
+        for obj, name, is_static, get_method in self._watched:
+            if not (is_static and (obj.name, name) in self._entries):
+                value = get_method({"obj": obj}) if get_method else getattr(obj, name)
+                self.append_to_obj_log(obj, name, obj.get_status(), value)
+
+    def flush(self) -> None:
+        """Forgets the kept entries, which the listeners already have."""
+        for entries in self._entries.values():
+            entries.clear()
+
+    def reset(self) -> None:
+        self._entries: dict[tuple[str, str], deque[tuple[Mapping[str, Any], Any]]] = {}
+        self._watched: list[tuple[Any, str, bool, Callable[[dict[str, Any]], Any] | None]] = []
+
+
+@functools.cache
+def get_global_recorder() -> Recorder:
+    """The recorder for objects that have none of their own."""
+    return Recorder(flush_by_split_status=False)
+
+
+def record_return_decorator(which_recorder: str = "global") -> Callable[[_Method], _Method]:
+    """Records each item of the dict that a method returns, in the "global" recorder or "self"'s."""
+    if which_recorder not in ("global", "self"):
+        raise ValueError(f'which_recorder must be "global" or "self", not {which_recorder!r}.')
+
+    def decorate(method: _Method) -> _Method:
+        @functools.wraps(method)
+        def recorded(self: Any, *args: Any, **kwargs: Any) -> Any:
+            result = method(self, *args, **kwargs)
+            if not isinstance(result, Mapping | None):
+                raise TypeError(f"{method.__qualname__} must return a dict or None.")
+            recorder = self.recorder if which_recorder == "self" else get_global_recorder()
+            for key, value in (result or {}).items():
+                recorder.append_to_obj_log(self, key, self.get_status(), value)
+            return result
+
+        return cast(_Method, recorded)
+
+    return decorate

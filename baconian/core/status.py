@@ -1,0 +1,155 @@
+"""An object's status, the counters kept under it, and a collector that reads them by name."""
+
+import functools
+import statistics
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+from baconian.common.error import DuplicatedRegisteredError, StatusInfoNotRegisteredError
+from baconian.common.state import Attributes, Parts, Role, Stateful
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+_GROUPINGS: dict[str, Callable[[list[int]], float]] = {
+    "sum": sum,
+    "max": max,
+    "min": min,
+    "mean": statistics.fmean,
+}
+
+
+class Status(Stateful):
+    """One of the statuses in the `STATUS_LIST` of `obj`."""
+
+    def __init__(self, obj: Any) -> None:
+        self._allowed = tuple(obj.STATUS_LIST)
+        self.value: str | None = obj.INIT_STATUS
+
+    def __call__(self) -> dict[str, Any]:
+        return self.get_status()
+
+    def set_status(self, new_status: str) -> None:
+        if new_status not in self._allowed:
+            raise ValueError(f"The status must be one of {self._allowed}, not {new_status!r}.")
+        self.value = new_status
+
+    def get_status(self) -> dict[str, Any]:
+        return {"status": self.value}
+
+
+class StatusWithInfo(Status):
+    """A status with counters. Subclasses say which statuses share a set of them."""
+
+    def __init__(self, obj: Any) -> None:
+        super().__init__(obj)
+        self._counters: dict[str, dict[str, int]] = {}
+
+    def _group_of(self, status: str | None) -> str:
+        raise NotImplementedError
+
+    def get_status(self) -> dict[str, Any]:
+        return {"status": self.value, **self._counters.get(self._group_of(self.value), {})}
+
+    def update_info(self, info_key: str, increment: int, under_status: str | None = None) -> None:
+        counters = self._counters.setdefault(self._group_of(under_status or self.value), {})
+        counters[info_key] = counters.get(info_key, 0) + increment
+
+    def has_info(self, info_key: str) -> bool:
+        return any(info_key in counters for counters in self._counters.values())
+
+    def get_specific_info_key_status(self, info_key: str, under_status: str | None = None) -> int:
+        return self._counters.get(self._group_of(under_status or self.value), {}).get(info_key, 0)
+
+    def group_specific_info_key(self, info_key: str, group_way: str) -> float:
+        """The "sum", "max", "min" or "mean" of a counter over the statuses that have counted."""
+        if group_way not in _GROUPINGS:
+            raise ValueError(f"group_way must be one of {list(_GROUPINGS)}, not {group_way!r}.")
+        counts = [group[info_key] for group in self._counters.values() if info_key in group]
+        return _GROUPINGS[group_way](counts or [0])
+
+    def declare_state(self) -> Parts:
+        return {"counters": Attributes(self, Role.PROGRESS, "_counters")}
+
+
+class StatusWithSingleInfo(StatusWithInfo):
+    """One set of counters, whatever the status."""
+
+    def _group_of(self, status: str | None) -> str:
+        return "ALL"
+
+
+class StatusWithSubInfo(StatusWithInfo):
+    """A set of counters for each status."""
+
+    def _group_of(self, status: str | None) -> str:
+        return str(status)
+
+
+def register_counter_info_to_status_decorator(
+    increment: int,
+    info_key: str,
+    under_status: str | Sequence[str] | None = None,
+    ignore_wrong_status: bool = False,
+) -> Callable[[_Method], _Method]:
+    """Counts a method's finished calls under the status in which they leave the object.
+
+    With `under_status`, any other status is a `ValueError`, or goes uncounted if
+    `ignore_wrong_status`.
+    """
+    expected = (under_status,) if isinstance(under_status, str) else under_status
+
+    def decorate(method: _Method) -> _Method:
+        @functools.wraps(method)
+        def counted(self: Any, *args: Any, **kwargs: Any) -> Any:
+            result = method(self, *args, **kwargs)
+            status = self._status
+            if not expected or status.value in expected:
+                status.update_info(info_key, increment)
+            elif not ignore_wrong_status:
+                raise ValueError(
+                    f"{method.__qualname__} must end in {' or '.join(expected)}, "
+                    f"not {status.value}."
+                )
+            return result
+
+        return cast(_Method, counted)
+
+    return decorate
+
+
+class StatusCollector:
+    """Counters of many objects, each read by a name of its own."""
+
+    def __init__(self) -> None:
+        self._readers: dict[str, Callable[[], int]] = {}
+
+    def __call__(self, key: str | None = None) -> Any:
+        """The count of that name, None if it is unknown; without a name, a dict of all."""
+        if key is None:
+            return {name: self._read_or_none(name) for name in self._readers}
+        return self._readers[key]() if key in self._readers else None
+
+    def register_info_key_status(
+        self, obj: Any, info_key: str, return_name: str, under_status: str | None = None
+    ) -> None:
+        if return_name in self._readers:
+            raise DuplicatedRegisteredError(f"The counter {return_name!r} is already registered.")
+
+        def read() -> int:
+            if not obj._status.has_info(info_key):
+                raise StatusInfoNotRegisteredError(f"{obj.name} has not yet counted {info_key!r}.")
+            return obj._status.get_specific_info_key_status(info_key, under_status)
+
+        self.bind(return_name, read)
+
+    def bind(self, name: str, reader: Callable[[], int]) -> None:
+        """Makes `name` stand for what `reader` returns, whatever it stood for before."""
+        self._readers[name] = reader
+
+    def reset(self) -> None:
+        self._readers.clear()
+
+    def _read_or_none(self, name: str) -> int | None:
+        try:
+            return self._readers[name]()
+        except StatusInfoNotRegisteredError:
+            return None

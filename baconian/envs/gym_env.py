@@ -1,0 +1,132 @@
+"""Gymnasium environments behind the classic interface."""
+
+import collections
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any, Self
+
+import gymnasium
+
+from baconian.common.error import WrongTypeError
+from baconian.common.seeding import resolve_seed
+from baconian.core.env import TRUNCATED, Env, EnvSpec, deep_copy_of_env
+from baconian.envs.registration import current_id, id_that_makes, make_gymnasium
+
+EnvSource = str | gymnasium.Env[Any, Any] | Callable[[], gymnasium.Env[Any, Any]]
+"""An id, an environment, or a function that makes one."""
+
+_serial_numbers: dict[str, "itertools.count[int]"] = collections.defaultdict(itertools.count)
+
+
+class GymEnv(Env):
+    """A gymnasium environment, given by its id or as an object, with the classic interface."""
+
+    def __init__(self, gym_env_id: str | gymnasium.Env[Any, Any], name: str | None = None) -> None:
+        if isinstance(gym_env_id, str):
+            self.env_id = gym_env_id
+            self._env = make_gymnasium(gym_env_id)
+        else:
+            self.env_id = id_that_makes(gym_env_id)
+            self._env = gym_env_id
+        self._is_from_id = isinstance(gym_env_id, str)
+        super().__init__(name or self.env_id or type(self._env.unwrapped).__name__)
+        self.env_spec = EnvSpec(self._env.observation_space, self._env.action_space)
+        self.observation_space = self.env_spec.obs_space
+        self.action_space = self.env_spec.action_space
+        self.max_episode_steps = _time_limit(self._env)
+        self._next_seed: int | None = None
+        self._observation: Any = None
+
+    @property
+    def unwrapped(self) -> gymnasium.Env[Any, Any]:
+        """The gymnasium environment, still inside its time limit."""
+        return self._env
+
+    @property
+    def unwrapped_gym(self) -> gymnasium.Env[Any, Any]:
+        """The innermost environment."""
+        return self._env.unwrapped
+
+    def init(self) -> None:
+        super().init()
+        self.reset()
+
+    def reset(self) -> Any:  # type: ignore[override]
+        super().reset()
+        self._observation, _ = self._env.reset(seed=self._next_seed)
+        self._next_seed = None
+        return self.get_state()
+
+    def step(self, action: Any) -> tuple[Any, float, bool, dict[str, Any]]:
+        """Takes one action, which may have a leading batch axis of length 1."""
+        if self._observation is None:
+            self.reset()
+        space = self.env_spec.action_space
+        step = self._env.step(space.unpack(space.pack(action)))
+        self._observation, reward, terminated, truncated, info = step
+        super().step(action)
+        if truncated:
+            info = {**info, TRUNCATED: not terminated}
+        return self.get_state(), float(reward), bool(terminated or truncated), info
+
+    def get_state(self) -> Any:
+        if self._observation is None:
+            return self.reset()
+        # A copy, since some environments change one array in place.
+        space = self.env_spec.obs_space
+        return space.unpack(space.pack(self._observation))
+
+    def seed(self, seed: int | None = None) -> list[int]:
+        """Seeds the next reset, and through it the episodes that follow."""
+        self.last_seed = self._next_seed = resolve_seed(seed)
+        return [self.last_seed]
+
+    def render(self) -> Any:
+        return self._env.render()
+
+    def close(self) -> None:
+        self._env.close()
+
+    def make_twin(self) -> Self:
+        if type(self) is GymEnv and self._is_from_id and self.env_id:
+            return type(self)(self.env_id)
+        return super().make_twin()
+
+
+def _time_limit(env: gymnasium.Env[Any, Any]) -> int | None:
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, gymnasium.wrappers.TimeLimit):
+            return env._max_episode_steps
+        env = env.env
+    return None
+
+
+def make(gym_env_id: str, allow_multiple_env: bool = True) -> GymEnv:
+    """The environment of that id. A retired id gives its successor, with a warning."""
+    name = f"{gym_env_id}_{next(_serial_numbers[gym_env_id])}" if allow_multiple_env else gym_env_id
+    return GymEnv(current_id(gym_env_id), name)
+
+
+def env_factory(source: EnvSource) -> Callable[[], Env]:
+    """A function that makes a new classic environment on each call. An object is copied."""
+    if not (isinstance(source, str | gymnasium.Env) or callable(source)):
+        raise WrongTypeError(
+            f"An environment is an id, a gymnasium.Env or a function that makes one; got {source!r}."
+        )
+    return functools.partial(_make_from, source)
+
+
+def _make_from(source: EnvSource) -> Env:
+    if isinstance(source, str):
+        return GymEnv(source)
+    if isinstance(source, Env):
+        return source.make_twin()
+    made = deep_copy_of_env(source) if isinstance(source, gymnasium.Env) else source()
+    if not isinstance(made, gymnasium.Env):
+        raise WrongTypeError(f"{source} must return one gymnasium.Env, not {made!r}.")
+    return as_classic(made)
+
+
+def as_classic(env: gymnasium.Env[Any, Any]) -> Env:
+    return env if isinstance(env, Env) else GymEnv(env)

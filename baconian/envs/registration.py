@@ -1,0 +1,74 @@
+"""Making a gymnasium environment from its id, with errors that say what to do."""
+
+import warnings
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
+
+from baconian.common.checks import suggestion
+from baconian.common.error import EnvNotExistedError
+from baconian.common.importing import import_module
+
+_EXTRAS = {"gymnasium.envs.mujoco": "mujoco", "gymnasium.envs.box2d": "box2d"}
+
+
+def make_gymnasium(env_id: str) -> gymnasium.Env[Any, Any]:
+    """The environment `Id-v0`, or `module:Id-v0` if importing `module` registers it."""
+    module, _, plain_id = env_id.rpartition(":")
+    if module:
+        import_module(module)
+    if newer := replacement_for(plain_id):
+        raise EnvNotExistedError(f"The environment {plain_id} is retired. Use {newer}.")
+    if plain_id not in gymnasium.registry:
+        hint = suggestion(plain_id, gymnasium.registry)
+        raise EnvNotExistedError(
+            f"Unknown environment {plain_id!r}.{hint} "
+            "For one that your own module registers, give module:Id-v0."
+        )
+    try:
+        return gymnasium.make(plain_id)
+    except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
+        entry_point = str(gymnasium.registry[plain_id].entry_point)
+        for package, extra in _EXTRAS.items():
+            if entry_point.startswith(package):
+                raise EnvNotExistedError(
+                    f'{plain_id} needs the {extra} extra. In the checkout: pip install ".[{extra}]"'
+                ) from error
+        raise EnvNotExistedError(f"{plain_id} needs a missing package: {error}") from error
+
+
+def replacement_for(env_id: str) -> str | None:
+    """The id to use in place of one that gymnasium can no longer make, else None."""
+    try:
+        namespace, name, version = parse_env_id(env_id)
+    except gymnasium.error.Error:
+        return None
+    newest = find_highest_version(namespace, name)
+    if version is None or newest is None or version >= newest:
+        return None
+    spec = gymnasium.registry.get(env_id)
+    # Retired MuJoCo ids stay registered, with one of gymnasium's own functions that only raises.
+    is_stub = spec and getattr(spec.entry_point, "__module__", "") == "gymnasium.envs"
+    return get_env_id(namespace, name, newest) if spec is None or is_stub else None
+
+
+def current_id(env_id: str) -> str:
+    """`env_id`, or with a warning the id that has replaced it."""
+    if newer := replacement_for(env_id):
+        warnings.warn(f"{env_id} is retired; using {newer}.", stacklevel=3)
+    return newer or env_id
+
+
+def id_that_makes(env: gymnasium.Env[Any, Any]) -> str | None:
+    """The id of an environment, unless arguments or wrappers make it differ from that id's."""
+    spec = env.spec
+    plain = gymnasium.registry.get(spec.id) if spec else None
+    if spec is None or plain is None or spec.additional_wrappers != plain.additional_wrappers:
+        return None
+    is_plain = spec.max_episode_steps == plain.max_episode_steps and _task(spec) == _task(plain)
+    return spec.id if is_plain else None
+
+
+def _task(spec: gymnasium.envs.registration.EnvSpec) -> str:
+    return repr(sorted(item for item in spec.kwargs.items() if item[0] != "render_mode"))

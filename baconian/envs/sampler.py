@@ -1,0 +1,83 @@
+"""The one loop that steps environments with an agent's actions."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from baconian.common.checks import whole_number
+from baconian.common.sample_data import TrajectoryData, TransitionData
+from baconian.core.env import Env
+from baconian.envs.vector import VectorEnv
+
+
+class Actor(Protocol):
+    def predict(self, **kwargs: Any) -> Any:
+        """Actions for `obs`: one observation, or a batch if `batch_flag` is passed."""
+
+
+class SamplingPaused(Exception):
+    """Sampling stopped between two steps. The same call, made again, finishes it."""
+
+
+class Sampler:
+    """Collects steps or episodes. What it must remember between calls stays with the env."""
+
+    @staticmethod
+    def sample(
+        env: Env | VectorEnv,
+        agent: Actor,
+        sample_count: int,
+        sample_type: str = "transition",
+        reset_at_start: bool | None = None,
+        should_pause: Callable[[], bool] | None = None,
+    ) -> TransitionData | TrajectoryData:
+        """`sample_count` steps ("transition") or whole episodes ("trajectory").
+
+        Several environments share the count, rounded up so that each does as much. By default
+        steps go on from the last call, and episodes start from a reset. `should_pause` is asked
+        before each step; when it says so, `SamplingPaused` is raised and nothing is lost.
+        """
+        if sample_type not in ("transition", "trajectory"):
+            raise ValueError(f'sample_type is "transition" or "trajectory", not {sample_type!r}.')
+        wants_episodes = sample_type == "trajectory"
+        envs = VectorEnv.around(env)
+        share = math.ceil(whole_number("sample_count", sample_count, minimum=0) / envs.num_envs)
+        collected = envs.unfinished_sample
+        if not len(collected) and (wants_episodes if reset_at_start is None else reset_at_start):
+            envs.drop_episodes()
+
+        # Counting each environment's own episodes keeps short ones from crowding out long ones.
+        ended = np.bincount(collected.env_index_set[collected.done_set], minlength=envs.num_envs)
+        while ended.min() < share if wants_episodes else len(collected) < share * envs.num_envs:
+            if should_pause is not None and should_pause():
+                raise SamplingPaused
+            sets = envs.step(_actions_for(envs, agent))
+            collected.extend(sets)
+            if wants_episodes:
+                ended += sets["done_set"]
+
+        steps = collected.get_copy()
+        collected.reset()
+        return _first_episodes(steps, share) if wants_episodes else steps
+
+
+def _actions_for(envs: VectorEnv, agent: Actor) -> np.ndarray:
+    observations, spec = envs.observe(), envs.env_spec
+    if envs.num_envs == 1:
+        action = agent.predict(obs=spec.obs_space.unpack(observations[0]))
+        return spec.action_space.pack(action)[None]
+    actions, _ = spec.action_space.as_batch(agent.predict(obs=observations, batch_flag=True))
+    return actions.copy()
+
+
+def _first_episodes(steps: TransitionData, share: int) -> TrajectoryData:
+    episodes = TrajectoryData(steps.env_spec)
+    taken: dict[int, int] = {}
+    for episode in steps.split_episodes():
+        index = episode.env_index_set[0]
+        taken[index] = taken.get(index, 0) + 1
+        if taken[index] <= share:
+            episodes.trajectories.append(episode)
+    return episodes

@@ -1,0 +1,312 @@
+"""Environments that step together, with the running episode of each as saveable state."""
+
+import contextlib
+import math
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import gymnasium
+import numpy as np
+
+from baconian.common.checks import whole_number
+from baconian.common.error import NonFiniteError, ShapeNotCompatibleError
+from baconian.common.sample_data import TransitionData
+from baconian.common.seeding import derive_seed
+from baconian.common.state import Attributes, Parts, Role, Slot, Values
+from baconian.core.basic import Basic
+from baconian.core.env import Env, EnvSpec
+from baconian.core.scope import current_scope
+from baconian.envs.gym_env import EnvSource, as_classic, env_factory
+from baconian.envs.pool import LocalPool, Pool, WorkerPool
+
+EpisodeListener = Callable[[int, float, int], None]
+"""Called with the steps taken so far, and a finished episode's return and length."""
+
+
+@dataclass
+class _Episode:
+    """Enough to replay an episode so far. `seed` is None if someone else started it."""
+
+    seed: int | None
+    observation: np.ndarray
+    actions: list[np.ndarray] = field(default_factory=list)
+    total_reward: float = 0.0
+
+
+class VectorEnv(Basic):
+    """`num_envs` environments from one id, object or function, here or in `workers` processes.
+
+    An episode's last step holds its true final observation, and the reset that follows is no step.
+    Each reset has a seed of its own, so replaying an episode's actions restores its environment.
+    Given `env_spec`, no environment is made before the first step. An object serves as the first
+    environment and is never closed; the others are copies of it.
+    """
+
+    STATUS_LIST = Env.STATUS_LIST
+    INIT_STATUS = Env.INIT_STATUS
+    allow_duplicate_name = True
+
+    def __init__(
+        self,
+        source: EnvSource,
+        num_envs: int = 1,
+        workers: int = 0,
+        *,
+        seed: int | None = None,
+        env_spec: EnvSpec | None = None,
+        fallback_time_limit: int | None = None,
+        name: str = "envs",
+    ) -> None:
+        super().__init__(name)
+        self.num_envs = whole_number("num_envs", num_envs, minimum=1)
+        self.env_id = source if isinstance(source, str) else None
+        self.episode_listeners: list[EpisodeListener] = []
+        self.step_count = 0
+        self._make_env = env_factory(source)
+        self._workers = whole_number("workers", workers, minimum=0)
+        self._time_limit = fallback_time_limit
+        self._given_env = as_classic(source) if isinstance(source, gymnasium.Env) else None
+        self._first_env: Env | None = None
+        self._opened = contextlib.ExitStack()
+        self._pool: Pool | None = None
+        self._stored_episodes: list[_Episode | None] = []
+        self.env_spec = env_spec or self._open_first_env().env_spec
+        self.unfinished_sample = TransitionData(self.env_spec)
+        self._indices = np.arange(self.num_envs)
+        self.seed(current_scope().seed_for("training envs") if seed is None else seed)
+
+    @classmethod
+    def around(cls, env: "Env | VectorEnv") -> "VectorEnv":
+        """The vector that steps `env` itself, picking up where its owner has left it."""
+        if isinstance(env, VectorEnv):
+            return env
+        if env.sampler_state is None:
+            env.sampler_state = _BorrowedEnv(env)
+        env.sampler_state.catch_up()
+        return env.sampler_state
+
+    def make_twin(self, fallback_time_limit: int | None = None) -> "VectorEnv":
+        """One separate environment of the same task, with seeds of its own, for evaluation."""
+        return VectorEnv(
+            self._make_env,
+            seed=derive_seed(self._seed, "test envs"),
+            env_spec=self.env_spec,
+            fallback_time_limit=fallback_time_limit,
+            name=f"{self.name}_twin",
+        )
+
+    def init(self) -> None:
+        """Makes the environments now."""
+        self._open()
+        self.set_status("INITED")
+
+    def seed(self, seed: int) -> None:
+        """Drops the running episodes, and restarts the sequence of episode seeds."""
+        self._seed = whole_number("seed", seed, minimum=0)
+        self._resets = [0] * self.num_envs
+        self.drop_episodes()
+
+    def drop_episodes(self) -> None:
+        """Makes the next step begin a new episode in every environment."""
+        self._episodes: list[_Episode | None] = [None] * self.num_envs
+        self._stored_episodes = []
+
+    def observe(self) -> np.ndarray:
+        """The packed observations to act on, after any resets that are due."""
+        return np.array([episode.observation for episode in self._running_episodes()])
+
+    def step(self, actions: np.ndarray) -> Mapping[str, Any]:
+        """Takes one packed action in each environment. Returns the sets of `TransitionData`."""
+        episodes = self._running_episodes()
+        unpack = self.env_spec.action_space.unpack
+        outcomes = self._open().step([unpack(action) for action in actions])
+        states, new_states, rewards, dones, truncations = [], [], [], [], []
+        for index, (observation, reward, done, truncated) in enumerate(outcomes):
+            episode = episodes[index]
+            self.step_count += 1
+            if not math.isfinite(reward):
+                raise NonFiniteError(f"At step {self.step_count}, the reward is {reward}.")
+            states.append(episode.observation)
+            episode.observation = self._checked(observation)
+            episode.actions.append(actions[index])
+            episode.total_reward += float(reward)
+            if not done and len(episode.actions) == self._time_limit:
+                warnings.warn(f"Episodes are cut at {self._time_limit} steps.", stacklevel=1)
+                done = truncated = True
+            if done:
+                self._finish(index, episode)
+            new_states.append(episode.observation)
+            rewards.append(reward)
+            dones.append(done)
+            truncations.append(truncated)
+        self._status.update_info("step", self.num_envs)
+        shape = (self.num_envs, *self.env_spec.obs_shape)
+        return {
+            "state_set": np.array(states).reshape(shape),
+            "action_set": actions,
+            "new_state_set": np.array(new_states).reshape(shape),
+            "reward_set": rewards,
+            "done_set": dones,
+            "truncated_set": truncations,
+            "env_index_set": self._indices,
+        }
+
+    def close(self) -> None:
+        """Closes the environments. A later step makes new ones and replays their episodes."""
+        self._stored_episodes = self._stored_episodes or self._episodes
+        self._opened.close()
+        self._pool = self._first_env = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def declare_state(self) -> Parts:
+        return {
+            **super().declare_state(),
+            "position": Attributes(self, Role.PROGRESS, "step_count", "_seed", "_resets"),
+            "episodes": _EpisodesSlot(self),
+            "unfinished_sample": self.unfinished_sample,
+        }
+
+    def _open_first_env(self) -> Env:
+        if self._first_env is None:
+            self._first_env = self._given_env or self._new_env()
+            self.env_id = self._first_env.env_id
+            if self._first_env.max_episode_steps:
+                self._time_limit = None
+        return self._first_env
+
+    def _open(self) -> Pool:
+        if self._pool is None:
+            first = self._open_first_env()
+            self.env_spec.check_fits(first.env_spec)
+            if self._workers:
+                self._opened.close()
+                self._pool = WorkerPool(self._make_env, self.num_envs, self._workers)
+                self._opened.callback(self._pool.close)
+            else:
+                others = [self._new_env() for _ in range(self.num_envs - 1)]
+                self._pool = LocalPool([first, *others])
+        return self._pool
+
+    def _new_env(self) -> Env:
+        return self._opened.enter_context(contextlib.closing(self._make_env()))
+
+    def _running_episodes(self) -> list[_Episode]:
+        if self._stored_episodes:
+            stored, self._stored_episodes = self._stored_episodes, []
+            self._episodes = [self._replay(i, episode) for i, episode in enumerate(stored)]
+        return [episode or self._begin(i) for i, episode in enumerate(self._episodes)]
+
+    def _begin(self, index: int) -> _Episode:
+        # 31 bits, which environments that use NumPy's older generator accept too.
+        seed = derive_seed(self._seed, index, self._resets[index]) % 2**31
+        self._resets[index] += 1
+        episode = _Episode(seed, self._checked(self._open().reset(index, seed)))
+        self._episodes[index] = episode
+        return episode
+
+    def _finish(self, index: int, episode: _Episode) -> None:
+        self._episodes[index] = None
+        for listener in self.episode_listeners:
+            listener(self.step_count, episode.total_reward, len(episode.actions))
+
+    def _replay(self, index: int, episode: _Episode | None) -> _Episode | None:
+        if episode is None or episode.seed is None:
+            return None
+        pool, done = self._open(), False
+        observation = pool.reset(index, episode.seed)
+        for action in episode.actions:
+            observation, _, done, _ = pool.step_one(
+                index, self.env_spec.action_space.unpack(action)
+            )
+            if done:
+                break
+        if not done and np.array_equal(self._checked(observation), episode.observation):
+            return episode
+        warnings.warn("The environment does not repeat itself: new episodes begin.", stacklevel=1)
+        return None
+
+    def _checked(self, observation: Any) -> np.ndarray:
+        space = self.env_spec.obs_space
+        try:
+            packed = space.pack(observation)
+        except ShapeNotCompatibleError as error:
+            raise ShapeNotCompatibleError(f"The observation is not as declared. {error}") from None
+        if not space.is_finite(packed):
+            raise NonFiniteError(f"At step {self.step_count}, the observation is {observation}.")
+        return packed
+
+
+class _BorrowedEnv(VectorEnv):
+    """A vector around one environment that its owner may also step, reset and seed."""
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env, env_spec=env.env_spec, name=env.name)
+        self.env_id = env.env_id
+        self._env = env
+        self._seen_seed: int | None = None
+        self._seen_counts = (0, 0)
+
+    def catch_up(self) -> None:
+        env = self._env
+        if env.last_seed not in (None, self._seen_seed):
+            self.seed(env.last_seed or 0)
+        if self._counts() != self._seen_counts:
+            # Before its first step, an unseeded episode is as well replaced by a seeded one.
+            is_under_way = env.trajectory_level_step_count > 0
+            adopted = _Episode(None, self._checked(env.get_state())) if is_under_way else None
+            self._episodes = [adopted]
+        self._note_own_use()
+
+    def set_status(self, val: str) -> None:
+        super().set_status(val)
+        self._env.set_status(val)
+
+    def observe(self) -> np.ndarray:
+        observations = super().observe()
+        self._note_own_use()
+        return observations
+
+    def step(self, actions: np.ndarray) -> Mapping[str, Any]:
+        sets = super().step(actions)
+        self._note_own_use()
+        return sets
+
+    def _note_own_use(self) -> None:
+        self._seen_seed, self._seen_counts = self._env.last_seed, self._counts()
+
+    def _counts(self) -> tuple[int, int]:
+        return self._env.total_step_count_fn(), self._env.reset_count
+
+
+class _EpisodesSlot(Slot):
+    def __init__(self, envs: VectorEnv) -> None:
+        super().__init__(Role.BULK)
+        self._envs = envs
+
+    def read(self) -> Values:
+        episodes = self._envs._stored_episodes or self._envs._episodes
+        values: dict[str, Any] = {"running": [e and [e.seed, e.total_reward] for e in episodes]}
+        for index, episode in enumerate(episodes):
+            if episode is not None:
+                values[f"observation_{index}"] = episode.observation
+                values[f"actions_{index}"] = np.array(episode.actions)
+        return values
+
+    def check(self, values: Values) -> None:
+        if len(values["running"]) != self._envs.num_envs:
+            raise ValueError(f"it has {len(values['running'])} environments")
+
+    def write(self, values: Values) -> None:
+        def episode(index: int, seed: int, total_reward: float) -> _Episode:
+            observation, actions = values[f"observation_{index}"], values[f"actions_{index}"]
+            return _Episode(seed, observation.copy(), list(actions.copy()), total_reward)
+
+        running = enumerate(values["running"])
+        self._envs._stored_episodes = [entry and episode(i, *entry) for i, entry in running]

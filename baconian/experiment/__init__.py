@@ -1,0 +1,21 @@
+"""Agents, flows and experiments, and the short API that builds them from a spec."""
+
+from baconian.experiment.agent import Agent
+from baconian.experiment.api import load, resume, train
+from baconian.experiment.evaluation import EvaluationResult
+from baconian.experiment.experiment import Experiment
+from baconian.experiment.flow import Flow, TrainTestFlow, create_train_test_flow
+from baconian.experiment.handle import AgentHandle
+
+__all__ = [
+    "Agent",
+    "AgentHandle",
+    "EvaluationResult",
+    "Experiment",
+    "Flow",
+    "TrainTestFlow",
+    "create_train_test_flow",
+    "load",
+    "resume",
+    "train",
+]

@@ -1,0 +1,194 @@
+"""An algorithm together with the environments that it trains and is tested in."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from baconian.algo.algo import Algo
+from baconian.common.checks import typechecked, whole_number
+from baconian.common.error import MemoryBufferLessThanBatchSizeError
+from baconian.common.sample_data import TrajectoryData, TransitionData
+from baconian.common.schedules import EventScheduler
+from baconian.common.state import Attributes, Parts, Role, Stateful
+from baconian.config.template import load_template
+from baconian.core.basic import Basic
+from baconian.core.env import Env, EnvSpec
+from baconian.core.recorder import Recorder
+from baconian.core.status import register_counter_info_to_status_decorator
+from baconian.envs.sampler import Sampler
+from baconian.envs.vector import VectorEnv
+from baconian.experiment.evaluation import EvaluationResult
+
+
+class Agent(Basic):
+    """Samples, trains and tests. Tests run in `test_env`, by default a twin of `env`.
+
+    Outside tests, `exploration_strategy` picks the actions, or else `noise_adder` disturbs them.
+    """
+
+    STATUS_LIST = ("CREATED", "INITED", "TRAIN", "TEST")
+    INIT_STATUS = "CREATED"
+
+    @typechecked
+    def __init__(
+        self,
+        name: str,
+        env: Env | VectorEnv,
+        algo: Algo,
+        env_spec: EnvSpec,
+        sampler: Sampler | None = None,
+        noise_adder: Any = None,
+        reset_noise_every_terminal_state: bool = False,
+        reset_state_every_sample: bool = False,
+        exploration_strategy: Any = None,
+        algo_saving_scheduler: EventScheduler | None = None,
+        *,
+        test_env: Env | VectorEnv | None = None,
+    ) -> None:
+        super().__init__(name)
+        self.env, self.algo, self.env_spec = env, algo, env_spec
+        self.sampler = sampler or Sampler()
+        self.noise_adder = noise_adder
+        self.exploration_strategy = exploration_strategy
+        self.reset_state_every_sample = reset_state_every_sample
+        self.algo_saving_scheduler = algo_saving_scheduler
+        self.recorder = Recorder(default_obj=self)
+        self.test_listeners: list[Callable[[EvaluationResult], None]] = []
+        self.should_pause: Callable[[], bool] | None = None
+        """Asked before each training step. If it says so, `sample` raises `SamplingPaused`."""
+
+        self.train_envs = VectorEnv.around(env)
+        time_limit = load_template("run").defaults()["eval_episode_limit"]
+        self.test_envs = VectorEnv.around(test_env or self.train_envs.make_twin(time_limit))
+        if reset_noise_every_terminal_state:
+            self.train_envs.episode_listeners.append(lambda *_: self.reset_on_terminal_state())
+        self._is_greedy = False
+        self._is_warmed_up = False
+
+    @property
+    def step_count(self) -> int:
+        """Steps taken in the training environments."""
+        return self.train_envs.step_count
+
+    def init(self) -> None:
+        """Initialises the algorithm and warms it up, unless that has been done."""
+        if self.algo.get_status()["status"] == "CREATED":
+            self.algo.init()
+        self.set_status("INITED")
+        if self.algo.warm_up_trajectories_number and not self._is_warmed_up:
+            episodes = self._sample(self.env, self.algo.warm_up_trajectories_number, "trajectory")
+            self.algo.warm_up(episodes)
+        self._is_warmed_up = True
+
+    def predict(self, **kwargs: Any) -> Any:
+        """The action for `obs`, or with `batch_flag` the actions for a batch."""
+        if self.is_testing:
+            greedy = {"deterministic": True} if self._is_greedy else {}
+            action = self.algo.predict(**kwargs, **greedy)
+        elif self.exploration_strategy is not None:
+            action = self.exploration_strategy.predict(algo=self.algo, **kwargs)
+        else:
+            action = self.algo.predict(**kwargs)
+            if self.noise_adder is not None:
+                space = self.env_spec.action_space
+                action = space.as_batch(self.noise_adder(action))[0].clip(*space.bound())
+        self.recorder.append_to_obj_log(self, "action", self.get_status(), action)
+        count = len(kwargs["obs"]) if kwargs.get("batch_flag") else 1
+        self._status.update_info("predict_counter", count)
+        return action
+
+    @register_counter_info_to_status_decorator(1, "sample_counter", ("TRAIN", "TEST"), True)
+    def sample(
+        self,
+        env: Env | VectorEnv,
+        sample_count: int,
+        in_which_status: str = "TRAIN",
+        store_flag: bool = False,
+        sample_type: str = "transition",
+    ) -> Any:
+        """`sample_count` steps as `TransitionData`, or "trajectory" episodes as `TrajectoryData`."""
+        for part in (self, VectorEnv.around(env), self.algo):
+            part.set_status(in_which_status)
+        samples = self._sample(env, sample_count, sample_type)
+        if store_flag:
+            self.store_samples(samples)
+        if len(samples):
+            rewards = samples("reward_set")
+            for key, value in (("average_reward", rewards.mean()), ("sum_reward", rewards.sum())):
+                self.recorder.append_to_obj_log(self, key, self.get_status(), value)
+        return samples
+
+    def store_samples(self, samples: TransitionData | TrajectoryData) -> None:
+        self.algo.append_to_memory(samples=samples)
+
+    @register_counter_info_to_status_decorator(1, "update_counter", "TRAIN")
+    def train(self, *args: Any, **kwargs: Any) -> bool | None:
+        """Trains the algorithm. With too few samples it warns, and returns False."""
+        self.set_status("TRAIN")
+        self.algo.set_status("TRAIN")
+        try:
+            self.algo.train(*args, **kwargs)
+        except MemoryBufferLessThanBatchSizeError as error:
+            warnings.warn(f"Training was skipped: {error}", stacklevel=3)
+            return False
+        if self.algo_saving_scheduler is not None and self.algo_saving_scheduler.value():
+            step = self.get_count("update_counter", "TRAIN")
+            self.algo.save(global_step=step)  # type: ignore[attr-defined]
+        return None
+
+    def test(
+        self,
+        sample_count: int,
+        *,
+        deterministic: bool = False,
+        seed: int | None = None,
+        env: Env | VectorEnv | None = None,
+    ) -> TrajectoryData:
+        """Plays whole episodes, and leaves training undisturbed. A `seed` makes them repeatable."""
+        episode_count = whole_number("The number of episodes", sample_count, minimum=1)
+        envs = VectorEnv.around(env or self.test_envs)
+        if seed is not None:
+            envs.seed(seed)
+            self.algo.seed_testing(seed)
+        envs.unfinished_sample.reset()
+        self._is_greedy = deterministic
+        try:
+            episodes = self.sample(envs, episode_count, "TEST", sample_type="trajectory")
+        finally:
+            self._is_greedy = False
+        for listener in self.test_listeners:
+            listener(EvaluationResult.of(episodes, self.step_count))
+        return episodes
+
+    def reset_on_terminal_state(self) -> None:
+        if self.noise_adder is not None:
+            self.noise_adder.reset()
+
+    def declare_state(self) -> Parts:
+        """Everything but the algorithm, which a checkpoint holds beside the agent."""
+        optional = {
+            "noise": self.noise_adder,
+            "exploration": self.exploration_strategy,
+            "saving": self.algo_saving_scheduler,
+        }
+        return {
+            **super().declare_state(),
+            **{name: part for name, part in optional.items() if isinstance(part, Stateful)},
+            "warm_up": Attributes(self, Role.PROGRESS, "_is_warmed_up"),
+            "train_envs": self.train_envs,
+            "test_envs": self.test_envs,
+        }
+
+    def _sample(self, env: Env | VectorEnv, count: int, sample_type: str) -> Any:
+        restarts = self.reset_state_every_sample
+        samples = self.sampler.sample(
+            env=env,
+            agent=self,
+            sample_count=count,
+            sample_type=sample_type,
+            reset_at_start=restarts or None,
+            should_pause=self.should_pause if self.is_training else None,
+        )
+        if restarts and isinstance(samples, TransitionData):
+            samples.cut_ends()
+        return samples

@@ -1,0 +1,118 @@
+"""`baconian.train`, `baconian.resume` and `baconian.load`."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import gymnasium
+
+from baconian.common.checks import whole_number
+from baconian.common.error import InappropriateParameterSetting
+from baconian.common.files import PathLike
+from baconian.common.state import Role
+from baconian.config.spec import resolve_spec
+from baconian.envs.gym_env import EnvSource, as_classic
+from baconian.experiment.handle import AgentHandle
+from baconian.experiment.run_checkpoints import RunCheckpoints, find_checkpoint
+from baconian.experiment.run_folder import CONFIG, RunFolder
+from baconian.experiment.spec_experiment import SpecExperiment
+from baconian.tf.checkpoint import MODEL
+
+
+def train(
+    spec: PathLike,
+    env: EnvSource | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    out: PathLike | None = None,
+    config: Mapping[str, Any] | None = None,
+    *,
+    init_from: PathLike | None = None,
+    device: str = "auto",
+    quiet: bool = False,
+) -> AgentHandle:
+    """Trains an agent, and writes a run folder if `out` is given.
+
+    `spec` is an algorithm's name, a JSON file or `module:Class`. `env` is an id, a gymnasium
+    environment or a function that makes one. `config` overrides settings, and `init_from` is a run
+    or checkpoint whose weights and scalers to start from.
+    """
+    env_id = as_classic(env).env_id if isinstance(env, gymnasium.Env) else env
+    resolved = resolve_spec(spec, env_id if isinstance(env_id, str) else None, steps, seed, config)
+    source = resolved.env if env is None else env
+    if source is None:
+        raise InappropriateParameterSetting("Give an environment: --env ID, or env=... in Python.")
+    if out is not None:
+        RunFolder(out).check_unused()
+    start = None if init_from is None else find_checkpoint(init_from)
+
+    with _closed_on_failure(SpecExperiment.new(resolved, source, device), quiet) as experiment:
+        if start is not None:
+            start.restore({MODEL: experiment.agent.algo}, [Role.MODEL])
+        if out is not None:
+            experiment.write_to(out)
+        experiment.run_until(resolved.steps)
+    return AgentHandle(experiment)
+
+
+def resume(
+    path: PathLike,
+    steps: int | None = None,
+    *,
+    env: EnvSource | None = None,
+    device: str = "auto",
+    quiet: bool = False,
+) -> AgentHandle:
+    """Carries a run on from its latest checkpoint, to `steps` in all or else to its own total."""
+    folder = RunFolder(path)
+    status = folder.read_status()
+    spec = resolve_spec(folder.path / CONFIG)
+    total = whole_number("steps", status["steps"] if steps is None else steps, minimum=1)
+    if RunCheckpoints(folder.path).paths():
+        experiment = SpecExperiment.restored(find_checkpoint(path), env, device, {})
+    elif source := env or spec.env:
+        experiment = SpecExperiment.new(spec, source, device)
+        experiment.agent.algo.planned_steps = spec.steps
+    else:
+        raise InappropriateParameterSetting(f"No id makes the environment of {path}: give env=...")
+
+    with _closed_on_failure(experiment, quiet):
+        done = experiment.agent.step_count
+        if steps is not None and total + spec.config["num_envs"] <= done:
+            raise InappropriateParameterSetting(
+                f"{path} has already taken {done} steps; steps is the new total, not an addition."
+            )
+        experiment.write_to(path, is_own=True)
+        if total > done or status["status"] != "finished":
+            experiment.run_until(total)
+    return AgentHandle(experiment)
+
+
+def load(
+    path: PathLike,
+    checkpoint: str | int = "latest",
+    *,
+    env: EnvSource | None = None,
+    device: str = "auto",
+    supply: Mapping[str, Any] | None = None,
+    quiet: bool = False,
+) -> AgentHandle:
+    """Opens one checkpoint, or a run's "latest", "best" or given step.
+
+    `env` is for evaluating and training on, where no id made the run's environment. `supply` gives
+    the constructor arguments that cannot be saved, such as functions, by name.
+    """
+    found = find_checkpoint(path, checkpoint)
+    experiment = SpecExperiment.restored(found, env, device, dict(supply or {}))
+    experiment.quiet = quiet
+    return AgentHandle(experiment)
+
+
+@contextlib.contextmanager
+def _closed_on_failure(experiment: SpecExperiment, quiet: bool) -> Iterator[SpecExperiment]:
+    experiment.quiet = quiet
+    try:
+        yield experiment
+    except BaseException:
+        experiment.close()
+        raise

@@ -1,0 +1,157 @@
+"""Flows: the order in which an experiment samples, trains and tests."""
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+from baconian.common.checks import suggestion
+from baconian.common.error import InappropriateParameterSetting, MissedConfigError
+from baconian.common.schedules import Clock, read_clock
+from baconian.common.state import Attributes, Parts, Role, Stateful
+from baconian.config.dict_config import DictConfig, construct_dict_config
+from baconian.config.global_config import GlobalConfig
+from baconian.core.parameters import Parameters
+from baconian.core.scope import get_global_status_collect
+from baconian.envs.sampler import SamplingPaused
+
+FuncDict = Mapping[str, Mapping[str, Any] | None]
+FuncAndArgs = tuple[Callable[..., Any], Sequence[Any], Mapping[str, Any]]
+
+
+class Flow(Stateful):
+    """A loop over the steps in `func_dict`: each `{"func", "args", "kwargs"}`, or None to skip it.
+
+    It ends once a counter reaches its limit in `end_point`, which defaults to `GlobalConfig`'s.
+    A subclass names its steps in `required_func` and implements `_pass`, or all of `_launch`.
+    """
+
+    required_func: ClassVar[Sequence[str]] = ()
+    required_key_dict: ClassVar[Mapping[str, Any]] = {}
+
+    def __init__(
+        self, func_dict: FuncDict, *, end_point: Mapping[str, int | None] | None = None
+    ) -> None:
+        missing = [key for key in self.required_func if key not in func_dict]
+        if missing:
+            raise MissedConfigError(f"func_dict needs {', '.join(missing)}; None skips a step.")
+        self.func_dict = func_dict
+        self.end_point = end_point
+        self.collector = get_global_status_collect()
+        self.pass_listeners: list[Callable[[], None]] = []
+        """Called after each pass, when the state is fit to be saved."""
+
+    @property
+    def limits(self) -> dict[str, int]:
+        end_point = self.end_point or GlobalConfig().DEFAULT_EXPERIMENT_END_POINT
+        return {name: limit for name, limit in end_point.items() if limit is not None}
+
+    def launch(self) -> bool:
+        """Runs until the end point, or until sampling is paused."""
+        with contextlib.suppress(SamplingPaused):
+            self._launch()
+        return True
+
+    def _launch(self) -> Any:
+        while True:
+            self._pass()
+            for listener in self.pass_listeners:
+                listener()
+            if self._is_ended():
+                return
+
+    def _pass(self) -> None:
+        raise NotImplementedError
+
+    def _is_ended(self) -> bool:
+        counts = self.collector()
+        for name in self.limits.keys() - counts.keys():
+            raise InappropriateParameterSetting(
+                f"The end point names the unknown counter {name!r}.{suggestion(name, counts)}"
+            )
+        return any((counts[name] or 0) >= limit for name, limit in self.limits.items())
+
+    def _call_func(self, key: str, **extra_kwargs: Any) -> Any:
+        step = self.func_dict[key]
+        if step is None:
+            return None
+        return step["func"](*step.get("args", ()), **{**step.get("kwargs", {}), **extra_kwargs})
+
+
+class TrainTestFlow(Flow):
+    """Each pass samples, then trains and tests if they are due by `train_sample_count_func`."""
+
+    required_func = ("train", "test", "sample")
+    required_key_dict: ClassVar[Mapping[str, Any]] = {
+        "TEST_EVERY_SAMPLE_COUNT": 1000,
+        "TRAIN_EVERY_SAMPLE_COUNT": 1000,
+        "START_TRAIN_AFTER_SAMPLE_COUNT": 1,
+        "START_TEST_AFTER_SAMPLE_COUNT": 1,
+    }
+
+    def __init__(
+        self,
+        train_sample_count_func: Clock,
+        config_or_config_dict: DictConfig | Mapping[str, Any],
+        func_dict: FuncDict,
+        *,
+        end_point: Mapping[str, int | None] | None = None,
+    ) -> None:
+        super().__init__(func_dict, end_point=end_point)
+        config = construct_dict_config(config_or_config_dict, self)
+        self.parameters = Parameters({}, source_config=config, name=type(self).__name__)
+        self.time_step_func = train_sample_count_func
+        self._last_run: dict[str, float] = {}
+
+    def restart_timers(self) -> None:
+        """Counts every interval from now."""
+        self._last_run = dict.fromkeys(self.func_dict, read_clock(self.time_step_func))
+
+    def declare_state(self) -> Parts:
+        return {"timers": Attributes(self, Role.PROGRESS, "_last_run")}
+
+    def _pass(self) -> None:
+        self._call_func("sample")
+        self._call_if_due("train", "TRAIN_EVERY_SAMPLE_COUNT", "START_TRAIN_AFTER_SAMPLE_COUNT")
+        self._call_if_due("test", "TEST_EVERY_SAMPLE_COUNT", "START_TEST_AFTER_SAMPLE_COUNT")
+
+    def _call_if_due(self, key: str, every_key: str, start_key: str) -> None:
+        if self.func_dict[key] is None:
+            return
+        now = read_clock(self.time_step_func)
+        waited = now - self._last_run.get(key, -1)
+        if waited >= self.parameters(every_key) and now > self.parameters(start_key):
+            self._last_run[key] = now
+            self._call_func(key)
+
+
+def create_train_test_flow(
+    test_every_sample_count: int,
+    train_every_sample_count: int,
+    start_train_after_sample_count: int,
+    start_test_after_sample_count: int,
+    train_func_and_args: FuncAndArgs | None,
+    test_func_and_args: FuncAndArgs | None,
+    sample_func_and_args: FuncAndArgs | None,
+    train_samples_counter_func: Clock | None = None,
+    *,
+    end_point: Mapping[str, int | None] | None = None,
+) -> TrainTestFlow:
+    """A `TrainTestFlow` from `(func, args, kwargs)` tuples, by default clocked by training steps."""
+    config = {
+        "TEST_EVERY_SAMPLE_COUNT": test_every_sample_count,
+        "TRAIN_EVERY_SAMPLE_COUNT": train_every_sample_count,
+        "START_TRAIN_AFTER_SAMPLE_COUNT": start_train_after_sample_count,
+        "START_TEST_AFTER_SAMPLE_COUNT": start_test_after_sample_count,
+    }
+    steps = {
+        "train": train_func_and_args,
+        "test": test_func_and_args,
+        "sample": sample_func_and_args,
+    }
+    func_dict = {
+        key: None if step is None else dict(zip(("func", "args", "kwargs"), step, strict=True))
+        for key, step in steps.items()
+    }
+    collector = get_global_status_collect()
+    clock = train_samples_counter_func or (lambda: collector("TOTAL_AGENT_TRAIN_SAMPLE_COUNT"))
+    return TrainTestFlow(clock, config, func_dict, end_point=end_point)

@@ -1,0 +1,92 @@
+"""What `train`, `resume` and `load` return."""
+
+import contextlib
+from pathlib import Path
+from typing import Any, Self
+
+from baconian.common.checks import whole_number
+from baconian.common.files import PathLike
+from baconian.common.seeding import derive_seed
+from baconian.envs.gym_env import EnvSource
+from baconian.envs.vector import VectorEnv
+from baconian.experiment.evaluation import EvaluationResult
+from baconian.experiment.spec_experiment import SpecExperiment
+from baconian.tf.checkpoint import write_checkpoint
+
+
+class AgentHandle:
+    """An algorithm, as `algo`, in a graph and a session of its own."""
+
+    def __init__(self, experiment: SpecExperiment) -> None:
+        self._experiment = experiment
+        self._agent = experiment.agent
+        self.algo: Any = experiment.agent.algo
+
+    @property
+    def step(self) -> int:
+        """Environment steps taken in training."""
+        return self._agent.step_count
+
+    @property
+    def out(self) -> Path | None:
+        """The run folder that `learn` writes to, if there is one."""
+        return self._experiment.out
+
+    def predict(self, obs: Any, deterministic: bool = True) -> Any:
+        """One action for one observation, or a batch of actions for a batch."""
+        spec = self.algo.env_spec
+        observations, is_single = spec.obs_space.as_batch(obs)
+        self.algo.set_status("TEST")
+        actions = self.algo.predict(observations, batch_flag=True, deterministic=deterministic)
+        actions, _ = spec.action_space.as_batch(actions)
+        return spec.action_space.unpack(actions[0]) if is_single else actions
+
+    def evaluate(
+        self,
+        episodes: int = 10,
+        seed: int = 0,
+        deterministic: bool = True,
+        env: EnvSource | None = None,
+    ) -> EvaluationResult:
+        """Plays `episodes` in `env`, by default the kind that it trained in. Training is unmoved."""
+        stream = derive_seed(whole_number("seed", seed, minimum=0), "evaluation")
+        with contextlib.ExitStack() as stack:
+            envs = None
+            if env is not None:
+                limit = self._experiment.spec.config["eval_episode_limit"]
+                envs = VectorEnv(
+                    env, seed=0, env_spec=self.algo.env_spec, fallback_time_limit=limit
+                )
+                stack.enter_context(envs)
+            played = self._agent.test(episodes, deterministic=deterministic, seed=stream, env=envs)
+        return EvaluationResult.of(played, self.step)
+
+    def learn(self, steps: int, out: PathLike | None = None) -> Self:
+        """Trains for `steps` more.
+
+        An agent from `train` or `resume` goes on writing to its run folder. A loaded one leaves
+        its source alone. With `out`, either writes a new run folder.
+        """
+        total = self.step + whole_number("steps", steps, minimum=1)
+        if out is not None:
+            self._experiment.write_to(out)
+        self._experiment.run_until(total)
+        return self
+
+    def save(self, path: PathLike) -> None:
+        """Writes one checkpoint folder, which `baconian.load` opens."""
+        write_checkpoint(path, self._experiment.declare_state(), self._experiment.checkpoint_info())
+
+    def reset(self) -> None:
+        """Starts a new episode, for an agent with memory."""
+        self.algo.reset()
+
+    def close(self) -> None:
+        """Frees the session and the environments."""
+        self._experiment.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()

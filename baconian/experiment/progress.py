@@ -1,0 +1,43 @@
+"""Progress on standard error: a bar on a terminal, and occasional lines elsewhere."""
+
+import math
+import sys
+import time
+
+from tqdm import tqdm
+
+_SECONDS_BETWEEN_LINES = 10
+_LINE = "{n_fmt}/{total_fmt} steps [{elapsed}<{remaining}, {rate_fmt}{postfix}]"
+
+
+class ProgressDisplay:
+    def __init__(self, step: int, total: int | None) -> None:
+        self._first_step, self._total = step, total
+        self._started = self._last_line = time.monotonic()
+        self._bar = tqdm(initial=step, total=total, unit=" steps", disable=None, smoothing=0.05)
+
+    def show(self, step: int, figures: dict[str, float], is_last: bool = False) -> None:
+        text = ", ".join(f"{name} {_rounded(value)}" for name, value in figures.items())
+        now = time.monotonic()
+        if not self._bar.disable:
+            self._bar.set_postfix_str(text, refresh=False)
+            self._bar.update(step - self._bar.n)
+        elif is_last or now - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._last_line = now
+            line = tqdm.format_meter(
+                step,
+                self._total,
+                now - self._started,
+                unit=" steps",
+                bar_format=_LINE,
+                postfix=text,
+                initial=self._first_step,
+            )
+            print(line, file=sys.stderr)
+
+    def close(self) -> None:
+        self._bar.close()
+
+
+def _rounded(value: float) -> str:
+    return f"{value:.0f}" if math.fabs(value) >= 1000 else f"{value:.4g}"

@@ -1,0 +1,79 @@
+"""A run's checkpoints: which are kept, and which one a name such as "best" means.
+
+Each manifest holds its own step and evaluation, so there is no index that a crash could outdate.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from baconian.common.error import (
+    CheckpointError,
+    InappropriateParameterSetting,
+    LogPathOrFileNotExistedError,
+)
+from baconian.common.files import PathLike
+from baconian.common.state import Parts
+from baconian.experiment.run_folder import CHECKPOINTS
+from baconian.tf.checkpoint import Checkpoint, is_checkpoint, write_checkpoint
+from baconian.tf.checkpoint_series import list_series, remove_checkpoint
+
+_NAME = "step"
+_KEPT_WITH_BULK = 2
+
+
+class RunCheckpoints:
+    def __init__(self, run: Path) -> None:
+        self._folder = run / CHECKPOINTS
+
+    def paths(self) -> dict[int, Path]:
+        return list_series(self._folder, _NAME)
+
+    def best(self) -> Checkpoint | None:
+        """The one with the highest evaluation; of equals, the latest."""
+        scored = [c for c in self._readable() if c.info.get("eval_return") is not None]
+        return max(scored, key=lambda c: (c.info["eval_return"], c.step), default=None)
+
+    def save(self, parts: Parts, info: Mapping[str, Any], keep_periodic: int) -> None:
+        write_checkpoint(self._folder / f"{_NAME}-{info['step']:09d}", parts, info)
+        newest_first, best = self._readable()[::-1], self.best()
+        periodic = [c for c in newest_first if c.info.get("periodic")][:keep_periodic]
+        wanted = {c.step for c in (newest_first[0], best, *periodic) if c is not None}
+        for checkpoint in newest_first:
+            if checkpoint.step not in wanted:
+                remove_checkpoint(checkpoint.folder)
+        for checkpoint in [c for c in newest_first if c.step in wanted][_KEPT_WITH_BULK:]:
+            checkpoint.drop_bulk()
+
+    def _readable(self) -> list[Checkpoint]:
+        checkpoints = []
+        for path in self.paths().values():
+            try:
+                checkpoints.append(Checkpoint(path))
+            except CheckpointError:
+                continue  # A damaged one is neither ranked nor deleted.
+        return checkpoints
+
+
+def find_checkpoint(path: PathLike, which: str | int = "latest") -> Checkpoint:
+    """`path` itself if it is a checkpoint, or else its run's "latest", "best" or given step."""
+    folder = Path(path).expanduser()
+    if which not in ("latest", "best") and not str(which).isdecimal():
+        raise InappropriateParameterSetting(
+            f'The checkpoint must be "latest", "best" or a step; got {which!r}.'
+        )
+    if not folder.is_dir():
+        raise LogPathOrFileNotExistedError(f"There is no folder {path}.")
+    run = RunCheckpoints(folder)
+    paths = {Checkpoint(folder).step: folder} if is_checkpoint(folder) else run.paths()
+    if not paths:
+        raise LogPathOrFileNotExistedError(f"{path} is no checkpoint, and no run that has one.")
+    if which == "best" and not is_checkpoint(folder):
+        if best := run.best():
+            return best
+        raise LogPathOrFileNotExistedError(f'{path} has no evaluated checkpoint: use "latest".')
+    step = max(paths) if which in ("latest", "best") else int(which)
+    if step not in paths:
+        steps = ", ".join(map(str, paths))
+        raise LogPathOrFileNotExistedError(f"{path} has no checkpoint at {step}, only at {steps}.")
+    return Checkpoint(paths[step])

@@ -1,0 +1,81 @@
+"""A run's folder, and the two files that describe the run."""
+
+import importlib.metadata
+import itertools
+import platform
+import sys
+from pathlib import Path
+from typing import Any
+
+from baconian._version import __version__
+from baconian.common.error import FolderInUseError, LogPathOrFileNotExistedError
+from baconian.common.files import PathLike, read_json_object, write_json
+from baconian.common.shell import command_line
+from baconian.config.spec import Spec
+
+CONFIG, STATUS, CHECKPOINTS = "config.json", "run.json", "checkpoints"
+EPISODES, PROGRESS, TENSORBOARD = "episodes.csv", "progress.csv", "tb"
+_CONTENTS = (CONFIG, STATUS, CHECKPOINTS, EPISODES, PROGRESS, TENSORBOARD)
+_PACKAGES = ("tensorflow", "tensorflow-probability", "gymnasium", "numpy")
+
+
+def unused_folder(base: PathLike) -> Path:
+    """`base`, or if that holds a run, the first of `base-2`, `base-3` and so on that does not."""
+    paths = (Path(f"{Path(base)}-{n}" if n > 1 else base) for n in itertools.count(1))
+    return next(path for path in paths if not RunFolder(path).taken_names())
+
+
+class RunFolder:
+    def __init__(self, path: PathLike) -> None:
+        self.shown = str(path)
+        self.path = Path(path).expanduser().absolute()
+
+    def taken_names(self) -> list[str]:
+        return [name for name in _CONTENTS if (self.path / name).exists()]
+
+    def check_unused(self) -> None:
+        if STATUS in (taken := self.taken_names()):
+            raise FolderInUseError(
+                f"{self.shown} already holds a run. Choose another folder, or carry on with: "
+                f"{self.resume_command()}"
+            )
+        if taken:
+            raise FolderInUseError(
+                f"{self.shown} already has {taken[0]}, but no run to resume. Choose another folder."
+            )
+
+    def resume_command(self) -> str:
+        return command_line("baconian", "resume", self.shown)
+
+    def create(self, spec: Spec, device: str) -> None:
+        self.check_unused()
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            (self.path / CHECKPOINTS).mkdir()  # Of two runs that start at once, one fails here.
+        except OSError as error:
+            raise FolderInUseError(f"Cannot write to {self.shown}: {error.strerror}.") from None
+        versions = {name: _version_of(name) for name in _PACKAGES}
+        status = {
+            "status": "running",
+            "steps": spec.steps,
+            "device": device,
+            "command": sys.argv,
+            "versions": {"baconian": __version__, "python": platform.python_version(), **versions},
+        }
+        write_json(self.path / CONFIG, spec.to_json())
+        write_json(self.path / STATUS, status)
+
+    def read_status(self) -> dict[str, Any]:
+        if STATUS not in self.taken_names():
+            raise LogPathOrFileNotExistedError(f"{self.shown} holds no run: it has no {STATUS}.")
+        return read_json_object(self.path / STATUS)
+
+    def update_status(self, **fields: Any) -> None:
+        write_json(self.path / STATUS, self.read_status() | fields)
+
+
+def _version_of(package: str) -> str:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:  # TensorFlow has several distribution names.
+        return str(getattr(sys.modules.get(package), "__version__", "unknown"))

@@ -1,0 +1,150 @@
+"""The agent, flow and experiment that a spec describes: the same ones that a script would build."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import NoReturn, Self
+
+from baconian.algo.algo import Algo
+from baconian.common.error import CheckpointError, InappropriateParameterSetting
+from baconian.common.files import PathLike
+from baconian.common.importing import class_reference, import_class
+from baconian.common.seeding import derive_seed
+from baconian.config.dict_config import DictConfig
+from baconian.config.registry import class_reference_of
+from baconian.config.spec import DEFAULT_STEPS, Spec, template_of
+from baconian.core.blueprint import from_blueprint
+from baconian.envs.gym_env import EnvSource
+from baconian.envs.vector import VectorEnv
+from baconian.experiment.agent import Agent
+from baconian.experiment.experiment import STEP_LIMIT, Experiment
+from baconian.experiment.flow import TrainTestFlow, create_train_test_flow
+from baconian.experiment.monitor import Monitor
+from baconian.experiment.run_folder import RunFolder
+from baconian.tf.checkpoint import MODEL, Checkpoint
+from baconian.tf.workspace import Workspace
+
+
+class SpecExperiment(Experiment):
+    """Follows the algorithm's sampling plan, and ends each stretch with an evaluation."""
+
+    flow: TrainTestFlow
+
+    def __init__(self, spec: Spec, algo: Algo, envs: VectorEnv) -> None:
+        test_envs = envs.make_twin(spec.config["eval_episode_limit"])
+        agent = Agent("agent", envs, algo, algo.env_spec, test_env=test_envs)
+        super().__init__("experiment", agent, envs, _flow_for(agent, spec, self._evaluate))
+        self._spec = spec
+
+    @classmethod
+    def new(cls, spec: Spec, env: EnvSource, device: str) -> Self:
+        algo_class = import_class(class_reference_of(spec.algorithm), Algo)
+        config = DictConfig._complete(template_of(spec.algorithm), spec.algorithm_settings)
+        workspace = Workspace(spec.seed, device, spec.config["threads"])
+        envs = _training_envs(spec, env)
+        try:
+            with workspace.active():
+                algo = algo_class.from_config(envs.env_spec, config)
+                return cls(dataclasses.replace(spec, env=envs.env_id), algo, envs)._finalised()
+        except BaseException:
+            envs.close()
+            raise
+
+    @classmethod
+    def restored(
+        cls, checkpoint: Checkpoint, env: EnvSource | None, device: str, supply: dict[str, object]
+    ) -> Self:
+        """The run as it was at `checkpoint`. No environment is made until one is needed."""
+        spec = Spec.from_json(checkpoint.info["spec"]) if "spec" in checkpoint.info else None
+        workspace = Workspace(
+            spec.seed if spec else 0, device, spec.config["threads"] if spec else 1
+        )
+        with workspace.active():
+            algo = from_blueprint(checkpoint.blueprint, supply)
+            if not isinstance(algo, Algo):
+                raise CheckpointError(
+                    f"{checkpoint.folder} holds no whole algorithm: use its owner's load method."
+                )
+            spec = spec or Spec.of_script(class_reference(type(algo)), None, DEFAULT_STEPS, 0, {})
+            envs = _training_envs(spec, env or spec.env or _no_env, algo)
+            experiment = cls(spec, algo, envs)._finalised()
+
+        parts = dict(experiment.declare_state())
+        if spec.hand_built:  # Its own flow was a script's, and ours takes over from here.
+            del parts["flow"]
+        checkpoint.restore(parts if checkpoint.holds("agent") else {MODEL: algo})
+        if spec.hand_built:
+            envs.step_count = checkpoint.step
+            experiment.flow.restart_timers()
+        return experiment
+
+    def run_until(self, step: int) -> None:
+        self.flow.end_point = {STEP_LIMIT: step}
+        self.env.init()  # If it cannot be made, say so before a folder is.
+        self.run()
+
+    def write_to(self, out: PathLike, is_own: bool = False) -> None:
+        """Makes `out` the run folder: a new one, or this run's own."""
+        self._folder, self._owns_folder = RunFolder(out), is_own
+
+    def close(self) -> None:
+        self.agent.train_envs.close()
+        self.agent.test_envs.close()
+        self.agent.algo.workspace.close()
+
+    def _finalised(self) -> Self:
+        self.agent.algo.init()
+        self.agent.algo.workspace.graph.finalize()
+        return self
+
+    def _evaluate(self) -> None:
+        # The same starting states each time, so that the best checkpoint is not the luckiest.
+        seed = derive_seed(self.spec.seed, "evaluation during training")
+        self.agent.test(self.spec.config["eval_episodes"], deterministic=True, seed=seed)
+
+    def _conclude(self, monitor: Monitor) -> None:
+        if monitor.present_return is None:
+            self._evaluate()
+
+    def _default_folder(self, resume: bool) -> None:
+        return None
+
+
+def _training_envs(spec: Spec, source: EnvSource, algo: Algo | None = None) -> VectorEnv:
+    return VectorEnv(
+        source,
+        spec.config["num_envs"],
+        spec.config["env_workers"],
+        seed=derive_seed(spec.seed, "training envs"),
+        env_spec=algo.env_spec if algo else None,
+    )
+
+
+def _no_env() -> NoReturn:
+    raise InappropriateParameterSetting(
+        "This checkpoint names no environment, as no id made the one that it trained in. "
+        "Give one: --env ID, or env=... in Python."
+    )
+
+
+def _flow_for(agent: Agent, spec: Spec, evaluate: Callable[[], None]) -> TrainTestFlow:
+    envs = agent.train_envs
+    plan = agent.algo.sampling_plan(envs.num_envs)
+    eval_every = spec.config["eval_every"]
+
+    def sample() -> None:
+        # Counted from where a paused sample began, so that a stop moves no boundary.
+        since_update = (envs.step_count - len(envs.unfinished_sample)) % plan.train_every
+        count = min(plan.store_every, plan.train_every - since_update)
+        agent.sample(envs, count, store_flag=True)
+
+    return create_train_test_flow(
+        test_every_sample_count=eval_every,
+        train_every_sample_count=plan.train_every,
+        start_train_after_sample_count=max(plan.train_every, plan.start_train_after) - 1,
+        start_test_after_sample_count=eval_every - 1,
+        train_func_and_args=(agent.train, (), {}),
+        test_func_and_args=(evaluate, (), {}) if eval_every else None,
+        sample_func_and_args=(sample, (), {}),
+        train_samples_counter_func=lambda: envs.step_count,
+        end_point={STEP_LIMIT: spec.steps},
+    )

@@ -1,0 +1,29 @@
+"""Graphs and sessions, compiled calls, networks, optimisers and checkpoints."""
+
+from baconian.tf.calls import CompiledCall, GraphCall
+from baconian.tf.loops import for_each_minibatch, pad_rows, repeat, row_mask
+from baconian.tf.mlp import MLP, make_mlp_config
+from baconian.tf.optimizers import Adam, clip_by_global_norm, gradients_of
+from baconian.tf.placeholder_input import MultiPlaceholderInput, PlaceholderInput
+from baconian.tf.tf_parameters import ParametersWithTensorflowVariable
+from baconian.tf.workspace import Workspace, create_new_tf_session, current_workspace
+
+__all__ = [
+    "MLP",
+    "Adam",
+    "CompiledCall",
+    "GraphCall",
+    "MultiPlaceholderInput",
+    "ParametersWithTensorflowVariable",
+    "PlaceholderInput",
+    "Workspace",
+    "clip_by_global_norm",
+    "create_new_tf_session",
+    "current_workspace",
+    "for_each_minibatch",
+    "gradients_of",
+    "make_mlp_config",
+    "pad_rows",
+    "repeat",
+    "row_mask",
+]

@@ -1,0 +1,99 @@
+"""Session calls that are prepared once and then cost as little as TensorFlow allows."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.core.protobuf import config_pb2
+
+from baconian.common.error import NotInitializedError
+from baconian.tf.workspace import Session, Workspace, current_workspace
+
+Tensors = Mapping[str, tf.Tensor]
+
+UNINITIALISED_ERRORS = (tf.errors.FailedPreconditionError, tf.errors.NotFoundError)
+
+
+def not_initialised() -> NotInitializedError:
+    return NotInitializedError(
+        "Variables have no value in this session: call init(), load() or copy_from() first."
+    )
+
+
+def _prepare(
+    session: Session, inputs: Sequence[tf.Tensor], outputs: Sequence[tf.Tensor]
+) -> Callable[..., list[np.ndarray]]:
+    """A function from input arrays to output arrays.
+
+    The private route skips `Session.run`'s argument handling, which is most of a small call's cost.
+    """
+    if not hasattr(session, "_make_callable_from_options"):
+        return session.make_callable(list(outputs), list(inputs))
+    options = config_pb2.CallableOptions(
+        feed=[tensor.name for tensor in inputs], fetch=[tensor.name for tensor in outputs]
+    )
+    return session._make_callable_from_options(options)
+
+
+class GraphCall:
+    """Evaluates `outputs` given `inputs`, which are placeholders, in the plain graph."""
+
+    def __init__(self, inputs: Sequence[tf.Tensor], outputs: Sequence[tf.Tensor]) -> None:
+        self.inputs, self.outputs = list(inputs), list(outputs)
+        self._workspace = current_workspace()
+        self._dtypes = [tensor.dtype.as_numpy_dtype for tensor in inputs]
+        self._prepared_for: Session | None = None
+
+    def __call__(
+        self,
+        *values: Any,
+        sess: Session | None = None,
+        feed_dict: Mapping[tf.Tensor, Any] | None = None,
+    ) -> list[np.ndarray]:
+        session = sess or self._workspace.session
+        try:
+            if feed_dict:
+                feeds = dict(zip(self.inputs, values, strict=True))
+                return session.run(self.outputs, {**feeds, **feed_dict})
+            if session is not self._prepared_for:
+                self._prepared = _prepare(session, self.inputs, self.outputs)
+                self._prepared_for = session
+            return self._prepared(*map(np.asarray, values, self._dtypes))
+        except UNINITIALISED_ERRORS as error:
+            raise not_initialised() from error
+
+
+class CompiledCall:
+    """A whole job, loops and variable updates included, as one session call.
+
+    `job` maps a dict of tensors to another, and is traced once on the placeholders `inputs`. With
+    `xla` it is one XLA computation, compiled again for each new input shape. Without, it is a plain
+    graph, which suits convolutions on CPU and may call the host through `tf.numpy_function`.
+    """
+
+    def __init__(
+        self, job: Callable[[Tensors], Tensors], inputs: Tensors, xla: bool = True
+    ) -> None:
+        self.inputs = dict(inputs)
+        self.outputs = tf.function(job, jit_compile=xla, autograph=False)(self.inputs)
+        self._call = GraphCall(list(self.inputs.values()), list(self.outputs.values()))
+
+    def __call__(
+        self, values: Mapping[str, Any], sess: Session | None = None
+    ) -> dict[str, np.ndarray]:
+        results = self._call(*(values[name] for name in self.inputs), sess=sess)
+        return dict(zip(self.outputs, results, strict=True))
+
+
+def on_arrays(function: Callable[..., tf.Tensor], *arrays: Any) -> np.ndarray:
+    """Applies a stateless function of tensors to arrays, in float64 and in a graph of its own."""
+    return _array_call(function, tuple(map(np.ndim, arrays)))(*arrays)[0]
+
+
+@functools.cache
+def _array_call(function: Callable[..., tf.Tensor], ranks: tuple[int, ...]) -> GraphCall:
+    with Workspace(device="cpu").active():
+        inputs = [tf.compat.v1.placeholder(tf.float64, [None] * rank) for rank in ranks]
+        return GraphCall(inputs, [function(*inputs)])

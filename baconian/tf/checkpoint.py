@@ -1,0 +1,200 @@
+"""The checkpoint folder: TensorFlow variables, NumPy arrays and a JSON manifest. No pickle."""
+
+import hashlib
+import io
+import json
+import os
+import shutil
+import tempfile
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from baconian._version import __version__
+from baconian.common.error import CheckpointError, FolderInUseError, LogPathOrFileNotExistedError
+from baconian.common.files import PathLike, as_json, sync, write_json
+from baconian.common.state import Parts, Role, Slot, Snapshot, restore, walk
+from baconian.core.blueprint import Rebuildable, to_blueprint
+from baconian.tf.devices import session_config
+from baconian.tf.variables import VariablesSlot
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+MODEL = "model"
+"""The name, among a checkpoint's parts, of the algorithm or network that it holds."""
+
+_VARIABLES, _ARRAYS, _BULK = "variables", "arrays.npz", "bulk.npz"
+_SAVER_FILES = (f"{_VARIABLES}.index", f"{_VARIABLES}.data-00000-of-00001")
+
+
+def is_checkpoint(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file()
+
+
+def write_checkpoint(folder: PathLike, parts: Parts, info: Mapping[str, Any]) -> None:
+    """Saves `parts`. The folder appears whole or not at all, and replaces only a checkpoint."""
+    folder = Path(folder).expanduser().resolve()
+    _check_replaceable(folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    staging = Path(tempfile.mkdtemp(prefix=".saving-", dir=folder.parent))
+    draft, replaced = staging / "new", staging / "old"
+    try:
+        draft.mkdir()
+        _write_contents(draft, parts, info)
+        if folder.exists():
+            folder.rename(replaced)
+        draft.rename(folder)
+        sync(folder.parent)
+    finally:
+        if replaced.exists() and not folder.exists():
+            replaced.rename(folder)
+        shutil.rmtree(staging)
+
+
+def _check_replaceable(folder: Path) -> None:
+    if not folder.exists():
+        return
+    names = {path.name for path in folder.iterdir()} if folder.is_dir() else {folder.name}
+    is_ours = names <= {MANIFEST, _ARRAYS, _BULK, *_SAVER_FILES} and _ARRAYS in names
+    if names and not is_ours:
+        raise FolderInUseError(f"{folder} holds files that are not a checkpoint: save elsewhere.")
+
+
+def _write_contents(folder: Path, parts: Parts, info: Mapping[str, Any]) -> None:
+    arrays: dict[str, dict[str, np.ndarray]] = defaultdict(dict, {_ARRAYS: {}})
+    slots = {}
+    for path, slot in walk(parts):
+        values, in_file = {}, []
+        for key, value in slot.read().items():
+            if isinstance(slot, VariablesSlot) or isinstance(value, np.ndarray):
+                arrays[_file_for(slot)][f"{path}/{key}"] = value
+                in_file.append(key)
+            else:
+                values[key] = value
+        slots[path] = {"role": slot.role.value, "values": values, "arrays": in_file}
+
+    for name, contents in arrays.items():
+        if name == _VARIABLES:
+            _write_saver_files(folder / name, contents)
+        else:
+            np.savez(folder / name, allow_pickle=False, **contents)
+    files = {}
+    for file in sorted(folder.iterdir()):
+        sync(file)
+        with file.open("rb") as stream:
+            files[file.name] = hashlib.file_digest(stream, "sha256").hexdigest()
+
+    model = parts.get(MODEL)
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "baconian_version": __version__,
+        "info": info,
+        "blueprint": to_blueprint(model) if isinstance(model, Rebuildable) else None,
+        "files": files,
+        "slots": slots,
+    }
+    _write_manifest(folder, manifest)
+
+
+def _file_for(slot: Slot) -> str:
+    if slot.role is Role.BULK:
+        return _BULK
+    return _VARIABLES if isinstance(slot, VariablesSlot) else _ARRAYS
+
+
+def _write_saver_files(prefix: Path, values: Mapping[str, np.ndarray]) -> None:
+    # The op behind `Saver`, in a graph of its own, so that saving never grows the model's graph.
+    with tf.Graph().as_default():
+        save = tf.raw_ops.SaveV2(
+            prefix=os.fsencode(prefix),
+            tensor_names=list(values),
+            shape_and_slices=[""] * len(values),
+            tensors=[tf.constant(value) for value in values.values()],
+        )
+        with tf.compat.v1.Session(config=session_config("/device:CPU:0")) as session:
+            session.run(save)
+
+
+def _write_manifest(folder: Path, manifest: Mapping[str, Any]) -> None:
+    plain = json.loads(as_json(manifest))
+    write_json(folder / MANIFEST, {**plain, "checksum": _checksum(plain)})
+    sync(folder)
+
+
+def _checksum(manifest: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()
+
+
+class Checkpoint:
+    """A checkpoint on disk. Opening it reads the manifest alone."""
+
+    def __init__(self, folder: PathLike) -> None:
+        self.folder = Path(folder).expanduser()
+        if not is_checkpoint(self.folder):
+            raise LogPathOrFileNotExistedError(f"{folder} is no checkpoint: it has no {MANIFEST}.")
+        try:
+            manifest = json.loads((self.folder / MANIFEST).read_bytes())
+            is_newer = manifest["format_version"] > FORMAT_VERSION
+        except (ValueError, KeyError, TypeError):
+            raise self._damaged(MANIFEST) from None
+        if is_newer:
+            raise CheckpointError(
+                f"{folder} has checkpoint format {manifest['format_version']}, and this release "
+                f"reads up to {FORMAT_VERSION}. Upgrade baconian."
+            )
+        if manifest.pop("checksum", None) != _checksum(manifest):
+            raise self._damaged(MANIFEST)
+        self._manifest = manifest
+        self.info: dict[str, Any] = manifest["info"]
+        self.step: int = self.info["step"]
+        self.blueprint = manifest["blueprint"]
+
+    def holds(self, part: str) -> bool:
+        return any(path.startswith(f"{part}/") for path in self._manifest["slots"])
+
+    def restore(self, parts: Parts, roles: Collection[Role] = tuple(Role)) -> None:
+        """Loads `parts`, and leaves them as they were if that fails. Dropped bulk is skipped."""
+        if _BULK not in self._manifest["files"]:
+            roles = [role for role in roles if role is not Role.BULK]
+        restore(parts, self._snapshot(roles), roles)
+
+    def drop_bulk(self) -> None:
+        """Removes what only resuming needs."""
+        if self._manifest["files"].pop(_BULK, None):
+            slots = self._manifest["slots"].items()
+            self._manifest["slots"] = {p: s for p, s in slots if s["role"] != Role.BULK.value}
+            _write_manifest(self.folder, self._manifest)
+            (self.folder / _BULK).unlink(missing_ok=True)
+
+    def _snapshot(self, roles: Collection[Role]) -> Snapshot:
+        arrays = self._read_saver_files() if _SAVER_FILES[0] in self._manifest["files"] else {}
+        for name in (_ARRAYS, _BULK) if Role.BULK in roles else (_ARRAYS,):
+            arrays.update(np.load(io.BytesIO(self._verified(name)), allow_pickle=False))
+        return {
+            path: {**slot["values"], **{key: arrays[f"{path}/{key}"] for key in slot["arrays"]}}
+            for path, slot in self._manifest["slots"].items()
+            if Role(slot["role"]) in roles
+        }
+
+    def _read_saver_files(self) -> dict[str, np.ndarray]:
+        # TensorFlow reads a path as a pattern, and so cannot open a folder named like `x[1]`.
+        with tempfile.TemporaryDirectory() as plain_folder:
+            for name in _SAVER_FILES:
+                Path(plain_folder, name).write_bytes(self._verified(name))
+            reader = tf.train.load_checkpoint(str(Path(plain_folder, _VARIABLES)))
+            return {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map()}
+
+    def _verified(self, name: str) -> bytes:
+        if not (self.folder / name).is_file():
+            raise self._damaged(name, "is missing")
+        content = (self.folder / name).read_bytes()
+        if hashlib.sha256(content).hexdigest() != self._manifest["files"][name]:
+            raise self._damaged(name)
+        return content
+
+    def _damaged(self, name: str, fault: str = "is damaged") -> CheckpointError:
+        return CheckpointError(f"{self.folder / name} {fault}. Load another checkpoint.")

@@ -1,0 +1,41 @@
+"""Choosing a device, and configuring a session for it."""
+
+import re
+
+import tensorflow as tf
+
+from baconian.common.error import DeviceError
+
+_DEVICE_NAME = re.compile(r"/?(?:device:)?(cpu|gpu)(?::(\d+))?", re.IGNORECASE)
+
+
+def resolve_device(device: str) -> str:
+    """TensorFlow's name for `auto`, `cpu`, `gpu` or a name such as `/device:GPU:1`."""
+    if device == "auto":
+        device = "gpu" if tf.config.get_visible_devices("GPU") else "cpu"
+    match = _DEVICE_NAME.fullmatch(re.sub(r"^/job:localhost/replica:0/task:0", "", str(device)))
+    if match is None:
+        raise DeviceError(f"Unknown device {device!r}. Give auto, cpu, gpu or a name like /GPU:1.")
+    kind, index = match[1].upper(), int(match[2] or 0)
+    if kind == "GPU" and index >= (count := len(tf.config.get_visible_devices("GPU"))):
+        raise DeviceError(
+            f"Device {device!r} was asked for, but TensorFlow finds {count or 'no'} GPU. Use the "
+            'device "cpu", or install CUDA support from the checkout: pip install ".[gpu]"'
+        )
+    return f"/device:{kind}:{index}"
+
+
+def session_config(device: str, threads: int = 1) -> tf.compat.v1.ConfigProto:
+    """Settings that suit small networks, for a resolved `device`."""
+    spec = tf.DeviceSpec.from_string(device)
+    config = tf.compat.v1.ConfigProto(
+        intra_op_parallelism_threads=threads,
+        # Run ops in the calling thread: handing one to a pool costs more than the op.
+        inter_op_parallelism_threads=-1,
+    )
+    if spec.device_type == "GPU":
+        config.gpu_options.allow_growth = True
+        config.allow_soft_placement = True  # for the host's own ops, such as a NumPy callback
+    else:
+        config.device_count.update({"CPU": spec.device_index + 1, "GPU": 0})
+    return config

@@ -1,0 +1,75 @@
+"""The loops that repeat an algorithm's step inside a compiled call.
+
+XLA compiles again for each input shape, so rows are padded to a power of two and a fed `count`
+says how many are real. N is the padded number of rows, and B the rows in a minibatch.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+_FEWEST_ROWS = 64
+
+
+def pad_rows(array: np.ndarray) -> np.ndarray:
+    """`array` with zero rows added, up to the next power of two."""
+    padded_length = max(_FEWEST_ROWS, 1 << (len(array) - 1).bit_length())
+    return np.pad(array, [(0, padded_length - len(array))] + [(0, 0)] * (array.ndim - 1))
+
+
+def row_mask(rows: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    """[N]: 1 for the first `count` of `rows`, and 0 for the padding."""
+    return tf.cast(tf.range(tf.shape(rows)[0]) < count, tf.float32)
+
+
+def repeat(
+    times: tf.Tensor,
+    step: Callable[[tf.Tensor, Any], Any],
+    state: Any,
+    until: Callable[[Any], tf.Tensor] | None = None,
+) -> tuple[tf.Tensor, Any]:
+    """Applies `step(index, state)` up to `times` times. Returns their number and the last state."""
+
+    def goes_on(index: tf.Tensor, state: Any) -> tf.Tensor:
+        return index < times if until is None else (index < times) & ~until(state)
+
+    def advance(index: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
+        return index + 1, step(index, state)
+
+    return tuple(tf.while_loop(goes_on, advance, (tf.constant(0), state), parallel_iterations=1))
+
+
+def for_each_minibatch(
+    step: Callable[[Any, tf.Tensor], tf.Tensor],
+    data: Any,
+    count: tf.Tensor,
+    batch_size: int | None,
+    key: tf.Tensor,
+) -> tf.Tensor:
+    """One shuffled pass, in which each of the first `count` rows of `data` is used exactly once.
+
+    `data` is any nest of tensors with N rows. `step(minibatch, weights)` takes B of those rows and
+    weights [B] that average over the real ones, and returns a loss. The result is its mean by row.
+    """
+    first = tf.nest.flatten(data)[0]
+    total = tf.cast(count, tf.float32)
+    if batch_size is None:
+        return step(data, row_mask(first, count) / total)
+
+    length = tf.shape(first)[0]
+    # Padding sorts last, so only the final minibatch is short.
+    ranks = tf.where(tf.range(length) < count, tf.random.stateless_uniform([length], key), 2.0)
+    order = tf.pad(tf.argsort(ranks), [[0, -length % batch_size]])
+    minibatches = tf.reshape(order, [-1, batch_size])
+
+    def visit(index: tf.Tensor, loss_sum: tf.Tensor) -> tf.Tensor:
+        rows = tf.gather(minibatches, index)
+        mask = row_mask(rows, count - index * batch_size)
+        size = tf.reduce_sum(mask)
+        minibatch = tf.nest.map_structure(lambda values: tf.gather(values, rows), data)
+        return loss_sum + size * step(minibatch, mask / size)
+
+    _, loss_sum = repeat((count + batch_size - 1) // batch_size, visit, tf.constant(0.0))
+    return loss_sum / total

@@ -1,0 +1,180 @@
+"""Fully connected networks, described by an `mlp_config`: a list with one dict for each layer."""
+
+import math
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from baconian.common.checks import suggestion, whole_number
+from baconian.common.error import InappropriateParameterSetting, MissedConfigError
+from baconian.tf.variables import get_variable
+from baconian.tf.workspace import current_workspace
+
+MLPConfig = Sequence[Mapping[str, Any]]
+
+_ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
+    "LINEAR": lambda x: x,
+    "IDENTITY": lambda x: x,
+    "RELU": tf.nn.relu,
+    "LEAKY_RELU": tf.nn.leaky_relu,
+    "ELU": tf.nn.elu,
+    "TANH": tf.tanh,
+    "SIGMOID": tf.sigmoid,
+    "SOFTMAX": tf.nn.softmax,
+}
+_LAYER_KEYS = (
+    *("TYPE", "NAME", "N_UNITS", "ACT", "B_INIT_VALUE", "L1_NORM", "L2_NORM", "W_INIT", "W_GAIN"),
+    "W_NORMAL_STDDEV",  # In every Baconian 0.2 script, where it had no effect either.
+)
+_TRUNCATED_NORMAL_DEVIATION = 0.8796256610342398  # of a standard normal cut at two deviations
+
+
+def make_mlp_config(
+    hidden_sizes: Sequence[int],
+    output_size: int,
+    activation: str = "tanh",
+    orthogonal: bool = True,
+    output_gain: float = 1.0,
+) -> list[dict[str, Any]]:
+    """The `mlp_config` of a plain network with a linear output layer."""
+    hidden_gain = math.sqrt(2) if orthogonal else 1.0
+    layers = [(str(i + 1), n, activation.upper(), hidden_gain) for i, n in enumerate(hidden_sizes)]
+    layers.append(("OUTPUT", output_size, "LINEAR", output_gain))
+    start = "ORTHOGONAL" if orthogonal else "HE"
+    return [
+        {"NAME": name, "N_UNITS": units, "ACT": act, "W_INIT": start, "W_GAIN": gain}
+        for name, units, act, gain in layers
+    ]
+
+
+def _he(rng: np.random.Generator, inputs: int, units: int) -> np.ndarray:
+    draws = rng.standard_normal((inputs, units))
+    while (outside := np.abs(draws) > 2).any():
+        draws[outside] = rng.standard_normal(outside.sum())
+    return draws * math.sqrt(2 / inputs) / _TRUNCATED_NORMAL_DEVIATION
+
+
+def _orthogonal(rng: np.random.Generator, inputs: int, units: int) -> np.ndarray:
+    q, r = np.linalg.qr(rng.standard_normal((max(inputs, units), min(inputs, units))))
+    q *= np.sign(np.diag(r))  # QR alone favours some orthogonal matrices over others.
+    return q if inputs >= units else q.T
+
+
+_INITIALISERS = {"HE": _he, "ORTHOGONAL": _orthogonal}
+
+
+@dataclass(frozen=True)
+class _Layer:
+    kernel: tf.Variable
+    bias: tf.Variable | None
+    activation: str
+    l1: float
+    l2: float
+
+    @property
+    def variables(self) -> list[tf.Variable]:
+        return [self.kernel] if self.bias is None else [self.kernel, self.bias]
+
+
+class MLP:
+    """A network that owns its variables and can be applied to any tensor of rows.
+
+    The input becomes (x - input_norm[0]) / input_norm[1], and the output y * output_norm[0] +
+    output_norm[1]. Given both bounds, tanh of that is mapped onto [output_low, output_high].
+    """
+
+    def __init__(
+        self,
+        name: str,
+        input_size: int,
+        mlp_config: MLPConfig,
+        input_norm: Any = None,
+        output_norm: Any = None,
+        output_low: Any = None,
+        output_high: Any = None,
+    ) -> None:
+        if not mlp_config:
+            raise InappropriateParameterSetting("An mlp_config needs at least one layer.")
+        self._layers: list[_Layer] = []
+        self.widths = [input_size]
+        for position, description in enumerate(mlp_config):
+            self._layers.append(_build_layer(name, position, description, self.widths[-1]))
+            self.widths.append(self._layers[-1].kernel.shape[1])
+        self._input_norm = _pair("input_norm", input_norm, input_size)
+        self._output_norm = _pair("output_norm", output_norm, self.widths[-1])
+        bounds = None if output_low is None and output_high is None else (output_low, output_high)
+        self._bounds = _pair("output_low and output_high", bounds, self.widths[-1])
+        if self._bounds and self._layers[-1].activation not in ("LINEAR", "IDENTITY"):
+            raise InappropriateParameterSetting("Output bounds need a LINEAR last layer.")
+
+    @property
+    def variables(self) -> list[tf.Variable]:
+        return [variable for layer in self._layers for variable in layer.variables]
+
+    def __call__(self, rows: tf.Tensor) -> tf.Tensor:
+        if self._input_norm:
+            rows = (rows - self._input_norm[0]) / self._input_norm[1]
+        for layer in self._layers:
+            rows = tf.matmul(rows, layer.kernel)
+            rows = rows if layer.bias is None else tf.nn.bias_add(rows, layer.bias)
+            rows = _ACTIVATIONS[layer.activation](rows)
+        if self._output_norm:
+            rows = rows * self._output_norm[0] + self._output_norm[1]
+        if self._bounds:
+            low, high = self._bounds
+            rows = (high + low) / 2 + (high - low) / 2 * tf.tanh(rows)
+        return rows
+
+    def regularisation(self) -> tf.Tensor:
+        """The sum over kernels and biases of L1_NORM * sum|w| + L2_NORM * sum(w²) / 2."""
+        penalty = tf.constant(0.0)
+        for layer in self._layers:
+            for variable in layer.variables:
+                if layer.l1:
+                    penalty += layer.l1 * tf.reduce_sum(tf.abs(variable))
+                if layer.l2:
+                    penalty += layer.l2 * tf.nn.l2_loss(variable)
+        return penalty
+
+
+def _build_layer(network: str, position: int, layer: Mapping[str, Any], inputs: int) -> _Layer:
+    where = f"Layer {position + 1} of mlp_config"
+    for key in layer.keys() - set(_LAYER_KEYS):
+        warnings.warn(f"{where} ignores {key!r}.{suggestion(key, _LAYER_KEYS)}", stacklevel=2)
+    if "N_UNITS" not in layer:
+        raise MissedConfigError(f"{where} needs N_UNITS.")
+
+    def choice(key: str, default: str, choices: Sequence[str]) -> str:
+        if (value := str(layer.get(key, default)).upper()) not in choices:
+            raise InappropriateParameterSetting(
+                f"{where}: {key} must be one of {', '.join(choices)}; got {layer[key]!r}."
+            )
+        return value
+
+    choice("TYPE", "DENSE", ["DENSE"])
+    activation = choice("ACT", "LINEAR", list(_ACTIVATIONS))
+    initialiser = _INITIALISERS[choice("W_INIT", "HE", list(_INITIALISERS))]
+    units = whole_number(f"{where}: N_UNITS", layer["N_UNITS"], minimum=1)
+
+    prefix = f"{network}_{layer.get('NAME', position + 1)}"
+    stream = ("weights", tf.compat.v1.get_variable_scope().name, prefix)
+    rng = np.random.default_rng(current_workspace().scope.seed_for(*stream))
+    weights = layer.get("W_GAIN", 1.0) * initialiser(rng, inputs, units)
+    kernel = get_variable(f"{prefix}/kernel", weights.astype(np.float32))
+    bias = layer.get("B_INIT_VALUE", 0.0)
+    if bias is not None:
+        bias = get_variable(f"{prefix}/bias", np.full(units, bias, np.float32))
+    return _Layer(kernel, bias, activation, layer.get("L1_NORM", 0), layer.get("L2_NORM", 0))
+
+
+def _pair(name: str, pair: Any, size: int) -> list[np.ndarray] | None:
+    if pair is None:
+        return None
+    vectors = [np.asarray(vector, np.float32).ravel() for vector in pair]
+    if len(vectors) != 2 or not all(v.size in (1, size) and np.isfinite(v).all() for v in vectors):
+        raise InappropriateParameterSetting(f"{name} must be two vectors of {size} finite numbers.")
+    return vectors

@@ -1,0 +1,131 @@
+"""Parameters that live in a graph: variables, and values fed through placeholders."""
+
+import contextlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from baconian.common.error import UsageError
+from baconian.common.files import PathLike
+from baconian.common.schedules import Scheduler
+from baconian.common.state import Parts, Role, Values
+from baconian.config.dict_config import DictConfig
+from baconian.core.parameters import Parameters
+from baconian.tf.checkpoint_series import load_from_series, save_to_series
+from baconian.tf.variables import VariablesSlot
+from baconian.tf.workspace import Session, current_workspace
+
+
+class ParametersWithTensorflowVariable(Parameters):
+    """`Parameters` with variables, which `p("tf_var_list")` gives, and with placeholders.
+
+    A key bound to a placeholder yields that placeholder, and its value is fed on each call. So
+    `set` and schedules take effect at once, and nothing is rebuilt.
+    """
+
+    def __init__(
+        self,
+        tf_var_list: Sequence[tf.Variable],
+        rest_parameters: dict[str, Any],
+        name: str,
+        max_to_keep: int | None = None,
+        default_save_type: str = "tf",
+        source_config: DictConfig | None = None,
+        to_scheduler_param_tuple: Iterable[Mapping[str, Any]] | None = None,
+        save_rest_param_flag: bool = True,
+        to_ph_parameter_dict: Mapping[str, tf.Tensor] | None = None,
+        require_snapshot: bool = False,
+        *,
+        variable_role: Role = Role.MODEL,
+    ) -> None:
+        if default_save_type != "tf":
+            raise ValueError(f'default_save_type must be "tf", not {default_save_type!r}.')
+        saved_keys = None if save_rest_param_flag else ()
+        super().__init__(rest_parameters, source_config, name, to_scheduler_param_tuple, saved_keys)
+        self.workspace = current_workspace()
+        self.max_to_keep = max_to_keep
+        self.require_snapshot = require_snapshot
+        self._variables = list(tf_var_list)
+        self._variable_role = variable_role
+        self._snapshot: Values | None = None
+        self._placeholders: dict[str, tf.Tensor] = {}
+        for key, placeholder in (to_ph_parameter_dict or {}).items():
+            self.to_tf_ph(key, placeholder)
+
+    def __call__(self, key: str, require_true_value: bool = False) -> Any:
+        if key == "tf_var_list":
+            return self._variables
+        key = self._known(key)
+        if key in self._placeholders and not require_true_value:
+            return self._placeholders[key]
+        return super().__call__(key)
+
+    def init(self, sess: Session | None = None) -> None:
+        """Attaches the schedules, and gives the variables their first values."""
+        super().init()
+        (sess or self.workspace.session).run([v.initializer for v in self._variables])
+        if self.require_snapshot:
+            with default_session(sess):
+                self.save_snapshot()
+
+    def set_tf_var_list(self, tf_var_list: Sequence[tf.Variable]) -> None:
+        """Adds variables to those already held."""
+        self._variables += [v for v in tf_var_list if all(v is not w for w in self._variables)]
+
+    def to_tf_ph(self, key: str, ph: tf.Tensor) -> None:
+        self._placeholders[self._known(key)] = ph
+
+    def set_scheduler(
+        self, param_key: str, scheduler: Scheduler, to_tf_ph_flag: bool = True
+    ) -> None:
+        """Makes a value follow `scheduler`, through a new placeholder if the graph can take one."""
+        super().set_scheduler(param_key, scheduler)
+        is_bound = self._known(param_key) in self._placeholders
+        if to_tf_ph_flag and not is_bound and not self.workspace.graph.finalized:
+            with self.workspace.active():
+                like = tf.convert_to_tensor(scheduler.initial_p)
+                self.to_tf_ph(param_key, tf.compat.v1.placeholder(like.dtype, like.shape))
+
+    def return_tf_parameter_feed_dict(self) -> dict[tf.Tensor, Any]:
+        return {ph: self(key, require_true_value=True) for key, ph in self._placeholders.items()}
+
+    def save_snapshot(self) -> None:
+        """Keeps the variables' values in memory."""
+        self._snapshot = self._variables_slot().read()
+
+    def load_snapshot(self) -> None:
+        if self._snapshot is None:
+            raise UsageError(f"{self.name} has no snapshot: call save_snapshot() first.")
+        self._variables_slot().write(self._snapshot)
+
+    def save(  # type: ignore[override]
+        self,
+        save_path: PathLike,
+        global_step: int,
+        sess: Session | None = None,
+        name: str | None = None,
+    ) -> None:
+        with default_session(sess):
+            save_to_series(self, save_path, name or self.name, global_step, self.max_to_keep)
+
+    def load(  # type: ignore[override]
+        self,
+        path_to_model: PathLike,
+        global_step: int | None = None,
+        sess: Session | None = None,
+        model_name: str | None = None,
+    ) -> None:
+        with default_session(sess):
+            load_from_series(self, path_to_model, model_name or self.name, global_step)
+
+    def declare_state(self) -> Parts:
+        return {**super().declare_state(), "variables": self._variables_slot()}
+
+    def _variables_slot(self) -> VariablesSlot:
+        return VariablesSlot(self.workspace, self._variable_role, self._variables)
+
+
+def default_session(sess: Session | None) -> contextlib.AbstractContextManager[Any]:
+    """Makes `sess` the default for a block, if it is given."""
+    return contextlib.nullcontext() if sess is None else sess.as_default()

@@ -1,0 +1,49 @@
+"""Making variables, and moving their values through the session without adding to the graph."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from baconian.common.state import Role, Slot, Values, check_keys, check_shape
+from baconian.tf.calls import UNINITIALISED_ERRORS, not_initialised
+from baconian.tf.workspace import Session, Workspace
+
+
+def get_variable(name: str, value: np.ndarray, trainable: bool = True) -> tf.Variable:
+    """The variable `name` of the current variable scope, which starts at `value`."""
+    return tf.compat.v1.get_variable(
+        name, dtype=value.dtype, initializer=value, trainable=trainable, use_resource=True
+    )
+
+
+def assign(
+    session: Session, variables: Sequence[tf.Variable], values: Sequence[np.ndarray]
+) -> None:
+    # `Variable.assign` would add ops on each call, so feed the initialisers instead.
+    feeds = {v.initializer.inputs[1]: value for v, value in zip(variables, values, strict=True)}
+    session.run([variable.initializer for variable in variables], feeds)
+
+
+class VariablesSlot(Slot):
+    """Variables by position, so that objects with other names and scopes can exchange them."""
+
+    def __init__(self, workspace: Workspace, role: Role, variables: Sequence[tf.Variable]) -> None:
+        super().__init__(role)
+        self._workspace = workspace
+        self._variables = {str(position): v for position, v in enumerate(variables)}
+
+    def read(self) -> Values:
+        try:
+            return self._workspace.session.run(self._variables)
+        except UNINITIALISED_ERRORS as error:
+            raise not_initialised() from error
+
+    def check(self, values: Values) -> None:
+        check_keys(values, self._variables)
+        for key, variable in self._variables.items():
+            check_shape(variable.op.name, values[key], tuple(variable.shape))
+
+    def write(self, values: Values) -> None:
+        variables = list(self._variables.values())
+        assign(self._workspace.session, variables, [values[key] for key in self._variables])

@@ -1,0 +1,156 @@
+"""A graph together with its session, device, seed and names."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator
+from typing import Any, Self
+
+import tensorflow as tf
+
+from baconian.common.checks import whole_number
+from baconian.common.error import UsageError
+from baconian.common.seeding import resolve_seed
+from baconian.core.scope import Scope, current_scope, follow_graphs
+from baconian.tf.devices import resolve_device, session_config
+
+Session = tf.compat.v1.Session
+
+_COLLECTION = ("baconian", "workspace")  # Not a string, so that exported graphs leave it out.
+
+
+class Workspace:
+    """Objects built inside `with Workspace(seed=0):` belong to its graph and use its session.
+
+    Leaving the block closes the session; `active()` enters without closing. Given a `graph`, the
+    workspace adopts it and leaves the placement of ops to its owner.
+    """
+
+    def __init__(
+        self,
+        seed: int | None = None,
+        device: str = "auto",
+        threads: int = 1,
+        graph: tf.Graph | None = None,
+    ) -> None:
+        self.scope = Scope(seed)
+        self.device = resolve_device(device)
+        self.graph = tf.Graph() if graph is None else graph
+        self.is_closed = False
+        self._places_ops = graph is None
+        self._threads = whole_number("threads", threads, minimum=1)
+        self._session: Session | None = None
+        self._entered = contextlib.ExitStack()
+        self.graph.add_to_collection(_COLLECTION, self)
+
+    @property
+    def session(self) -> Session:
+        """The caller's default session if it runs this graph, else the workspace's own."""
+        default = tf.compat.v1.get_default_session()
+        if default is not None and default.graph is self.graph:
+            return default
+        if self.is_closed:
+            raise UsageError("This agent's session is closed. Load or build the agent again.")
+        if self._session is None:
+            self._session = Session(graph=self.graph, config=self._session_config())
+        return self._session
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[Self]:
+        """Makes this the workspace of new objects, and puts new ops on its device."""
+        with self.graph.as_default(), self.graph.device(self.device if self._places_ops else ""):
+            yield self
+
+    def close(self) -> None:
+        self.is_closed = True
+        if self._session is not None:
+            self._session.close()
+            self._session = None
+
+    def __enter__(self) -> Self:
+        self._entered.callback(self.close)
+        self._entered.enter_context(self.active())
+        self._entered.enter_context(self.session.as_default())
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._entered.close()
+
+    def _session_config(self) -> tf.compat.v1.ConfigProto:
+        return session_config(self.device, self._threads)
+
+
+_first_scope: Scope | None = current_scope()
+_default: Workspace | None = None
+
+
+def current_workspace() -> Workspace:
+    """The workspace of the caller's graph if one is entered, else the package's own."""
+    global _default, _first_scope
+    if not tf.executing_eagerly():
+        graph = tf.compat.v1.get_default_graph()
+        while getattr(graph, "outer_graph", None) is not None and graph.building_function:
+            graph = graph.outer_graph
+        found = graph.get_collection(_COLLECTION)
+        return found[0] if found else Workspace(seed=graph.seed, graph=graph)
+    if _default is None:
+        _default = Workspace()
+        # Objects made before TensorFlow was imported belong with the first default graph.
+        _default.scope, _first_scope = _first_scope or _default.scope, None
+    return _default
+
+
+follow_graphs(lambda: current_workspace().scope)
+
+
+class _EnteredSession(Session):
+    """A session that is the default, with its graph, until it is closed."""
+
+    def __init__(self, workspace: Workspace, config: tf.compat.v1.ConfigProto) -> None:
+        super().__init__(graph=workspace.graph, config=config)
+        self._workspace = workspace
+        self._entered = contextlib.ExitStack()
+        if tf.executing_eagerly():
+            self._entered.enter_context(workspace.graph.as_default())
+        self._entered.enter_context(self.as_default())
+
+    def close(self) -> None:
+        global _default
+        self._entered.close()
+        super().close()
+        if self._workspace is _default:
+            _default.close()
+            _default = None
+
+
+def create_new_tf_session(
+    seed: int | None = None,
+    device: str | None = None,
+    config: tf.compat.v1.ConfigProto | None = None,
+    **kwargs: Any,
+) -> Session:
+    """Enters and returns the default session, creating it if there is none.
+
+    `seed` and `device` apply to the objects that are built afterwards. Closing the session leaves
+    it, and the next one starts with an empty graph unless the graph was the caller's.
+    """
+    if kwargs:
+        warnings.warn(f"create_new_tf_session ignores {', '.join(kwargs)}.", stacklevel=2)
+    workspace = current_workspace()
+    if seed is not None:
+        workspace.scope.seed = resolve_seed(seed)
+    if device is not None:
+        workspace.device, workspace._places_ops = resolve_device(device), True
+    default = tf.compat.v1.get_default_session()
+    if default is not None and default.graph is workspace.graph:
+        return default
+    session = _EnteredSession(workspace, config or workspace._session_config())
+    if workspace._session is not None:
+        _hand_over_variables(workspace._session, session)
+    return session
+
+
+def _hand_over_variables(source: Session, target: Session) -> None:
+    """Keeps the values of objects that were initialised before a session was opened."""
+    for variable in source.graph.get_collection(tf.compat.v1.GraphKeys.GLOBAL_VARIABLES):
+        with contextlib.suppress(tf.errors.FailedPreconditionError):
+            target.run(variable.initializer, {variable.initializer.inputs[1]: source.run(variable)})

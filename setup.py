@@ -1,0 +1,52 @@
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+ROOT = Path(__file__).parent
+VERSION = re.findall(r'__version__ = "(.+)"', (ROOT / "baconian/_version.py").read_text())[0]
+
+setup(
+    name="baconian",
+    version=VERSION,
+    description="Reinforcement learning on TensorFlow static graphs",
+    long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11",
+    # The templates sit at the top of the checkout, and inside the package once installed.
+    packages=[*find_packages(include=["baconian", "baconian.*"]), "baconian.config_templates"],
+    package_dir={"baconian": "baconian", "baconian.config_templates": "config_templates"},
+    package_data={"baconian": ["py.typed"], "baconian.config_templates": ["*.json"]},
+    install_requires=[
+        "gymnasium>=1.4,<2",
+        "cloudpickle>=3",
+        "json5>=0.10",
+        "jsonschema>=4.18",
+        "numpy>=2",
+        "setuptools",  # tensorflow-probability imports distutils, which Python 3.12 dropped
+        "tensorflow>=2.22,<2.23",
+        "tensorflow-probability[tf]>=0.25,<0.26",
+        "tqdm>=4.66",
+        "typeguard>=4.4,<5",
+    ],
+    extras_require={
+        "box2d": ["gymnasium[box2d]"],
+        "mujoco": ["gymnasium[mujoco]"],
+        "gpu": ["tensorflow[and-cuda]"],
+        "tensorboard": ["tensorboard"],
+        "dev": [
+            "gymnasium[box2d,mujoco]",
+            "build",
+            "import-linter",
+            "mypy",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "scipy",
+            "tensorboard",
+            "types-jsonschema",
+            "types-tqdm",
+        ],
+    },
+    entry_points={"console_scripts": ["baconian = baconian.cli:main"]},
+)
