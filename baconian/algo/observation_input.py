@@ -28,7 +28,7 @@ class ObservationInput(Stateful):
         self.scaler = RunningStandardScaler(space.flat_dim, epsilon=epsilon)
         self._space = space
         self._scale = scale
-        self._clip = clip
+        self._limits = None if clip is None else [np.array(-float(clip)), np.array(float(clip))]
         self._time_index = time_index
         self._pin_time_index()
 
@@ -36,9 +36,9 @@ class ObservationInput(Stateful):
         """One observation or many as float32 rows [B, O]."""
         rows = self._space.flatten_n(observations)
         if self._scale:
-            rows = self.scaler.process(rows)
-            if self._clip is not None:
-                rows = np.minimum(np.maximum(rows, -self._clip), self._clip)
+            rows = self.scaler.process_rows(rows)
+            if self._limits:
+                rows = np.minimum(np.maximum(rows, self._limits[0]), self._limits[1])
         return rows.astype(np.float32)
 
     def update(self, observations: Any) -> None:

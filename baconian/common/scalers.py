@@ -139,18 +139,24 @@ class StandardScaler(DataScaler):
         super().__init__(dims)
         self._epsilon = epsilon
         self._mean, self._var = np.zeros(dims), np.ones(dims)
-        self._divisor_of: np.ndarray | None = None
+        self._cached_for: np.ndarray | None = None
 
     @property
     def divisor(self) -> np.ndarray:
-        if self._divisor_of is not self._var:  # Asked for on every step, and seldom changed.
-            divisor = np.sqrt(self._var) + self._epsilon
-            self._divisor = np.where(divisor > 1e-7 * np.abs(self._mean), divisor, 1.0)
-            self._divisor_of = self._var
-        return self._divisor
+        divisor = np.sqrt(self._var) + self._epsilon
+        return np.where(divisor > 1e-7 * np.abs(self._mean), divisor, 1.0)
 
     def process(self, data: ArrayLike) -> np.ndarray:
-        return (self._checked(data) - self._mean) / self.divisor
+        array = self._checked(data)
+        return self.process_rows(array).reshape(array.shape)
+
+    def process_rows(self, rows: np.ndarray) -> np.ndarray:
+        """`process` for rows whose shape is known to be right. It runs on every step."""
+        if self._cached_for is not self._var:
+            # As rows, since NumPy is quickest on operands of one shape.
+            self._mean_row, self._divisor_row = self._mean[None], self.divisor[None]
+            self._cached_for = self._var
+        return (rows - self._mean_row) / self._divisor_row
 
     def inverse_process(self, data: ArrayLike) -> np.ndarray:
         return self._checked(data) * self.divisor + self._mean

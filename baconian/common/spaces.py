@@ -5,6 +5,7 @@ Every space has a packed form, in which one item is one NumPy value of `item_sha
 single array and each part keeps its own dtype.
 """
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -35,11 +36,11 @@ _HUGE = 1e30  # Environments often write the largest float where they mean "no b
 class Space(gymnasium.Space[Any]):
     """What all of the package's spaces offer."""
 
-    @property
+    @functools.cached_property
     def item_shape(self) -> tuple[int, ...]:
         return self.shape or ()
 
-    @property
+    @functools.cached_property
     def item_dtype(self) -> np.dtype[Any]:
         return np.dtype(self.dtype)
 
@@ -65,8 +66,8 @@ class Space(gymnasium.Space[Any]):
         raise ShapeNotCompatibleError(f"Shape {packed.shape} does not fit {self}.")
 
     def unpack(self, packed: np.ndarray) -> Any:
-        """One packed item as an environment expects it."""
-        return np.array(packed)
+        """One packed item as an environment expects it, which may share its memory."""
+        return np.asarray(packed)
 
     def as_batch(self, items: Any) -> tuple[np.ndarray, bool]:
         """One item or many as a packed batch, and whether it was a single item."""
@@ -97,7 +98,8 @@ class Space(gymnasium.Space[Any]):
         return np.stack([self.pack(self.unflatten(x)) for x in xs])
 
     def is_finite(self, packed: np.ndarray) -> bool:
-        return bool(np.isfinite(packed).all())
+        # The sum of squares is the quickest test, but it can overflow.
+        return math.isfinite(np.vdot(packed, packed)) or bool(np.isfinite(packed).all())
 
     def bound(self) -> tuple[Any, Any]:
         raise NotImplementedError(f"{self} has no bounds.")
@@ -106,7 +108,7 @@ class Space(gymnasium.Space[Any]):
         raise NotImplementedError(f"{self} has no bounds.")
 
     def _flatten_batch(self, batch: np.ndarray) -> np.ndarray:
-        return batch.reshape(len(batch), math.prod(self.item_shape))
+        return batch if batch.ndim == 2 else batch.reshape(len(batch), math.prod(self.item_shape))
 
     def _one_hot(self, choices: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """Zero-based choices [n, K] among `sizes` [K] as joined one-hot rows."""
@@ -134,6 +136,16 @@ class Box(Space, gymnasium.spaces.Box):
 
     def clip(self, x: Any) -> np.ndarray:
         return np.clip(self.pack(x), self.low, self.high)
+
+    def clip_rows(self, rows: np.ndarray) -> np.ndarray:
+        """Flat rows as a packed batch that lies inside the space."""
+        low, high = self._bound_rows
+        clipped = np.minimum(np.maximum(rows, low), high).astype(self.item_dtype, copy=False)
+        return clipped if len(self.item_shape) == 1 else clipped.reshape(-1, *self.item_shape)
+
+    @functools.cached_property
+    def _bound_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.low.reshape(1, -1), self.high.reshape(1, -1)
 
     def contains(self, x: Any) -> bool:
         array = np.asarray(x)
@@ -183,7 +195,7 @@ class _Composite(Space):
     def _join(self, parts: dict[Any, Any]) -> Any:
         raise NotImplementedError
 
-    @property
+    @functools.cached_property
     def item_dtype(self) -> np.dtype[Any]:
         parts = self._parts().items()
         return np.dtype([(str(key), part.item_dtype, part.item_shape) for key, part in parts])

@@ -19,25 +19,15 @@ TRUNCATED = "TimeLimit.truncated"
 class EnvSpec:
     """An observation space and an action space, which is all that an algorithm needs to know."""
 
+    obs_space: Space
+    action_space: Space
+
     def __init__(self, obs_space: gymnasium.Space[Any], action_space: gymnasium.Space[Any]) -> None:
-        self._obs_space = from_gymnasium(obs_space)
-        self._action_space = from_gymnasium(action_space)
+        self.obs_space, self.action_space = obs_space, action_space  # type: ignore[assignment]
 
-    @property
-    def obs_space(self) -> Space:
-        return self._obs_space
-
-    @obs_space.setter
-    def obs_space(self, space: gymnasium.Space[Any]) -> None:
-        self._obs_space = from_gymnasium(space)
-
-    @property
-    def action_space(self) -> Space:
-        return self._action_space
-
-    @action_space.setter
-    def action_space(self, space: gymnasium.Space[Any]) -> None:
-        self._action_space = from_gymnasium(space)
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_space = name in ("obs_space", "action_space")
+        super().__setattr__(name, from_gymnasium(value) if is_space else value)
 
     @property
     def obs_shape(self) -> tuple[int, ...]:

@@ -42,16 +42,24 @@ class StatusWithInfo(Status):
     def __init__(self, obj: Any) -> None:
         super().__init__(obj)
         self._counters: dict[str, dict[str, int]] = {}
+        self._group = self._group_of(self.value)
+
+    def set_status(self, new_status: str) -> None:
+        super().set_status(new_status)
+        self._group = self._group_of(new_status)
 
     def _group_of(self, status: str | None) -> str:
         raise NotImplementedError
 
     def get_status(self) -> dict[str, Any]:
-        return {"status": self.value, **self._counters.get(self._group_of(self.value), {})}
+        return {"status": self.value, **self._counters.get(self._group, {})}
 
     def update_info(self, info_key: str, increment: int, under_status: str | None = None) -> None:
-        counters = self._counters.setdefault(self._group_of(under_status or self.value), {})
-        counters[info_key] = counters.get(info_key, 0) + increment
+        group = self._group if under_status is None else self._group_of(under_status)
+        try:
+            self._counters[group][info_key] += increment
+        except KeyError:
+            self._counters.setdefault(group, {})[info_key] = increment
 
     def has_info(self, info_key: str) -> bool:
         return any(info_key in counters for counters in self._counters.values())

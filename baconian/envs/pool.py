@@ -6,7 +6,7 @@ import signal
 import traceback
 from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import cloudpickle
 import numpy as np
@@ -15,11 +15,8 @@ from baconian.common.error import WorkerError, WrongTypeError
 from baconian.core.env import TRUNCATED, Env
 
 
-class Outcome(NamedTuple):
-    observation: Any
-    reward: float
-    done: bool
-    truncated: bool
+Outcome = tuple[Any, float, bool, bool]
+"""A step's observation and reward, whether it is done, and whether only by truncation."""
 
 
 class Pool(Protocol):
@@ -43,10 +40,12 @@ class LocalPool:
 
     def step_one(self, index: int, action: Any) -> Outcome:
         observation, reward, done, info = self.envs[index].step(action)
+        if done is False:
+            return observation, float(reward), False, False
         if not isinstance(done, bool | np.bool_):
             raise WrongTypeError(f"{self.envs[index].name}: done must be a bool, not {done!r}.")
         truncated = done and isinstance(info, dict) and info.get(TRUNCATED, False)
-        return Outcome(observation, reward, bool(done), bool(truncated))
+        return observation, float(reward), bool(done), bool(truncated)
 
     def step(self, actions: Sequence[Any]) -> list[Outcome]:
         return [self.step_one(index, action) for index, action in enumerate(actions)]

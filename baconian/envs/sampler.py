@@ -50,26 +50,25 @@ class Sampler:
 
         # Counting each environment's own episodes keeps short ones from crowding out long ones.
         ended = np.bincount(collected.env_index_set[collected.done_set], minlength=envs.num_envs)
-        while ended.min() < share if wants_episodes else len(collected) < share * envs.num_envs:
+        taken = len(collected) // envs.num_envs
+        while (ended.min() if wants_episodes else taken) < share:
             if should_pause is not None and should_pause():
                 raise SamplingPaused
-            sets = envs.step(_actions_for(envs, agent))
-            collected.extend(sets)
-            if wants_episodes:
-                ended += sets["done_set"]
+            for index in envs.step(_actions_for(envs, agent)):
+                ended[index] += 1
+            taken += 1
 
-        steps = collected.get_copy()
+        steps = envs.unfinished_sample.get_copy()
         collected.reset()
         return _first_episodes(steps, share) if wants_episodes else steps
 
 
-def _actions_for(envs: VectorEnv, agent: Actor) -> np.ndarray:
+def _actions_for(envs: VectorEnv, agent: Actor) -> list[np.ndarray]:
     observations, spec = envs.observe(), envs.env_spec
-    if envs.num_envs == 1:
-        action = agent.predict(obs=spec.obs_space.unpack(observations[0]))
-        return spec.action_space.pack(action)[None]
-    actions, _ = spec.action_space.as_batch(agent.predict(obs=observations, batch_flag=True))
-    return actions.copy()
+    if len(observations) == 1:
+        return [spec.action_space.pack(agent.predict(obs=spec.obs_space.unpack(observations[0])))]
+    actions = agent.predict(obs=np.array(observations), batch_flag=True)
+    return list(spec.action_space.as_batch(actions)[0].copy())
 
 
 def _first_episodes(steps: TransitionData, share: int) -> TrajectoryData:

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -23,6 +23,11 @@ from baconian.envs.pool import LocalPool, Pool, WorkerPool
 
 EpisodeListener = Callable[[int, float, int], None]
 """Called with the steps taken so far, and a finished episode's return and length."""
+
+_STEP_FIELDS = (
+    *("state_set", "action_set", "new_state_set", "reward_set"),
+    *("done_set", "truncated_set", "env_index_set"),
+)
 
 
 @dataclass
@@ -73,8 +78,8 @@ class VectorEnv(Basic):
         self._pool: Pool | None = None
         self._stored_episodes: list[_Episode | None] = []
         self.env_spec = env_spec or self._open_first_env().env_spec
-        self.unfinished_sample = TransitionData(self.env_spec)
-        self._indices = np.arange(self.num_envs)
+        self._sample = TransitionData(self.env_spec)
+        self._new_steps: list[tuple[Any, ...]] = []  # Far cheaper, step by step, than arrays.
         self.seed(current_scope().seed_for("training envs") if seed is None else seed)
 
     @classmethod
@@ -113,45 +118,49 @@ class VectorEnv(Basic):
         self._episodes: list[_Episode | None] = [None] * self.num_envs
         self._stored_episodes = []
 
-    def observe(self) -> np.ndarray:
-        """The packed observations to act on, after any resets that are due."""
-        return np.array([episode.observation for episode in self._running_episodes()])
+    @property
+    def unfinished_sample(self) -> TransitionData:
+        """The steps taken since this was last reset, which is the sampler's to do."""
+        if self._new_steps:
+            columns = dict(zip(_STEP_FIELDS, zip(*self._new_steps, strict=True), strict=True))
+            sets = {name: np.array(column) for name, column in columns.items()}
+            for name in ("state_set", "new_state_set"):
+                sets[name] = sets[name].reshape(-1, *self.env_spec.obs_shape)
+            self._sample.extend(sets)
+            self._new_steps.clear()
+        return self._sample
 
-    def step(self, actions: np.ndarray) -> Mapping[str, Any]:
-        """Takes one packed action in each environment. Returns the sets of `TransitionData`."""
-        episodes = self._running_episodes()
+    def observe(self) -> list[np.ndarray]:
+        """The packed observation of each environment, after any resets that are due."""
+        if self._stored_episodes:
+            stored, self._stored_episodes = self._stored_episodes, []
+            self._episodes = [self._replay(i, episode) for i, episode in enumerate(stored)]
+        return [(episode or self._begin(i)).observation for i, episode in enumerate(self._episodes)]
+
+    def step(self, actions: Sequence[np.ndarray]) -> list[int]:
+        """Answers `observe` with a packed action each. Returns the indices whose episodes ended."""
         unpack = self.env_spec.action_space.unpack
-        outcomes = self._open().step([unpack(action) for action in actions])
-        states, new_states, rewards, dones, truncations = [], [], [], [], []
+        outcomes = self._open().step([unpack(action.copy()) for action in actions])
+        ended = []
         for index, (observation, reward, done, truncated) in enumerate(outcomes):
-            episode = episodes[index]
+            episode, action = self._episodes[index], actions[index]
+            assert episode is not None, "observe() comes before step()"
             self.step_count += 1
             if not math.isfinite(reward):
                 raise NonFiniteError(f"At step {self.step_count}, the reward is {reward}.")
-            states.append(episode.observation)
-            episode.observation = self._checked(observation)
-            episode.actions.append(actions[index])
-            episode.total_reward += float(reward)
+            state, episode.observation = episode.observation, self._checked(observation)
+            episode.actions.append(action)
+            episode.total_reward += reward
             if not done and len(episode.actions) == self._time_limit:
                 warnings.warn(f"Episodes are cut at {self._time_limit} steps.", stacklevel=1)
                 done = truncated = True
+            step = (state, action, episode.observation, reward, done, truncated, index)
+            self._new_steps.append(step)
             if done:
                 self._finish(index, episode)
-            new_states.append(episode.observation)
-            rewards.append(reward)
-            dones.append(done)
-            truncations.append(truncated)
+                ended.append(index)
         self._status.update_info("step", self.num_envs)
-        shape = (self.num_envs, *self.env_spec.obs_shape)
-        return {
-            "state_set": np.array(states).reshape(shape),
-            "action_set": actions,
-            "new_state_set": np.array(new_states).reshape(shape),
-            "reward_set": rewards,
-            "done_set": dones,
-            "truncated_set": truncations,
-            "env_index_set": self._indices,
-        }
+        return ended
 
     def close(self) -> None:
         """Closes the environments. A later step makes new ones and replays their episodes."""
@@ -196,12 +205,6 @@ class VectorEnv(Basic):
 
     def _new_env(self) -> Env:
         return self._opened.enter_context(contextlib.closing(self._make_env()))
-
-    def _running_episodes(self) -> list[_Episode]:
-        if self._stored_episodes:
-            stored, self._stored_episodes = self._stored_episodes, []
-            self._episodes = [self._replay(i, episode) for i, episode in enumerate(stored)]
-        return [episode or self._begin(i) for i, episode in enumerate(self._episodes)]
 
     def _begin(self, index: int) -> _Episode:
         # 31 bits, which environments that use NumPy's older generator accept too.
@@ -255,8 +258,8 @@ class _BorrowedEnv(VectorEnv):
 
     def catch_up(self) -> None:
         env = self._env
-        if env.last_seed not in (None, self._seen_seed):
-            self.seed(env.last_seed or 0)
+        if env.last_seed is not None and env.last_seed != self._seen_seed:
+            self.seed(env.last_seed)
         if self._counts() != self._seen_counts:
             # Before its first step, an unseeded episode is as well replaced by a seeded one.
             is_under_way = env.trajectory_level_step_count > 0
@@ -268,15 +271,15 @@ class _BorrowedEnv(VectorEnv):
         super().set_status(val)
         self._env.set_status(val)
 
-    def observe(self) -> np.ndarray:
+    def observe(self) -> list[np.ndarray]:
         observations = super().observe()
         self._note_own_use()
         return observations
 
-    def step(self, actions: np.ndarray) -> Mapping[str, Any]:
-        sets = super().step(actions)
+    def step(self, actions: Sequence[np.ndarray]) -> list[int]:
+        ended = super().step(actions)
         self._note_own_use()
-        return sets
+        return ended
 
     def _note_own_use(self) -> None:
         self._seen_seed, self._seen_counts = self._env.last_seed, self._counts()

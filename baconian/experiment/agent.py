@@ -92,7 +92,6 @@ class Agent(Basic):
             if self.noise_adder is not None:
                 space = self.env_spec.action_space
                 action = space.as_batch(self.noise_adder(action))[0].clip(*space.bound())
-        self.recorder.append_to_obj_log(self, "action", self.get_status(), action)
         count = len(kwargs["obs"]) if kwargs.get("batch_flag") else 1
         self._status.update_info("predict_counter", count)
         return action

@@ -25,7 +25,9 @@ def resolve_device(device: str) -> str:
     return f"/device:{kind}:{index}"
 
 
-def session_config(device: str, threads: int = 1) -> tf.compat.v1.ConfigProto:
+def session_config(
+    device: str, threads: int = 1, is_own_graph: bool = False
+) -> tf.compat.v1.ConfigProto:
     """Settings that suit small networks, for a resolved `device`."""
     spec = tf.DeviceSpec.from_string(device)
     config = tf.compat.v1.ConfigProto(
@@ -38,4 +40,7 @@ def session_config(device: str, threads: int = 1) -> tf.compat.v1.ConfigProto:
         config.allow_soft_placement = True  # for the host's own ops, such as a NumPy callback
     else:
         config.device_count.update({"CPU": spec.device_index + 1, "GPU": 0})
+    if is_own_graph and device == "/device:CPU:0":
+        # Half the cost per op, but it runs neither TensorFlow 1's loops nor several devices.
+        config.experimental.executor_type = "SINGLE_THREADED_EXECUTOR"
     return config

@@ -36,7 +36,7 @@ class Workspace:
         self.device = resolve_device(device)
         self.graph = tf.Graph() if graph is None else graph
         self.is_closed = False
-        self._places_ops = graph is None
+        self._is_own_graph = self._places_ops = graph is None
         self._threads = whole_number("threads", threads, minimum=1)
         self._session: Session | None = None
         self._entered = contextlib.ExitStack()
@@ -51,7 +51,8 @@ class Workspace:
         if self.is_closed:
             raise UsageError("This agent's session is closed. Load or build the agent again.")
         if self._session is None:
-            self._session = Session(graph=self.graph, config=self._session_config())
+            config = session_config(self.device, self._threads, self._is_own_graph)
+            self._session = Session(graph=self.graph, config=config)
         return self._session
 
     @contextlib.contextmanager
@@ -74,9 +75,6 @@ class Workspace:
 
     def __exit__(self, *exc_info: object) -> None:
         self._entered.close()
-
-    def _session_config(self) -> tf.compat.v1.ConfigProto:
-        return session_config(self.device, self._threads)
 
 
 _first_scope: Scope | None = current_scope()
@@ -143,7 +141,7 @@ def create_new_tf_session(
     default = tf.compat.v1.get_default_session()
     if default is not None and default.graph is workspace.graph:
         return default
-    session = _EnteredSession(workspace, config or workspace._session_config())
+    session = _EnteredSession(workspace, config or session_config(workspace.device))
     if workspace._session is not None:
         _hand_over_variables(workspace._session, session)
     return session

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.mlp_owner import MLPOwner, rows_placeholder
-from baconian.algo.policy.policy import DeterministicPolicy, clipped_into
+from baconian.algo.policy.policy import DeterministicPolicy
 from baconian.common.checks import typechecked
 from baconian.core.env import EnvSpec
 from baconian.tf.calls import GraphCall
@@ -52,4 +52,4 @@ class DeterministicMLPPolicy(DeterministicPolicy, MLPOwner):
         (rows,) = self._forward(self.obs_space.flatten_n(obs), sess=sess, feed_dict=feed_dict)
         if not np.isfinite(rows).all():
             raise self._not_finite()
-        return clipped_into(self._box, rows)
+        return self._box.clip_rows(rows)

@@ -6,7 +6,6 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from baconian.algo.policy.policy import clipped_into
 from baconian.algo.policy.stochastic_mlp import Distribution, StochasticMLPPolicy
 from baconian.common.checks import typechecked, whole_number
 from baconian.common.spaces import Box
@@ -81,7 +80,7 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
         return tf.reduce_sum(tf.where(low < high, terms, 0.0), axis=1)
 
     def decode_actions(self, rows: np.ndarray) -> np.ndarray:
-        return clipped_into(self._box, rows)
+        return self._box.clip_rows(rows)
 
     def get_dist_info(self) -> tuple[dict[str, Any], ...]:
         tensors = {"mean_output": self.mean_output, "logvar_output": self.logvar_output}

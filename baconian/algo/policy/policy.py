@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from baconian.common.error import NonFiniteError, UnsupportedSpaceError
 from baconian.common.spaces import Box, Space
 from baconian.core.basic import Basic
@@ -55,9 +53,3 @@ class DeterministicPolicy(Policy):
 
 class StochasticPolicy(Policy):
     """Gives a distribution over actions."""
-
-
-def clipped_into(space: Box, rows: np.ndarray) -> np.ndarray:
-    """Rows [B, A] as a batch of actions that `space` contains."""
-    actions = rows.astype(space.item_dtype).reshape(len(rows), *space.item_shape)
-    return np.minimum(np.maximum(actions, space.low), space.high)

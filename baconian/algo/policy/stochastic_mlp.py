@@ -55,7 +55,8 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         if key is None:
             rows, probe = self._greedy(states, sess=sess, feed_dict=feed_dict)
         else:
-            rows, probe = self._sample(states, key, sess=sess, feed_dict=feed_dict)
+            call = self._sample_one if len(states) == 1 and not feed_dict else self._sample
+            rows, probe = call(states, key, sess=sess, feed_dict=feed_dict)
         if not math.isfinite(probe):
             raise self._not_finite()
         return self.decode_actions(rows)
@@ -118,12 +119,14 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         self._own_distribution = self._distribution_from(outputs)
         self.action_output = self._own_distribution.sample(seed=key)
 
-        def with_probe(actions: tf.Tensor) -> list[tf.Tensor]:
-            # NaN logits still give valid-looking choices, so the outputs are checked too.
-            return [actions, tf.reduce_sum(outputs) + tf.reduce_sum(actions)]
+        self._sample = _acting_call([self.state_input, key], outputs, self.action_output)
+        self._greedy = _acting_call([self.state_input], outputs, self._own_distribution.mode())
 
-        self._sample = GraphCall([self.state_input, key], with_probe(self.action_output))
-        self._greedy = GraphCall([self.state_input], with_probe(self._own_distribution.mode()))
+        # With the batch size known, half of the ops in sampling fold away.
+        one_state = tf.compat.v1.placeholder(tf.float32, [1, self.env_spec.flat_obs_dim])
+        outputs = self.network(one_state)
+        one_action = self._distribution_from(outputs).sample(seed=key)
+        self._sample_one = _acting_call([one_state, key], outputs, one_action)
 
     def _statistic(self, name: str, other: Any = None) -> tf.Tensor:
         own = self._own_distribution
@@ -139,3 +142,9 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
             with self.parameters.workspace.active():
                 self._statistics[name, other] = builders[name]()
         return self._statistics[name, other]
+
+
+def _acting_call(inputs: list[tf.Tensor], outputs: tf.Tensor, actions: tf.Tensor) -> GraphCall:
+    """Gives the actions, and a number that is finite only if all went well."""
+    # NaN logits still give valid-looking choices, so the network's outputs count too.
+    return GraphCall(inputs, [actions, tf.reduce_sum(tf.concat([outputs, actions], axis=1))])

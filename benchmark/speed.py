@@ -1,0 +1,129 @@
+"""Times a speed workload on baconian, Stable-Baselines3 and SBX, in turns, on an idle machine.
+
+The peers are installed into an environment of their own on first use. Speed counts from the end of
+the first update, which compiles; the time until then is reported as start-up. Needs Linux or macOS.
+"""
+
+import argparse
+import csv
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import venv
+from dataclasses import dataclass
+from pathlib import Path
+
+import baconian
+
+HERE = Path(__file__).resolve().parent
+LIBRARIES = ("baconian", "sb3", "sbx")
+
+
+@dataclass(frozen=True)
+class Timing:
+    version: str
+    steps_per_second: float
+    start_up_seconds: float
+    peak_megabytes: float
+
+
+def peers_python(folder: Path) -> Path:
+    python = folder / "bin" / "python"
+    if not python.exists():
+        venv.create(folder, with_pip=True)
+    requirements = HERE / "peer-requirements.txt"
+    subprocess.run([python, "-m", "pip", "install", "-qr", requirements], check=True)
+    return python
+
+
+def run(command: list[str], folder: str, variables: dict[str, str]) -> tuple[str, float]:
+    """The command's output, and its peak memory in megabytes."""
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        environment = {**os.environ, **variables}
+        process = subprocess.Popen(
+            command, cwd=folder, env=environment, stdout=output, stderr=errors
+        )
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        output.seek(0)
+        errors.seek(0)
+        if process.returncode:
+            raise SystemExit(f"{command} failed:\n{errors.read()}")
+        return output.read(), usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+
+
+def time_once(library: str, spec: Path, threads: int, python: Path) -> Timing:
+    started = time.time()
+    with tempfile.TemporaryDirectory() as folder:
+        if library == "baconian":
+            options = ["--out", "run", "--device", "cpu", "--set", f"threads={threads}", "--quiet"]
+            command = [sys.executable, "-m", "baconian", "train", str(spec), *options]
+            _, megabytes = run(command, folder, {})
+            version, marks = baconian.__version__, marks_of_run(Path(folder, "run"))
+        else:
+            command = [str(python), str(HERE / "peer_ppo.py"), library, str(spec), str(threads)]
+            variables = {
+                "XLA_FLAGS": f"--xla_cpu_multi_thread_eigen={str(threads > 1).lower()}",
+                "JAX_PLATFORMS": "cpu",
+                "OMP_NUM_THREADS": str(threads),
+            }
+            output, megabytes = run(command, folder, variables)
+            report = json.loads(output.splitlines()[-1])
+            version, marks = report["version"], report["marks"]
+    (first_step, first_time), (last_step, last_time) = marks[0], marks[-1]
+    speed = (last_step - first_step) / (last_time - first_time)
+    return Timing(version, speed, first_time - started, megabytes)
+
+
+def marks_of_run(folder: Path) -> list[tuple[int, float]]:
+    """The step count and the clock after each update but the last, whose row adds an evaluation."""
+    with (folder / "progress.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    began = (folder / "progress.csv").stat().st_mtime - float(rows[-1]["seconds"])
+    return [(int(row["step"]), began + float(row["seconds"])) for row in rows[:-1]]
+
+
+def median_speed(timings: list[Timing]) -> float:
+    return statistics.median(timing.steps_per_second for timing in timings)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workload", choices=[path.stem for path in HERE.glob("speed/*.json")])
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2], help="counts to try")
+    parser.add_argument("--peers", type=Path, default=HERE.parent / ".venv-peers")
+    arguments = parser.parse_args()
+    spec, python = HERE / "speed" / f"{arguments.workload}.json", peers_python(arguments.peers)
+
+    timings: dict[tuple[str, int], list[Timing]] = {}
+    for _ in range(arguments.rounds):
+        for threads in arguments.threads:
+            for library in LIBRARIES:
+                timing = time_once(library, spec, threads, python.absolute())
+                timings.setdefault((library, threads), []).append(timing)
+                print(library, f"{threads=}", timing, file=sys.stderr)
+
+    def best(library: str) -> tuple[int, list[Timing]]:
+        threads = max(arguments.threads, key=lambda count: median_speed(timings[library, count]))
+        return threads, timings[library, threads]
+
+    print("| Library | Threads | Steps/s, median (range) | Times SB3 | Start-up | Peak memory |")
+    print("|---|---|---|---|---|---|")
+    for library in LIBRARIES:
+        threads, runs = best(library)
+        speeds = [timing.steps_per_second for timing in runs]
+        print(
+            f"| {library} {runs[0].version} | {threads} "
+            f"| {median_speed(runs):,.0f} ({min(speeds):,.0f} to {max(speeds):,.0f}) "
+            f"| {median_speed(runs) / median_speed(best('sb3')[1]):.1f} "
+            f"| {statistics.median(timing.start_up_seconds for timing in runs):.0f} s "
+            f"| {max(timing.peak_megabytes for timing in runs):,.0f} MB |"
+        )
+
+
+if __name__ == "__main__":
+    main()
