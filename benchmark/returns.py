@@ -46,8 +46,8 @@ def measure(task: Task, seed: int, out: Path) -> dict[str, float]:
         baconian("train", task.algorithm, *options, "--quiet")
     returns = {}
     for checkpoint in ("best", "latest"):
-        options = ("--checkpoint", checkpoint, "--episodes", 50, "--seed", seed, "--json")
-        returns[checkpoint] = json.loads(baconian("evaluate", run, *options))["mean_return"]
+        choice = ("--checkpoint", checkpoint, "--episodes", 50, "--seed", seed, "--json")
+        returns[checkpoint] = json.loads(baconian("evaluate", run, *choice))["mean_return"]
     print(run.name, returns, file=sys.stderr)
     return returns
 

@@ -65,7 +65,7 @@ def resolve_spec(
     """Settles a run: defaults, then tuned settings, then the spec file, then the arguments."""
     if not isinstance(source, str | os.PathLike):
         raise WrongTypeError(f"Give an algorithm's name, a file or module:Class, not {source!r}.")
-    stored = _read_spec_file(source) if _is_file_name(source) else {"algorithm": source}
+    stored = _read_spec_file(source) if _is_file_name(source) else {"algorithm": str(source)}
     template = template_of(stored["algorithm"]).joined(load_template("run"))
     env = _first(env, stored.get("env"))
 

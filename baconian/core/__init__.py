@@ -1,17 +1,18 @@
 """Named objects with statuses, counters, records and parameters; environments. No TensorFlow."""
 
 from baconian.core.basic import Basic
+from baconian.core.collector import StatusCollector
 from baconian.core.env import Env, EnvSpec
 from baconian.core.parameters import Parameters
 from baconian.core.recorder import Recorder, get_global_recorder, record_return_decorator
-from baconian.core.scope import get_global_status_collect, reset_global_status_collect
 from baconian.core.status import (
     Status,
-    StatusCollector,
     StatusWithInfo,
     StatusWithSingleInfo,
     StatusWithSubInfo,
+    get_global_status_collect,
     register_counter_info_to_status_decorator,
+    reset_global_status_collect,
 )
 
 __all__ = [

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from baconian.common.error import GlobalNameExistedError
 from baconian.common.seeding import derive_seed, resolve_seed
-from baconian.core.status import StatusCollector
+from baconian.core.collector import StatusCollector
 
 
 class Scope:
@@ -37,13 +37,3 @@ def follow_graphs(find_scope: Callable[[], Scope]) -> None:
     """Lets the layer that knows about graphs say which scope is current."""
     global _find_scope
     _find_scope = find_scope
-
-
-def get_global_status_collect() -> StatusCollector:
-    """The collector of the current graph."""
-    return current_scope().collector
-
-
-def reset_global_status_collect() -> None:
-    """Makes the current graph's collector forget every counter."""
-    current_scope().collector.reset()

@@ -58,7 +58,7 @@ class GymEnv(Env):
         self._next_seed = None
         return self.get_state()
 
-    def step(self, action: Any) -> tuple[Any, float, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[Any, float, bool, dict[str, Any]]:  # type: ignore[override]
         """Takes one action, which may have a leading batch axis of length 1."""
         if self._observation is None:
             self.reset()
@@ -112,7 +112,7 @@ def env_factory(source: EnvSource) -> Callable[[], Env]:
     """A function that makes a new classic environment on each call. An object is copied."""
     if not (isinstance(source, str | gymnasium.Env) or callable(source)):
         raise WrongTypeError(
-            f"An environment is an id, a gymnasium.Env or a function that makes one; got {source!r}."
+            f"An environment is an id, a gymnasium.Env or a function that makes one: {source!r}."
         )
     return functools.partial(_make_from, source)
 

@@ -14,7 +14,6 @@ import numpy as np
 from baconian.common.error import WorkerError, WrongTypeError
 from baconian.core.env import TRUNCATED, Env
 
-
 Outcome = tuple[Any, float, bool, bool]
 """A step's observation and reward, whether it is done, and whether only by truncation."""
 

@@ -105,7 +105,7 @@ class Agent(Basic):
         store_flag: bool = False,
         sample_type: str = "transition",
     ) -> Any:
-        """`sample_count` steps as `TransitionData`, or "trajectory" episodes as `TrajectoryData`."""
+        """That many steps as `TransitionData`, or "trajectory" episodes as `TrajectoryData`."""
         for part in (self, VectorEnv.around(env), self.algo):
             part.set_status(in_which_status)
         samples = self._sample(env, sample_count, sample_type)

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import sys
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,7 @@ from baconian.experiment.monitor import Monitor
 from baconian.experiment.run_checkpoints import RunCheckpoints, find_checkpoint
 from baconian.experiment.run_folder import RunFolder, unused_folder
 from baconian.experiment.stop_signals import DeferredStop
-from baconian.tf.checkpoint import MODEL
+from baconian.tf.checkpoint import MODEL, Checkpoint
 
 STEP_LIMIT = "TOTAL_REAL_STEP_COUNT"
 """The counter at whose limit a flow stops in mid-sample, rather than after its pass."""
@@ -60,6 +61,7 @@ class Experiment(Basic):
         self._folder = None if out is None else RunFolder(out)
         self._owns_folder = False
         self._spec: Spec | None = None
+        self._has_lost_bulk = False
         if register_default_global_status:
             for counter in dir(Experiment):
                 if counter.startswith("TOTAL_"):
@@ -152,13 +154,24 @@ class Experiment(Basic):
             folder.read_status()
             if RunCheckpoints(folder.path).paths():
                 self.agent.algo.init()
-                find_checkpoint(folder.path).restore(self.declare_state())
+                self._restore(find_checkpoint(folder.path), self.declare_state())
         elif not self._owns_folder:
             folder.create(self.spec, self.agent.algo.workspace.device)
         self._owns_folder = True
         folder.update_status(status="running", steps=self._total, error=None)
 
+    def _restore(self, checkpoint: Checkpoint, parts: Parts) -> None:
+        checkpoint.restore(parts)
+        self._has_lost_bulk = not checkpoint.has_bulk
+
     def _launch(self, stop: DeferredStop) -> None:
+        if self._has_lost_bulk:
+            self._has_lost_bulk = False
+            warnings.warn(
+                "This checkpoint no longer holds its stored samples and running episodes, so "
+                "training goes on without them.",
+                stacklevel=3,
+            )
         agent, limit = self.agent, self.flow.limits.get(STEP_LIMIT, math.inf)
         agent.algo.planned_steps = agent.algo.planned_steps or self._total
         if self.get_status()["status"] == "CREATED":

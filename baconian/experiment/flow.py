@@ -11,7 +11,7 @@ from baconian.common.state import Attributes, Parts, Role, Stateful
 from baconian.config.dict_config import DictConfig, construct_dict_config
 from baconian.config.global_config import GlobalConfig
 from baconian.core.parameters import Parameters
-from baconian.core.scope import get_global_status_collect
+from baconian.core.status import get_global_status_collect
 from baconian.envs.sampler import SamplingPaused
 
 FuncDict = Mapping[str, Mapping[str, Any] | None]
@@ -136,7 +136,7 @@ def create_train_test_flow(
     *,
     end_point: Mapping[str, int | None] | None = None,
 ) -> TrainTestFlow:
-    """A `TrainTestFlow` from `(func, args, kwargs)` tuples, by default clocked by training steps."""
+    """A `TrainTestFlow` from `(func, args, kwargs)` tuples. Its default clock counts steps."""
     config = {
         "TEST_EVERY_SAMPLE_COUNT": test_every_sample_count,
         "TRAIN_EVERY_SAMPLE_COUNT": train_every_sample_count,

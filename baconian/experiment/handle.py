@@ -48,7 +48,7 @@ class AgentHandle:
         deterministic: bool = True,
         env: EnvSource | None = None,
     ) -> EvaluationResult:
-        """Plays `episodes` in `env`, by default the kind that it trained in. Training is unmoved."""
+        """Plays `episodes` in `env`, by default the kind it trained in. Training is unmoved."""
         stream = derive_seed(whole_number("seed", seed, minimum=0), "evaluation")
         with contextlib.ExitStack() as stack:
             envs = None

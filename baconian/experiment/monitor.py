@@ -58,8 +58,9 @@ class Monitor:
             (flow.pass_listeners, self._after_pass),
         ]
         with contextlib.ExitStack() as stack:
-            for stream in filter(None, (self._log, self._display)):
-                stack.callback(stream.close)
+            for stream in (self._log, self._display):
+                if stream is not None:
+                    stack.callback(stream.close)
             for listeners, listener in hooks:
                 listeners.append(listener)
                 stack.callback(listeners.remove, listener)

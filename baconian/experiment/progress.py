@@ -26,7 +26,7 @@ class ProgressDisplay:
             self._last_line = now
             line = tqdm.format_meter(
                 step,
-                self._total,
+                self._total or 0,
                 now - self._started,
                 unit=" steps",
                 bar_format=_LINE,

@@ -71,7 +71,7 @@ class SpecExperiment(Experiment):
         parts = dict(experiment.declare_state())
         if spec.hand_built:  # Its own flow was a script's, and ours takes over from here.
             del parts["flow"]
-        checkpoint.restore(parts if checkpoint.holds("agent") else {MODEL: algo})
+        experiment._restore(checkpoint, parts if checkpoint.holds("agent") else {MODEL: algo})
         if spec.hand_built:
             envs.step_count = checkpoint.step
             experiment.flow.restart_timers()

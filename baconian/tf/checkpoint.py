@@ -153,12 +153,16 @@ class Checkpoint:
         self.step: int = self.info["step"]
         self.blueprint = manifest["blueprint"]
 
+    @property
+    def has_bulk(self) -> bool:
+        return _BULK in self._manifest["files"]
+
     def holds(self, part: str) -> bool:
         return any(path.startswith(f"{part}/") for path in self._manifest["slots"])
 
     def restore(self, parts: Parts, roles: Collection[Role] = tuple(Role)) -> None:
         """Loads `parts`, and leaves them as they were if that fails. Dropped bulk is skipped."""
-        if _BULK not in self._manifest["files"]:
+        if not self.has_bulk:
             roles = [role for role in roles if role is not Role.BULK]
         restore(parts, self._snapshot(roles), roles)
 

@@ -119,7 +119,7 @@ class MLP:
         if self._input_norm:
             rows = (rows - self._input_norm[0]) / self._input_norm[1]
         for layer in self._layers:
-            # Not `tf.matmul`, which on CPU becomes a oneDNN kernel whose set-up dwarfs one row's work.
+            # `tf.matmul` becomes a oneDNN kernel on CPU, whose set-up dwarfs one row's work.
             rows = tf.raw_ops.BatchMatMulV3(x=rows, y=layer.kernel, Tout=tf.float32)
             rows = rows if layer.bias is None else tf.nn.bias_add(rows, layer.bias)
             rows = _ACTIVATIONS[layer.activation](rows)

@@ -3,7 +3,7 @@
 import contextlib
 import warnings
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import tensorflow as tf
 
@@ -13,7 +13,7 @@ from baconian.common.seeding import resolve_seed
 from baconian.core.scope import Scope, current_scope, follow_graphs
 from baconian.tf.devices import resolve_device, session_config
 
-Session = tf.compat.v1.Session
+Session: TypeAlias = tf.compat.v1.Session
 
 _COLLECTION = ("baconian", "workspace")  # Not a string, so that exported graphs leave it out.
 

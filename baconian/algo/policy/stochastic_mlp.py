@@ -6,7 +6,7 @@ float32 numbers, which `encode_actions` and `decode_actions` convert.
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -19,7 +19,7 @@ from baconian.common.state import Parts
 from baconian.tf.calls import GraphCall
 from baconian.tf.workspace import Session, current_workspace
 
-Distribution = tfp.distributions.Distribution
+Distribution: TypeAlias = tfp.distributions.Distribution
 
 
 class StochasticMLPPolicy(StochasticPolicy, MLPOwner):

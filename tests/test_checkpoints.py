@@ -1,0 +1,135 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import baconian
+from baconian.algo import PPO
+from baconian.common import error
+from baconian.config import DictConfig
+from baconian.envs import make
+from baconian.testing.contract import differences
+from baconian.tf import checkpoint
+from helpers import TESTS, quick_train
+
+FILES = [
+    "manifest.json",
+    "arrays.npz",
+    "bulk.npz",
+    "variables.index",
+    "variables.data-00000-of-00001",
+]
+
+
+@pytest.fixture(scope="module")
+def agent():
+    with quick_train("Pendulum-v1") as trained:
+        yield trained
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_damaged_or_missing_file_is_named(agent, name):
+    agent.save("model")
+    assert {path.name for path in Path("model").iterdir()} == set(FILES)
+    path = Path("model", name)
+    content = bytearray(path.read_bytes())
+    content[content.index(b"gamma") if name == "manifest.json" else len(content) // 2] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(error.CheckpointError, match=f"{name} is damaged"):
+        baconian.load("model")
+    path.unlink()
+    with pytest.raises(error.UsageError, match=r"is missing|is no checkpoint"):
+        baconian.load("model")
+
+
+def test_a_newer_format_is_explained(agent):
+    agent.save("model")
+    Path("model/manifest.json").write_text('{"format_version": 2}')
+    with pytest.raises(error.CheckpointError, match="Upgrade"):
+        baconian.load("model")
+
+
+def test_tensorflow_reads_the_variables_and_no_path_is_stored(agent, tmp_path):
+    agent.save(tmp_path / "model")
+    stored = tf.train.load_variable("model/variables", "model/policy/parameters/variables/0")
+    np.testing.assert_array_equal(
+        stored, agent.algo.workspace.session.run(agent.algo.policy.variables[0])
+    )
+    assert not any(tmp_path.name.encode() in Path("model", name).read_bytes() for name in FILES)
+
+
+def test_a_failed_save_keeps_the_old_checkpoint(agent, monkeypatch):
+    agent.save("model")
+
+    def full_disk(*_):
+        raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(checkpoint, "_write_manifest", full_disk)
+        agent.save("model")
+    assert [path.name for path in Path().iterdir()] == ["model"]
+    with baconian.load("model") as loaded:
+        assert not differences(agent.algo, loaded.algo)
+
+
+def test_saving_never_replaces_other_files(agent):
+    agent.save("model")
+    Path("model/notes.txt").write_text("mine")
+    for target in ("model", "model/notes.txt", "."):
+        with pytest.raises(error.FolderInUseError):
+            agent.save(target)
+    assert Path("model/notes.txt").read_text() == "mine"
+
+
+def test_a_load_that_does_not_fit_changes_nothing(agent):
+    agent.algo.save(0, "models")
+    options = {"seed": 1, "config": {"hidden_sizes": [9], "gamma": 0.5}}
+    with (
+        quick_train("Pendulum-v1", **options) as other,
+        quick_train("Pendulum-v1", **options) as twin,
+    ):
+        with pytest.raises(error.CheckpointError, match=r"has shape \(8,\), where \(9,\)"):
+            other.algo.load("models")
+        assert not differences(other.algo, twin.algo)
+
+
+def test_a_manifest_cannot_call_an_arbitrary_class(agent):
+    agent.save("model")
+    manifest = json.loads(Path("model/manifest.json").read_text())
+    del manifest["checksum"]
+    manifest["blueprint"] = {"class": "logging:FileHandler", "arguments": {"filename": "made"}}
+    checkpoint._write_manifest(Path("model"), manifest)
+    with pytest.raises(error.UsageError, match="not a subclass"):
+        baconian.load("model")
+    assert not Path("made").exists()
+
+
+class ShapedPPO(PPO):
+    def __init__(self, shaping, **arguments):
+        super().__init__(**arguments)
+        self.shaping = shaping
+
+
+def test_a_users_class_is_rebuilt_and_its_function_passed_again(workspace):
+    parts = PPO.from_config(make("CartPole-v1").env_spec, DictConfig.from_template("ppo"))
+    mine = ShapedPPO(abs, **{**parts.constructor_arguments(), "name": "mine"})
+    mine.init()
+    mine.save(0, "models")
+    with pytest.raises(error.CheckpointError, match=r"supply=\{'shaping'"):
+        baconian.load("models/mine-0")
+    with baconian.load("models/mine-0", supply={"shaping": abs}) as loaded:
+        assert (type(loaded.algo), loaded.algo.shaping) == (ShapedPPO, abs)
+        assert not differences(mine, loaded.algo)
+
+
+@pytest.mark.parametrize("run", sorted(TESTS.glob("stored_runs/*/")), ids=lambda path: path.name)
+def test_runs_that_a_release_stored_still_open(run):
+    expected = json.loads((run / "expected.json").read_text())
+    with baconian.load(run, quiet=True) as stored:
+        actions = stored.predict(expected["observations"])
+        np.testing.assert_allclose(actions, expected["actions"], atol=1e-5)
+        assert stored.learn(64).step == expected["step"] + 64
+    with baconian.train(run / "config.json", quiet=True) as repeated:
+        assert repeated.step == expected["step"]

@@ -1,0 +1,240 @@
+"""Scripts written as Baconian 0.2's were, with its import paths."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from baconian.common.sampler.sample_data import TrajectoryData, TransitionData
+from baconian.core.agent import Agent
+from baconian.core.core import EnvSpec
+from baconian.core.experiment import Experiment
+from baconian.core.flow.train_test_flow import create_train_test_flow
+from baconian.tf.util import create_new_tf_session
+
+import baconian
+from baconian.algo.policy.normal_distribution_mlp import NormalDistributionMLPPolicy
+from baconian.algo.ppo import PPO
+from baconian.algo.value_func import MLPVValueFunc
+from baconian.common.schedules import PeriodicalEventSchedule
+from baconian.config.global_config import GlobalConfig
+from baconian.core.status import get_global_status_collect
+from baconian.envs.gym_env import make
+from baconian.testing.contract import differences
+from baconian.tf import Workspace
+from helpers import TESTS, rows_of, run_python
+
+CONFIG = {
+    "gamma": 0.995,
+    "lam": 0.98,
+    "policy_train_iter": 10,
+    "value_func_train_iter": 10,
+    "clipping_range": None,
+    "beta": 1.0,
+    "eta": 50,
+    "value_func_memory_size": 10,
+    "log_var_init": -1.0,
+    "kl_target": 0.003,
+    "policy_lr": 0.01,
+    "value_func_lr": 0.01,
+    "value_func_train_batch_size": 10,
+    "lr_multiplier": 1.0,
+}
+
+
+def layers(outputs):
+    shared = {"B_INIT_VALUE": 0.0, "TYPE": "DENSE", "W_NORMAL_STDDEV": 0.03}
+    return [
+        {"ACT": "RELU", "NAME": "1", "N_UNITS": 16, "L1_NORM": 0.01, "L2_NORM": 0.01, **shared},
+        {"ACT": "LINEAR", "NAME": "OUPTUT", "N_UNITS": outputs, **shared},
+    ]
+
+
+def build_ppo(env, name, xla=False, **options):
+    spec = EnvSpec(obs_space=env.observation_space, action_space=env.action_space)
+    value = MLPVValueFunc(
+        env_spec=spec, name_scope=f"{name}_v", name=f"{name}_v", mlp_config=layers(1)
+    )
+    policy = NormalDistributionMLPPolicy(
+        env_spec=spec,
+        name_scope=f"{name}_policy",
+        name=f"{name}_policy",
+        mlp_config=layers(spec.flat_action_dim),
+        output_low=spec.action_space.low,
+        output_high=spec.action_space.high,
+        reuse=False,
+    )
+    return PPO(
+        env_spec=spec,
+        config_or_config_dict=CONFIG if xla else {**CONFIG, "xla": False},
+        value_func=value,
+        stochastic_policy=policy,
+        name=name,
+        **options,
+    )
+
+
+def variables_of(ppo):
+    owners = (ppo.policy, ppo.value_func, ppo)
+    return [variable for owner in owners for variable in owner.parameters("tf_var_list")]
+
+
+def play(env, ppo):
+    data, state = TransitionData(ppo.env_spec), env.reset()
+    for t in range(100):
+        action = ppo.predict(state)
+        assert action.shape == (1, 1)
+        assert env.action_space.contains(action[0])
+        new_state, reward, done, _ = env.step(action)
+        data.append(
+            state=state, new_state=new_state, action=action, reward=reward, done=done or t == 49
+        )
+        state = new_state
+    trajectories = TrajectoryData(ppo.env_spec)
+    trajectories.append(data)
+    data.reset()
+    assert (len(data), len(trajectories.trajectories[0])) == (0, 100)
+    return trajectories
+
+
+@pytest.fixture(params=["new session", "own graph"])
+def sess(request):
+    if request.param == "new session":
+        session = create_new_tf_session()
+        assert create_new_tf_session() is session
+        yield session
+        session.close()
+    else:
+        with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+            yield session
+        assert not session.graph.finalized
+    assert tf.executing_eagerly()
+
+
+def test_two_ppos_copy_train_save_and_load(sess):
+    env = make("Pendulum-v1")
+    ppo, other = build_ppo(env, "ppo", xla=True), build_ppo(env, "other")
+    ppo.init()
+    other.copy_from(ppo)
+    first = sess.run(variables_of(ppo))
+    np.testing.assert_equal(sess.run(variables_of(other)), first)
+    assert not {id(v) for v in variables_of(ppo)} & {id(v) for v in variables_of(other)}
+    assert sess.run(ppo.policy.logvar_output) == pytest.approx([-1])
+    assert (
+        ppo.save(save_path="models", global_step=0, name=ppo.name)["check_point_save_name"] == "ppo"
+    )
+
+    ppo.append_to_memory(play(env, ppo))
+    from_memory = ppo.train()
+    passed = ppo.train(trajectory_data=play(env, ppo), train_iter=1, sess=sess)
+    assert passed["policy_total_train_epoch"] == 1
+    assert from_memory.keys() == {
+        *("policy_average_loss", "policy_average_kl", "policy_average_entropy"),
+        *("policy_total_train_epoch", "value_func_loss"),
+        *("value_func_policy_exp_var", "value_func_policy_old_exp_var"),
+    }
+    assert len(ppo.recorder.get_log("value_func_loss")) == ppo.get_status()["train"] == 2
+    assert all((a != b).any() for a, b in zip(sess.run(variables_of(ppo))[:9], first, strict=False))
+    np.testing.assert_equal(sess.run(variables_of(other)), first)
+    assert other.train(play(env, other))["policy_average_kl"] > 0
+
+    ppo.save(save_path="models", global_step=1)
+    ppo.load(path_to_model="models", model_name=ppo.name, global_step=0)
+    np.testing.assert_equal(sess.run(variables_of(ppo)), first)
+    assert ppo.parameters("beta", require_true_value=True) == CONFIG["beta"] == 1.0
+
+
+def test_a_script_needs_no_session_and_importing_changes_nothing():
+    script = """
+import sys, baconian, baconian.cli, baconian.envs
+assert "tensorflow" not in sys.modules
+from test_classic_script import *
+env = make("Pendulum-v1")
+ppo = build_ppo(env, "ppo")
+ppo.init()
+ppo.train(play(env, ppo))
+assert tf.executing_eagerly()
+before = ppo.predict([0, 1, 0], deterministic=True)
+create_new_tf_session()
+assert ppo.predict([0, 1, 0], deterministic=True) == before
+"""
+    result = run_python("-c", script, PYTHONPATH=str(TESTS))
+    assert result.returncode == 0, result.stderr
+
+
+def test_the_time_index_keeps_its_scale(workspace):
+    env = make("Pendulum-v1")
+    ppo = build_ppo(env, "ppo", use_time_index_flag=True, warm_up_trajectories_number=1)
+    Agent("agent", env, ppo, ppo.env_spec).init()
+    mean, variance = ppo.scaler.get_param().values()
+    assert (mean[-1], variance[-1]) == (0, 1e6)
+    assert 0 < variance[0] < 1
+
+
+def run_by_hand(steps, out=None, resume=False):
+    env = make("Pendulum-v1")
+    ppo = build_ppo(env, "ppo", warm_up_trajectories_number=1)
+    counters = get_global_status_collect()
+    saving = PeriodicalEventSchedule(lambda: counters("TOTAL_AGENT_TRAIN_SAMPLE_COUNT"), 300)
+    agent = Agent(env=env, env_spec=ppo.env_spec, algo=ppo, name="a", algo_saving_scheduler=saving)
+    flow = create_train_test_flow(
+        test_every_sample_count=300,
+        train_every_sample_count=150,
+        start_test_after_sample_count=5,
+        start_train_after_sample_count=5,
+        train_func_and_args=(agent.train, (), {}),
+        test_func_and_args=(agent.test, (), {"sample_count": 2}),
+        sample_func_and_args=(
+            agent.sample,
+            (),
+            {"sample_count": 75, "env": env, "store_flag": True},
+        ),
+    )
+    GlobalConfig().set("DEFAULT_EXPERIMENT_END_POINT", {"TOTAL_AGENT_TRAIN_SAMPLE_COUNT": steps})
+    experiment = Experiment(tuner=None, env=env, agent=agent, flow=flow, name="e", out=out)
+    experiment.run(resume=resume)
+    return experiment
+
+
+def test_a_run_built_by_hand_counts_logs_and_loads(workspace):
+    experiment = run_by_hand(600)
+    assert get_global_status_collect()() == {
+        "TOTAL_AGENT_TRAIN_SAMPLE_COUNT": 600,
+        "TOTAL_AGENT_TEST_SAMPLE_COUNT": 800,
+        "TOTAL_AGENT_TRAIN_SAMPLE_FUNC_COUNT": 8,
+        "TOTAL_AGENT_UPDATE_COUNT": 4,
+        "TOTAL_ENV_STEP_TRAIN_SAMPLE_COUNT": 600,
+        "TOTAL_ENV_STEP_TEST_SAMPLE_COUNT": 800,
+        "TOTAL_REAL_STEP_COUNT": 800,
+    }
+    # The warm-up's episode and three more, none of them cut short by a test.
+    assert [row["length"] for row in rows_of("log_path/episodes.csv")] == ["200"] * 4
+    assert {path.name for path in Path("log_path/model_checkpoints").iterdir()} == {
+        "ppo-1",
+        "ppo-3",
+    }
+    assert not GlobalConfig().freeze_flag
+
+    expected = experiment.agent.algo.predict([0, 1, 0], deterministic=True)[0]
+    for path in ("log_path", "log_path/model_checkpoints/ppo-3"):
+        with baconian.load(path, env="Pendulum-v1", quiet=True) as loaded:
+            assert loaded.predict([0, 1, 0]) == expected
+            assert loaded.evaluate(1).lengths == [200]
+            assert loaded.learn(2100).predict([0, 1, 0]) != expected
+
+
+def test_a_run_built_by_hand_resumes_exactly():
+    with Workspace(seed=0):
+        run_by_hand(375, "parts")
+    with Workspace(seed=0):
+        whole = run_by_hand(600, "whole").agent.algo
+        with Workspace(seed=5):
+            resumed = run_by_hand(600, "parts", resume=True).agent.algo
+            assert differences(whole, resumed) == ["plan/planned_steps"]
+    assert rows_of("whole/episodes.csv") == rows_of("parts/episodes.csv")
+
+
+def test_the_example_runs():
+    result = run_python(TESTS.parent / "examples/ppo_from_parts.py", "--steps", 4096)
+    assert result.returncode == 0, result.stderr
+    assert -2000 < float(result.stdout.removeprefix("Mean return:")) < 0

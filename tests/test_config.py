@@ -1,0 +1,137 @@
+import json
+from pathlib import Path
+
+import jsonschema
+import numpy as np
+import pytest
+
+from baconian.common import error
+from baconian.config import DictConfig, GlobalConfig, algorithm_names
+from baconian.config.dict_config import construct_dict_config
+from baconian.config.spec import resolve_spec
+from baconian.config.template import TEMPLATE_FOLDER, load_template
+from baconian.envs import GymEnv
+
+
+class TakesPPOSettings:
+    template = "ppo"
+
+
+@pytest.mark.parametrize("name", algorithm_names())
+def test_templates_are_schemas_that_their_own_settings_pass(name):
+    jsonschema.Draft202012Validator.check_schema(
+        json.loads((TEMPLATE_FOLDER / f"{name}.json").read_text())
+    )
+    template = load_template(name)
+    for classic in (False, True):
+        assert template.check(template.defaults(classic)) == template.defaults(classic)
+    for env, tuned in template.tuned.items():
+        GymEnv(env).close()
+        spec = resolve_spec(name, env)
+        assert tuned.items() <= {**spec.config, "steps": spec.steps}.items()
+
+
+def test_numpy_values_tuples_and_aliases_are_accepted():
+    config = DictConfig.from_template(
+        "ppo", GAMMA=np.float32(0.5), batch_size=np.int64(8), hidden_sizes=(4, 1e1)
+    )
+    assert (config("gamma"), config["BATCH_SIZE"], config.hidden_sizes) == (0.5, 8, [4, 10])
+    assert json.dumps(config("hidden_sizes")) == "[4, 10]"
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("gamma", "0.9", "gamma must be a number at least 0 and at most 1; got '0.9'"),
+        ("gamma", 1.5, "gamma must be .* at most 1; got 1.5"),
+        ("gamma", float("nan"), "gamma must be finite"),
+        ("batch_size", True, "batch_size must be a whole number"),
+        ("batch_size", 0, "batch_size must be a whole number at least 1"),
+        ("hidden_sizes", [8, 0], "hidden_sizes must be a list"),
+        ("activation", "gelu", 'activation must be one of "tanh"'),
+        ("polcy_lr", 0.1, "no setting 'polcy_lr'. Did you mean 'policy_lr'"),
+    ],
+)
+def test_a_bad_setting_is_named(key, value, message):
+    with pytest.raises(error.InappropriateParameterSetting, match=message):
+        DictConfig.from_template("ppo", **{key: value})
+
+
+def test_a_plain_dict_gets_classic_defaults_and_a_warning():
+    given = {"gamma": 0.9, "lamda": 0.5}
+    with pytest.warns(UserWarning, match="Did you mean 'lam'"):
+        config = construct_dict_config(given, TakesPPOSettings())
+    assert (config("reward_scaling"), config("batch_size")) == ("horizon", None)
+    config.set("gamma", 0.5)
+    assert given["gamma"] == 0.9
+    with pytest.raises(TypeError, match="gamma"):
+        construct_dict_config({"gamma": "high"}, TakesPPOSettings())
+
+
+def test_a_config_without_a_template_checks_on_assignment():
+    config = DictConfig({"RATE": 0.1, "NAME": "x"}, {"RATE": 0}, "Thing")
+    with pytest.raises(IndexError, match="NAME"):
+        config.config_dict = {"RATE": 1}
+    with pytest.raises(TypeError, match="RATE"):
+        config.config_dict = {"RATE": "fast", "NAME": "y"}
+    config.set("NAME", "é")
+    config.save_config("folder", "thing.json")
+    config.set("RATE", 5)
+    config.load_config("folder/thing.json")
+    assert config.config_dict == {"RATE": 0, "NAME": "é"}
+
+
+def test_later_layers_of_a_spec_win():
+    tuned = load_template("ppo").tuned["Pendulum-v1"]
+    stored = {"algorithm": "ppo", "env": "Pendulum-v1", "seed": 7, "config": {"lam": 0.1, "eta": 1}}
+    Path("spec.json").write_text(json.dumps(stored))
+    spec = resolve_spec("spec.json", steps=1e3, seed=0, config={"eta": 2})
+    assert (spec.steps, spec.seed) == (1000, 0)
+    assert [spec.config[key] for key in ("beta", "gamma", "lam", "eta")] == [
+        1,
+        tuned["gamma"],
+        0.1,
+        2,
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_spec_may_be_saved_and_typed_as_people_do(encoding):
+    text = '// café\r\n{algorithm: \'ppo\', steps: 1e4,\r\n "config": {"gamma": .5,},}\r\n'
+    Path("My Spec.JSON").write_bytes(text.encode(encoding))
+    spec = resolve_spec("My Spec.JSON")
+    assert (spec.steps, spec.config["gamma"]) == (10_000, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"algorithm": "ppo",\n "steps": }', "not valid JSON: line 2"),
+        ('{"algorithm": "ppo", "seed": 1, "seed": 2}', "Duplicate key"),
+        ('{"algorithm": "ppo", "gamma": 0.9}', 'belong under "config"'),
+        ('{"algorithm": "ppo", "config": [1]}', "config must map"),
+        ('{"algorithm": "ppo", "seed": -1}', "seed must be at least 0"),
+        ('{"algorithm": "ppo", "format_version": 2}', "newer release"),
+        ("{}", 'needs an "algorithm"'),
+        ("[]", "JSON object"),
+        ("", "not valid JSON"),
+    ],
+)
+def test_a_bad_spec_file_is_explained(text, message):
+    Path("spec.json").write_text(text)
+    with pytest.raises(error.UsageError, match=message):
+        resolve_spec("spec.json")
+
+
+def test_global_config():
+    config = GlobalConfig()
+    config.set("DEFAULT_LOG_PATH", Path("logs"))
+    assert Path(GlobalConfig().DEFAULT_MODEL_CHECKPOINT_PATH) == Path("logs/model_checkpoints")
+    with pytest.raises(TypeError):
+        config.set("DEFAULT_MAX_TF_SAVER_KEEP", "five")
+    config.freeze()
+    with pytest.raises(error.AttemptToChangeFreezeGlobalConfigError):
+        config.MINE = 1
+    config.unfreeze()
+    config.MINE = 1
+    assert config.return_all_as_dict()["MINE"] == 1

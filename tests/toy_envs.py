@@ -1,0 +1,96 @@
+"""Small environments whose right behaviour is known. Importing this registers some."""
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+
+class Counter(gymnasium.Env):
+    """The observation is the step number, in one array that is changed in place."""
+
+    observation_space = spaces.Box(0, np.inf, (1,), np.float32)
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, length=2, terminates=True, truncates=False, bad_step=None, bad="reward"):
+        self.length, self.terminates, self.truncates = length, terminates, truncates
+        self.bad_step, self.bad = bad_step, bad
+        self.count = np.zeros(1, np.float32)
+        self.total = 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.count[:] = 0
+        return self.count, {}
+
+    def step(self, action):
+        self.count += 1
+        self.total += 1
+        if self.total == self.bad_step:
+            if self.bad == "raise":
+                raise RuntimeError("the motor stalled")
+            if self.bad == "reward":
+                return self.count, np.nan, False, False, {}
+            return self.count * np.inf, 1.0, False, False, {}
+        ends = bool(self.count[0] >= self.length)
+        return self.count, 1.0, ends and self.terminates, ends and self.truncates, {}
+
+
+class Bandit(gymnasium.Env):
+    """One-step episodes in any spaces. It refuses an action that its space does not contain."""
+
+    def __init__(self, observation_space, action_space, reward=lambda observation, action: 0.0):
+        self.observation_space, self.action_space = observation_space, action_space
+        self.reward = reward
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(seed)
+        self.observation = self.observation_space.sample()
+        return self.observation, {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        assert np.shape(action) == self.action_space.shape
+        return self.observation, self.reward(self.observation, action), True, False, {}
+
+
+class Lopsided(gymnasium.Env):
+    """Steer a level in the thousands to 5,000 and hold it. The best return is about -2.
+
+    The first action, in [0, 100], moves the level by 10 * (action - 30); the second, in [-3, 7],
+    should be 5.
+    """
+
+    observation_space = spaces.Box(0, 10_000, (2,), np.float64)
+    action_space = spaces.Box(np.array([0.0, -3]), np.array([100.0, 7]), dtype=np.float64)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.level = self.np_random.uniform(3000, 7000)
+        return np.array([self.level, 2000.0]), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self.level = np.clip(self.level + 10 * (action[0] - 30), 0, 10_000)
+        reward = -abs(self.level - 5000) / 1000 - abs(action[1] - 5) / 10
+        return np.array([self.level, 2000.0]), reward, False, False, {}
+
+
+class Chatty(Counter):
+    def step(self, action):
+        print("the environment speaks")
+        return super().step(action)
+
+
+class Wordy(Counter):
+    action_space = spaces.Text(5)
+
+
+class Compound(Counter):
+    action_space = spaces.Dict({"gear": spaces.Discrete(2)})
+
+
+gymnasium.register("Lopsided-v0", Lopsided, max_episode_steps=30)
+gymnasium.register("Chatty-v0", Chatty)
+gymnasium.register("Wordy-v0", Wordy)
+gymnasium.register("Compound-v0", Compound)
