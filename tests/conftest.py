@@ -7,6 +7,8 @@ import pytest
 from baconian.config import GlobalConfig
 from baconian.tf import Workspace
 
+pytest.register_assert_rewrite("baconian.testing")
+
 
 @pytest.fixture(autouse=True)
 def in_a_scratch_folder(tmp_path, monkeypatch):

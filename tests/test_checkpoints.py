@@ -7,7 +7,7 @@ import tensorflow as tf
 
 import baconian
 from baconian.algo import PPO
-from baconian.common import error
+from baconian.common import LinearScheduler, error
 from baconian.config import DictConfig
 from baconian.envs import make
 from baconian.testing.contract import differences
@@ -90,9 +90,27 @@ def test_a_load_that_does_not_fit_changes_nothing(agent):
         quick_train("Pendulum-v1", **options) as other,
         quick_train("Pendulum-v1", **options) as twin,
     ):
-        with pytest.raises(error.CheckpointError, match=r"has shape \(8,\), where \(9,\)"):
+        with pytest.raises(error.CheckpointError, match=r"widths was \[3, 8, 1\] there"):
             other.algo.load("models")
         assert not differences(other.algo, twin.algo)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("activation", "relu"), ("scale_observations", False), ("clipping_range", None)],
+)
+def test_state_that_would_mean_something_else_is_refused(agent, key, value):
+    other = quick_train("Pendulum-v1", steps=1, config={key: value})
+    with other, pytest.raises(error.CheckpointError, match="does not fit"):
+        other.algo.copy_from(agent.algo)
+
+
+def test_a_schedule_leaves_its_present_value_and_a_warning():
+    with quick_train(steps=1) as source:
+        source.algo.parameters.set_scheduler("gamma", LinearScheduler(lambda: 5, 10, final_p=0.01))
+        source.save("model")
+    with pytest.warns(UserWarning, match="gamma followed a schedule"):
+        assert baconian.load("model").algo.config("gamma") == pytest.approx(0.5)
 
 
 def test_a_manifest_cannot_call_an_arbitrary_class(agent):

@@ -1,5 +1,6 @@
 """Scripts written as Baconian 0.2's were, with its import paths."""
 
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ import baconian
 from baconian.algo.policy.normal_distribution_mlp import NormalDistributionMLPPolicy
 from baconian.algo.ppo import PPO
 from baconian.algo.value_func import MLPVValueFunc
+from baconian.common.error import UsageError
 from baconian.common.schedules import PeriodicalEventSchedule
 from baconian.config.global_config import GlobalConfig
 from baconian.core.status import get_global_status_collect
@@ -171,12 +173,14 @@ def test_the_time_index_keeps_its_scale(workspace):
     assert 0 < variance[0] < 1
 
 
-def run_by_hand(steps, out=None, resume=False):
+def by_hand(steps, out=None, name="ppo"):
     env = make("Pendulum-v1")
-    ppo = build_ppo(env, "ppo", warm_up_trajectories_number=1)
+    ppo = build_ppo(env, name, warm_up_trajectories_number=1)
     counters = get_global_status_collect()
     saving = PeriodicalEventSchedule(lambda: counters("TOTAL_AGENT_TRAIN_SAMPLE_COUNT"), 300)
-    agent = Agent(env=env, env_spec=ppo.env_spec, algo=ppo, name="a", algo_saving_scheduler=saving)
+    agent = Agent(
+        env=env, env_spec=ppo.env_spec, algo=ppo, name=f"{name}_agent", algo_saving_scheduler=saving
+    )
     flow = create_train_test_flow(
         test_every_sample_count=300,
         train_every_sample_count=150,
@@ -191,13 +195,14 @@ def run_by_hand(steps, out=None, resume=False):
         ),
     )
     GlobalConfig().set("DEFAULT_EXPERIMENT_END_POINT", {"TOTAL_AGENT_TRAIN_SAMPLE_COUNT": steps})
-    experiment = Experiment(tuner=None, env=env, agent=agent, flow=flow, name="e", out=out)
-    experiment.run(resume=resume)
-    return experiment
+    env.seed(7)
+    return Experiment(tuner=None, env=env, agent=agent, flow=flow, name=f"{name}_run", out=out)
 
 
 def test_a_run_built_by_hand_counts_logs_and_loads(workspace):
-    experiment = run_by_hand(600)
+    experiment = by_hand(600)
+    by_hand(600, name="bystander")
+    experiment.run()
     assert get_global_status_collect()() == {
         "TOTAL_AGENT_TRAIN_SAMPLE_COUNT": 600,
         "TOTAL_AGENT_TEST_SAMPLE_COUNT": 800,
@@ -223,15 +228,51 @@ def test_a_run_built_by_hand_counts_logs_and_loads(workspace):
             assert loaded.learn(2100).predict([0, 1, 0]) != expected
 
 
-def test_a_run_built_by_hand_resumes_exactly():
+@pytest.mark.parametrize("stop_at", [450, 790], ids=["midway", "past the end point, in mid-pass"])
+def test_a_run_built_by_hand_resumes_exactly(stop_at, capsys):
+    with Workspace(seed=0), pytest.raises(KeyboardInterrupt):
+        stopped = by_hand(550, "parts")
+        step = stopped.env.step
+
+        def step_and_interrupt(action):
+            if stopped.env.total_step_count_fn() == stop_at:
+                signal.raise_signal(signal.SIGINT)
+            return step(action)
+
+        stopped.agent.test_envs.init()
+        stopped.env.step = step_and_interrupt
+        stopped.run()
+    assert "Experiment(..., out='parts').run(resume=True)" in capsys.readouterr().err
+
     with Workspace(seed=0):
-        run_by_hand(375, "parts")
-    with Workspace(seed=0):
-        whole = run_by_hand(600, "whole").agent.algo
+        whole = by_hand(550, "whole")
+        whole.run()
         with Workspace(seed=5):
-            resumed = run_by_hand(600, "parts", resume=True).agent.algo
-            assert differences(whole, resumed) == ["plan/planned_steps"]
+            resumed = by_hand(550, "parts")
+            resumed.run(resume=True)
+            assert not differences(whole.agent.algo, resumed.agent.algo)
     assert rows_of("whole/episodes.csv") == rows_of("parts/episodes.csv")
+
+
+def test_mistakes_are_found_before_a_folder_is_touched(workspace):
+    experiment = by_hand(100)
+    experiment.flow.end_point = {"TOTAL_AGENT_UPDATES": 3}
+    with pytest.raises(UsageError, match="Did you mean 'TOTAL_AGENT_UPDATE_COUNT'"):
+        experiment.run()
+    assert not Path("log_path").exists()
+    experiment.flow.end_point = None
+    Path("log_path-2/checkpoints").mkdir(parents=True)
+    with pytest.raises(UsageError, match="which to resume"):
+        experiment.run(resume=True)
+
+
+def test_an_agent_keeps_the_weights_that_were_copied(workspace):
+    env = make("Pendulum-v1")
+    source, copy = (build_ppo(env, name, warm_up_trajectories_number=0) for name in "ab")
+    source.init()
+    copy.copy_from(source)
+    Agent("agent", env, copy, copy.env_spec).init()
+    np.testing.assert_equal(*(workspace.session.run(variables_of(ppo)) for ppo in (source, copy)))
 
 
 def test_the_example_runs():

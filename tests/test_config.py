@@ -62,8 +62,8 @@ def test_a_plain_dict_gets_classic_defaults_and_a_warning():
     with pytest.warns(UserWarning, match="Did you mean 'lam'"):
         config = construct_dict_config(given, TakesPPOSettings())
     assert (config("reward_scaling"), config("batch_size")) == ("horizon", None)
-    config.set("gamma", 0.5)
-    assert given["gamma"] == 0.9
+    config.gamma = 0.5
+    assert (given["gamma"], config("gamma")) == (0.9, 0.5)
     with pytest.raises(TypeError, match="gamma"):
         construct_dict_config({"gamma": "high"}, TakesPPOSettings())
 

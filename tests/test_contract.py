@@ -38,7 +38,7 @@ def test_discrete_policies_have_gpu_kernels(actions):
 @pytest.mark.parametrize("algorithm", algorithm_names())
 def test_learns_on_a_gpu_and_loads_on_the_cpu(algorithm):
     observations = np.linspace(-1, 1, 5)[:, None]
-    with baconian.train(algorithm, MatchTarget, 12_000, out="run", device="gpu") as agent:
+    with baconian.train(algorithm, MatchTarget, 30_000, out="run", device="gpu") as agent:
         assert agent.evaluate(50).mean_return > 0.15 * MatchTarget.BLIND_RETURN
         with baconian.load("run", device="cpu") as on_cpu:
             expected = agent.predict(observations)

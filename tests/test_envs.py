@@ -6,6 +6,7 @@ import gymnasium
 import numpy as np
 import pytest
 
+from baconian.algo.sample_processor import chain_steps
 from baconian.common import error
 from baconian.common.state import restore, take_snapshot
 from baconian.envs import GymEnv, Sampler, VectorEnv, make
@@ -99,12 +100,38 @@ def test_sampling_goes_on_from_where_the_owner_left_the_environment():
     assert Sampler.sample(env, Zero(), 1, "trajectory").get_sum_of("reward_set") == 9
 
 
+def test_steps_do_not_chain_across_a_reset_and_the_actor_hears_of_each_start():
+    class Listener(Zero):
+        starts = 0
+
+        def begin_episodes(self, env_indices):
+            self.starts += len(env_indices)
+
+    env, actor = GymEnv(Counter(4)), Listener()
+    data = Sampler.sample(env, actor, 2)
+    data.union(Sampler.sample(env, actor, 1))
+    env.reset()
+    data.union(Sampler.sample(env, actor, 6))
+    assert chain_steps(data)[1].tolist() == [1, 1, 0, 1, 1, 1, 0, 1, 0]
+    assert actor.starts == len(data.split_episodes()) == 3
+
+
+def test_a_twin_keeps_the_scripts_changes_and_unseeded_vectors_differ():
+    env = make("Pendulum-v1")
+    env.unwrapped_gym.g, env.unwrapped._max_episode_steps = 1.0, 20
+    twin = env.make_twin()
+    assert (twin.unwrapped_gym.g, twin.unwrapped._max_episode_steps) == (1.0, 20)
+    first, second = (VectorEnv.around(e).observe()[0] for e in (env, twin))
+    assert (first != second).all()
+
+
 def test_an_environments_own_seed_decides_its_episodes():
     starts = []
     for seed in (3, 3, 4):
         env = make("CartPole-v1")
         env.seed(seed)
         starts.append(tuple(Sampler.sample(env, Zero(), 1).state_set[0]))
+        starts[-1] += tuple(env.action_space.sample() for _ in range(20))
     assert starts[0] == starts[1] != starts[2]
 
 

@@ -13,6 +13,7 @@ from baconian.common.state import take_snapshot
 from baconian.config import DictConfig
 from baconian.config.template import load_template
 from baconian.core import EnvSpec
+from baconian.testing.contract import differences
 from baconian.tf import Workspace
 from baconian.tf.variables import assign
 from helpers import QUICK, TESTS, run_python
@@ -32,7 +33,8 @@ def random_steps(count=65, seed=0, scale=1.0):
     rng, data = np.random.default_rng(seed), TransitionData(SPEC)
     for t in range(count):
         state, new_state = scale * rng.normal(size=(2, 2))
-        data.append(state, 20 * rng.normal(size=1), new_state, t % 9 == 8, rng.normal(), t == 17)
+        action = np.clip(30 * rng.normal(size=1), -50, 50)
+        data.append(state, action, new_state, t % 9 == 8, rng.normal(), t == 17)
     return data
 
 
@@ -67,7 +69,7 @@ def test_an_update_of_linear_networks_equals_one_in_numpy(clipping, xla):
     data = random_steps()
     states, actions = data.state_set.astype(float), data.action_set[:, 0]
     inside = np.abs(actions) < 50
-    assert inside.mean() > 0.9
+    assert {-50, 50} < set(actions)
     log_var, bias, *kernel = policy_start = weights_of(ppo.policy).astype(float)
     value_start = weights_of(ppo.value_func).astype(float)
 
@@ -85,7 +87,7 @@ def test_an_update_of_linear_networks_equals_one_in_numpy(clipping, xla):
         return stats.norm(50 * (states @ p[2:] + p[1]), 50 * np.exp(p[0] / 2))
 
     def likelihood(normal):
-        tails = np.where(actions > 0, normal.sf(actions), normal.cdf(actions))
+        tails = np.where(actions > 0, normal.sf(50), normal.cdf(-50))
         return np.where(inside, normal.pdf(actions), tails)
 
     old = gaussian([log_var, bias, *kernel])
@@ -145,10 +147,12 @@ def test_beta_and_the_rate_adapt_to_the_kl(kl, before, after):
 
 def test_old_likelihoods_use_the_scaler_that_the_policy_acted_with():
     stored, direct = new_ppo(), new_ppo()
-    data = random_steps(scale=7)
-    before = data.state_set.copy()
+    data = TrajectoryData(SPEC)
+    for seed in range(3):
+        data.append(random_steps(20, seed, scale=7))
+    before = data("state_set")
     stored.append_to_memory(data)
-    np.testing.assert_array_equal(data.state_set, before)
+    np.testing.assert_array_equal(data("state_set"), before)
     np.testing.assert_allclose(stored.scaler.get_param()["var"], before.var(axis=0), rtol=1e-5)
     assert stored.train() == direct.train(data)
     assert len(data) == len(stored.trajectory_memory) == 0
@@ -194,6 +198,16 @@ def test_a_loss_that_is_not_finite_stops_training():
     assign(ppo.workspace.session, ppo.value_func.network.variables[-1:], [[np.nan]])
     with pytest.raises(error.NonFiniteError):
         ppo.train(random_steps())
+
+
+@pytest.mark.parametrize("name", ["state_set", "action_set", "new_state_set", "reward_set"])
+def test_samples_that_are_not_finite_change_nothing(name):
+    ppo, data = new_ppo(), random_steps()
+    data(name)[7] = np.inf
+    for take in (ppo.append_to_memory, ppo.train):
+        with pytest.raises(error.NonFiniteError, match=f"Step 7 .* in {name}"):
+            take(data)
+    assert not differences(ppo, new_ppo())
 
 
 def size_of_first_step(ppo):

@@ -16,7 +16,7 @@ import baconian
 from baconian.common import Role, error
 from baconian.testing.contract import differences
 from helpers import quick_train, rows_of
-from toy_envs import Counter
+from toy_envs import Bandit, Counter, spaces
 
 LEARNED = (Role.MODEL, Role.LEARNER)
 
@@ -132,6 +132,43 @@ def test_init_from_takes_weights_and_scalers_but_not_settings_or_counters():
     with pytest.raises(error.CheckpointError, match="does not fit"):
         quick_train("Acrobot-v1", init_from="source", out="new")
     assert not Path("new").exists()
+
+
+def test_a_run_that_began_from_another_says_so():
+    quick_train(out="source").close()
+    quick_train(steps=10, init_from="source", out="tuned").close()
+    with pytest.raises(error.UsageError, match="--init-from"):
+        baconian.train("tuned/config.json")
+    with baconian.load("source", env="CartPole-v0", quiet=True) as agent:
+        agent.learn(10, out="moved on")
+    stored = json.loads(Path("moved on/config.json").read_text())
+    assert (stored["env"], stored["steps"], stored["origin"]) == ("CartPole-v0", 210, "checkpoint")
+    with baconian.resume("moved on", 220, quiet=True) as agent:
+        assert agent.step == 220
+
+
+def test_a_refused_call_changes_nothing():
+    quick_train(steps=10, out="taken").close()
+    with quick_train(steps=10, out="run") as agent:
+        with pytest.raises(error.FolderInUseError):
+            agent.learn(10, out="taken")
+        assert agent.learn(10).out.name == "run"
+    with pytest.raises(error.UsageError, match="closed"):
+        agent.learn(10)
+    status = json.loads(Path("run/run.json").read_text())
+    assert (status["status"], status["steps"]) == ("finished", 20)
+
+
+def test_a_users_own_algorithm_trains_logs_and_loads():
+    env = Bandit(spaces.Discrete(1), spaces.Discrete(3), lambda _, action: float(action == 1))
+    config = {"num_envs": 3, "period": 50, "log_every": 1}
+    baconian.train("own_algorithm:BestArm", env, 510, out="run", config=config, quiet=True).close()
+    rows = rows_of("run/progress.csv")
+    assert [(int(row["step"]), float(row["algo_step"])) for row in rows] == [
+        (step, step) for step in range(51, 511, 51)
+    ]
+    with baconian.load("run") as agent:
+        assert (agent.predict(0), agent.algo.config("period")) == (1, 50)
 
 
 def test_an_environment_without_an_id_must_be_given_again():

@@ -51,9 +51,14 @@ def test_batch_scalers_refit_each_time():
 
 def test_returns_run_on_between_calls_and_apart_between_environments():
     scaler = ReturnScaler()
-    scaler.update(np.array([1.0, 4.0]), np.array([False, True]), np.array([0, 1]), gamma=0.5)
-    scaler.update(np.array([2.0, 8.0]), np.array([False, False]), np.array([0, 1]), gamma=0.5)
-    assert scaler.divisor == pytest.approx(np.std([1, 4, 2.5, 8]))
+    for rewards, second_is_done in [((1, 4), True), ((2, 8), False), ((3, 5), False)]:
+        steps = common.TransitionData(obs_shape=[], action_shape=[])
+        steps.append(0, 0, 0, False, rewards[0])
+        steps.append(0, 0, 0, second_is_done, rewards[1])
+        steps.env_index_set[1] = 1
+        steps.start_set[0] = rewards[0] == 3
+        scaler.update(steps, gamma=0.5)
+    assert scaler.divisor == pytest.approx(np.std([1, 4, 2.5, 8, 3, 9]))
 
 
 def values_over(scheduler_for, times):

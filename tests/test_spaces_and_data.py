@@ -69,6 +69,8 @@ def test_an_item_that_does_not_fit_is_named():
         space.pack({"gear": 1, "speed": [0, 0, 0]})
     with pytest.raises(error.StateOrActionOutOfBoundError):
         spaces.Discrete(4, start=10).flatten(9)
+    with pytest.raises(error.StateOrActionOutOfBoundError, match="whole numbers"):
+        spaces.Discrete(3).pack(1.9)
 
 
 def test_an_unseeded_space_follows_numpys_seed():

@@ -91,6 +91,6 @@ class Compound(Counter):
 
 
 gymnasium.register("Lopsided-v0", Lopsided, max_episode_steps=30)
-gymnasium.register("Chatty-v0", Chatty)
+gymnasium.register("Chatty-v0", Chatty, disable_env_checker=True)
 gymnasium.register("Wordy-v0", Wordy)
 gymnasium.register("Compound-v0", Compound)

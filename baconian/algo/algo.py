@@ -1,9 +1,11 @@
 """What every algorithm offers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 from baconian.common.checks import whole_number
+from baconian.common.error import InappropriateParameterSetting
 from baconian.common.sample_data import TrajectoryData, TransitionData
 from baconian.common.seeding import KeyStream, derive_seed
 from baconian.common.state import Attributes, Parts, Role
@@ -17,7 +19,10 @@ from baconian.tf.workspace import current_workspace
 
 @dataclass(frozen=True)
 class SamplingPlan:
-    """How a run alternates sampling and training, in steps over all environments."""
+    """How a run alternates sampling and training, in steps over all environments.
+
+    The counts are rounded up so that every environment takes as many steps.
+    """
 
     train_every: int
     store_every: int
@@ -29,7 +34,7 @@ class Algo(Basic, Rebuildable):
     """The base of the algorithms.
 
     To run from a spec, a subclass names its `template` and implements `from_config`,
-    `sampling_plan`, `predict`, `append_to_memory` and `train`.
+    `predict`, `append_to_memory` and `train`.
     """
 
     STATUS_LIST = ("CREATED", "INITED", "TRAIN", "TEST")
@@ -57,10 +62,11 @@ class Algo(Basic, Rebuildable):
     @classmethod
     def from_config(cls, env_spec: EnvSpec, config: DictConfig) -> Self:
         """The algorithm with its default networks."""
-        raise NotImplementedError(f"{cls.__name__} needs from_config to run from a spec.")
+        raise InappropriateParameterSetting(f"{cls.__name__} needs from_config to run from a spec.")
 
     def sampling_plan(self, num_envs: int) -> SamplingPlan:
-        raise NotImplementedError(f"{type(self).__name__} needs sampling_plan to run from a spec.")
+        """By default, train after every step."""
+        return SamplingPlan(train_every=num_envs, store_every=num_envs)
 
     @property
     def acting_keys(self) -> KeyStream:
@@ -91,8 +97,11 @@ class Algo(Basic, Rebuildable):
     def append_to_memory(self, samples: TransitionData | TrajectoryData) -> None:
         raise NotImplementedError
 
-    def reset(self) -> None:
-        """Forgets the running episode, if the algorithm remembers anything of it."""
+    def reset(self, env_indices: Sequence[int] | None = None) -> None:
+        """Called as episodes begin in these environments, or all, for an algorithm with memory.
+
+        The status says whether they are the training or the test environments.
+        """
 
     def declare_state(self) -> Parts:
         parameters = {} if self.parameters is None else {"parameters": self.parameters}

@@ -7,6 +7,7 @@ from typing import Any, Self
 import tensorflow as tf
 
 from baconian.common.error import InappropriateParameterSetting
+from baconian.common.state import Parts
 from baconian.tf.mlp import MLP, MLPConfig
 from baconian.tf.placeholder_input import PlaceholderInput
 from baconian.tf.tf_parameters import ParametersWithTensorflowVariable
@@ -44,6 +45,9 @@ class MLPOwner(PlaceholderInput):
             )
         with self.parameters.workspace.active():
             return type(self)(**{**self.constructor_arguments(), **kwargs})
+
+    def declare_state(self) -> Parts:
+        return {"network": self.network.signature(), **super().declare_state()}
 
     @contextlib.contextmanager
     def _building(self, name_scope: str, reuse: bool) -> Iterator[None]:

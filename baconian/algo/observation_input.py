@@ -6,7 +6,7 @@ import numpy as np
 
 from baconian.common.scalers import RunningStandardScaler
 from baconian.common.spaces import Space
-from baconian.common.state import Parts, Stateful
+from baconian.common.state import Parts, Role, Signature, Stateful
 
 _TIME_INDEX_VARIANCE = 1000.0**2
 
@@ -30,6 +30,9 @@ class ObservationInput(Stateful):
         self._scale = scale
         self._limits = None if clip is None else [np.array(-float(clip)), np.array(float(clip))]
         self._time_index = time_index
+        self._form = Signature(
+            Role.MODEL, scale=scale, epsilon=epsilon, clip=clip, time_index=time_index
+        )
         self._pin_time_index()
 
     def __call__(self, observations: Any) -> np.ndarray:
@@ -47,7 +50,7 @@ class ObservationInput(Stateful):
             self._pin_time_index()
 
     def declare_state(self) -> Parts:
-        return {"scaler": self.scaler}
+        return {"form": self._form, "scaler": self.scaler}
 
     def _pin_time_index(self) -> None:
         if self._time_index:

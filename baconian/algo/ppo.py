@@ -25,7 +25,7 @@ from baconian.common.error import (
 from baconian.common.sample_data import TrajectoryData, TransitionData
 from baconian.common.scalers import ReturnScaler
 from baconian.common.schedules import linear_interpolation
-from baconian.common.state import Attributes, Parts, Role
+from baconian.common.state import Attributes, Parts, Role, Signature
 from baconian.config.dict_config import DictConfig, construct_dict_config
 from baconian.core.env import EnvSpec
 from baconian.core.recorder import record_return_decorator
@@ -103,8 +103,7 @@ class PPO(ModelFreeAlgo, OnPolicyAlgo, MultiPlaceholderInput):
         return cls(env_spec, policy, config, value_func, warm_up_trajectories_number=0, name=name)
 
     def sampling_plan(self, num_envs: int) -> SamplingPlan:
-        rollout = math.ceil(self.config("rollout_steps") / num_envs) * num_envs
-        return SamplingPlan(train_every=rollout, store_every=_STORE_EVERY_PER_ENV * num_envs)
+        return SamplingPlan(self.config("rollout_steps"), _STORE_EVERY_PER_ENV * num_envs)
 
     @register_counter_info_to_status_decorator(1, "init", under_status="INITED")
     def init(self, sess: Session | None = None, source_obj: Self | None = None) -> None:
@@ -138,8 +137,9 @@ class PPO(ModelFreeAlgo, OnPolicyAlgo, MultiPlaceholderInput):
 
         A `TransitionData` continues the one before it. Each trajectory stands alone.
         """
-        for steps in _pieces(samples):
-            self.trajectory_memory.trajectories.append(self._as_seen(steps))
+        pieces = _pieces(samples)
+        self.trajectory_memory.trajectories += [self._as_seen(steps) for steps in pieces]
+        for steps in pieces:
             self._input.update(steps.state_set)
 
     @record_return_decorator(which_recorder="self")
@@ -182,6 +182,7 @@ class PPO(ModelFreeAlgo, OnPolicyAlgo, MultiPlaceholderInput):
     def declare_state(self) -> Parts:
         return {
             **super().declare_state(),
+            "objective": Signature(Role.LEARNER, clips=self._job.clips),
             "observations": self._input,
             "rewards": self._return_scaler,
             "memory": self.trajectory_memory,
@@ -209,6 +210,7 @@ class PPO(ModelFreeAlgo, OnPolicyAlgo, MultiPlaceholderInput):
 
     def _as_seen(self, steps: TransitionData) -> TransitionData:
         """A copy of `steps` whose states are the networks' inputs."""
+        steps.check_finite()
         seen = TransitionData(self.env_spec)
         seen.extend({name: steps(name) for name in seen.as_dict()})
         for name in ("state_set", "new_state_set"):
@@ -265,10 +267,8 @@ class PPO(ModelFreeAlgo, OnPolicyAlgo, MultiPlaceholderInput):
 
     def _scaled_rewards(self, steps: TransitionData) -> np.ndarray:
         rewards, gamma = steps.reward_set, self._setting("gamma")
-        if not np.isfinite(rewards).all():
-            raise NonFiniteError("A reward in the samples is NaN or infinite.")
         if self.config("reward_scaling") == "returns":
-            self._return_scaler.update(rewards, steps.done_set, steps.env_index_set, gamma)
+            self._return_scaler.update(steps, gamma)
             return rewards / self._return_scaler.divisor
         return rewards * (horizon_scale(gamma) if self.config("reward_scaling") == "horizon" else 1)
 

@@ -22,7 +22,8 @@ def chain_steps(steps: TransitionData) -> tuple[np.ndarray, np.ndarray]:
     """The order that puts each environment's steps together, and `continues` in that order."""
     order = np.argsort(steps.env_index_set, kind="stable")
     next_is_same_env = np.diff(steps.env_index_set[order], append=-1) == 0
-    return order, next_is_same_env & ~steps.done_set[order]
+    breaks = steps.done_set[order] | np.roll(steps.start_set[order], -1)
+    return order, next_is_same_env & ~breaks
 
 
 class SampleProcessor:

@@ -8,7 +8,6 @@ from argparse import Namespace
 from pathlib import Path
 
 from baconian.common.quiet import STDERR, STDOUT, import_tensorflow_quietly, redirected
-from baconian.common.shell import command_line
 from baconian.config.registry import algorithm_names
 from baconian.config.spec import resolve_spec, template_of
 from baconian.config.template import Template, describe, load_template
@@ -17,15 +16,20 @@ from baconian.config.template import Template, describe, load_template
 def train(arguments: Namespace) -> None:
     """Train an agent and write a run folder."""
     settings = dict(arguments.set)
-    # Checked before TensorFlow's slow import, so that a slip of the hand is reported at once.
-    spec = resolve_spec(arguments.spec, arguments.env, arguments.steps, arguments.seed, settings)
+    choices = (arguments.spec, arguments.env, arguments.steps, arguments.seed)
+    if arguments.spec not in algorithm_names():
+        import_tensorflow_quietly()  # before a user's class does it noisily
+    # Otherwise this comes before the slow import, so that a slip is reported at once.
+    spec = resolve_spec(*choices, settings, has_weights=arguments.init_from is not None)
     import_tensorflow_quietly()
     from baconian.experiment import api, run_folder
 
     name = re.sub(r"[^\w.-]+", "-", f"{spec.algorithm}-{spec.env}-seed{spec.seed}")
     out = arguments.out or str(run_folder.unused_folder(Path("runs", name)))
     api.train(
-        *(arguments.spec, arguments.env, arguments.steps, arguments.seed, out, settings),
+        *choices,
+        out,
+        settings,
         init_from=arguments.init_from,
         device=arguments.device,
         quiet=arguments.quiet,
@@ -39,7 +43,9 @@ def resume(arguments: Namespace) -> None:
     from baconian.experiment import api
 
     run, quiet = arguments.run, arguments.quiet
-    api.resume(run, arguments.steps, device=arguments.device, quiet=quiet).close()
+    api.resume(
+        run, arguments.steps, env=arguments.env, device=arguments.device, quiet=quiet
+    ).close()
     _say_finished(run, quiet)
 
 
@@ -69,6 +75,8 @@ def list_(arguments: Namespace) -> None:
         for name in algorithm_names():
             print(f"{name:<12} {load_template(name).description}")
         return
+    if ":" in arguments.algorithm:
+        import_tensorflow_quietly()
     template = template_of(arguments.algorithm)
     for section in (template, load_template("run")):
         _print_settings(section)
@@ -86,5 +94,7 @@ def _print_settings(template: Template) -> None:
 
 
 def _say_finished(out: str, quiet: bool) -> None:
+    from baconian.experiment.run_folder import RunFolder
+
     if not quiet:
-        print(f"Done. To evaluate: {command_line('baconian', 'evaluate', out)}", file=sys.stderr)
+        print(f"Done. To evaluate: {RunFolder(out).command('evaluate')}", file=sys.stderr)

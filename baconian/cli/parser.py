@@ -44,6 +44,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     resume = add("resume", commands.resume)
     resume.add_argument("run", metavar="DIR", help="run folder")
+    _add_env(resume, "the environment, if the run has no id for it")
     _add_steps(resume, "new total of steps (default: the old one)")
 
     evaluate = add("evaluate", commands.evaluate)

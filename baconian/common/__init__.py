@@ -20,7 +20,7 @@ from baconian.common.schedules import (
     PiecewiseScheduler,
     Scheduler,
 )
-from baconian.common.state import Attributes, Role, Slot, Stateful
+from baconian.common.state import Attributes, Role, Signature, Slot, Stateful
 
 __all__ = [
     "Attributes",
@@ -39,6 +39,7 @@ __all__ = [
     "RunningStandardScaler",
     "SampleData",
     "Scheduler",
+    "Signature",
     "Slot",
     "StandardScaler",
     "Stateful",

@@ -9,6 +9,7 @@ import numpy as np
 
 from baconian.common.error import (
     MemoryBufferLessThanBatchSizeError,
+    NonFiniteError,
     ShapeNotCompatibleError,
     TransformationResultedToDifferentShapeError,
 )
@@ -69,7 +70,7 @@ class TransitionData(SampleData):
 
     `done_set` marks the last step of an episode. `truncated_set` marks those among them where the
     episode was only cut short, so that its value goes on. `env_index_set` says which of several
-    environments took the step.
+    environments took the step, and `start_set` marks a step known not to follow its last one.
     """
 
     state_set = _set_property("state_set")
@@ -78,6 +79,7 @@ class TransitionData(SampleData):
     reward_set = _set_property("reward_set")
     done_set = _set_property("done_set")
     truncated_set = _set_property("truncated_set")
+    start_set = _set_property("start_set")
     env_index_set = _set_property("env_index_set")
 
     def reset(self) -> None:
@@ -90,6 +92,7 @@ class TransitionData(SampleData):
             "reward_set": np.empty(0, np.float64),
             "done_set": np.empty(0, bool),
             "truncated_set": np.empty(0, bool),
+            "start_set": np.empty(0, bool),
             "env_index_set": np.empty(0, np.int64),
         }
 
@@ -119,15 +122,21 @@ class TransitionData(SampleData):
         reward: float,
         truncated: bool = False,
     ) -> None:
-        """Adds a copy of one step. Pass `truncated` if a time limit alone ended the episode."""
+        """Adds a copy of one step. With `done`, `truncated` says that only a time limit ended it."""
+        if truncated and not done:
+            raise ValueError(
+                "truncated needs done. From gymnasium's flags, pass done=terminated or truncated "
+                "and truncated=truncated and not terminated."
+            )
         self.extend(
             {
                 "state_set": self._obs_space.pack(state).reshape(1, *self.obs_shape),
                 "action_set": self._action_space.pack(action)[None],
                 "new_state_set": self._obs_space.pack(new_state).reshape(1, *self.obs_shape),
                 "reward_set": np.reshape(reward, 1),
-                "done_set": [done or truncated],
+                "done_set": [done],
                 "truncated_set": [truncated],
+                "start_set": [False],
                 "env_index_set": [0],
             }
         )
@@ -170,8 +179,21 @@ class TransitionData(SampleData):
     def get_copy(self) -> Self:
         return self.take(slice(None))
 
+    def check_finite(self) -> None:
+        checks = {
+            "state_set": self._obs_space.is_finite,
+            "action_set": self._action_space.is_finite,
+            "new_state_set": self._obs_space.is_finite,
+            "reward_set": lambda rewards: np.isfinite(rewards).all(),
+        }
+        for name, is_finite in checks.items():
+            if not is_finite(self(name)):
+                step = next(t for t, row in enumerate(self(name)) if not is_finite(row))
+                raise NonFiniteError(f"Step {step} of the samples has NaN or infinity in {name}.")
+
     def cut_ends(self) -> None:
-        """Marks each environment's last step as truncated, unless it ended an episode."""
+        """Makes these steps stand alone: an episode that is still running counts as truncated."""
+        self.start_set[np.unique(self.env_index_set, return_index=True)[1]] = True
         _, from_end = np.unique(self.env_index_set[::-1], return_index=True)
         last = len(self) - 1 - from_end
         self.truncated_set[last] |= ~self.done_set[last]
@@ -182,7 +204,8 @@ class TransitionData(SampleData):
         episodes: list[np.ndarray] = []
         for index in np.unique(self.env_index_set):
             (rows,) = np.nonzero(self.env_index_set == index)
-            episodes += np.split(rows, np.flatnonzero(self.done_set[rows[:-1]]) + 1)
+            breaks = self.done_set[rows[:-1]] | self.start_set[rows[1:]]
+            episodes += np.split(rows, np.flatnonzero(breaks) + 1)
         episodes.sort(key=lambda rows: (not self.done_set[rows[-1]], rows[-1]))
         return [self.take(rows) for rows in episodes]
 

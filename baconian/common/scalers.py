@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from baconian.common.error import NonFiniteError, ShapeNotCompatibleError, WrongValueRangeError
+from baconian.common.sample_data import TransitionData
 from baconian.common.state import Attributes, Parts, Role, Stateful
 
 
@@ -168,7 +169,7 @@ class StandardScaler(DataScaler):
         self._mean, self._var = self._vector(mean, self._mean), self._vector(var, self._var)
 
     def declare_state(self) -> Parts:
-        return {"moments": Attributes(self, Role.MODEL, "_mean", "_var", "_epsilon")}
+        return {"moments": Attributes(self, Role.MODEL, "_mean", "_var")}
 
 
 class BatchStandardScaler(StandardScaler):
@@ -225,15 +226,13 @@ class ReturnScaler(Stateful):
     def divisor(self) -> float:
         return float(self._moments.divisor[0])
 
-    def update(
-        self, rewards: np.ndarray, dones: np.ndarray, env_indices: np.ndarray, gamma: float
-    ) -> None:
+    def update(self, steps: TransitionData, gamma: float) -> None:
         running = self._open_returns
-        running += [0.0] * (int(env_indices.max()) + 1 - len(running))
+        running += [0.0] * (int(steps.env_index_set.max()) + 1 - len(running))
         returns = []
-        steps = zip(rewards.tolist(), dones.tolist(), env_indices.tolist(), strict=True)
-        for reward, done, index in steps:
-            returns.append(gamma * running[index] + reward)
+        columns = (steps.reward_set, steps.start_set, steps.done_set, steps.env_index_set)
+        for reward, is_start, done, index in zip(*(c.tolist() for c in columns), strict=True):
+            returns.append(reward if is_start else gamma * running[index] + reward)
             running[index] = 0.0 if done else returns[-1]
         self._moments.update_scaler(np.array(returns)[:, None])
 

@@ -135,7 +135,7 @@ class Box(Space, gymnasium.spaces.Box):
         return self.bounds
 
     def clip(self, x: Any) -> np.ndarray:
-        return np.clip(self.pack(x), self.low, self.high)
+        return np.clip(np.reshape(x, self.shape), self.low, self.high).astype(self.dtype)
 
     def clip_rows(self, rows: np.ndarray) -> np.ndarray:
         """Flat rows as a packed batch that lies inside the space."""
@@ -154,7 +154,23 @@ class Box(Space, gymnasium.spaces.Box):
         return super().contains(array)
 
 
-class Discrete(Space, gymnasium.spaces.Discrete):
+class _Choices(Space):
+    """A space of whole numbers, which refuses others where NumPy would round them."""
+
+    def pack(self, item: Any) -> np.ndarray:
+        return super().pack(self._whole(item))
+
+    def as_batch(self, items: Any) -> tuple[np.ndarray, bool]:
+        return super().as_batch(self._whole(items))
+
+    def _whole(self, items: Any) -> np.ndarray:
+        array = np.asarray(items)
+        if array.dtype.kind == "f" and (array != np.floor(array)).any():
+            raise StateOrActionOutOfBoundError(f"{self} holds whole numbers, not {items}.")
+        return array
+
+
+class Discrete(_Choices, gymnasium.spaces.Discrete):
     """The `n` integers from `start`."""
 
     def unpack(self, packed: np.ndarray) -> int:
@@ -164,7 +180,7 @@ class Discrete(Space, gymnasium.spaces.Discrete):
         return int(self.start), int(self.start + self.n)
 
     def clip(self, x: Any) -> int:
-        return int(np.clip(self.pack(x), self.start, self.start + self.n - 1))
+        return int(np.clip(np.rint(x).item(), self.start, self.start + self.n - 1))
 
     def weighted_sample(self, weights: Sequence[float]) -> int:
         probabilities = np.asarray(weights, float) / np.sum(weights)
@@ -174,7 +190,7 @@ class Discrete(Space, gymnasium.spaces.Discrete):
         return self._one_hot((batch - self.start)[:, None], np.array([self.n]))
 
 
-class MultiDiscrete(Space, gymnasium.spaces.MultiDiscrete):
+class MultiDiscrete(_Choices, gymnasium.spaces.MultiDiscrete):
     """An array of choices, each among its own number of integers."""
 
     def _flatten_batch(self, batch: np.ndarray) -> np.ndarray:
@@ -182,7 +198,7 @@ class MultiDiscrete(Space, gymnasium.spaces.MultiDiscrete):
         return self._one_hot(choices, self.nvec.ravel().astype(np.int64))
 
 
-class MultiBinary(Space, gymnasium.spaces.MultiBinary):
+class MultiBinary(_Choices, gymnasium.spaces.MultiBinary):
     """An array of zeros and ones."""
 
 

@@ -86,6 +86,25 @@ class Attributes(Slot):
             setattr(self._owner, name, copy.deepcopy(values[key]))
 
 
+class Signature(Slot):
+    """Fixed facts that give other state its meaning. They are compared, and never overwritten."""
+
+    def __init__(self, role: Role, **facts: Any) -> None:
+        super().__init__(role)
+        self._facts = facts
+
+    def read(self) -> Values:
+        return self._facts
+
+    def check(self, values: Values) -> None:
+        for name, fact in self._facts.items():
+            if values.get(name) != fact:
+                raise ValueError(f"{name} was {values.get(name)} there, and is {fact} here")
+
+    def write(self, values: Values) -> None:
+        pass
+
+
 def check_keys(values: Values, expected: Collection[str]) -> None:
     if set(values) != set(expected):
         raise ValueError(f"it holds {sorted(values)}, where {sorted(expected)} are needed")

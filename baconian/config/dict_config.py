@@ -36,6 +36,8 @@ class DictConfig:
     @classmethod
     def from_template(cls, name: PathLike, env: str | None = None, **settings: Any) -> Self:
         """The template's defaults, then its tuned settings for `env`, then `settings`."""
+        if not isinstance(env, str | None):
+            raise WrongTypeError(f'env must be an id, such as "CartPole-v1"; got {env!r}.')
         template = load_template(name)
         tuned = {k: v for k, v in template.tuned_for(env).items() if k in template.settings}
         return cls._complete(template, {**tuned, **template.check(settings)})
@@ -74,6 +76,12 @@ class DictConfig:
         if key.startswith("_") or key not in self:
             raise AttributeError(key)
         return self[key]
+
+    def __setattr__(self, key: str, value: Any) -> None:
+        if "_locked" in vars(self) and key in self:
+            self.set(key, value)
+        else:
+            super().__setattr__(key, value)
 
     def __repr__(self) -> str:
         return f"DictConfig({self.cls_name!r}, {self._values})"

@@ -1,7 +1,8 @@
 """Process-wide defaults for hand-built experiments."""
 
+import contextlib
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -68,3 +69,12 @@ class GlobalConfig:
 
     def unfreeze(self) -> None:
         vars(self)["freeze_flag"] = False
+
+    @contextlib.contextmanager
+    def frozen(self) -> Iterator[None]:
+        was_frozen = self.freeze_flag
+        self.freeze()
+        try:
+            yield
+        finally:
+            vars(self)["freeze_flag"] = was_frozen

@@ -12,25 +12,29 @@ from baconian.common.error import InappropriateParameterSetting, WrongTypeError
 from baconian.common.files import PathLike, read_json_object
 from baconian.common.importing import import_class
 from baconian.common.seeding import resolve_seed
-from baconian.config.registry import class_reference_of
+from baconian.config.registry import algorithm_names, class_reference_of
 from baconian.config.template import Template, load_template
 
 FORMAT_VERSION = 1
 DEFAULT_STEPS = 100_000
-_FIELDS = ("format_version", "algorithm", "env", "steps", "seed", "config")
+_FIELDS = ("format_version", "algorithm", "env", "steps", "seed", "config", "origin")
 _TIMES_PER_RUN = {"eval_every": 20, "checkpoint_every": 10}
 
 
 @dataclass(frozen=True)
 class Spec:
-    """`env` is None where the environment has no id that makes it again."""
+    """`env` is None where the environment has no id that makes it again.
+
+    `origin` says what else the run began from: nothing ("spec"), a "script" that built it by hand,
+    another run's "weights", or a whole "checkpoint".
+    """
 
     algorithm: str
     env: str | None
     steps: int
     seed: int
     config: Mapping[str, Any]
-    hand_built: bool = False
+    origin: str = "spec"
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Spec":
@@ -43,7 +47,7 @@ class Spec:
     ) -> "Spec":
         """What is known of a run that was built by hand."""
         settings = with_intervals(load_template("run").defaults() | dict(config), steps)
-        return cls(algorithm, env, steps, seed, settings, hand_built=True)
+        return cls(algorithm, env, steps, seed, settings, origin="script")
 
     @property
     def algorithm_settings(self) -> dict[str, Any]:
@@ -51,8 +55,7 @@ class Spec:
         return {key: value for key, value in self.config.items() if key not in run_keys}
 
     def to_json(self) -> dict[str, Any]:
-        fields = {"format_version": FORMAT_VERSION, **vars(self)}
-        return {key: value for key, value in fields.items() if value is not False}
+        return {"format_version": FORMAT_VERSION, **vars(self)}
 
 
 def resolve_spec(
@@ -61,11 +64,21 @@ def resolve_spec(
     steps: int | None = None,
     seed: int | None = None,
     config: Mapping[str, Any] | None = None,
+    has_weights: bool = False,
 ) -> Spec:
     """Settles a run: defaults, then tuned settings, then the spec file, then the arguments."""
     if not isinstance(source, str | os.PathLike):
         raise WrongTypeError(f"Give an algorithm's name, a file or module:Class, not {source!r}.")
+    if source not in algorithm_names() and (inside := Path(source, "config.json")).is_file():
+        raise InappropriateParameterSetting(
+            f"{source} is a folder. To repeat its run, give {inside}."
+        )
     stored = _read_spec_file(source) if _is_file_name(source) else {"algorithm": str(source)}
+    if stored.get("origin", "spec") != "spec" and not has_weights:
+        raise InappropriateParameterSetting(
+            f"{source} describes a run that began from another. To start from its weights again, "
+            'add --init-from DIR; to start afresh, remove "origin" from a copy of the file.'
+        )
     template = template_of(stored["algorithm"]).joined(load_template("run"))
     env = _first(env, stored.get("env"))
 
@@ -78,7 +91,8 @@ def resolve_spec(
             raise WrongTypeError(f"config must map settings to values; got {layer!r}.")
         settings |= template.check(layer)
     seed = resolve_seed(_first(seed, stored.get("seed"), 0))
-    return Spec(stored["algorithm"], env, steps, seed, with_intervals(settings, steps))
+    origin = "weights" if has_weights else "spec"
+    return Spec(stored["algorithm"], env, steps, seed, with_intervals(settings, steps), origin)
 
 
 def with_intervals(settings: Mapping[str, Any], steps: int) -> dict[str, Any]:
@@ -93,8 +107,10 @@ def template_of(algorithm: str) -> Template:
     reference = class_reference_of(algorithm)
     if reference != algorithm:
         return load_template(algorithm)
-    source = getattr(import_class(reference, object), "template", None)
-    return Template(algorithm, "", {}, {}) if source is None else load_template(source)
+    cls: Any = import_class(reference, object)
+    if not hasattr(cls, "from_config"):  # `Algo` itself lies in a layer that imports this one.
+        raise WrongTypeError(f"{reference} is not a subclass of Algo.")
+    return Template(algorithm, "", {}, {}) if cls.template is None else load_template(cls.template)
 
 
 def _is_file_name(source: PathLike) -> bool:
@@ -102,14 +118,19 @@ def _is_file_name(source: PathLike) -> bool:
     return not isinstance(source, str) or path.suffix.lower() == ".json" or len(path.parts) > 1
 
 
-def _read_spec_file(path: PathLike) -> dict[str, Any]:
+def read_spec_json(path: PathLike) -> dict[str, Any]:
     stored = read_json_object(path)
     version = whole_number("format_version", stored.get("format_version", FORMAT_VERSION), 1)
     if version > FORMAT_VERSION:
         raise InappropriateParameterSetting(
             f"{path} has format {version}, which needs a newer release of baconian."
         )
-    if stored.get("hand_built"):
+    return stored
+
+
+def _read_spec_file(path: PathLike) -> dict[str, Any]:
+    stored = read_spec_json(path)
+    if stored.get("origin") == "script":
         raise InappropriateParameterSetting(
             f"{path} describes a run that a script built by hand. Run that script to repeat it."
         )

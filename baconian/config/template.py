@@ -83,6 +83,10 @@ class Template:
 
     def joined(self, other: "Template") -> "Template":
         """This template with the settings of `other` too."""
+        for key in self.settings.keys() & other.settings.keys():
+            raise InappropriateParameterSetting(
+                f"{self.name} cannot name a setting {key!r}, which is one of {other.name}."
+            )
         return Template(
             self.name, self.description, {**self.settings, **other.settings}, self.tuned
         )

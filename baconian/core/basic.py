@@ -1,6 +1,8 @@
 """The base of every named object."""
 
+import inspect
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, ClassVar
 
 from baconian.common.files import PathLike
@@ -14,7 +16,8 @@ from baconian.core.status import Status, StatusWithSubInfo
 class Basic(Stateful):
     """An object with a status, and a name that is unique in its graph.
 
-    A subclass that names a `template` gets its `required_key_dict` from it.
+    A subclass may name a `template`: one of the package's, or a JSON file by its path from the
+    class's own module. Its `required_key_dict` then comes from that.
     """
 
     STATUS_LIST: ClassVar[tuple[str, ...]] = ("TRAIN", "TEST")
@@ -26,6 +29,8 @@ class Basic(Stateful):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if cls.template is not None and "template" in vars(cls):
+            if Path(cls.template).suffix == ".json":
+                cls.template = Path(inspect.getfile(cls)).resolve().parent / cls.template
             cls.required_key_dict = load_template(cls.template).defaults()
 
     def __init__(self, name: str, status: Status | None = None) -> None:

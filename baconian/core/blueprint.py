@@ -49,7 +49,7 @@ class Rebuildable:
 def _frozen(value: Any) -> Any:
     """Containers copied, since scripts often change one dict to build several objects."""
     if isinstance(value, DictConfig):
-        value = value.config_dict
+        return DictConfig({}, _frozen(value.config_dict), value.cls_name)
     if isinstance(value, dict):
         return {key: _frozen(item) for key, item in value.items()}
     return [_frozen(item) for item in value] if isinstance(value, list) else value
@@ -78,6 +78,8 @@ def to_blueprint(value: Any, argument: str = "") -> Any:
         }
     if isinstance(value, gymnasium.Space):
         return _space_blueprint(spaces.from_gymnasium(value))
+    if isinstance(value, DictConfig):
+        return {"settings": to_blueprint(value.config_dict, argument), "of": value.cls_name}
     if isinstance(value, EnvSpec):
         return {"env_spec": to_blueprint([value.obs_space, value.action_space])}
     if isinstance(value, Rebuildable):
@@ -107,6 +109,8 @@ def from_blueprint(blueprint: Any, supplied: Mapping[str, Any]) -> Any:
                 return spaces.Tuple(build(parts))
             case {"space": kind} if kind in _SPACE_FIELDS:
                 return getattr(spaces, kind)(**{f: build(node[f]) for f in _SPACE_FIELDS[kind]})
+            case {"settings": settings, "of": owner}:
+                return DictConfig({}, build(settings), owner)
             case {"env_spec": pair}:
                 return EnvSpec(*build(pair))
             case {"class": reference, "arguments": arguments}:

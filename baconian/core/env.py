@@ -87,6 +87,7 @@ class Env(Basic, gymnasium.Env[Any, Any]):
     env_id: str | None = None
     """The id that makes this environment again, if one does."""
     max_episode_steps: int | None = None
+    reward_range = (-np.inf, np.inf)
 
     def __init__(self, name: str = "env", copy_from_env: "Env | None" = None) -> None:
         super().__init__(name)

@@ -1,6 +1,8 @@
 """An object's hyperparameters, and their schedules."""
 
+import contextlib
 import copy
+import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -44,6 +46,9 @@ class Parameters(Stateful):
         return self(key)
 
     def init(self) -> None:
+        self.attach_schedulers()
+
+    def attach_schedulers(self) -> None:
         """Attaches the `{param_key, scheduler}` entries of `to_scheduler_param_list`."""
         for entry in self.to_scheduler_param_list:
             self._attach(entry["param_key"], entry["scheduler"])
@@ -78,7 +83,8 @@ class Parameters(Stateful):
         restore({"values": _ValuesSlot(self)}, {"values": values})
 
     def declare_state(self) -> Parts:
-        return {"values": _ValuesSlot(self)}
+        timers = {f"schedule_of_{key}": scheduler for key, scheduler in self._schedulers.items()}
+        return {"values": _ValuesSlot(self), "scheduled": _ScheduledSlot(self), **timers}
 
     def _attach(self, key: str, scheduler: Scheduler) -> None:
         key = self._known(key)
@@ -126,3 +132,30 @@ class _ValuesSlot(Slot):
                 self._owner._parameters[key] = value
             else:
                 self._owner._source_config.set(key, value)
+
+
+class _ScheduledSlot(Slot):
+    """The schedules' present values. A schedule's clock is a closure, and cannot be saved."""
+
+    def __init__(self, owner: Parameters) -> None:
+        super().__init__(Role.LEARNER)
+        self._owner = owner
+
+    def read(self) -> Values:
+        return {key: scheduler.value() for key, scheduler in self._owner._schedulers.items()}
+
+    def check(self, values: Values) -> None:
+        for key in values:
+            self._owner._known(key)
+
+    def write(self, values: Values) -> None:
+        owner = self._owner
+        pending = {owner._known(entry["param_key"]) for entry in owner.to_scheduler_param_list}
+        for key in values.keys() - owner._schedulers.keys() - pending:
+            with contextlib.suppress(InappropriateParameterSetting):  # 2.5 epochs, say
+                owner._store(key, values[key])
+            warnings.warn(
+                f"{key} followed a schedule, and stays at {Parameters.__call__(owner, key)} until "
+                "set_scheduler gives it one again.",
+                stacklevel=1,
+            )

@@ -1,5 +1,6 @@
 """What the objects of one graph share: their names, their seed and their collected counters."""
 
+from collections import Counter
 from collections.abc import Callable
 
 from baconian.common.error import GlobalNameExistedError
@@ -12,9 +13,15 @@ class Scope:
         self.seed = resolve_seed(seed)
         self.collector = StatusCollector()
         self._names: set[str] = set()
+        self._seeds_given: Counter[str] = Counter()
 
     def seed_for(self, *stream: str | int) -> int:
         return derive_seed(self.seed, *stream)
+
+    def next_seed(self, stream: str) -> int:
+        """A new seed on each call, for objects that have no unique name to derive one from."""
+        self._seeds_given[stream] += 1
+        return self.seed_for(stream, self._seeds_given[stream])
 
     def claim(self, name: str) -> None:
         if name in self._names:

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import gymnasium
 
-from baconian.common.error import WrongTypeError
-from baconian.common.seeding import resolve_seed
+from baconian.common.error import InappropriateParameterSetting, WrongTypeError
+from baconian.common.seeding import derive_seed, resolve_seed
 from baconian.core.env import TRUNCATED, Env, EnvSpec, deep_copy_of_env
 from baconian.envs.registration import current_id, id_that_makes, make_gymnasium
 
@@ -29,7 +29,6 @@ class GymEnv(Env):
         else:
             self.env_id = id_that_makes(gym_env_id)
             self._env = gym_env_id
-        self._is_from_id = isinstance(gym_env_id, str)
         super().__init__(name or self.env_id or type(self._env.unwrapped).__name__)
         self.env_spec = EnvSpec(self._env.observation_space, self._env.action_space)
         self.observation_space = self.env_spec.obs_space
@@ -78,8 +77,9 @@ class GymEnv(Env):
         return space.unpack(space.pack(self._observation))
 
     def seed(self, seed: int | None = None) -> list[int]:
-        """Seeds the next reset, and through it the episodes that follow."""
+        """Seeds the next reset, the episodes that follow, and `action_space.sample`."""
         self.last_seed = self._next_seed = resolve_seed(seed)
+        self.action_space.seed(derive_seed(self.last_seed, "action space"))
         return [self.last_seed]
 
     def render(self) -> Any:
@@ -89,9 +89,12 @@ class GymEnv(Env):
         self._env.close()
 
     def make_twin(self) -> Self:
-        if type(self) is GymEnv and self._is_from_id and self.env_id:
-            return type(self)(self.env_id)
-        return super().make_twin()
+        try:
+            return super().make_twin()  # A copy keeps what the script has changed.
+        except InappropriateParameterSetting:
+            if type(self) is GymEnv and self.env_id:
+                return type(self)(self.env_id)
+            raise
 
 
 def _time_limit(env: gymnasium.Env[Any, Any]) -> int | None:

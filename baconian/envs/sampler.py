@@ -13,6 +13,8 @@ from baconian.envs.vector import VectorEnv
 
 
 class Actor(Protocol):
+    """If it also has `begin_episodes(env_indices)`, that is called before their first actions."""
+
     def predict(self, **kwargs: Any) -> Any:
         """Actions for `obs`: one observation, or a batch if `batch_flag` is passed."""
 
@@ -51,10 +53,14 @@ class Sampler:
         # Counting each environment's own episodes keeps short ones from crowding out long ones.
         ended = np.bincount(collected.env_index_set[collected.done_set], minlength=envs.num_envs)
         taken = len(collected) // envs.num_envs
+        starting = envs.starting_indices()
         while (ended.min() if wants_episodes else taken) < share:
             if should_pause is not None and should_pause():
                 raise SamplingPaused
-            for index in envs.step(_actions_for(envs, agent)):
+            if starting and hasattr(agent, "begin_episodes"):
+                agent.begin_episodes(starting)
+            starting = envs.step(_actions_for(envs, agent))
+            for index in starting:
                 ended[index] += 1
             taken += 1
 

@@ -26,7 +26,7 @@ EpisodeListener = Callable[[int, float, int], None]
 
 _STEP_FIELDS = (
     *("state_set", "action_set", "new_state_set", "reward_set"),
-    *("done_set", "truncated_set", "env_index_set"),
+    *("done_set", "truncated_set", "start_set", "env_index_set"),
 )
 
 
@@ -80,7 +80,7 @@ class VectorEnv(Basic):
         self.env_spec = env_spec or self._open_first_env().env_spec
         self._sample = TransitionData(self.env_spec)
         self._new_steps: list[tuple[Any, ...]] = []  # Far cheaper, step by step, than arrays.
-        self.seed(current_scope().seed_for("training envs") if seed is None else seed)
+        self.seed(current_scope().next_seed("envs") if seed is None else seed)
 
     @classmethod
     def around(cls, env: "Env | VectorEnv") -> "VectorEnv":
@@ -132,10 +132,13 @@ class VectorEnv(Basic):
 
     def observe(self) -> list[np.ndarray]:
         """The packed observation of each environment, after any resets that are due."""
-        if self._stored_episodes:
-            stored, self._stored_episodes = self._stored_episodes, []
-            self._episodes = [self._replay(i, episode) for i, episode in enumerate(stored)]
+        self._replay_stored_episodes()
         return [(episode or self._begin(i)).observation for i, episode in enumerate(self._episodes)]
+
+    def starting_indices(self) -> list[int]:
+        """The environments whose next step is the first of an episode."""
+        self._replay_stored_episodes()
+        return [i for i, episode in enumerate(self._episodes) if not (episode and episode.actions)]
 
     def step(self, actions: Sequence[np.ndarray]) -> list[int]:
         """Answers `observe` with a packed action each. Returns the indices whose episodes ended."""
@@ -149,12 +152,13 @@ class VectorEnv(Basic):
             if not math.isfinite(reward):
                 raise NonFiniteError(f"At step {self.step_count}, the reward is {reward}.")
             state, episode.observation = episode.observation, self._checked(observation)
+            is_start = not episode.actions
             episode.actions.append(action)
             episode.total_reward += reward
             if not done and len(episode.actions) == self._time_limit:
                 warnings.warn(f"Episodes are cut at {self._time_limit} steps.", stacklevel=1)
                 done = truncated = True
-            step = (state, action, episode.observation, reward, done, truncated, index)
+            step = (state, action, episode.observation, reward, done, truncated, is_start, index)
             self._new_steps.append(step)
             if done:
                 self._finish(index, episode)
@@ -219,6 +223,11 @@ class VectorEnv(Basic):
         for listener in self.episode_listeners:
             listener(self.step_count, episode.total_reward, len(episode.actions))
 
+    def _replay_stored_episodes(self) -> None:
+        if self._stored_episodes:
+            stored, self._stored_episodes = self._stored_episodes, []
+            self._episodes = [self._replay(i, episode) for i, episode in enumerate(stored)]
+
     def _replay(self, index: int, episode: _Episode | None) -> _Episode | None:
         if episode is None or episode.seed is None:
             return None
@@ -270,6 +279,11 @@ class _BorrowedEnv(VectorEnv):
     def set_status(self, val: str) -> None:
         super().set_status(val)
         self._env.set_status(val)
+
+    def starting_indices(self) -> list[int]:
+        indices = super().starting_indices()
+        self._note_own_use()
+        return indices
 
     def observe(self) -> list[np.ndarray]:
         observations = super().observe()

@@ -1,7 +1,8 @@
 """An algorithm together with the environments that it trains and is tested in."""
 
+import contextlib
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from baconian.algo.algo import Algo
@@ -49,19 +50,17 @@ class Agent(Basic):
         self.env, self.algo, self.env_spec = env, algo, env_spec
         self.sampler = sampler or Sampler()
         self.noise_adder = noise_adder
+        self.reset_noise_every_terminal_state = reset_noise_every_terminal_state
         self.exploration_strategy = exploration_strategy
         self.reset_state_every_sample = reset_state_every_sample
         self.algo_saving_scheduler = algo_saving_scheduler
         self.recorder = Recorder(default_obj=self)
         self.test_listeners: list[Callable[[EvaluationResult], None]] = []
-        self.should_pause: Callable[[], bool] | None = None
-        """Asked before each training step. If it says so, `sample` raises `SamplingPaused`."""
+        self._should_pause: Callable[[], bool] | None = None
 
         self.train_envs = VectorEnv.around(env)
         time_limit = load_template("run").defaults()["eval_episode_limit"]
         self.test_envs = VectorEnv.around(test_env or self.train_envs.make_twin(time_limit))
-        if reset_noise_every_terminal_state:
-            self.train_envs.episode_listeners.append(lambda *_: self.reset_on_terminal_state())
         self._is_greedy = False
         self._is_warmed_up = False
 
@@ -159,6 +158,20 @@ class Agent(Basic):
             listener(EvaluationResult.of(episodes, self.step_count))
         return episodes
 
+    @contextlib.contextmanager
+    def pausing(self, when: Callable[[], bool]) -> Iterator[None]:
+        """Asks `when` before each training step. If it says so, the running flow stops there."""
+        self._should_pause = when
+        try:
+            yield
+        finally:
+            self._should_pause = None
+
+    def begin_episodes(self, env_indices: Sequence[int]) -> None:
+        self.algo.reset(env_indices)
+        if self.reset_noise_every_terminal_state and not self.is_testing:
+            self.reset_on_terminal_state()
+
     def reset_on_terminal_state(self) -> None:
         if self.noise_adder is not None:
             self.noise_adder.reset()
@@ -179,15 +192,11 @@ class Agent(Basic):
         }
 
     def _sample(self, env: Env | VectorEnv, count: int, sample_type: str) -> Any:
-        restarts = self.reset_state_every_sample
-        samples = self.sampler.sample(
+        return self.sampler.sample(
             env=env,
             agent=self,
             sample_count=count,
             sample_type=sample_type,
-            reset_at_start=restarts or None,
-            should_pause=self.should_pause if self.is_training else None,
+            reset_at_start=self.reset_state_every_sample or None,
+            should_pause=self._should_pause if self.is_training else None,
         )
-        if restarts and isinstance(samples, TransitionData):
-            samples.cut_ends()
-        return samples

@@ -1,6 +1,7 @@
 """`baconian.train`, `baconian.resume` and `baconian.load`."""
 
 import contextlib
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -15,7 +16,7 @@ from baconian.envs.gym_env import EnvSource, as_classic
 from baconian.experiment.handle import AgentHandle
 from baconian.experiment.run_checkpoints import RunCheckpoints, find_checkpoint
 from baconian.experiment.run_folder import CONFIG, RunFolder
-from baconian.experiment.spec_experiment import SpecExperiment
+from baconian.experiment.spec_experiment import SpecExperiment, no_env
 from baconian.tf.checkpoint import MODEL
 
 
@@ -38,7 +39,8 @@ def train(
     or checkpoint whose weights and scalers to start from.
     """
     env_id = as_classic(env).env_id if isinstance(env, gymnasium.Env) else env
-    resolved = resolve_spec(spec, env_id if isinstance(env_id, str) else None, steps, seed, config)
+    env_id = env_id if isinstance(env_id, str) else None
+    resolved = resolve_spec(spec, env_id, steps, seed, config, has_weights=init_from is not None)
     source = resolved.env if env is None else env
     if source is None:
         raise InappropriateParameterSetting("Give an environment: --env ID, or env=... in Python.")
@@ -49,9 +51,7 @@ def train(
     with _closed_on_failure(SpecExperiment.new(resolved, source, device), quiet) as experiment:
         if start is not None:
             start.restore({MODEL: experiment.agent.algo}, [Role.MODEL])
-        if out is not None:
-            experiment.write_to(out)
-        experiment.run_until(resolved.steps)
+        experiment.run_until(resolved.steps, out)
     return AgentHandle(experiment)
 
 
@@ -65,27 +65,36 @@ def resume(
 ) -> AgentHandle:
     """Carries a run on from its latest checkpoint, to `steps` in all or else to its own total."""
     folder = RunFolder(path)
+    if folder.read_spec().origin == "script":
+        how = folder.how_to_resume()
+        raise InappropriateParameterSetting(f"A script built {path}. Resume it there: {how}")
     status = folder.read_status()
-    spec = resolve_spec(folder.path / CONFIG)
     total = whole_number("steps", status["steps"] if steps is None else steps, minimum=1)
-    if RunCheckpoints(folder.path).paths():
-        experiment = SpecExperiment.restored(find_checkpoint(path), env, device, {})
-    elif source := env or spec.env:
-        experiment = SpecExperiment.new(spec, source, device)
-        experiment.agent.algo.planned_steps = spec.steps
-    else:
-        raise InappropriateParameterSetting(f"No id makes the environment of {path}: give env=...")
-
+    experiment = _reopened(folder, env, device)
     with _closed_on_failure(experiment, quiet):
         done = experiment.agent.step_count
-        if steps is not None and total + spec.config["num_envs"] <= done:
+        if steps is not None and total + experiment.agent.train_envs.num_envs <= done:
             raise InappropriateParameterSetting(
                 f"{path} has already taken {done} steps; steps is the new total, not an addition."
             )
-        experiment.write_to(path, is_own=True)
+        experiment.continue_in(folder)
         if total > done or status["status"] != "finished":
             experiment.run_until(total)
     return AgentHandle(experiment)
+
+
+def _reopened(folder: RunFolder, env: EnvSource | None, device: str) -> SpecExperiment:
+    if RunCheckpoints(folder.path).paths():
+        experiment = SpecExperiment.restored(find_checkpoint(folder.path), env, device, {})
+        if experiment.spec.config != folder.read_spec().config:
+            warnings.warn(
+                f"Changes to {CONFIG} are ignored: a run keeps its settings.", stacklevel=3
+            )
+        return experiment
+    spec = resolve_spec(folder.path / CONFIG)  # Stopped before its first checkpoint: start over.
+    experiment = SpecExperiment.new(spec, env or spec.env or no_env, device)
+    experiment.agent.algo.planned_steps = spec.steps
+    return experiment
 
 
 def load(

@@ -42,6 +42,8 @@ class Experiment(Basic):
     STATUS_LIST = ("CREATED", "INITED", "RUNNING", "FINISHED", "CORRUPTED")
     INIT_STATUS = "CREATED"
 
+    _spec: Spec
+
     @typechecked
     def __init__(
         self,
@@ -58,18 +60,15 @@ class Experiment(Basic):
         super().__init__(name)
         self.agent, self.env, self.flow, self.tuner = agent, env, flow, tuner
         self.quiet = quiet
-        self._folder = None if out is None else RunFolder(out)
-        self._owns_folder = False
-        self._spec: Spec | None = None
+        self._requested_out = out
+        self._folder: RunFolder | None = None  # Set only once the folder is known to be this run's.
+        self._registers_counters = register_default_global_status
         self._has_lost_bulk = False
-        if register_default_global_status:
-            for counter in dir(Experiment):
-                if counter.startswith("TOTAL_"):
-                    flow.collector.bind(counter, getattr(self, counter))
+        self._register_counters()
 
     @property
     def out(self) -> Path | None:
-        """The run folder, once it is known."""
+        """The run folder, once there is one."""
         return self._folder.path if self._folder else None
 
     def TOTAL_REAL_STEP_COUNT(self) -> int:
@@ -101,24 +100,34 @@ class Experiment(Basic):
 
     def run(self, resume: bool = False) -> None:
         """Runs the flow to its end. With `resume`, goes on from the folder's latest checkpoint."""
-        if not self.flow.limits and type(self.flow)._is_ended is Flow._is_ended:
-            raise InappropriateParameterSetting("The flow's end point sets no limit.")
-        self.agent.test_envs.init()  # If it cannot be made, say so before any training.
-        self._open_folder(resume)
-        with DeferredStop() as stop, self._status_kept():
-            monitor = Monitor(self.agent, self.spec, self.out, self._save, self._total, self.quiet)
-            with monitor.watching(self.flow):
-                self._launch(stop)
-                if stop.received is None:
-                    self._conclude(monitor)
-                monitor.finish()
-            self._report("finished" if stop.received is None else "stopped")
+        self._check_ready()
+        if self._folder is None:
+            self._spec = self._describe_script()
+            self._folder = self._open_folder(resume)
+        with GlobalConfig().frozen():
+            self._run_stretch()
+
+    def declare_state(self) -> Parts:
+        return {MODEL: self.agent.algo, "agent": self.agent, "flow": self.flow}
 
     @property
-    def spec(self) -> Spec:
-        """What `config.json` says of this run."""
-        if self._spec is not None:
-            return self._spec
+    def _total(self) -> int | None:
+        limits = self.flow.limits
+        return next((int(limits[name]) for name in _STEP_COUNTERS if name in limits), None)
+
+    def _register_counters(self) -> None:
+        if self._registers_counters:
+            for name in dir(Experiment):
+                if name.startswith("TOTAL_"):
+                    self.flow.collector.bind(name, getattr(self, name))
+
+    def _check_ready(self) -> None:
+        """Finds what can go wrong before a folder is made."""
+        self._register_counters()  # Another experiment in this graph may have taken the names.
+        self.flow.check_end_point()
+        self.agent.test_envs.init()
+
+    def _describe_script(self) -> Spec:
         algo, envs = self.agent.algo, self.agent.train_envs
         config = getattr(algo, "config", None)
         settings = config.config_dict if isinstance(config, DictConfig) else {}
@@ -130,90 +139,90 @@ class Experiment(Basic):
             {**settings, "num_envs": envs.num_envs},
         )
 
-    def checkpoint_info(self) -> dict[str, Any]:
-        return {"step": self.agent.step_count, "spec": self.spec.to_json()}
-
-    def declare_state(self) -> Parts:
-        return {MODEL: self.agent.algo, "agent": self.agent, "flow": self.flow}
-
-    @property
-    def _total(self) -> int | None:
-        limits = self.flow.limits
-        return next((int(limits[name]) for name in _STEP_COUNTERS if name in limits), None)
-
-    def _default_folder(self, resume: bool) -> RunFolder | None:
-        base = GlobalConfig().DEFAULT_LOG_PATH
-        return RunFolder(base if resume else unused_folder(base))
-
-    def _open_folder(self, resume: bool) -> None:
-        self._spec = self.spec
-        self._folder = folder = self._folder or self._default_folder(resume)
-        if folder is None:
-            return
-        if resume and folder.taken_names():
-            folder.read_status()
-            if RunCheckpoints(folder.path).paths():
-                self.agent.algo.init()
-                self._restore(find_checkpoint(folder.path), self.declare_state())
-        elif not self._owns_folder:
-            folder.create(self.spec, self.agent.algo.workspace.device)
-        self._owns_folder = True
-        folder.update_status(status="running", steps=self._total, error=None)
+    def _open_folder(self, resume: bool) -> RunFolder:
+        folder = RunFolder(self._requested_out or _default_folder(resume))
+        if not (resume and folder.taken_names()):
+            folder.create(self._spec, self.agent.algo.workspace.device)
+            return folder
+        self._spec = folder.read_spec()
+        if RunCheckpoints(folder.path).paths():
+            self.agent.algo.init()
+            self._restore(find_checkpoint(folder.path), self.declare_state())
+        return folder
 
     def _restore(self, checkpoint: Checkpoint, parts: Parts) -> None:
+        VectorEnv.around(self.agent.env)  # A seed that the script set must not undo the restore.
         checkpoint.restore(parts)
         self._has_lost_bulk = not checkpoint.has_bulk
 
+    def _run_stretch(self) -> None:
+        """Runs until the end point or a stop signal, and leaves a checkpoint either way."""
+        with DeferredStop() as stop, self._failure_reported():
+            self._report("running", steps=self._total, error=None)
+            monitor = Monitor(self.agent, self._spec, self.out, self._save, self._total, self.quiet)
+            with monitor.watching(self.flow):
+                self._launch(stop)
+                if stop.received is None:
+                    self._conclude(monitor)
+                monitor.finish()
+            self.set_status("FINISHED")
+            self._report("finished" if stop.received is None else "stopped")
+            if stop.received is not None and self._folder:
+                how = self._folder.how_to_resume()
+                print(f"Saved step {self.agent.step_count}. To go on: {how}", file=sys.stderr)
+
     def _launch(self, stop: DeferredStop) -> None:
+        agent, limit = self.agent, self.flow.limits.get(STEP_LIMIT, math.inf)
         if self._has_lost_bulk:
             self._has_lost_bulk = False
             warnings.warn(
                 "This checkpoint no longer holds its stored samples and running episodes, so "
                 "training goes on without them.",
-                stacklevel=3,
+                stacklevel=1,
             )
-        agent, limit = self.agent, self.flow.limits.get(STEP_LIMIT, math.inf)
         agent.algo.planned_steps = agent.algo.planned_steps or self._total
         if self.get_status()["status"] == "CREATED":
             self.init()
         self.set_status("RUNNING")
-        agent.should_pause = lambda: agent.step_count >= limit or stop.received is not None
-        with contextlib.ExitStack() as stack:
-            stack.callback(setattr, agent, "should_pause", None)
-            if self.spec.hand_built and not GlobalConfig().freeze_flag:
-                GlobalConfig().freeze()
-                stack.callback(GlobalConfig().unfreeze)
-            if not (agent.get_count("update_counter", "TRAIN") and self.flow._is_ended()):
-                self.flow.launch()
+        with agent.pausing(lambda: agent.step_count >= limit or stop.received is not None):
+            self.flow.launch()
 
     def _conclude(self, monitor: Monitor) -> None:
         """What a subclass does once the flow has ended, before the last checkpoint."""
+
+    def _checkpoint_info(self) -> dict[str, Any]:
+        return {"step": self.agent.step_count, "spec": self._spec.to_json()}
 
     def _save(self, **info: Any) -> None:
         if self._folder:
             RunCheckpoints(self._folder.path).save(
                 self.declare_state(),
-                self.checkpoint_info() | info,
-                self.spec.config["keep_checkpoints"],
+                self._checkpoint_info() | info,
+                self._spec.config["keep_checkpoints"],
             )
 
+    def _report(self, status: str, **details: Any) -> None:
+        if self._folder:
+            self._folder.update_status(status=status, **details)
+
     @contextlib.contextmanager
-    def _status_kept(self) -> Iterator[None]:
+    def _failure_reported(self) -> Iterator[None]:
         try:
             yield
         except BaseException as error:
             self.set_status("CORRUPTED")
-            if self._folder:
-                status = "failed" if isinstance(error, Exception) else "stopped"
-                with contextlib.suppress(OSError):  # The first fault is the one to report.
-                    self._folder.update_status(status=status, error=repr(error))
+            status = "failed" if isinstance(error, Exception) else "stopped"
+            with contextlib.suppress(OSError):  # The first fault is the one to report.
+                self._report(status, error=repr(error))
             raise
 
-    def _report(self, status: str) -> None:
-        self.set_status("FINISHED")
-        if self._folder:
-            self._folder.update_status(status=status)
-            if status == "stopped":
-                script = "Experiment.run(resume=True)"
-                how = script if self.spec.hand_built else self._folder.resume_command()
-                print(f"Saved step {self.agent.step_count}. To go on: {how}", file=sys.stderr)
+
+def _default_folder(resume: bool) -> PathLike:
+    base = GlobalConfig().DEFAULT_LOG_PATH
+    if not resume:
+        return unused_folder(base)
+    if RunFolder(f"{Path(base)}-2").taken_names():
+        raise InappropriateParameterSetting(
+            f"{base} has numbered runs beside it. Say which to resume: Experiment(..., out=...)."
+        )
+    return base

@@ -39,21 +39,39 @@ class Flow(Stateful):
         self.collector = get_global_status_collect()
         self.pass_listeners: list[Callable[[], None]] = []
         """Called after each pass, when the state is fit to be saved."""
+        self._owes_a_pass = True
 
     @property
     def limits(self) -> dict[str, int]:
         end_point = self.end_point or GlobalConfig().DEFAULT_EXPERIMENT_END_POINT
         return {name: limit for name, limit in end_point.items() if limit is not None}
 
+    def check_end_point(self) -> None:
+        """Raises if the flow could never end."""
+        counters = self.collector()
+        for name in self.limits.keys() - counters.keys():
+            raise InappropriateParameterSetting(
+                f"The end point names the unknown counter {name!r}.{suggestion(name, counters)}"
+            )
+        if not self.limits and type(self)._is_ended is Flow._is_ended:
+            raise InappropriateParameterSetting("The flow's end point sets no limit.")
+
     def launch(self) -> bool:
         """Runs until the end point, or until sampling is paused."""
+        self.check_end_point()
         with contextlib.suppress(SamplingPaused):
-            self._launch()
+            if self._owes_a_pass or not self._is_ended():
+                self._launch()
         return True
+
+    def declare_state(self) -> Parts:
+        return {"pass": Attributes(self, Role.PROGRESS, "_owes_a_pass")}
 
     def _launch(self) -> Any:
         while True:
+            self._owes_a_pass = True  # A pause leaves it so, and resuming finishes the pass.
             self._pass()
+            self._owes_a_pass = False
             for listener in self.pass_listeners:
                 listener()
             if self._is_ended():
@@ -64,11 +82,7 @@ class Flow(Stateful):
 
     def _is_ended(self) -> bool:
         counts = self.collector()
-        for name in self.limits.keys() - counts.keys():
-            raise InappropriateParameterSetting(
-                f"The end point names the unknown counter {name!r}.{suggestion(name, counts)}"
-            )
-        return any((counts[name] or 0) >= limit for name, limit in self.limits.items())
+        return any((counts.get(name) or 0) >= limit for name, limit in self.limits.items())
 
     def _call_func(self, key: str, **extra_kwargs: Any) -> Any:
         step = self.func_dict[key]
@@ -107,7 +121,7 @@ class TrainTestFlow(Flow):
         self._last_run = dict.fromkeys(self.func_dict, read_clock(self.time_step_func))
 
     def declare_state(self) -> Parts:
-        return {"timers": Attributes(self, Role.PROGRESS, "_last_run")}
+        return {**super().declare_state(), "timers": Attributes(self, Role.PROGRESS, "_last_run")}
 
     def _pass(self) -> None:
         self._call_func("sample")

@@ -11,11 +11,10 @@ from baconian.envs.gym_env import EnvSource
 from baconian.envs.vector import VectorEnv
 from baconian.experiment.evaluation import EvaluationResult
 from baconian.experiment.spec_experiment import SpecExperiment
-from baconian.tf.checkpoint import write_checkpoint
 
 
 class AgentHandle:
-    """An algorithm, as `algo`, in a graph and a session of its own."""
+    """An algorithm, as `algo`, in a graph and a session of its own. Not built directly."""
 
     def __init__(self, experiment: SpecExperiment) -> None:
         self._experiment = experiment
@@ -68,17 +67,16 @@ class AgentHandle:
         its source alone. With `out`, either writes a new run folder.
         """
         total = self.step + whole_number("steps", steps, minimum=1)
-        if out is not None:
-            self._experiment.write_to(out)
-        self._experiment.run_until(total)
+        self._experiment.run_until(total, out)
         return self
 
     def save(self, path: PathLike) -> None:
         """Writes one checkpoint folder, which `baconian.load` opens."""
-        write_checkpoint(path, self._experiment.declare_state(), self._experiment.checkpoint_info())
+        self._experiment.save(path)
 
     def reset(self) -> None:
         """Starts a new episode, for an agent with memory."""
+        self.algo.set_status("TEST")
         self.algo.reset()
 
     def close(self) -> None:

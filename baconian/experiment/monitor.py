@@ -14,7 +14,7 @@ from baconian.experiment.evaluation import EvaluationResult
 from baconian.experiment.flow import Flow
 from baconian.experiment.progress import ProgressDisplay
 from baconian.experiment.run_checkpoints import RunCheckpoints
-from baconian.experiment.run_log import RunLog
+from baconian.experiment.run_log import PROGRESS_COLUMNS, RunLog
 
 _EPISODES_SHOWN = 20
 
@@ -82,7 +82,7 @@ class Monitor:
     def _on_record(self, key: str, value: Any) -> None:
         is_scalar = isinstance(value, numbers.Real) or getattr(value, "shape", None) == ()
         if is_scalar and not key.startswith("check_point_"):
-            self._scalars[key] = float(value)
+            self._scalars[f"algo_{key}" if key in PROGRESS_COLUMNS else key] = float(value)
 
     def _on_test(self, result: EvaluationResult) -> None:
         self._evaluation = result
@@ -121,5 +121,5 @@ class Monitor:
             if self._recent_returns:
                 figures["return"] = statistics.fmean(self._recent_returns)
             if self._evaluation:
-                figures["evaluation"] = self._evaluation.mean_return
+                figures["eval"] = self._evaluation.mean_return
             self._display.show(self._agent.step_count, figures, is_last)

@@ -7,6 +7,7 @@ import time
 from tqdm import tqdm
 
 _SECONDS_BETWEEN_LINES = 10
+_BAR = "{percentage:3.0f}%|{bar}| {remaining} left, {rate_fmt}{postfix}"
 _LINE = "{n_fmt}/{total_fmt} steps [{elapsed}<{remaining}, {rate_fmt}{postfix}]"
 
 
@@ -14,11 +15,19 @@ class ProgressDisplay:
     def __init__(self, step: int, total: int | None) -> None:
         self._first_step, self._total = step, total
         self._started = self._last_line = time.monotonic()
-        self._bar = tqdm(initial=step, total=total, unit=" steps", disable=None, smoothing=0.05)
+        self._bar = tqdm(
+            initial=step,
+            total=total,
+            unit=" steps",
+            bar_format=_BAR if total else None,
+            disable=None,
+            smoothing=0.05,
+        )
 
     def show(self, step: int, figures: dict[str, float], is_last: bool = False) -> None:
         text = ", ".join(f"{name} {_rounded(value)}" for name, value in figures.items())
         now = time.monotonic()
+        step = min(step, self._total or step)  # tqdm forgets a total that is passed.
         if not self._bar.disable:
             self._bar.set_postfix_str(text, refresh=False)
             self._bar.update(step - self._bar.n)

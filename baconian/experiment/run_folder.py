@@ -1,5 +1,6 @@
 """A run's folder, and the two files that describe the run."""
 
+import contextlib
 import importlib.metadata
 import itertools
 import platform
@@ -8,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from baconian._version import __version__
-from baconian.common.error import FolderInUseError, LogPathOrFileNotExistedError
+from baconian.common.error import FolderInUseError, LogPathOrFileNotExistedError, UsageError
 from baconian.common.files import PathLike, read_json_object, write_json
 from baconian.common.shell import command_line
-from baconian.config.spec import Spec
+from baconian.config.spec import Spec, read_spec_json
 
 CONFIG, STATUS, CHECKPOINTS = "config.json", "run.json", "checkpoints"
 EPISODES, PROGRESS, TENSORBOARD = "episodes.csv", "progress.csv", "tb"
@@ -37,15 +38,33 @@ class RunFolder:
         if STATUS in (taken := self.taken_names()):
             raise FolderInUseError(
                 f"{self.shown} already holds a run. Choose another folder, or carry on with: "
-                f"{self.resume_command()}"
+                f"{self.how_to_resume()}"
             )
         if taken:
             raise FolderInUseError(
                 f"{self.shown} already has {taken[0]}, but no run to resume. Choose another folder."
             )
 
-    def resume_command(self) -> str:
-        return command_line("baconian", "resume", self.shown)
+    def command(self, verb: str) -> str:
+        """The `baconian` command that applies `verb` to this folder."""
+        return command_line(
+            "baconian", verb, f"./{self.shown}" if self.shown[:1] == "-" else self.shown
+        )
+
+    def how_to_resume(self) -> str:
+        with contextlib.suppress(UsageError):
+            if self.read_spec().origin == "script":
+                return f"Experiment(..., out={self.shown!r}).run(resume=True)"
+        return self.command("resume")
+
+    def read_spec(self) -> Spec:
+        self.read_status()
+        try:
+            return Spec.from_json(read_spec_json(self.path / CONFIG))
+        except (KeyError, TypeError) as error:
+            raise UsageError(
+                f"{Path(self.shown, CONFIG)} is not as it was saved: {error}"
+            ) from None
 
     def create(self, spec: Spec, device: str) -> None:
         self.check_unused()

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ import tensorflow as tf
 from baconian.common.files import write_atomically
 from baconian.experiment.run_folder import EPISODES, PROGRESS, TENSORBOARD
 
-_PROGRESS_COLUMNS = ("step", "seconds", "train_return", "eval_return", "eval_return_std")
+PROGRESS_COLUMNS = ("step", "seconds", "train_return", "eval_return", "eval_return_std")
 
 
 class _Table:
@@ -62,11 +63,11 @@ class RunLog:
 
     def __init__(self, folder: Path, step: int) -> None:
         self._episodes = _Table(folder / EPISODES, ("step", "return", "length"), step)
-        self._progress = _Table(folder / PROGRESS, _PROGRESS_COLUMNS, step)
+        self._progress = _Table(folder / PROGRESS, PROGRESS_COLUMNS, step)
         self._started = time.monotonic() - float(self._progress.last_row.get("seconds", 0))
         (folder / TENSORBOARD).mkdir(exist_ok=True)
         events = folder / TENSORBOARD / f"events.out.tfevents.{time.time_ns()}"
-        self._events = tf.io.TFRecordWriter(str(events))
+        self._events = tf.io.TFRecordWriter(os.fsencode(events))
         self._write_event(file_version="brain.Event:2")
         # This tells TensorBoard to forget any later steps in earlier files.
         start = tf.compat.v1.SessionLog(status=tf.compat.v1.SessionLog.START)

@@ -1,6 +1,7 @@
 """The agent, flow and experiment that a spec describes: the same ones that a script would build."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import NoReturn, Self
 
@@ -20,7 +21,7 @@ from baconian.experiment.experiment import STEP_LIMIT, Experiment
 from baconian.experiment.flow import TrainTestFlow, create_train_test_flow
 from baconian.experiment.monitor import Monitor
 from baconian.experiment.run_folder import RunFolder
-from baconian.tf.checkpoint import MODEL, Checkpoint
+from baconian.tf.checkpoint import MODEL, Checkpoint, write_checkpoint
 from baconian.tf.workspace import Workspace
 
 
@@ -44,7 +45,7 @@ class SpecExperiment(Experiment):
         try:
             with workspace.active():
                 algo = algo_class.from_config(envs.env_spec, config)
-                return cls(dataclasses.replace(spec, env=envs.env_id), algo, envs)._finalised()
+                return cls(spec, algo, envs)._finalised()
         except BaseException:
             envs.close()
             raise
@@ -65,26 +66,43 @@ class SpecExperiment(Experiment):
                     f"{checkpoint.folder} holds no whole algorithm: use its owner's load method."
                 )
             spec = spec or Spec.of_script(class_reference(type(algo)), None, DEFAULT_STEPS, 0, {})
-            envs = _training_envs(spec, env or spec.env or _no_env, algo)
+            envs = _training_envs(spec, env or spec.env or no_env, algo)
             experiment = cls(spec, algo, envs)._finalised()
 
         parts = dict(experiment.declare_state())
-        if spec.hand_built:  # Its own flow was a script's, and ours takes over from here.
+        if spec.origin == "script":  # Its own flow was a script's, and ours takes over from here.
             del parts["flow"]
         experiment._restore(checkpoint, parts if checkpoint.holds("agent") else {MODEL: algo})
-        if spec.hand_built:
+        if spec.origin == "script":
             envs.step_count = checkpoint.step
             experiment.flow.restart_timers()
         return experiment
 
-    def run_until(self, step: int) -> None:
-        self.flow.end_point = {STEP_LIMIT: step}
-        self.env.init()  # If it cannot be made, say so before a folder is.
-        self.run()
+    @property
+    def spec(self) -> Spec:
+        return self._spec
 
-    def write_to(self, out: PathLike, is_own: bool = False) -> None:
-        """Makes `out` the run folder: a new one, or this run's own."""
-        self._folder, self._owns_folder = RunFolder(out), is_own
+    def run_until(self, step: int, out: PathLike | None = None) -> None:
+        """Trains up to `step`. With `out`, the run moves to that new folder first."""
+        self.agent.algo.workspace.check_open()
+        self.flow.end_point = {STEP_LIMIT: step}
+        self.env.init()
+        self._check_ready()
+        self._spec = dataclasses.replace(self._spec, env=self.agent.train_envs.env_id)
+        if out is not None:
+            spec, folder = self._spec, RunFolder(out)
+            if self.agent.step_count or spec.origin == "script":
+                spec = dataclasses.replace(spec, steps=step, origin="checkpoint")
+            folder.create(spec, self.agent.algo.workspace.device)
+            self._spec, self._folder = spec, folder
+        self._run_stretch()
+
+    def continue_in(self, folder: RunFolder) -> None:
+        """Takes `folder` as this run's own."""
+        self._folder = folder
+
+    def save(self, path: PathLike) -> None:
+        write_checkpoint(path, self.declare_state(), self._checkpoint_info())
 
     def close(self) -> None:
         self.agent.train_envs.close()
@@ -105,9 +123,6 @@ class SpecExperiment(Experiment):
         if monitor.present_return is None:
             self._evaluate()
 
-    def _default_folder(self, resume: bool) -> None:
-        return None
-
 
 def _training_envs(spec: Spec, source: EnvSource, algo: Algo | None = None) -> VectorEnv:
     return VectorEnv(
@@ -119,9 +134,9 @@ def _training_envs(spec: Spec, source: EnvSource, algo: Algo | None = None) -> V
     )
 
 
-def _no_env() -> NoReturn:
+def no_env() -> NoReturn:
     raise InappropriateParameterSetting(
-        "This checkpoint names no environment, as no id made the one that it trained in. "
+        "This run names no environment, as no id made the one that it trained in. "
         "Give one: --env ID, or env=... in Python."
     )
 
@@ -129,18 +144,19 @@ def _no_env() -> NoReturn:
 def _flow_for(agent: Agent, spec: Spec, evaluate: Callable[[], None]) -> TrainTestFlow:
     envs = agent.train_envs
     plan = agent.algo.sampling_plan(envs.num_envs)
+    train_every = math.ceil(plan.train_every / envs.num_envs) * envs.num_envs
     eval_every = spec.config["eval_every"]
 
     def sample() -> None:
         # Counted from where a paused sample began, so that a stop moves no boundary.
-        since_update = (envs.step_count - len(envs.unfinished_sample)) % plan.train_every
-        count = min(plan.store_every, plan.train_every - since_update)
+        since_update = (envs.step_count - len(envs.unfinished_sample)) % train_every
+        count = min(plan.store_every, train_every - since_update)
         agent.sample(envs, count, store_flag=True)
 
     return create_train_test_flow(
         test_every_sample_count=eval_every,
-        train_every_sample_count=plan.train_every,
-        start_train_after_sample_count=max(plan.train_every, plan.start_train_after) - 1,
+        train_every_sample_count=train_every,
+        start_train_after_sample_count=max(train_every, plan.start_train_after) - 1,
         start_test_after_sample_count=eval_every - 1,
         train_func_and_args=(agent.train, (), {}),
         test_func_and_args=(evaluate, (), {}) if eval_every else None,

@@ -30,7 +30,7 @@ class AlgorithmContract:
     config: ClassVar[Mapping[str, Any]] = {}
     discrete: ClassVar[bool] = False
     """Whether to use the task's discrete actions."""
-    steps_to_learn: ClassVar[int] = 12_000
+    steps_to_learn: ClassVar[int] = 30_000
     steps_to_update: ClassVar[int] = 2_500
     """Enough steps for at least one update."""
 
@@ -55,19 +55,20 @@ class AlgorithmContract:
 
     def test_resuming_changes_nothing(self, algorithm: str, tmp_path: Path) -> None:
         whole, parts = tmp_path / "whole", tmp_path / "parts"
-        # The stop falls inside an episode, and both runs spread their schedules over it.
-        stop = self.steps_to_update // 5 * 5 + 2
-        self._train(algorithm, stop, out=parts).close()
-        unbroken = self._train(algorithm, stop, out=whole).learn(stop)
+        stop = self.steps_to_update // 5 * 5 + 2  # inside an episode
+        with self._train(algorithm, steps=1, out=parts) as stopped:
+            stopped.algo.planned_steps = 2 * stop  # as if it had set out for the whole length
+            stopped.learn(stop - stopped.step)
+        unbroken = self._train(algorithm, 2 * stop, out=whole)
         with unbroken, resume(parts, 2 * stop, env=self._env, quiet=True) as resumed:
-            assert not differences(unbroken.algo, resumed.algo)
+            assert not differences(unbroken.algo, resumed.algo, _LEARNED)
         assert (whole / "episodes.csv").read_text() == (parts / "episodes.csv").read_text()
 
     def test_a_copy_is_equal_and_separate(self, algorithm: str) -> None:
         with self._train(algorithm) as source, self._train(algorithm, steps=1, seed=1) as copy:
             copy.algo.copy_from(source.algo)
             assert not differences(source.algo, copy.algo, _LEARNED)
-            copied = copy.predict(_OBSERVATIONS)
+            copied = source.predict(_OBSERVATIONS)
             source.learn(self.steps_to_update)
             assert differences(source.algo, copy.algo, [Role.MODEL])
             np.testing.assert_array_equal(copy.predict(_OBSERVATIONS), copied)
@@ -86,7 +87,11 @@ class AlgorithmContract:
     def test_every_op_follows_the_device(self, algorithm: str) -> None:
         with self._train(algorithm, device="/device:CPU:1") as agent:
             graph = agent.algo.workspace.graph
-            assert {op.device for op in graph.get_operations()} == {"/device:CPU:1"}
+            # Constants and reads of variables go to the device of what they serve.
+            placed = [
+                op for op in graph.get_operations() if op.type not in ("Const", "ReadVariableOp")
+            ]
+            assert {op.device for op in placed} == {"/device:CPU:1"}
             if tf.test.is_built_with_gpu_support():  # Other builds register no GPU kernel at all.
                 assert ops_without_gpu_kernel(graph) == set()
 

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from baconian.common.checks import suggestion, whole_number
 from baconian.common.error import InappropriateParameterSetting, MissedConfigError
+from baconian.common.state import Role, Signature
 from baconian.tf.variables import get_variable
 from baconian.tf.workspace import current_workspace
 
@@ -114,6 +115,16 @@ class MLP:
     @property
     def variables(self) -> list[tf.Variable]:
         return [variable for layer in self._layers for variable in layer.variables]
+
+    def signature(self) -> Signature:
+        """What decides the network's function, apart from its weights."""
+        pairs = {"input_norm": self._input_norm, "output_norm": self._output_norm}
+        pairs["output_bounds"] = self._bounds
+        lists = {
+            name: pair and [vector.tolist() for vector in pair] for name, pair in pairs.items()
+        }
+        activations = [layer.activation.replace("IDENTITY", "LINEAR") for layer in self._layers]
+        return Signature(Role.MODEL, widths=self.widths, activations=activations, **lists)
 
     def __call__(self, rows: tf.Tensor) -> tf.Tensor:
         if self._input_norm:

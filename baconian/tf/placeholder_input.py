@@ -6,6 +6,7 @@ from typing import Any
 from baconian.common.files import PathLike
 from baconian.common.state import Parts, Stateful, copy_state
 from baconian.config.global_config import GlobalConfig
+from baconian.core.basic import Basic
 from baconian.core.blueprint import Rebuildable
 from baconian.tf.checkpoint_series import load_from_series, save_to_series
 from baconian.tf.tf_parameters import ParametersWithTensorflowVariable, default_session
@@ -56,15 +57,23 @@ class PlaceholderInput(Stateful, Rebuildable):
         name = model_name or self.name
         with default_session(sess):
             step = load_from_series(self, path_to_model, name, global_step)
+        self._note_initialised()
         return _report("load", path_to_model, step, name)
 
     def copy_from(self, obj: "PlaceholderInput") -> bool:
         """Takes the weights, scalers, optimiser slots and hyperparameters of another."""
         copy_state(obj, self)
+        self._note_initialised()
         return True
 
     def declare_state(self) -> Parts:
         return {**super().declare_state(), "parameters": self.parameters}
+
+    def _note_initialised(self) -> None:
+        """Keeps an agent's `init` from overwriting the values that were just taken."""
+        if isinstance(self, Basic) and self.get_status()["status"] == "CREATED":
+            self.parameters.attach_schedulers()
+            self.set_status("INITED")
 
 
 class MultiPlaceholderInput(PlaceholderInput):

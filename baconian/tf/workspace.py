@@ -48,8 +48,7 @@ class Workspace:
         default = tf.compat.v1.get_default_session()
         if default is not None and default.graph is self.graph:
             return default
-        if self.is_closed:
-            raise UsageError("This agent's session is closed. Load or build the agent again.")
+        self.check_open()
         if self._session is None:
             config = session_config(self.device, self._threads, self._is_own_graph)
             self._session = Session(graph=self.graph, config=config)
@@ -60,6 +59,10 @@ class Workspace:
         """Makes this the workspace of new objects, and puts new ops on its device."""
         with self.graph.as_default(), self.graph.device(self.device if self._places_ops else ""):
             yield self
+
+    def check_open(self) -> None:
+        if self.is_closed:
+            raise UsageError("This agent's session is closed. Load or build the agent again.")
 
     def close(self) -> None:
         self.is_closed = True

@@ -9,6 +9,7 @@ import tensorflow_probability as tfp
 from baconian.algo.policy.stochastic_mlp import Distribution, StochasticMLPPolicy
 from baconian.common.checks import typechecked, whole_number
 from baconian.common.spaces import Box
+from baconian.common.state import Parts, Role, Signature
 from baconian.core.env import EnvSpec
 from baconian.tf.mlp import MLPConfig
 from baconian.tf.variables import assign, get_variable
@@ -88,6 +89,10 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
             {"name": name, "shape": tensor.shape.as_list(), "dtype": tensor.dtype, "obj": tensor}
             for name, tensor in tensors.items()
         )
+
+    def declare_state(self) -> Parts:
+        units = Signature(Role.MODEL, scale_actions=self._scaling is not None)
+        return {**super().declare_state(), "units": units}
 
     def _distribution_from(self, outputs: tf.Tensor) -> Distribution:
         mean, deviation = outputs, tf.exp(0.5 * tf.reduce_sum(self._log_var_rows, axis=0))
