@@ -1,4 +1,4 @@
-"""Trains on each task with its tuned settings, and prints the returns as a table.
+"""Trains on each task as `baconian train` does, and prints the returns as a table.
 
 A return is the mean of 50 greedy episodes on environment seeds that the run has not seen, from the
 checkpoint that the run chose as best and from its last one. Finished runs in --out are reused.
@@ -18,7 +18,7 @@ class Task(NamedTuple):
     algorithm: str
     env: str
     steps: int
-    target: int
+    target: int | None = None
 
 
 TASKS = (
@@ -29,6 +29,10 @@ TASKS = (
     Task("ppo", "HalfCheetah-v5", 1_000_000, 4000),
     Task("ppo", "Hopper-v5", 1_000_000, 2400),
     Task("ppo", "Walker2d-v5", 1_000_000, 3000),
+    # These have no tuned settings, and show what the defaults do.
+    Task("ppo", "Acrobot-v1", 100_000),
+    Task("ppo", "InvertedPendulum-v5", 100_000),
+    Task("ppo", "MountainCarContinuous-v0", 100_000),
 )
 
 
@@ -74,8 +78,9 @@ def main() -> None:
     print("|---|---|---|---|---|---|")
     for task, futures in results.items():
         best, last = ([f.result()[name] for f in futures] for name in ("best", "latest"))
+        target = "untuned" if task.target is None else f"{task.target:,}"
         print(
-            f"| `{task.algorithm}` | {task.env} | {task.steps:,} | {task.target:,} "
+            f"| `{task.algorithm}` | {task.env} | {task.steps:,} | {target} "
             f"| {cell(best)} | {cell(last)} |"
         )
 

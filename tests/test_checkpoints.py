@@ -90,7 +90,7 @@ def test_a_load_that_does_not_fit_changes_nothing(agent):
         quick_train("Pendulum-v1", **options) as other,
         quick_train("Pendulum-v1", **options) as twin,
     ):
-        with pytest.raises(error.CheckpointError, match=r"widths was \[3, 8, 1\] there"):
+        with pytest.raises(error.CheckpointError, match=r"has shape \(8,\), where \(9,\)"):
             other.algo.load("models")
         assert not differences(other.algo, twin.algo)
 

@@ -1,5 +1,6 @@
 """PPO's update on given data, against values worked out by hand or in NumPy."""
 
+import copy
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,8 @@ from gymnasium import spaces
 from scipy import stats
 
 from baconian.algo import PPO
-from baconian.common import LinearScheduler, Role, TrajectoryData, TransitionData, error
-from baconian.common.state import take_snapshot
+from baconian.common import LinearScheduler, TrajectoryData, TransitionData, error
+from baconian.common.state import restore, take_snapshot
 from baconian.config import DictConfig
 from baconian.config.template import load_template
 from baconian.core import EnvSpec
@@ -256,6 +257,7 @@ def test_a_change_that_cannot_take_effect_is_refused():
         ppo.train(random_steps())
 
 
+CLIPPED = {"beta": 0.03}  # At beta's floor, KL control shows in the learning rate.
 KL = {"clipping_range": None, "policy_lr": 0.02, "kl_target": 0.005}
 CHANGES = {
     "gamma": 0.5,
@@ -289,22 +291,28 @@ CHANGES = {
 KL_CHANGES = {"kl_target": 1, "beta": 5, "eta": 0}
 
 
-def outcome(**settings):
-    # At beta's floor, KL control shows in the learning rate.
-    ppo = new_ppo(**{"beta": 0.03, **settings})
+def outcome(ppo):
     ppo.planned_steps = 200
     for seed in (0, 1):
         ppo.append_to_memory(random_steps(seed=seed))
         ppo.train()
-    model = take_snapshot(ppo.declare_state(), [Role.MODEL])
-    weights = [w.tolist() for path in model if "variables" in path for w in model[path].values()]
-    return weights, ppo.sampling_plan(1)
+    return weights_of(ppo.policy, ppo.value_func).tolist(), ppo.sampling_plan(1)
 
 
-@pytest.mark.parametrize(("base", "changes"), [({}, CHANGES), (KL, KL_CHANGES)])
+@pytest.mark.parametrize(("base", "changes"), [(CLIPPED, CHANGES), (KL, KL_CHANGES)])
 def test_every_setting_has_an_effect(base, changes):
     # `xla` must not change the result, and has tests of its own.
     assert {*CHANGES, *KL_CHANGES, "xla"} == set(PPO.required_key_dict)
-    reference = outcome(**base)
-    assert outcome(**base) == reference
-    assert [key for key in changes if outcome(**{**base, key: changes[key]}) == reference] == []
+    shared = new_ppo(**base)
+    start = copy.deepcopy(take_snapshot(shared.declare_state()))
+
+    def changed(key, value):
+        if key not in shared.config.changeable():
+            return new_ppo(**{**base, key: value})
+        restore(shared.declare_state(), start)
+        shared.parameters.set(key, value)
+        return shared
+
+    reference = outcome(new_ppo(**base))
+    assert outcome(shared) == outcome(changed("gamma", shared.config("gamma"))) == reference
+    assert [key for key in changes if outcome(changed(key, changes[key])) == reference] == []

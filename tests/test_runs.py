@@ -139,10 +139,14 @@ def test_a_run_that_began_from_another_says_so():
     quick_train(steps=10, init_from="source", out="tuned").close()
     with pytest.raises(error.UsageError, match="--init-from"):
         baconian.train("tuned/config.json")
-    with baconian.load("source", env="CartPole-v0", quiet=True) as agent:
+    with baconian.load("source", env="toy_envs:ShortCartPole-v0", quiet=True) as agent:
         agent.learn(10, out="moved on")
     stored = json.loads(Path("moved on/config.json").read_text())
-    assert (stored["env"], stored["steps"], stored["origin"]) == ("CartPole-v0", 210, "checkpoint")
+    assert (stored["env"], stored["steps"], stored["origin"]) == (
+        "toy_envs:ShortCartPole-v0",
+        210,
+        "checkpoint",
+    )
     with baconian.resume("moved on", 220, quiet=True) as agent:
         assert agent.step == 220
 

@@ -94,3 +94,6 @@ gymnasium.register("Lopsided-v0", Lopsided, max_episode_steps=30)
 gymnasium.register("Chatty-v0", Chatty, disable_env_checker=True)
 gymnasium.register("Wordy-v0", Wordy)
 gymnasium.register("Compound-v0", Compound)
+gymnasium.register(
+    "ShortCartPole-v0", gymnasium.spec("CartPole-v1").entry_point, max_episode_steps=99
+)

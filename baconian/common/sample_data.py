@@ -122,7 +122,7 @@ class TransitionData(SampleData):
         reward: float,
         truncated: bool = False,
     ) -> None:
-        """Adds a copy of one step. With `done`, `truncated` says that only a time limit ended it."""
+        """Adds a copy of one step. `truncated` says that a time limit alone made it `done`."""
         if truncated and not done:
             raise ValueError(
                 "truncated needs done. From gymnasium's flags, pass done=terminated or truncated "

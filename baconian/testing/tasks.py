@@ -18,7 +18,8 @@ class MatchTarget(gymnasium.Env[np.ndarray, Any]):
 
     def __init__(self, discrete: bool = False) -> None:
         self.observation_space = gymnasium.spaces.Box(-1, 1, (1,), np.float32)
-        box = gymnasium.spaces.Box(-1, 1, (1,), np.float32)
+        # Wider than the targets: near a bound, a noisy policy does best by aiming past the target.
+        box = gymnasium.spaces.Box(-3, 3, (1,), np.float32)
         self.action_space = gymnasium.spaces.Discrete(2) if discrete else box
         self._discrete = discrete
 
