@@ -18,12 +18,13 @@ setup(
     package_dir={"baconian": "baconian", "baconian.config_templates": "config_templates"},
     package_data={"baconian": ["py.typed"], "baconian.config_templates": ["*.json"]},
     install_requires=[
-        "gymnasium>=1.4,<2",
         "cloudpickle>=3",
+        "gymnasium>=1.4,<2",
         "json5>=0.10",
         "jsonschema>=4.18",
         "numpy>=2",
         "setuptools",  # tensorflow-probability imports distutils, which Python 3.12 dropped
+        "tensorboard",
         "tensorflow>=2.22,<2.23",
         "tensorflow-probability[tf]>=0.25,<0.26",
         "tqdm>=4.66",
@@ -33,7 +34,6 @@ setup(
         "box2d": ["gymnasium[box2d]"],
         "mujoco": ["gymnasium[mujoco]"],
         "gpu": ["tensorflow[and-cuda]"],
-        "tensorboard": ["tensorboard"],
         "dev": [
             "gymnasium[box2d,mujoco]",
             "build",
@@ -43,7 +43,6 @@ setup(
             "pytest-xdist",
             "ruff",
             "scipy",
-            "tensorboard",
             "types-jsonschema",
             "types-tqdm",
         ],

@@ -14,6 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import baconian
 from baconian.common import Role, error
+from baconian.experiment.run_checkpoints import RunCheckpoints
 from baconian.testing.contract import differences
 from helpers import quick_train, rows_of
 from toy_envs import Bandit, Counter, spaces
@@ -53,6 +54,24 @@ def test_the_run_folder():
     for which, step in [("best", best), (512, 512), ("latest", 700)]:
         with baconian.load(run, which) as agent:
             assert agent.evaluate(1).step == step
+
+
+def test_saving_a_step_again_keeps_its_score_and_its_place():
+    checkpoints = RunCheckpoints(Path("run"))
+    for step, score, periodic in [
+        (1, 0.0, False),
+        (1, None, False),
+        (2, -5, True),
+        (2, None, False),
+        (3, None, False),
+    ]:
+        checkpoints.save({}, {"step": step, "eval_return": score, "periodic": periodic}, 1)
+    assert (checkpoints.best().step, steps_kept("run")) == (1, [1, 2, 3])
+
+
+def test_too_few_steps_for_an_update_draw_a_warning():
+    with pytest.warns(UserWarning, match="nothing was learned"):
+        baconian.train("ppo", "CartPole-v1", steps=100).close()
 
 
 def test_config_json_repeats_the_run():

@@ -35,6 +35,9 @@ class RunCheckpoints:
         return max(scored, key=lambda c: (c.info["eval_return"], c.step), default=None)
 
     def save(self, parts: Parts, info: Mapping[str, Any], keep_periodic: int) -> None:
+        for twin in (c for c in self._readable() if c.step == info["step"]):
+            # Saving one step again, after a stop, must not forget that it was best or periodic.
+            info = twin.info | {k: v for k, v in info.items() if v is not None and v is not False}
         write_checkpoint(self._folder / f"{_NAME}-{info['step']:09d}", parts, info)
         newest_first, best = self._readable()[::-1], self.best()
         periodic = [c for c in newest_first if c.info.get("periodic")][:keep_periodic]

@@ -78,7 +78,7 @@ class RunFolder:
             "status": "running",
             "steps": spec.steps,
             "device": device,
-            "command": sys.argv,
+            "command": [Path(sys.argv[0]).name, *sys.argv[1:]],
             "versions": {"baconian": __version__, "python": platform.python_version(), **versions},
         }
         write_json(self.path / CONFIG, spec.to_json())

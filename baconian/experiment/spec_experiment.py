@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import warnings
 from collections.abc import Callable
 from typing import NoReturn, Self
 
@@ -95,7 +96,12 @@ class SpecExperiment(Experiment):
                 spec = dataclasses.replace(spec, steps=step, origin="checkpoint")
             folder.create(spec, self.agent.algo.workspace.device)
             self._spec, self._folder = spec, folder
+        updates = self.TOTAL_AGENT_UPDATE_COUNT()
         self._run_stretch()
+        if self.TOTAL_AGENT_UPDATE_COUNT() == updates and not self.quiet:
+            warnings.warn(
+                "These steps were too few for an update: nothing was learned.", stacklevel=3
+            )
 
     def continue_in(self, folder: RunFolder) -> None:
         """Takes `folder` as this run's own."""
