@@ -7,7 +7,7 @@ import tensorflow as tf
 
 import baconian
 from baconian.algo import PPO
-from baconian.common import LinearScheduler, error
+from baconian.common import LinearScheduler, PiecewiseScheduler, error
 from baconian.config import DictConfig
 from baconian.envs import make
 from baconian.testing.contract import differences
@@ -108,7 +108,9 @@ def test_state_that_would_mean_something_else_is_refused(agent, key, value):
 def test_a_schedule_leaves_its_present_value_and_a_warning():
     with quick_train(steps=1) as source:
         source.algo.parameters.set_scheduler("gamma", LinearScheduler(lambda: 5, 10, final_p=0.01))
-        source.save("model")
+        source.algo.parameters("gamma", require_true_value=True)
+        source.algo.parameters.set_scheduler("lam", PiecewiseScheduler([(0, 1)], lambda: 5))
+        source.save("model")  # though that schedule has run out
     with pytest.warns(UserWarning, match="gamma followed a schedule"):
         assert baconian.load("model").algo.config("gamma") == pytest.approx(0.5)
 

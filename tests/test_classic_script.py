@@ -10,7 +10,7 @@ from baconian.common.sampler.sample_data import TrajectoryData, TransitionData
 from baconian.core.agent import Agent
 from baconian.core.core import EnvSpec
 from baconian.core.experiment import Experiment
-from baconian.core.flow.train_test_flow import create_train_test_flow
+from baconian.core.flow.train_test_flow import Flow, create_train_test_flow
 from baconian.tf.util import create_new_tf_session
 
 import baconian
@@ -21,6 +21,7 @@ from baconian.common.error import UsageError
 from baconian.common.schedules import PeriodicalEventSchedule
 from baconian.config.global_config import GlobalConfig
 from baconian.core.status import get_global_status_collect
+from baconian.envs import VectorEnv
 from baconian.envs.gym_env import make
 from baconian.testing.contract import differences
 from baconian.tf import Workspace
@@ -252,6 +253,34 @@ def test_a_run_built_by_hand_resumes_exactly(stop_at, capsys):
             resumed.run(resume=True)
             assert not differences(whole.agent.algo, resumed.agent.algo)
     assert rows_of("whole/episodes.csv") == rows_of("parts/episodes.csv")
+
+
+def test_resuming_the_same_experiment_returns_to_its_checkpoint(workspace):
+    experiment = by_hand(75)
+    experiment.agent.test_envs = VectorEnv("Pendulum-v1", num_envs=2)
+    experiment.run()
+    experiment.agent.sample(experiment.env, 50)
+    experiment.flow.end_point = {"TOTAL_AGENT_TRAIN_SAMPLE_COUNT": 150}
+    experiment.run(resume=True)
+    with baconian.load("log_path") as loaded:
+        assert loaded.step == 200 + 150
+
+
+def test_a_flow_with_its_own_loop_and_rule_ends_once(workspace):
+    class ThreePasses(Flow):
+        passes = 0
+
+        def _is_ended(self):
+            return self.passes >= 3
+
+        def _launch(self):
+            self.passes += 1
+            while not self._is_ended():
+                self.passes += 1
+
+    flow = ThreePasses({})
+    assert flow.launch() and flow.launch()
+    assert flow.passes == 3
 
 
 def test_mistakes_are_found_before_a_folder_is_touched(workspace):

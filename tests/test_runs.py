@@ -170,6 +170,15 @@ def test_a_run_that_began_from_another_says_so():
         assert agent.step == 220
 
 
+def test_a_fine_tuned_run_resumes_even_if_it_failed_at_once():
+    with quick_train(Counter(), out="source") as source:
+        with pytest.raises(error.NonFiniteError):
+            quick_train(Counter(bad_step=3), 10, seed=1, init_from="source", out="tuned")
+        with baconian.resume("tuned", env=Counter(), quiet=True) as resumed:
+            assert resumed.step == 10
+            assert not differences(source.algo, resumed.algo, [Role.MODEL])
+
+
 def test_a_refused_call_changes_nothing():
     quick_train(steps=10, out="taken").close()
     with quick_train(steps=10, out="run") as agent:
@@ -178,6 +187,8 @@ def test_a_refused_call_changes_nothing():
         assert agent.learn(10).out.name == "run"
     with pytest.raises(error.UsageError, match="closed"):
         agent.learn(10)
+    with pytest.raises(error.UsageError, match="trains in CartPole-v1"):
+        baconian.resume("run", 30, env="toy_envs:ShortCartPole-v0")
     status = json.loads(Path("run/run.json").read_text())
     assert (status["status"], status["steps"]) == ("finished", 20)
 

@@ -31,7 +31,11 @@ class ObservationInput(Stateful):
         self._limits = None if clip is None else [np.array(-float(clip)), np.array(float(clip))]
         self._time_index = time_index
         self._form = Signature(
-            Role.MODEL, scale=scale, epsilon=epsilon, clip=clip, time_index=time_index
+            Role.MODEL,
+            scale_observations=scale,
+            scaler_epsilon=epsilon,
+            observation_clip=clip,
+            use_time_index_flag=time_index,
         )
         self._pin_time_index()
 

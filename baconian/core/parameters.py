@@ -35,11 +35,13 @@ class Parameters(Stateful):
         self._source_config = DictConfig({}) if source_config is None else source_config
         self._saved_keys = None if default_save_param_key is None else set(default_save_param_key)
         self._schedulers: dict[str, Scheduler] = {}
+        self._last_scheduled: dict[str, Any] = {}
 
     def __call__(self, key: str) -> Any:
         key = self._known(key)
         if key in self._schedulers:
-            return self._schedulers[key].value()
+            self._last_scheduled[key] = self._schedulers[key].value()
+            return self._last_scheduled[key]
         return self._parameters[key] if key in self._parameters else self._source_config[key]
 
     def __getitem__(self, key: str) -> Any:
@@ -58,6 +60,7 @@ class Parameters(Stateful):
         key = self._known(key)
         self._store(key, new_val)
         self._schedulers.pop(key, None)
+        self._last_scheduled.pop(key, None)
 
     def set_scheduler(self, param_key: str, scheduler: Scheduler) -> None:
         """Makes a value follow `scheduler`, whose `initial_p` becomes the present value."""
@@ -67,8 +70,8 @@ class Parameters(Stateful):
 
     def update(self) -> None:
         """Stores each schedule's present value, where `source_config` shows it too."""
-        for key, scheduler in self._schedulers.items():
-            self._store(key, scheduler.value())
+        for key in self._schedulers:
+            self._store(key, Parameters.__call__(self, key))
 
     def copy_from(self, source_parameter: "Parameters") -> None:
         copy_state(source_parameter, self)
@@ -135,14 +138,14 @@ class _ValuesSlot(Slot):
 
 
 class _ScheduledSlot(Slot):
-    """The schedules' present values. A schedule's clock is a closure, and cannot be saved."""
+    """What each schedule last gave. A schedule's clock is a closure, and cannot be saved."""
 
     def __init__(self, owner: Parameters) -> None:
         super().__init__(Role.LEARNER)
         self._owner = owner
 
     def read(self) -> Values:
-        return {key: scheduler.value() for key, scheduler in self._owner._schedulers.items()}
+        return self._owner._last_scheduled
 
     def check(self, values: Values) -> None:
         for key in values:
@@ -150,6 +153,7 @@ class _ScheduledSlot(Slot):
 
     def write(self, values: Values) -> None:
         owner = self._owner
+        owner._last_scheduled = {k: v for k, v in values.items() if k in owner._schedulers}
         pending = {owner._known(entry["param_key"]) for entry in owner.to_scheduler_param_list}
         for key in values.keys() - owner._schedulers.keys() - pending:
             with contextlib.suppress(InappropriateParameterSetting):  # 2.5 epochs, say

@@ -51,7 +51,7 @@ def train(
     with _closed_on_failure(SpecExperiment.new(resolved, source, device), quiet) as experiment:
         if start is not None:
             start.restore({MODEL: experiment.agent.algo}, [Role.MODEL])
-        experiment.run_until(resolved.steps, out)
+        experiment.learn_until(resolved.steps, out)
     return AgentHandle(experiment)
 
 

@@ -104,6 +104,9 @@ class Experiment(Basic):
         if self._folder is None:
             self._spec = self._describe_script()
             self._folder = self._open_folder(resume)
+        if resume and RunCheckpoints(self._folder.path).paths():
+            self.agent.algo.init()
+            self._restore(find_checkpoint(self._folder.path), self.declare_state())
         with GlobalConfig().frozen():
             self._run_stretch()
 
@@ -141,13 +144,10 @@ class Experiment(Basic):
 
     def _open_folder(self, resume: bool) -> RunFolder:
         folder = RunFolder(self._requested_out or _default_folder(resume))
-        if not (resume and folder.taken_names()):
+        if resume and folder.taken_names():
+            self._spec = folder.read_spec()
+        else:
             folder.create(self._spec, self.agent.algo.workspace.device)
-            return folder
-        self._spec = folder.read_spec()
-        if RunCheckpoints(folder.path).paths():
-            self.agent.algo.init()
-            self._restore(find_checkpoint(folder.path), self.declare_state())
         return folder
 
     def _restore(self, checkpoint: Checkpoint, parts: Parts) -> None:

@@ -48,12 +48,15 @@ class Flow(Stateful):
 
     def check_end_point(self) -> None:
         """Raises if the flow could never end."""
+        has_own_rule = type(self)._is_ended is not Flow._is_ended
+        if has_own_rule and self.end_point is None:
+            return
         counters = self.collector()
         for name in self.limits.keys() - counters.keys():
             raise InappropriateParameterSetting(
                 f"The end point names the unknown counter {name!r}.{suggestion(name, counters)}"
             )
-        if not self.limits and type(self)._is_ended is Flow._is_ended:
+        if not (self.limits or has_own_rule):
             raise InappropriateParameterSetting("The flow's end point sets no limit.")
 
     def launch(self) -> bool:
@@ -61,7 +64,9 @@ class Flow(Stateful):
         self.check_end_point()
         with contextlib.suppress(SamplingPaused):
             if self._owes_a_pass or not self._is_ended():
+                self._owes_a_pass = True
                 self._launch()
+                self._owes_a_pass = False
         return True
 
     def declare_state(self) -> Parts:

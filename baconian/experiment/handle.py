@@ -67,7 +67,7 @@ class AgentHandle:
         its source alone. With `out`, either writes a new run folder.
         """
         total = self.step + whole_number("steps", steps, minimum=1)
-        self._experiment.run_until(total, out)
+        self._experiment.learn_until(total, out)
         return self
 
     def save(self, path: PathLike) -> None:

@@ -70,18 +70,22 @@ class SpecExperiment(Experiment):
             envs = _training_envs(spec, env or spec.env or no_env, algo)
             experiment = cls(spec, algo, envs)._finalised()
 
-        parts = dict(experiment.declare_state())
-        if spec.origin == "script":  # Its own flow was a script's, and ours takes over from here.
-            del parts["flow"]
-        experiment._restore(checkpoint, parts if checkpoint.holds("agent") else {MODEL: algo})
         if spec.origin == "script":
-            envs.step_count = checkpoint.step
-            experiment.flow.restart_timers()
+            experiment._take_over_from_script(checkpoint)
+        else:
+            experiment._restore(checkpoint, experiment.declare_state())
         return experiment
 
     @property
     def spec(self) -> Spec:
         return self._spec
+
+    def learn_until(self, step: int, out: PathLike | None = None) -> None:
+        """`run_until`, with a warning if that made no update."""
+        updates = self.TOTAL_AGENT_UPDATE_COUNT()
+        self.run_until(step, out)
+        if self.TOTAL_AGENT_UPDATE_COUNT() == updates and not self.quiet:
+            warnings.warn("Too few steps for an update: nothing was learned.", stacklevel=3)
 
     def run_until(self, step: int, out: PathLike | None = None) -> None:
         """Trains up to `step`. With `out`, the run moves to that new folder first."""
@@ -89,19 +93,16 @@ class SpecExperiment(Experiment):
         self.flow.end_point = {STEP_LIMIT: step}
         self.env.init()
         self._check_ready()
-        self._spec = dataclasses.replace(self._spec, env=self.agent.train_envs.env_id)
-        if out is not None:
-            spec, folder = self._spec, RunFolder(out)
-            if self.agent.step_count or spec.origin == "script":
-                spec = dataclasses.replace(spec, steps=step, origin="checkpoint")
-            folder.create(spec, self.agent.algo.workspace.device)
-            self._spec, self._folder = spec, folder
-        updates = self.TOTAL_AGENT_UPDATE_COUNT()
-        self._run_stretch()
-        if self.TOTAL_AGENT_UPDATE_COUNT() == updates and not self.quiet:
-            warnings.warn(
-                "These steps were too few for an update: nothing was learned.", stacklevel=3
+        env_id = self.agent.train_envs.env_id
+        if self._folder is not None and out is None and self._spec.env not in (None, env_id):
+            raise InappropriateParameterSetting(
+                f"This run trains in {self._spec.env}. To carry its weights to another "
+                "environment, start a new run with --init-from."
             )
+        self._spec = dataclasses.replace(self._spec, env=env_id)
+        if out is not None:
+            self._move_to(RunFolder(out), step)
+        self._run_stretch()
 
     def continue_in(self, folder: RunFolder) -> None:
         """Takes `folder` as this run's own."""
@@ -114,6 +115,23 @@ class SpecExperiment(Experiment):
         self.agent.train_envs.close()
         self.agent.test_envs.close()
         self.agent.algo.workspace.close()
+
+    def _move_to(self, folder: RunFolder, total: int) -> None:
+        spec = self._spec
+        if self.agent.step_count or spec.origin == "script":
+            spec = dataclasses.replace(spec, steps=total, origin="checkpoint")
+        folder.create(spec, self.agent.algo.workspace.device)
+        self._spec, self._folder = spec, folder
+        if spec.origin != "spec":  # Its config could not start it over, so resuming needs this.
+            self._save()
+
+    def _take_over_from_script(self, checkpoint: Checkpoint) -> None:
+        """Restores all but the script's own flow and test environments, which ours replace."""
+        agent_parts = self.agent.declare_state() if checkpoint.holds("agent") else {}
+        parts = {f"agent/{name}": p for name, p in agent_parts.items() if name != "test_envs"}
+        self._restore(checkpoint, {MODEL: self.agent.algo, **parts})
+        self.agent.train_envs.step_count = checkpoint.step
+        self.flow.restart_timers()
 
     def _finalised(self) -> Self:
         self.agent.algo.init()

@@ -112,7 +112,7 @@ def differences(first: Any, second: Any, roles: Collection[Role] = tuple(Role)) 
         f"{path}/{key}"
         for path, values in ours.items()
         for key, value in values.items()
-        if not np.array_equal(value, theirs[path][key])
+        if key not in theirs[path] or not np.array_equal(value, theirs[path][key])
     ]
 
 
