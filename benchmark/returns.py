@@ -57,7 +57,7 @@ def measure(task: Task, seed: int, out: Path) -> dict[str, float]:
 
 
 def cell(returns: list[float]) -> str:
-    return f"{statistics.fmean(returns):,.0f} ({' / '.join(f'{r:,.0f}' for r in returns)})"
+    return f"{statistics.fmean(returns):z,.0f} ({' / '.join(f'{r:z,.0f}' for r in returns)})"
 
 
 def main() -> None:

@@ -119,7 +119,7 @@ def main() -> None:
         print(
             f"| {library} {runs[0].version} | {threads} "
             f"| {median_speed(runs):,.0f} ({min(speeds):,.0f} to {max(speeds):,.0f}) "
-            f"| {median_speed(runs) / median_speed(best('sb3')[1]):.1f} "
+            f"| {median_speed(runs) / median_speed(best('sb3')[1]):.2f} "
             f"| {statistics.median(timing.start_up_seconds for timing in runs):.0f} s "
             f"| {max(timing.peak_megabytes for timing in runs):,.0f} MB |"
         )

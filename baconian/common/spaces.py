@@ -67,7 +67,7 @@ class Space(gymnasium.Space[Any]):
 
     def unpack(self, packed: np.ndarray) -> Any:
         """One packed item as an environment expects it, which may share its memory."""
-        return np.asarray(packed)
+        return packed if type(packed) is np.ndarray else np.asarray(packed)
 
     def as_batch(self, items: Any) -> tuple[np.ndarray, bool]:
         """One item or many as a packed batch, and whether it was a single item."""

@@ -62,12 +62,16 @@ class GymEnv(Env):
         if self._observation is None:
             self.reset()
         space = self.env_spec.action_space
-        step = self._env.step(space.unpack(space.pack(action)))
-        self._observation, reward, terminated, truncated, info = step
-        super().step(action)
+        _, reward, done, info = self._step_uncopied(space.unpack(space.pack(action)))
+        return self.get_state(), reward, done, info
+
+    def _step_uncopied(self, action: Any) -> tuple[Any, float, bool, dict[str, Any]]:
+        """`step` for a caller that has shaped the action and will copy the observation."""
+        self._observation, reward, terminated, truncated, info = self._env.step(action)
+        Env.step(self, action)
         if truncated:
             info = {**info, TRUNCATED: not terminated}
-        return self.get_state(), float(reward), bool(terminated or truncated), info
+        return self._observation, float(reward), bool(terminated or truncated), info
 
     def get_state(self) -> Any:
         if self._observation is None:
@@ -129,6 +133,12 @@ def _make_from(source: EnvSource) -> Env:
     if not isinstance(made, gymnasium.Env):
         raise WrongTypeError(f"{source} must return one gymnasium.Env, not {made!r}.")
     return as_classic(made)
+
+
+def quickest_step(env: Env) -> Callable[[Any], tuple[Any, float, bool, Any]]:
+    """`env.step`, without `GymEnv`'s own copies unless the user has overridden what makes them."""
+    is_plain = type(env) is GymEnv and not vars(env).keys() & {"step", "get_state"}
+    return env._step_uncopied if isinstance(env, GymEnv) and is_plain else env.step
 
 
 def as_classic(env: gymnasium.Env[Any, Any]) -> Env:

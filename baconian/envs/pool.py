@@ -13,6 +13,7 @@ import numpy as np
 
 from baconian.common.error import WorkerError, WrongTypeError
 from baconian.core.env import TRUNCATED, Env
+from baconian.envs.gym_env import quickest_step
 
 Outcome = tuple[Any, float, bool, bool]
 """A step's observation and reward, whether it is done, and whether only by truncation."""
@@ -32,13 +33,14 @@ class Pool(Protocol):
 class LocalPool:
     def __init__(self, envs: Sequence[Env]) -> None:
         self.envs = list(envs)
+        self._steps = [quickest_step(env) for env in envs]
 
     def reset(self, index: int, seed: int) -> Any:
         self.envs[index].seed(seed)
         return self.envs[index].reset()
 
     def step_one(self, index: int, action: Any) -> Outcome:
-        observation, reward, done, info = self.envs[index].step(action)
+        observation, reward, done, info = self._steps[index](action)
         if done is False:
             return observation, float(reward), False, False
         if not isinstance(done, bool | np.bool_):
@@ -47,7 +49,7 @@ class LocalPool:
         return observation, float(reward), bool(done), bool(truncated)
 
     def step(self, actions: Sequence[Any]) -> list[Outcome]:
-        return [self.step_one(index, action) for index, action in enumerate(actions)]
+        return list(map(self.step_one, range(len(actions)), actions))
 
     def close(self) -> None:
         for env in self.envs:
@@ -126,7 +128,7 @@ def _serve(pipe: Connection, recipe: bytes, count: int) -> None:
     pool = LocalPool([])
     try:
         make_env = cloudpickle.loads(recipe)
-        pool.envs += [make_env() for _ in range(count)]
+        pool = LocalPool([make_env() for _ in range(count)])
         pipe.send((None, None))
         while request := _next_request(pipe):
             method, arguments = request

@@ -11,6 +11,7 @@ from baconian.common.checks import typechecked, whole_number
 from baconian.common.spaces import Box
 from baconian.common.state import Parts, Role, Signature
 from baconian.core.env import EnvSpec
+from baconian.tf.calls import GraphCall
 from baconian.tf.mlp import MLPConfig
 from baconian.tf.variables import assign, get_variable
 
@@ -93,6 +94,11 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
     def declare_state(self) -> Parts:
         units = Signature(Role.MODEL, scale_actions=self._scaling is not None)
         return {**super().declare_state(), "units": units}
+
+    def _acting_call(
+        self, inputs: list[tf.Tensor], outputs: tf.Tensor, actions: tf.Tensor
+    ) -> GraphCall:
+        return GraphCall(inputs, [actions])  # A mean that is not finite shows by itself.
 
     def _distribution_from(self, outputs: tf.Tensor) -> Distribution:
         mean, deviation = outputs, tf.exp(0.5 * tf.reduce_sum(self._log_var_rows, axis=0))

@@ -53,11 +53,11 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
     ) -> np.ndarray:
         """Actions for flat states [B, O]: drawn with `key`, or the likeliest if it is None."""
         if key is None:
-            rows, probe = self._greedy(states, sess=sess, feed_dict=feed_dict)
+            (rows,) = self._greedy(states, sess=sess, feed_dict=feed_dict)
         else:
             call = self._sample_one if len(states) == 1 and not feed_dict else self._sample
-            rows, probe = call(states, key, sess=sess, feed_dict=feed_dict)
-        if not math.isfinite(probe):
+            (rows,) = call(states, key, sess=sess, feed_dict=feed_dict)
+        if not (math.isfinite(np.vdot(rows, rows)) or np.isfinite(rows).all()):
             raise self._not_finite()
         return self.decode_actions(rows)
 
@@ -119,14 +119,22 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         self._own_distribution = self._distribution_from(outputs)
         self.action_output = self._own_distribution.sample(seed=key)
 
-        self._sample = _acting_call([self.state_input, key], outputs, self.action_output)
-        self._greedy = _acting_call([self.state_input], outputs, self._own_distribution.mode())
+        self._sample = self._acting_call([self.state_input, key], outputs, self.action_output)
+        self._greedy = self._acting_call([self.state_input], outputs, self._own_distribution.mode())
 
         # With the batch size known, half of the ops in sampling fold away.
         one_state = tf.compat.v1.placeholder(tf.float32, [1, self.env_spec.flat_obs_dim])
         outputs = self.network(one_state)
         one_action = self._distribution_from(outputs).sample(seed=key)
-        self._sample_one = _acting_call([one_state, key], outputs, one_action)
+        self._sample_one = self._acting_call([one_state, key], outputs, one_action)
+
+    def _acting_call(
+        self, inputs: list[tf.Tensor], outputs: tf.Tensor, actions: tf.Tensor
+    ) -> GraphCall:
+        """Gives the actions, which are finite only if the network's `outputs` are."""
+        # NaN logits would otherwise give valid-looking choices.
+        is_sound = tf.math.is_finite(tf.reduce_sum(outputs))
+        return GraphCall(inputs, [tf.where(is_sound, actions, math.nan)])
 
     def _statistic(self, name: str, other: Any = None) -> tf.Tensor:
         own = self._own_distribution
@@ -142,9 +150,3 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
             with self.parameters.workspace.active():
                 self._statistics[name, other] = builders[name]()
         return self._statistics[name, other]
-
-
-def _acting_call(inputs: list[tf.Tensor], outputs: tf.Tensor, actions: tf.Tensor) -> GraphCall:
-    """Gives the actions, and a number that is finite only if all went well."""
-    # NaN logits still give valid-looking choices, so the network's outputs count too.
-    return GraphCall(inputs, [actions, tf.reduce_sum(tf.concat([outputs, actions], axis=1))])
