@@ -64,7 +64,7 @@ def time_once(library: str, spec: Path, threads: int, python: Path) -> Timing:
             _, megabytes = run(command, folder, {})
             version, marks = baconian.__version__, marks_of_run(Path(folder, "run"))
         else:
-            command = [str(python), str(HERE / "peer_ppo.py"), library, str(spec), str(threads)]
+            command = [str(python), str(HERE / "peer.py"), library, str(spec), str(threads)]
             variables = {
                 "XLA_FLAGS": f"--xla_cpu_multi_thread_eigen={str(threads > 1).lower()}",
                 "JAX_PLATFORMS": "cpu",

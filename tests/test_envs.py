@@ -6,7 +6,6 @@ import gymnasium
 import numpy as np
 import pytest
 
-from baconian.algo.sample_processor import chain_steps
 from baconian.common import error
 from baconian.common.state import restore, take_snapshot
 from baconian.envs import GymEnv, Sampler, VectorEnv, make
@@ -112,7 +111,7 @@ def test_steps_do_not_chain_across_a_reset_and_the_actor_hears_of_each_start():
     data.union(Sampler.sample(env, actor, 1))
     env.reset()
     data.union(Sampler.sample(env, actor, 6))
-    assert chain_steps(data)[1].tolist() == [1, 1, 0, 1, 1, 1, 0, 1, 0]
+    assert data.chain()[1].tolist() == [1, 1, 0, 1, 1, 1, 0, 1, 0]
     assert actor.starts == len(data.split_episodes()) == 3
 
 

@@ -103,6 +103,9 @@ class Algo(Basic, Rebuildable):
         The status says whether they are the training or the test environments.
         """
 
+    def _setting(self, key: str) -> Any:
+        return self.parameters.value_of(key)
+
     def declare_state(self) -> Parts:
         parameters = {} if self.parameters is None else {"parameters": self.parameters}
         return {

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from baconian.common.scalers import RunningStandardScaler
-from baconian.common.spaces import Box, Space
+from baconian.common.spaces import Space
 from baconian.common.state import Parts, Role, Signature, Stateful
 
 _TIME_INDEX_VARIANCE = 1000.0**2
@@ -27,9 +27,6 @@ class ObservationInput(Stateful):
     ) -> None:
         self.scaler = RunningStandardScaler(space.flat_dim, epsilon=epsilon)
         self._space = space
-        # One vector from a Box, the input of nearly every step, needs no flattening.
-        is_vector = isinstance(space, Box) and len(space.item_shape) == 1
-        self._vector_form = (space.item_shape, space.item_dtype) if is_vector else None
         self._scale = scale
         self._limits = None if clip is None else [np.array(-float(clip)), np.array(float(clip))]
         self._time_index = time_index
@@ -44,15 +41,11 @@ class ObservationInput(Stateful):
 
     def __call__(self, observations: Any) -> np.ndarray:
         """One observation or many as float32 rows [B, O]."""
-        is_one_vector = (
-            type(observations) is np.ndarray
-            and (observations.shape, observations.dtype) == self._vector_form
-        )
-        rows = observations[None] if is_one_vector else self._space.flatten_n(observations)
+        rows = self._space.flatten_n(observations)
         if self._scale:
             rows = self.scaler.process_rows(rows)
             if self._limits:
-                rows = np.minimum(np.maximum(rows, self._limits[0]), self._limits[1])
+                np.minimum(np.maximum(rows, self._limits[0], out=rows), self._limits[1], out=rows)
         return rows.astype(np.float32)
 
     def update(self, observations: Any) -> None:

@@ -13,7 +13,7 @@ from baconian.algo.observation_input import ObservationInput
 from baconian.algo.policy import NormalDistributionMLPPolicy
 from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
 from baconian.algo.ppo_update import PPOUpdate
-from baconian.algo.sample_processor import Samples, chain_steps, horizon_scale
+from baconian.algo.sample_processor import Samples, horizon_scale
 from baconian.algo.value_func import MLPVValueFunc
 from baconian.algo.value_memory import ValueMemory
 from baconian.common.checks import typechecked, whole_number
@@ -205,9 +205,6 @@ class PPO(ModelFreeAlgo, OnPolicyAlgo, MultiPlaceholderInput):
         }
         return {name: tf.compat.v1.placeholder(*kind, name) for name, kind in kinds.items()}
 
-    def _setting(self, key: str) -> Any:
-        return self.parameters(key, require_true_value=True)
-
     def _as_seen(self, steps: TransitionData) -> TransitionData:
         """A copy of `steps` whose states are the networks' inputs."""
         steps.check_finite()
@@ -237,7 +234,7 @@ class PPO(ModelFreeAlgo, OnPolicyAlgo, MultiPlaceholderInput):
     def _update_on(
         self, steps: TransitionData, settings: Mapping[str, Any], sess: Session | None
     ) -> dict[str, float]:
-        order, continues = chain_steps(steps)
+        order, continues = steps.chain()
         window = self._value_memory.window(steps.state_set, self._setting("value_func_memory_size"))
         place = np.argsort(order)
         rows = {

@@ -18,14 +18,6 @@ def horizon_scale(gamma: float) -> float:
     return 1 - gamma if gamma < 0.999 else 1.0
 
 
-def chain_steps(steps: TransitionData) -> tuple[np.ndarray, np.ndarray]:
-    """The order that puts each environment's steps together, and `continues` in that order."""
-    order = np.argsort(steps.env_index_set, kind="stable")
-    next_is_same_env = np.diff(steps.env_index_set[order], append=-1) == 0
-    breaks = steps.done_set[order] | np.roll(steps.start_set[order], -1)
-    return order, next_is_same_env & ~breaks
-
-
 class SampleProcessor:
     """Each method works on one `TransitionData`, or on every trajectory of a `TrajectoryData`.
 
@@ -45,7 +37,7 @@ class SampleProcessor:
     def add_discount_sum_reward(data: Samples, gamma: float, name: str = "discount_set") -> None:
         """Adds the discounted sum of the episode's remaining rewards."""
         for steps in _pieces(data):
-            order, continues = chain_steps(steps)
+            order, continues = steps.chain()
             rewards = steps.reward_set[order] * horizon_scale(gamma)
             sums = on_arrays(returns.discounted_sums, rewards, gamma * continues)
             steps.append_new_set(name, sums[np.argsort(order)], ())
@@ -62,7 +54,7 @@ class SampleProcessor:
         if value_func is not None:
             SampleProcessor.add_estimated_v_value(data, value_func)
         for steps in _pieces(data):
-            order, continues = chain_steps(steps)
+            order, continues = steps.chain()
             values, next_values = _values_in_order(steps, order, continues)
             rewards = steps.reward_set[order] * horizon_scale(gamma)
             discounts = gamma * ~steps.terminated_set[order]

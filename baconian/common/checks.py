@@ -3,11 +3,13 @@
 import difflib
 import functools
 import inspect
+import math
 import numbers
 import typing
 from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
 
+import numpy as np
 import typeguard
 
 from baconian.common.error import InappropriateParameterSetting, WrongTypeError
@@ -43,7 +45,7 @@ def _as_builtin(value: Any) -> Any:
 
 def whole_number(name: str, value: Any, minimum: int) -> int:
     """`value` as an int. NumPy integers and floats such as 1e5 count; booleans do not."""
-    number = _as_builtin(value)
+    number = value if type(value) is int else _as_builtin(value)
     if isinstance(number, float) and number.is_integer():
         number = int(number)
     if type(number) is not int:
@@ -51,6 +53,11 @@ def whole_number(name: str, value: Any, minimum: int) -> int:
     if number < minimum:
         raise InappropriateParameterSetting(f"{name} must be at least {minimum}, not {number}.")
     return number
+
+
+def all_finite(array: np.ndarray) -> bool:
+    # The sum of squares is the quickest test, but it can overflow.
+    return math.isfinite(np.vdot(array, array)) or bool(np.isfinite(array).all())
 
 
 def suggestion(word: object, choices: Iterable[str]) -> str:

@@ -7,6 +7,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
+from baconian.common.checks import all_finite
 from baconian.common.error import (
     MemoryBufferLessThanBatchSizeError,
     NonFiniteError,
@@ -15,6 +16,10 @@ from baconian.common.error import (
 )
 from baconian.common.spaces import Box, Space
 from baconian.common.state import Parts, Role, Slot, Stateful, Values
+
+
+Step = tuple[np.ndarray, np.ndarray, np.ndarray, float, bool, bool, bool, int]
+"""One step's packed values, in the order of a `TransitionData`'s sets."""
 
 
 class _HasSpaces(Protocol):
@@ -154,6 +159,17 @@ class TransitionData(SampleData):
             self._sets[name][start:end] = rows
         self._length = end
 
+    def followed_by(self, steps: Sequence[Step]) -> Self:
+        """A copy with `steps` added. It runs on every call of the sampler."""
+        if not steps:
+            return self.get_copy()
+        sets = {}
+        for (name, own), column in zip(self._sets.items(), zip(*steps, strict=True), strict=True):
+            rows = np.array(column, own.dtype)
+            rows = rows if rows.ndim == own.ndim else rows[:, None]  # a Discrete observation
+            sets[name] = np.concatenate([self(name), rows]) if self._length else rows
+        return self._holding(sets)
+
     def union(self, sample_data: "TransitionData") -> None:
         if len(self):
             self.extend(sample_data.as_dict())
@@ -172,9 +188,7 @@ class TransitionData(SampleData):
 
     def take(self, rows: np.ndarray | slice) -> Self:
         """A copy of the chosen steps."""
-        taken = copy.copy(self)
-        taken._replace({name: values[rows] for name, values in self.as_dict().items()})
-        return taken
+        return self._holding({name: np.array(all_[rows]) for name, all_ in self.as_dict().items()})
 
     def get_copy(self) -> Self:
         return self.take(slice(None))
@@ -184,7 +198,7 @@ class TransitionData(SampleData):
             "state_set": self._obs_space.is_finite,
             "action_set": self._action_space.is_finite,
             "new_state_set": self._obs_space.is_finite,
-            "reward_set": lambda rewards: np.isfinite(rewards).all(),
+            "reward_set": all_finite,
         }
         for name, is_finite in checks.items():
             if not is_finite(self(name)):
@@ -199,13 +213,17 @@ class TransitionData(SampleData):
         self.truncated_set[last] |= ~self.done_set[last]
         self.done_set[last] = True
 
+    def chain(self) -> tuple[np.ndarray, np.ndarray]:
+        """The order that groups steps by environment, and there, whether the next one follows."""
+        order = np.argsort(self.env_index_set, kind="stable")
+        next_is_same_env = np.diff(self.env_index_set[order], append=-1) == 0
+        breaks = self.done_set[order] | np.roll(self.start_set[order], -1)
+        return order, next_is_same_env & ~breaks
+
     def split_episodes(self) -> list[Self]:
         """The finished episodes in the order that they ended, then the unfinished ones."""
-        episodes: list[np.ndarray] = []
-        for index in np.unique(self.env_index_set):
-            (rows,) = np.nonzero(self.env_index_set == index)
-            breaks = self.done_set[rows[:-1]] | self.start_set[rows[1:]]
-            episodes += np.split(rows, np.flatnonzero(breaks) + 1)
+        order, continues = self.chain()
+        episodes = np.split(order, np.flatnonzero(~continues) + 1)[:-1]
         episodes.sort(key=lambda rows: (not self.done_set[rows[-1]], rows[-1]))
         return [self.take(rows) for rows in episodes]
 
@@ -252,6 +270,11 @@ class TransitionData(SampleData):
         for name, rows in self.as_dict().items():
             self._sets[name] = np.empty((capacity, *rows.shape[1:]), rows.dtype)
             self._sets[name][: len(rows)] = rows
+
+    def _holding(self, sets: dict[str, np.ndarray]) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__ = {**vars(self), "_sets": sets, "_length": len(sets["reward_set"])}
+        return twin
 
     def _replace(self, sets: Mapping[str, np.ndarray]) -> None:
         self._sets = {name: np.array(rows) for name, rows in sets.items()}

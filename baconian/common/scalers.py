@@ -140,7 +140,7 @@ class StandardScaler(DataScaler):
         super().__init__(dims)
         self._epsilon = epsilon
         self._mean, self._var = np.zeros(dims), np.ones(dims)
-        self._cached_for: np.ndarray | None = None
+        self._cached_for: tuple[Any, Any] = (None, None)
 
     @property
     def divisor(self) -> np.ndarray:
@@ -153,11 +153,18 @@ class StandardScaler(DataScaler):
 
     def process_rows(self, rows: np.ndarray) -> np.ndarray:
         """`process` for rows whose shape is known to be right. It runs on every step."""
-        if self._cached_for is not self._var:
-            # As rows, since NumPy is quickest on operands of one shape.
-            self._mean_row, self._divisor_row = self._mean[None], self.divisor[None]
-            self._cached_for = self._var
-        return (rows - self._mean_row) / self._divisor_row
+        mean, divisor = self.mean_and_divisor()
+        centred = rows - mean
+        centred /= divisor
+        return centred
+
+    def mean_and_divisor(self) -> tuple[np.ndarray, np.ndarray]:
+        """Both as rows [1, dims], since NumPy is quickest on operands of one shape."""
+        mean, var = self._cached_for
+        if mean is not self._mean or var is not self._var:
+            self._cached_for = (self._mean, self._var)
+            self._cached = (self._mean[None], self.divisor[None])
+        return self._cached
 
     def inverse_process(self, data: ArrayLike) -> np.ndarray:
         return self._checked(data) * self.divisor + self._mean

@@ -1,5 +1,6 @@
 """Named, independent random streams from one seed."""
 
+import functools
 import hashlib
 import secrets
 
@@ -7,6 +8,9 @@ import numpy as np
 
 from baconian.common.checks import whole_number
 from baconian.common.state import Attributes, Parts, Role, Stateful
+
+_INT32_RANGE = 2**31
+_KEYS_IN_A_BLOCK = 256
 
 
 def resolve_seed(seed: int | None) -> int:
@@ -23,8 +27,6 @@ def derive_seed(seed: int, *names: str | int) -> int:
 class KeyStream(Stateful):
     """Keys for TensorFlow's stateless random ops. Its whole state is a seed and a counter."""
 
-    _INT32_RANGE = 2**31
-
     def __init__(self, seed: int) -> None:
         self.restart(seed)
 
@@ -34,9 +36,31 @@ class KeyStream(Stateful):
 
     def next_key(self) -> np.ndarray:
         self._count += 1
-        # Starting the counter at the seed's high bits puts all 62 bits of it to use.
-        high, low = divmod(self._seed, self._INT32_RANGE)
-        return np.array((low, (high + self._count) % self._INT32_RANGE), np.int32)
+        block, place = divmod(self._count, _KEYS_IN_A_BLOCK)
+        return _block_of_keys(self._seed, block)[place]
 
     def declare_state(self) -> Parts:
         return {"position": Attributes(self, Role.PROGRESS, "_seed", "_count")}
+
+
+@functools.lru_cache(maxsize=64)
+def _block_of_keys(seed: int, block: int) -> np.ndarray:
+    # Starting the counter at the seed's high bits puts all 62 bits of it to use.
+    high, low = divmod(seed, _INT32_RANGE)
+    counts = high + block * _KEYS_IN_A_BLOCK + np.arange(_KEYS_IN_A_BLOCK)
+    keys = np.stack([np.full_like(counts, low), counts % _INT32_RANGE], axis=1).astype(np.int32)
+    keys.flags.writeable = False
+    return keys
+
+
+class RandomStream(Stateful):
+    """A NumPy generator, as `rng`, whose position is saved."""
+
+    def __init__(self, seed: int) -> None:
+        self.restart(seed)
+
+    def restart(self, seed: int) -> None:
+        self.rng = np.random.default_rng(seed)
+
+    def declare_state(self) -> Parts:
+        return {"position": Attributes(self.rng.bit_generator, Role.PROGRESS, "state")}

@@ -13,6 +13,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from baconian.common.checks import all_finite
 from baconian.common.error import (
     ShapeNotCompatibleError,
     StateOrActionOutOfBoundError,
@@ -98,8 +99,7 @@ class Space(gymnasium.Space[Any]):
         return np.stack([self.pack(self.unflatten(x)) for x in xs])
 
     def is_finite(self, packed: np.ndarray) -> bool:
-        # The sum of squares is the quickest test, but it can overflow.
-        return math.isfinite(np.vdot(packed, packed)) or bool(np.isfinite(packed).all())
+        return all_finite(packed)
 
     def bound(self) -> tuple[Any, Any]:
         raise NotImplementedError(f"{self} has no bounds.")
@@ -127,6 +127,17 @@ class Box(Space, gymnasium.spaces.Box):
         return self.low, self.high
 
     @property
+    def centre_and_half_width(self) -> tuple[np.ndarray, np.ndarray]:
+        """The flat map from [-1, 1] to the bounds. With a side open, that range just moves inside."""
+        low, high = (bound.ravel().astype(np.float64) for bound in self.bounds)
+        bounded = self.is_bounded_at.ravel()
+        centre, half_width = np.clip(0.0, low + 1, high - 1), np.ones_like(low)
+        centre[bounded] = (high[bounded] + low[bounded]) / 2
+        spans = bounded & (high > low)
+        half_width[spans] = (high[spans] - low[spans]) / 2
+        return centre.astype(np.float32), half_width.astype(np.float32)
+
+    @property
     def is_bounded_at(self) -> np.ndarray:
         """For each entry, whether it has a real bound on both sides."""
         return (np.abs(self.low.astype(float)) < _HUGE) & (np.abs(self.high.astype(float)) < _HUGE)
@@ -136,6 +147,11 @@ class Box(Space, gymnasium.spaces.Box):
 
     def clip(self, x: Any) -> np.ndarray:
         return np.clip(np.reshape(x, self.shape), self.low, self.high).astype(self.dtype)
+
+    def flatten_n(self, xs: Any) -> np.ndarray:
+        if type(xs) is np.ndarray and xs.shape == self.item_shape and xs.dtype is self.item_dtype:
+            return xs.reshape(1, -1)  # as on nearly every step
+        return super().flatten_n(xs)
 
     def clip_rows(self, rows: np.ndarray) -> np.ndarray:
         """Flat rows as a packed batch that lies inside the space."""
@@ -156,6 +172,9 @@ class Box(Space, gymnasium.spaces.Box):
 
 class _Choices(Space):
     """A space of whole numbers, which refuses others where NumPy would round them."""
+
+    def is_finite(self, packed: np.ndarray) -> bool:
+        return True
 
     def pack(self, item: Any) -> np.ndarray:
         return super().pack(self._whole(item))

@@ -15,7 +15,7 @@ class StatusCollector:
     def __call__(self, key: str | None = None) -> Any:
         """The count of that name, None if it is unknown; without a name, a dict of all."""
         if key is None:
-            return {name: self._read_or_none(name) for name in self._readers}
+            return {name: self.read(name) for name in self._readers}
         return self._readers[key]() if key in self._readers else None
 
     def register_info_key_status(
@@ -38,8 +38,9 @@ class StatusCollector:
     def reset(self) -> None:
         self._readers.clear()
 
-    def _read_or_none(self, name: str) -> int | None:
+    def read(self, name: str) -> int | None:
+        """The count of that name, or None if it is unknown or has not yet counted."""
         try:
-            return self._readers[name]()
+            return self(name)
         except StatusInfoNotRegisteredError:
             return None

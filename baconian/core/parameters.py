@@ -38,14 +38,20 @@ class Parameters(Stateful):
         self._last_scheduled: dict[str, Any] = {}
 
     def __call__(self, key: str) -> Any:
-        key = self._known(key)
-        if key in self._schedulers:
-            self._last_scheduled[key] = self._schedulers[key].value()
-            return self._last_scheduled[key]
-        return self._parameters[key] if key in self._parameters else self._source_config[key]
+        return self.value_of(key)
 
     def __getitem__(self, key: str) -> Any:
         return self(key)
+
+    def value_of(self, key: str) -> Any:
+        """The present value, also where calling would give a placeholder."""
+        settings = self._source_config.config_dict
+        if key not in settings:
+            key = self._known(key)
+        if key in self._schedulers:
+            self._last_scheduled[key] = self._schedulers[key].value()
+            return self._last_scheduled[key]
+        return self._parameters[key] if key in self._parameters else settings[key]
 
     def init(self) -> None:
         self.attach_schedulers()
@@ -64,14 +70,14 @@ class Parameters(Stateful):
 
     def set_scheduler(self, param_key: str, scheduler: Scheduler) -> None:
         """Makes a value follow `scheduler`, whose `initial_p` becomes the present value."""
-        present = Parameters.__call__(self, param_key)
+        present = self.value_of(param_key)
         self._attach(param_key, scheduler)
         scheduler.initial_p = present
 
     def update(self) -> None:
         """Stores each schedule's present value, where `source_config` shows it too."""
         for key in self._schedulers:
-            self._store(key, Parameters.__call__(self, key))
+            self._store(key, self.value_of(key))
 
     def copy_from(self, source_parameter: "Parameters") -> None:
         copy_state(source_parameter, self)
@@ -159,7 +165,7 @@ class _ScheduledSlot(Slot):
             with contextlib.suppress(InappropriateParameterSetting):  # 2.5 epochs, say
                 owner._store(key, values[key])
             warnings.warn(
-                f"{key} followed a schedule, and stays at {Parameters.__call__(owner, key)} until "
+                f"{key} followed a schedule, and stays at {owner.value_of(key)} until "
                 "set_scheduler gives it one again.",
                 stacklevel=1,
             )

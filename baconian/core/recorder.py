@@ -27,12 +27,11 @@ class Recorder:
     def append_to_obj_log(
         self, obj: Any, attr_name: str, status_info: Mapping[str, Any], value: Any
     ) -> None:
-        key = (obj.name, attr_name)
-        if key not in self._entries:
-            self._entries[key] = deque(maxlen=_KEPT_PER_KEY)
-        self._entries[key].append((status_info, value))
-        for listener in self.listeners:
-            listener(attr_name, value)
+        self._append(obj.name, status_info, {attr_name: value})
+
+    def append_all(self, obj: Any, values: Mapping[str, Any]) -> None:
+        """Records each of `values` under the present status of `obj`."""
+        self._append(obj.name, obj.get_status(), values)
 
     def get_log(
         self, attr_name: str, filter_by_status: Mapping[str, Any] | None = None, obj: Any = None
@@ -72,6 +71,15 @@ class Recorder:
         self._entries: dict[tuple[str, str], deque[tuple[Mapping[str, Any], Any]]] = {}
         self._watched: list[tuple[Any, str, bool, Callable[[dict[str, Any]], Any] | None]] = []
 
+    def _append(self, owner: str, status: Mapping[str, Any], values: Mapping[str, Any]) -> None:
+        for name, value in values.items():
+            entries = self._entries.get((owner, name))
+            if entries is None:
+                entries = self._entries[owner, name] = deque(maxlen=_KEPT_PER_KEY)
+            entries.append((status, value))
+            for listener in self.listeners:
+                listener(name, value)
+
 
 @functools.cache
 def get_global_recorder() -> Recorder:
@@ -88,11 +96,10 @@ def record_return_decorator(which_recorder: str = "global") -> Callable[[_Method
         @functools.wraps(method)
         def recorded(self: Any, *args: Any, **kwargs: Any) -> Any:
             result = method(self, *args, **kwargs)
-            if not isinstance(result, Mapping | None):
+            if not (type(result) is dict or isinstance(result, Mapping | None)):
                 raise TypeError(f"{method.__qualname__} must return a dict or None.")
             recorder = self.recorder if which_recorder == "self" else get_global_recorder()
-            for key, value in (result or {}).items():
-                recorder.append_to_obj_log(self, key, self.get_status(), value)
+            recorder.append_all(self, result or {})
             return result
 
         return cast(_Method, recorded)

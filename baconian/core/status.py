@@ -46,8 +46,9 @@ class StatusWithInfo(Status):
         self._group = self._group_of(self.value)
 
     def set_status(self, new_status: str) -> None:
-        super().set_status(new_status)
-        self._group = self._group_of(new_status)
+        if new_status != self.value:
+            super().set_status(new_status)
+            self._group = self._group_of(new_status)
 
     def _group_of(self, status: str | None) -> str:
         raise NotImplementedError

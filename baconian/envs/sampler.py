@@ -46,15 +46,14 @@ class Sampler:
         wants_episodes = sample_type == "trajectory"
         envs = VectorEnv.around(env)
         share = math.ceil(whole_number("sample_count", sample_count, minimum=0) / envs.num_envs)
-        collected = envs.unfinished_sample
-        if not len(collected) and (wants_episodes if reset_at_start is None else reset_at_start):
+        taken = envs.unfinished_steps // envs.num_envs
+        if not taken and (wants_episodes if reset_at_start is None else reset_at_start):
             envs.drop_episodes()
 
         # Counting each environment's own episodes keeps short ones from crowding out long ones.
-        ended = np.bincount(collected.env_index_set[collected.done_set], minlength=envs.num_envs)
-        taken = len(collected) // envs.num_envs
+        ended = _episodes_ended(envs) if wants_episodes else [0] * envs.num_envs
         starting = envs.starting_indices()
-        while (ended.min() if wants_episodes else taken) < share:
+        while (min(ended) if wants_episodes else taken) < share:
             if should_pause is not None and should_pause():
                 raise SamplingPaused
             if starting and hasattr(agent, "begin_episodes"):
@@ -64,9 +63,13 @@ class Sampler:
                 ended[index] += 1
             taken += 1
 
-        steps = envs.unfinished_sample.get_copy()
-        collected.reset()
+        steps = envs.finish_sample()
         return _first_episodes(steps, share) if wants_episodes else steps
+
+
+def _episodes_ended(envs: VectorEnv) -> list[int]:
+    steps = envs.unfinished_sample
+    return np.bincount(steps.env_index_set[steps.done_set], minlength=envs.num_envs).tolist()
 
 
 def _actions_for(envs: VectorEnv, agent: Actor) -> list[np.ndarray]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from baconian.common.checks import whole_number
 from baconian.common.error import NonFiniteError, ShapeNotCompatibleError
-from baconian.common.sample_data import TransitionData
+from baconian.common.sample_data import Step, TransitionData
 from baconian.common.seeding import derive_seed
 from baconian.common.state import Attributes, Parts, Role, Slot, Values
 from baconian.core.basic import Basic
@@ -24,13 +24,8 @@ from baconian.envs.pool import LocalPool, Pool, WorkerPool
 EpisodeListener = Callable[[int, float, int], None]
 """Called with the steps taken so far, and a finished episode's return and length."""
 
-_STEP_FIELDS = (
-    *("state_set", "action_set", "new_state_set", "reward_set"),
-    *("done_set", "truncated_set", "start_set", "env_index_set"),
-)
 
-
-@dataclass
+@dataclass(slots=True)
 class _Episode:
     """Enough to replay an episode so far. `seed` is None if someone else started it."""
 
@@ -79,7 +74,7 @@ class VectorEnv(Basic):
         self._stored_episodes: list[_Episode | None] = []
         self.env_spec = env_spec or self._open_first_env().env_spec
         self._sample = TransitionData(self.env_spec)
-        self._new_steps: list[tuple[Any, ...]] = []  # Far cheaper, step by step, than arrays.
+        self._new_steps: list[Step] = []  # Far cheaper, step by step, than arrays.
         self.seed(current_scope().next_seed("envs") if seed is None else seed)
 
     @classmethod
@@ -120,30 +115,39 @@ class VectorEnv(Basic):
 
     @property
     def unfinished_sample(self) -> TransitionData:
-        """The steps taken since this was last reset, which is the sampler's to do."""
+        """The steps taken since the last `finish_sample`."""
         if self._new_steps:
-            columns = dict(zip(_STEP_FIELDS, zip(*self._new_steps, strict=True), strict=True))
-            sets = {name: np.array(column) for name, column in columns.items()}
-            for name in ("state_set", "new_state_set"):
-                sets[name] = sets[name].reshape(-1, *self.env_spec.obs_shape)
-            self._sample.extend(sets)
-            self._new_steps.clear()
+            self._sample = self.finish_sample()
         return self._sample
+
+    @property
+    def unfinished_steps(self) -> int:
+        return len(self._sample) + len(self._new_steps)
+
+    def finish_sample(self) -> TransitionData:
+        """Hands over the steps taken since the last call."""
+        steps = self._sample.followed_by(self._new_steps)
+        self._new_steps.clear()
+        if len(self._sample):
+            self._sample.reset()
+        return steps
 
     def observe(self) -> list[np.ndarray]:
         """The packed observation of each environment, after any resets that are due."""
-        self._replay_stored_episodes()
+        if self._stored_episodes:
+            self._replay_stored_episodes()
         return [(episode or self._begin(i)).observation for i, episode in enumerate(self._episodes)]
 
     def starting_indices(self) -> list[int]:
         """The environments whose next step is the first of an episode."""
-        self._replay_stored_episodes()
+        if self._stored_episodes:
+            self._replay_stored_episodes()
         return [i for i, episode in enumerate(self._episodes) if not (episode and episode.actions)]
 
     def step(self, actions: Sequence[np.ndarray]) -> list[int]:
         """Answers `observe` with a packed action each. Returns the indices whose episodes ended."""
         unpack = self.env_spec.action_space.unpack
-        outcomes = self._open().step([unpack(action.copy()) for action in actions])
+        outcomes = (self._pool or self._open()).step([unpack(action.copy()) for action in actions])
         ended = []
         for index, (observation, reward, done, truncated) in enumerate(outcomes):
             episode, action = self._episodes[index], actions[index]
@@ -224,9 +228,8 @@ class VectorEnv(Basic):
             listener(self.step_count, episode.total_reward, len(episode.actions))
 
     def _replay_stored_episodes(self) -> None:
-        if self._stored_episodes:
-            stored, self._stored_episodes = self._stored_episodes, []
-            self._episodes = [self._replay(i, episode) for i, episode in enumerate(stored)]
+        stored, self._stored_episodes = self._stored_episodes, []
+        self._episodes = [self._replay(i, episode) for i, episode in enumerate(stored)]
 
     def _replay(self, index: int, episode: _Episode | None) -> _Episode | None:
         if episode is None or episode.seed is None:

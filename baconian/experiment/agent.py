@@ -5,6 +5,8 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from baconian.algo.algo import Algo
 from baconian.common.checks import typechecked, whole_number
 from baconian.common.error import MemoryBufferLessThanBatchSizeError
@@ -112,8 +114,10 @@ class Agent(Basic):
             self.store_samples(samples)
         if len(samples):
             rewards = samples("reward_set")
-            for key, value in (("average_reward", rewards.mean()), ("sum_reward", rewards.sum())):
-                self.recorder.append_to_obj_log(self, key, self.get_status(), value)
+            total = np.add.reduce(rewards)
+            self.recorder.append_all(
+                self, {"average_reward": total / len(rewards), "sum_reward": total}
+            )
         return samples
 
     def store_samples(self, samples: TransitionData | TrajectoryData) -> None:
@@ -148,7 +152,7 @@ class Agent(Basic):
         if seed is not None:
             envs.seed(seed)
             self.algo.seed_testing(seed)
-        envs.unfinished_sample.reset()
+        envs.finish_sample()  # Drops what an interrupted test has left.
         self._is_greedy = deterministic
         try:
             episodes = self.sample(envs, episode_count, "TEST", sample_type="trajectory")

@@ -86,8 +86,7 @@ class Flow(Stateful):
         raise NotImplementedError
 
     def _is_ended(self) -> bool:
-        counts = self.collector()
-        return any((counts.get(name) or 0) >= limit for name, limit in self.limits.items())
+        return any((self.collector.read(name) or 0) >= limit for name, limit in self.limits.items())
 
     def _call_func(self, key: str, **extra_kwargs: Any) -> Any:
         step = self.func_dict[key]
@@ -138,7 +137,8 @@ class TrainTestFlow(Flow):
             return
         now = read_clock(self.time_step_func)
         waited = now - self._last_run.get(key, -1)
-        if waited >= self.parameters(every_key) and now > self.parameters(start_key):
+        setting = self.parameters.value_of
+        if waited >= setting(every_key) and now > setting(start_key):
             self._last_run[key] = now
             self._call_func(key)
 

@@ -39,6 +39,7 @@ class Monitor:
         best = RunCheckpoints(folder).best() if folder else None
         self._best_return = best.info["eval_return"] if best else -float("inf")
         self._scalars: dict[str, float] = {}
+        self._records: dict[str, Any] = {}
         self._unlogged_returns: list[float] = []
         self._recent_returns: deque[float] = deque(maxlen=_EPISODES_SHOWN)
         self._evaluation: EvaluationResult | None = None
@@ -80,9 +81,7 @@ class Monitor:
             self._log.add_episode(step, total_reward, length)
 
     def _on_record(self, key: str, value: Any) -> None:
-        is_scalar = isinstance(value, numbers.Real) or getattr(value, "shape", None) == ()
-        if is_scalar and not key.startswith("check_point_"):
-            self._scalars[f"algo_{key}" if key in PROGRESS_COLUMNS else key] = float(value)
+        self._records[key] = value  # This may run on every step, so the sorting waits for a row.
 
     def _on_test(self, result: EvaluationResult) -> None:
         self._evaluation = result
@@ -109,6 +108,8 @@ class Monitor:
 
     def _write_row(self) -> None:
         step = self._agent.step_count
+        self._scalars |= _columns_of(self._records)
+        self._records = {}
         if self._unlogged_returns:
             self._scalars["train_return"] = statistics.fmean(self._unlogged_returns)
         if self._log and (self._scalars or step != self._logged_step):
@@ -116,10 +117,20 @@ class Monitor:
         self._scalars, self._unlogged_returns, self._logged_step = {}, [], step
 
     def _show(self, is_last: bool = False) -> None:
-        if self._display:
+        if self._display and (is_last or self._display.is_due):
             figures = {}
             if self._recent_returns:
                 figures["return"] = statistics.fmean(self._recent_returns)
             if self._evaluation:
                 figures["eval"] = self._evaluation.mean_return
-            self._display.show(self._agent.step_count, figures, is_last)
+            self._display.show(self._agent.step_count, figures)
+
+
+def _columns_of(records: dict[str, Any]) -> dict[str, float]:
+    """The algorithm's records that are single numbers, under names that the run does not use."""
+    return {
+        f"algo_{key}" if key in PROGRESS_COLUMNS else key: float(value)
+        for key, value in records.items()
+        if isinstance(value, numbers.Real) or getattr(value, "shape", None) == ()
+        if not key.startswith("check_point_")
+    }

@@ -6,7 +6,7 @@ import time
 
 from tqdm import tqdm
 
-_SECONDS_BETWEEN_LINES = 10
+_SECONDS_BETWEEN_BARS, _SECONDS_BETWEEN_LINES = 0.1, 10
 _BAR = "{percentage:3.0f}%|{bar}| {remaining} left, {rate_fmt}{postfix}"
 _LINE = "{n_fmt}/{total_fmt} steps [{elapsed}<{remaining}, {rate_fmt}{postfix}]"
 
@@ -14,7 +14,7 @@ _LINE = "{n_fmt}/{total_fmt} steps [{elapsed}<{remaining}, {rate_fmt}{postfix}]"
 class ProgressDisplay:
     def __init__(self, step: int, total: int | None) -> None:
         self._first_step, self._total = step, total
-        self._started = self._last_line = time.monotonic()
+        self._started = self._last_shown = time.monotonic()
         self._bar = tqdm(
             initial=step,
             total=total,
@@ -24,15 +24,19 @@ class ProgressDisplay:
             smoothing=0.05,
         )
 
-    def show(self, step: int, figures: dict[str, float], is_last: bool = False) -> None:
+    @property
+    def is_due(self) -> bool:
+        pause = _SECONDS_BETWEEN_LINES if self._bar.disable else _SECONDS_BETWEEN_BARS
+        return time.monotonic() - self._last_shown >= pause
+
+    def show(self, step: int, figures: dict[str, float]) -> None:
         text = ", ".join(f"{name} {_rounded(value)}" for name, value in figures.items())
-        now = time.monotonic()
+        self._last_shown = now = time.monotonic()
         step = min(step, self._total or step)  # tqdm forgets a total that is passed.
         if not self._bar.disable:
             self._bar.set_postfix_str(text, refresh=False)
             self._bar.update(step - self._bar.n)
-        elif is_last or now - self._last_line >= _SECONDS_BETWEEN_LINES:
-            self._last_line = now
+        else:
             line = tqdm.format_meter(
                 step,
                 self._total or 0,

@@ -173,7 +173,7 @@ def _flow_for(agent: Agent, spec: Spec, evaluate: Callable[[], None]) -> TrainTe
 
     def sample() -> None:
         # Counted from where a paused sample began, so that a stop moves no boundary.
-        since_update = (envs.step_count - len(envs.unfinished_sample)) % train_every
+        since_update = (envs.step_count - envs.unfinished_steps) % train_every
         count = min(plan.store_every, train_every - since_update)
         agent.sample(envs, count, store_flag=True)
 

@@ -59,7 +59,7 @@ class ParametersWithTensorflowVariable(Parameters):
         key = self._known(key)
         if key in self._placeholders and not require_true_value:
             return self._placeholders[key]
-        return super().__call__(key)
+        return self.value_of(key)
 
     def init(self, sess: Session | None = None) -> None:
         """Attaches the schedules, and gives the variables their first values."""
@@ -88,7 +88,7 @@ class ParametersWithTensorflowVariable(Parameters):
                 self.to_tf_ph(param_key, tf.compat.v1.placeholder(like.dtype, like.shape))
 
     def return_tf_parameter_feed_dict(self) -> dict[tf.Tensor, Any]:
-        return {ph: self(key, require_true_value=True) for key, ph in self._placeholders.items()}
+        return {ph: self.value_of(key) for key, ph in self._placeholders.items()}
 
     def save_snapshot(self) -> None:
         """Keeps the variables' values in memory."""

@@ -15,6 +15,7 @@ from baconian.tf.devices import resolve_device, session_config
 
 Session: TypeAlias = tf.compat.v1.Session
 
+_default_session = tf.compat.v1.get_default_session  # Finding it through `tf` costs a microsecond.
 _COLLECTION = ("baconian", "workspace")  # Not a string, so that exported graphs leave it out.
 
 
@@ -45,11 +46,11 @@ class Workspace:
     @property
     def session(self) -> Session:
         """The caller's default session if it runs this graph, else the workspace's own."""
-        default = tf.compat.v1.get_default_session()
+        default = _default_session()
         if default is not None and default.graph is self.graph:
             return default
-        self.check_open()
         if self._session is None:
+            self.check_open()
             config = session_config(self.device, self._threads, self._is_own_graph)
             self._session = Session(graph=self.graph, config=config)
         return self._session
@@ -141,7 +142,7 @@ def create_new_tf_session(
         workspace.scope.seed = resolve_seed(seed)
     if device is not None:
         workspace.device, workspace._places_ops = resolve_device(device), True
-    default = tf.compat.v1.get_default_session()
+    default = _default_session()
     if default is not None and default.graph is workspace.graph:
         return default
     session = _EnteredSession(workspace, config or session_config(workspace.device))

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from baconian.algo.mlp_owner import MLPOwner, rows_placeholder
 from baconian.algo.policy.policy import DeterministicPolicy
-from baconian.common.checks import typechecked
+from baconian.common.checks import all_finite, typechecked
 from baconian.core.env import EnvSpec
 from baconian.tf.calls import GraphCall
 from baconian.tf.mlp import MLPConfig
@@ -50,6 +50,6 @@ class DeterministicMLPPolicy(DeterministicPolicy, MLPOwner):
     ) -> np.ndarray:
         """A batch of actions inside the space, for one observation or many."""
         (rows,) = self._forward(self.obs_space.flatten_n(obs), sess=sess, feed_dict=feed_dict)
-        if not np.isfinite(rows).all():
+        if not all_finite(rows):
             raise self._not_finite()
         return self._box.clip_rows(rows)

@@ -8,10 +8,8 @@ import tensorflow_probability as tfp
 
 from baconian.algo.policy.stochastic_mlp import Distribution, StochasticMLPPolicy
 from baconian.common.checks import typechecked, whole_number
-from baconian.common.spaces import Box
 from baconian.common.state import Parts, Role, Signature
 from baconian.core.env import EnvSpec
-from baconian.tf.calls import GraphCall
 from baconian.tf.mlp import MLPConfig
 from baconian.tf.variables import assign, get_variable
 
@@ -44,7 +42,7 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
     ) -> None:
         super().__init__(env_spec, name=name)
         self._box = self._float_box()
-        self._scaling = _centre_and_half_width(self._box) if scale_actions else None
+        self._scaling = self._box.centre_and_half_width if scale_actions else None
         sizes = (env_spec.flat_obs_dim, env_spec.flat_action_dim)
         norms = (input_norm, output_norm, output_low, output_high)
         with self._building(name_scope, reuse):
@@ -95,25 +93,21 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
         units = Signature(Role.MODEL, scale_actions=self._scaling is not None)
         return {**super().declare_state(), "units": units}
 
-    def _acting_call(
-        self, inputs: list[tf.Tensor], outputs: tf.Tensor, actions: tf.Tensor
-    ) -> GraphCall:
-        return GraphCall(inputs, [actions])  # A mean that is not finite shows by itself.
+    def choose(self, states: tf.Tensor, key: tf.Tensor | None) -> tf.Tensor:
+        # The draw that the distribution would make, without its broadcasts and reshapes.
+        mean, deviation = self._mean_and_deviation(self.network(states))
+        if key is None:
+            return mean
+        return tf.random.stateless_normal(tf.shape(mean), key) * deviation + mean
 
     def _distribution_from(self, outputs: tf.Tensor) -> Distribution:
+        return tfd.Independent(tfd.Normal(*self._mean_and_deviation(outputs)), 1)
+
+    def _mean_and_deviation(self, outputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         mean, deviation = outputs, tf.exp(0.5 * tf.reduce_sum(self._log_var_rows, axis=0))
-        if self._scaling is not None:
-            centre, half_width = self._scaling
-            mean, deviation = centre + half_width * mean, half_width * deviation
-        return tfd.Independent(tfd.Normal(mean, deviation), 1)
-
-
-def _centre_and_half_width(box: Box) -> tuple[np.ndarray, np.ndarray]:
-    """The map from [-1, 1] to the bounds. With a side open, that range just moves inside."""
-    low, high = (bound.ravel().astype(np.float64) for bound in box.bounds)
-    bounded = box.is_bounded_at.ravel()
-    centre, half_width = np.clip(0.0, low + 1, high - 1), np.ones_like(low)
-    centre[bounded] = (high[bounded] + low[bounded]) / 2
-    spans = bounded & (high > low)
-    half_width[spans] = (high[spans] - low[spans]) / 2
-    return centre.astype(np.float32), half_width.astype(np.float32)
+        if self._scaling is None:
+            return mean, deviation
+        centre, half_width = self._scaling
+        if (half_width != 1).any():
+            mean, deviation = half_width * mean, half_width * deviation
+        return centre + mean if centre.any() else mean, deviation

@@ -14,6 +14,7 @@ import tensorflow_probability as tfp
 
 from baconian.algo.mlp_owner import MLPOwner, rows_placeholder
 from baconian.algo.policy.policy import StochasticPolicy
+from baconian.common.checks import all_finite
 from baconian.common.seeding import KeyStream
 from baconian.common.state import Parts
 from baconian.tf.calls import GraphCall
@@ -37,6 +38,14 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         """[B]: the log-probability that the environment receives `actions` [B, K]."""
         return distribution.log_prob(actions)
 
+    def choose(self, states: tf.Tensor, key: tf.Tensor | None) -> tf.Tensor:
+        """[B, K]: drawn with `key`, or the likeliest. Finite only if the network's outputs are."""
+        outputs = self.network(states)
+        distribution = self._distribution_from(outputs)
+        actions = distribution.mode() if key is None else distribution.sample(seed=key)
+        # NaN logits would otherwise give valid-looking choices.
+        return tf.where(tf.math.is_finite(tf.reduce_sum(outputs)), actions, math.nan)
+
     def encode_actions(self, actions: np.ndarray) -> np.ndarray:
         return actions.reshape(len(actions), self.action_width).astype(np.float32)
 
@@ -57,7 +66,7 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         else:
             call = self._sample_one if len(states) == 1 and not feed_dict else self._sample
             (rows,) = call(states, key, sess=sess, feed_dict=feed_dict)
-        if not (math.isfinite(np.vdot(rows, rows)) or np.isfinite(rows).all()):
+        if not all_finite(rows):
             raise self._not_finite()
         return self.decode_actions(rows)
 
@@ -115,26 +124,14 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         # The default serves only those who run `action_output` in a session themselves.
         any_key = tf.random.uniform([2], maxval=2**31 - 1, dtype=tf.int32)
         key = tf.compat.v1.placeholder_with_default(any_key, [2], "key")
-        outputs = self.network(self.state_input)
-        self._own_distribution = self._distribution_from(outputs)
-        self.action_output = self._own_distribution.sample(seed=key)
-
-        self._sample = self._acting_call([self.state_input, key], outputs, self.action_output)
-        self._greedy = self._acting_call([self.state_input], outputs, self._own_distribution.mode())
+        self._own_distribution = self.distribution(self.state_input)
+        self.action_output = self.choose(self.state_input, key)
+        self._sample = GraphCall([self.state_input, key], [self.action_output])
+        self._greedy = GraphCall([self.state_input], [self.choose(self.state_input, None)])
 
         # With the batch size known, half of the ops in sampling fold away.
         one_state = tf.compat.v1.placeholder(tf.float32, [1, self.env_spec.flat_obs_dim])
-        outputs = self.network(one_state)
-        one_action = self._distribution_from(outputs).sample(seed=key)
-        self._sample_one = self._acting_call([one_state, key], outputs, one_action)
-
-    def _acting_call(
-        self, inputs: list[tf.Tensor], outputs: tf.Tensor, actions: tf.Tensor
-    ) -> GraphCall:
-        """Gives the actions, which are finite only if the network's `outputs` are."""
-        # NaN logits would otherwise give valid-looking choices.
-        is_sound = tf.math.is_finite(tf.reduce_sum(outputs))
-        return GraphCall(inputs, [tf.where(is_sound, actions, math.nan)])
+        self._sample_one = GraphCall([one_state, key], [self.choose(one_state, key)])
 
     def _statistic(self, name: str, other: Any = None) -> tf.Tensor:
         own = self._own_distribution
