@@ -23,6 +23,7 @@ setup(
         "json5>=0.10",
         "jsonschema>=4.18",
         "numpy>=2",
+        "psutil>=5.9",
         "setuptools",  # tensorflow-probability imports distutils, which Python 3.12 dropped
         "tensorboard",
         "tensorflow>=2.22,<2.23",
@@ -44,6 +45,7 @@ setup(
             "ruff",
             "scipy",
             "types-jsonschema",
+            "types-psutil",
             "types-tqdm",
         ],
     },

@@ -9,6 +9,15 @@ from baconian.algo.algo import (
     SamplingPlan,
     ValueBasedAlgo,
 )
+from baconian.algo.bonus import (
+    ConstantBonus,
+    ContrastiveRandomWalk,
+    ExplorationBonus,
+    RandomNetworkDistillation,
+)
+from baconian.algo.ddpg import DDPG, TD3
+from baconian.algo.dqn import DQN
+from baconian.algo.exploration import EpsilonGreedy, ExplorationStrategy
 from baconian.algo.policy import (
     BernoulliMLPPolicy,
     CategoricalMLPPolicy,
@@ -16,11 +25,19 @@ from baconian.algo.policy import (
     DeterministicPolicy,
     NormalDistributionMLPPolicy,
     Policy,
+    SquashedNormalMLPPolicy,
     StochasticPolicy,
 )
 from baconian.algo.ppo import PPO
+from baconian.algo.replay import (
+    BaseReplayBuffer,
+    PrioritisedReplayBuffer,
+    UniformRandomReplayBuffer,
+)
+from baconian.algo.sac import SAC
 from baconian.algo.sample_processor import SampleProcessor
 from baconian.algo.value_func import (
+    DiscreteMLPQValueFunction,
     MLPQValueFunction,
     MLPVValueFunc,
     QValueFunction,
@@ -29,12 +46,23 @@ from baconian.algo.value_func import (
 )
 
 __all__ = [
+    "DDPG",
+    "DQN",
     "PPO",
+    "SAC",
+    "TD3",
     "Algo",
+    "BaseReplayBuffer",
     "BernoulliMLPPolicy",
     "CategoricalMLPPolicy",
+    "ConstantBonus",
+    "ContrastiveRandomWalk",
     "DeterministicMLPPolicy",
     "DeterministicPolicy",
+    "DiscreteMLPQValueFunction",
+    "EpsilonGreedy",
+    "ExplorationBonus",
+    "ExplorationStrategy",
     "MLPQValueFunction",
     "MLPVValueFunc",
     "ModelFreeAlgo",
@@ -43,10 +71,14 @@ __all__ = [
     "OnPolicyAlgo",
     "Policy",
     "PolicyBasedAlgo",
+    "PrioritisedReplayBuffer",
     "QValueFunction",
+    "RandomNetworkDistillation",
     "SampleProcessor",
     "SamplingPlan",
+    "SquashedNormalMLPPolicy",
     "StochasticPolicy",
+    "UniformRandomReplayBuffer",
     "VValueFunction",
     "ValueBasedAlgo",
     "ValueFunction",

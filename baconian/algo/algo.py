@@ -79,6 +79,9 @@ class Algo(Basic, Rebuildable):
     def init(self) -> None:
         self.set_status("INITED")
 
+    def prepare_to_train(self) -> None:
+        """Called before an experiment writes anything, to raise if training could not go on."""
+
     def warm_up(self, trajectory_data: TrajectoryData) -> None:
         """Receives `warm_up_trajectories_number` episodes before training starts."""
 
@@ -102,6 +105,9 @@ class Algo(Basic, Rebuildable):
 
         The status says whether they are the training or the test environments.
         """
+
+    def _share_of_run(self, steps: int) -> float:
+        return min(steps / self.planned_steps, 1.0) if self.planned_steps else 0.0
 
     def _setting(self, key: str) -> Any:
         return self.parameters.value_of(key)

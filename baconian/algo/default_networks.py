@@ -2,13 +2,18 @@
 
 from typing import Any
 
+import numpy as np
+
+from baconian.algo.action_kinds import what_fits
 from baconian.algo.policy import (
     BernoulliMLPPolicy,
     CategoricalMLPPolicy,
+    DeterministicMLPPolicy,
     NormalDistributionMLPPolicy,
+    SquashedNormalMLPPolicy,
 )
 from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
-from baconian.algo.value_func import MLPVValueFunc
+from baconian.algo.value_func import DiscreteMLPQValueFunction, MLPQValueFunction, MLPVValueFunc
 from baconian.common.error import UnsupportedSpaceError
 from baconian.common.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 from baconian.config.dict_config import DictConfig
@@ -32,9 +37,43 @@ def default_stochastic_policy(
     if isinstance(space, MultiBinary):
         return BernoulliMLPPolicy(env_spec, **arguments)
     raise UnsupportedSpaceError(
-        f"{owner} does not support the action space {space}. Wrap the environment so that its "
-        "actions are a floating-point Box, Discrete, MultiDiscrete or MultiBinary."
+        f"{owner} does not support the action space {space}. {what_fits(space)}"
     )
+
+
+def default_deterministic_policy(
+    env_spec: EnvSpec, config: DictConfig, owner: str
+) -> DeterministicMLPPolicy:
+    arguments = _arguments(f"{owner}_actor", config, env_spec.flat_action_dim, _POLICY_OUTPUT_GAIN)
+    low, high = env_spec.action_space.bound()
+    return DeterministicMLPPolicy(env_spec, **arguments, output_low=low, output_high=high)
+
+
+def default_squashed_policy(
+    env_spec: EnvSpec, config: DictConfig, owner: str
+) -> SquashedNormalMLPPolicy:
+    outputs = 2 * env_spec.flat_action_dim
+    arguments = _arguments(f"{owner}_actor", config, outputs, _POLICY_OUTPUT_GAIN)
+    return SquashedNormalMLPPolicy(env_spec, **arguments)
+
+
+def default_critic(env_spec: EnvSpec, config: DictConfig, owner: str) -> MLPQValueFunction:
+    """It sees each action in units where the bounds are -1 and 1."""
+    assert isinstance(env_spec.action_space, Box)
+    centre, half_width = env_spec.action_space.centre_and_half_width
+    states = env_spec.flat_obs_dim
+    input_norm = [np.append(np.zeros(states), centre), np.append(np.ones(states), half_width)]
+    arguments = _arguments(f"{owner}_critic", config, 1, output_gain=1.0)
+    return MLPQValueFunction(env_spec, **arguments, input_norm=input_norm)
+
+
+def default_action_values(
+    env_spec: EnvSpec, config: DictConfig, owner: str
+) -> DiscreteMLPQValueFunction:
+    duelling = config("duelling")
+    outputs = env_spec.flat_action_dim + duelling
+    arguments = _arguments(f"{owner}_q", config, outputs, output_gain=1.0)
+    return DiscreteMLPQValueFunction(env_spec, **arguments, duelling=duelling)
 
 
 def default_value_function(env_spec: EnvSpec, config: DictConfig, owner: str) -> MLPVValueFunc:

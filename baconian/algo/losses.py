@@ -10,6 +10,11 @@ def weighted_mean(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(values * weights)
 
 
+def normalised_mean(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    """The mean under weights of any sum, such as importance weights."""
+    return weighted_mean(values, weights) / tf.reduce_sum(weights)
+
+
 def weighted_variance(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
     return weighted_mean(tf.square(values - weighted_mean(values, weights)), weights)
 
@@ -39,3 +44,29 @@ def clipped_surrogate_loss(
 def kl_penalty(kl: tf.Tensor, beta: tf.Tensor, eta: tf.Tensor, kl_target: tf.Tensor) -> tf.Tensor:
     """beta KL + eta max(0, KL - 2 kl_target)², of Heess et al. (2017), for a batch's mean KL."""
     return beta * kl + eta * tf.square(tf.maximum(0.0, kl - 2 * kl_target))
+
+
+def huber(errors: tf.Tensor) -> tf.Tensor:
+    """[B]: half the square of an error within ±1, and a straight line beyond."""
+    sizes = tf.abs(errors)
+    return tf.where(sizes < 1, 0.5 * tf.square(errors), sizes - 0.5)
+
+
+def at_actions(values: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
+    """[B]: from the `values` [B, N] of all actions, those of the zero-based `actions` [B]."""
+    return tf.reduce_sum(values * tf.one_hot(actions, values.shape[1]), axis=1)
+
+
+def round_trip_cost(features: tf.Tensor, next_features: tf.Tensor, temperature: float) -> tf.Tensor:
+    """[B]: -sum_i log (P Pᵀ)[i, i], for P[i, j] = softmax_j(features[i] next_features[j] / T).
+
+    Both are [B, N]. The diagonal of P Pᵀ is the sum of the squares in each row of P.
+    """
+    scaled = features / temperature
+    highest = tf.reduce_max(next_features, axis=1, keepdims=True)
+    lowest = tf.reduce_min(next_features, axis=1, keepdims=True)
+    # Each row's largest logit, without a pass over all [B, N, N] of them.
+    peaks = tf.stop_gradient(tf.maximum(scaled * highest, scaled * lowest))  # [B, N]
+    odds = tf.exp(scaled[:, :, None] * next_features[:, None, :] - peaks[:, :, None])
+    returns = tf.reduce_sum(tf.square(odds), axis=2) / tf.square(tf.reduce_sum(odds, axis=2))
+    return -tf.reduce_sum(tf.math.log(returns), axis=1)

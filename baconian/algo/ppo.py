@@ -13,7 +13,7 @@ from baconian.algo.observation_input import ObservationInput
 from baconian.algo.policy import NormalDistributionMLPPolicy
 from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
 from baconian.algo.ppo_update import PPOUpdate
-from baconian.algo.sample_processor import Samples, horizon_scale
+from baconian.algo.sample_processor import Samples, horizon_scale, separate_runs
 from baconian.algo.value_func import MLPVValueFunc
 from baconian.algo.value_memory import ValueMemory
 from baconian.common.checks import typechecked, whole_number
@@ -68,13 +68,7 @@ class PPO(ModelFreeAlgo, OnPolicyAlgo, MultiPlaceholderInput):
         self.policy, self.value_func = stochastic_policy, value_func
         self.old_policy = self.policy.make_copy(name=f"{name}_old_policy")
         self.trajectory_memory = TrajectoryData(env_spec)
-        self._input = ObservationInput(
-            env_spec.obs_space,
-            config("scale_observations"),
-            config("scaler_epsilon"),
-            config("observation_clip"),
-            use_time_index_flag,
-        )
+        self._input = ObservationInput.from_config(env_spec.obs_space, config, use_time_index_flag)
         self.scaler = self._input.scaler
         self._return_scaler = ReturnScaler()
         self._value_memory = ValueMemory(env_spec.flat_obs_dim)
@@ -137,7 +131,7 @@ class PPO(ModelFreeAlgo, OnPolicyAlgo, MultiPlaceholderInput):
 
         A `TransitionData` continues the one before it. Each trajectory stands alone.
         """
-        pieces = _pieces(samples)
+        pieces = separate_runs(samples)
         self.trajectory_memory.trajectories += [self._as_seen(steps) for steps in pieces]
         for steps in pieces:
             self._input.update(steps.state_set)
@@ -158,7 +152,7 @@ class PPO(ModelFreeAlgo, OnPolicyAlgo, MultiPlaceholderInput):
         seen = self.trajectory_memory
         if trajectory_data is not None and trajectory_data is not seen:
             seen = TrajectoryData(self.env_spec)
-            seen.trajectories = [self._as_seen(steps) for steps in _pieces(trajectory_data)]
+            seen.trajectories = [self._as_seen(steps) for steps in separate_runs(trajectory_data)]
         steps = seen.return_as_transition_data()
         if not len(steps):
             raise MemoryBufferLessThanBatchSizeError(f"{self.name} has no samples to train on.")
@@ -224,7 +218,7 @@ class PPO(ModelFreeAlgo, OnPolicyAlgo, MultiPlaceholderInput):
         if train_iter is not None:
             epochs = whole_number("train_iter", train_iter, minimum=0)
             fed |= {"policy_train_iter": epochs, "value_func_train_iter": epochs}
-        progress = min(self._trained_steps / (self.planned_steps or math.inf), 1.0)
+        progress = self._share_of_run(self._trained_steps)
         return fed | {
             "clipping_range": np.broadcast_to(fed["clipping_range"] or 0.0, 2),
             "max_grad_norm": fed["max_grad_norm"] or math.inf,
@@ -283,13 +277,3 @@ class PPO(ModelFreeAlgo, OnPolicyAlgo, MultiPlaceholderInput):
         # Through the config, so that a schedule on either one stays in force.
         self.config.set("beta", beta)
         self.config.set("lr_multiplier", multiplier)
-
-
-def _pieces(samples: Samples) -> list[TransitionData]:
-    """The samples as runs of steps. A trajectory's last step leads into nothing after it."""
-    if isinstance(samples, TransitionData):
-        return [samples] if len(samples) else []
-    pieces = [steps for steps in samples.get_copy().trajectories if len(steps)]
-    for steps in pieces:
-        steps.cut_ends()
-    return pieces

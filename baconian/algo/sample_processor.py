@@ -18,6 +18,16 @@ def horizon_scale(gamma: float) -> float:
     return 1 - gamma if gamma < 0.999 else 1.0
 
 
+def separate_runs(samples: Samples) -> list[TransitionData]:
+    """The samples as runs of steps. A trajectory's last step leads into nothing after it."""
+    if isinstance(samples, TransitionData):
+        return [samples] if len(samples) else []
+    runs = [steps for steps in samples.get_copy().trajectories if len(steps)]
+    for steps in runs:
+        steps.cut_ends()
+    return runs
+
+
 class SampleProcessor:
     """Each method works on one `TransitionData`, or on every trajectory of a `TrajectoryData`.
 

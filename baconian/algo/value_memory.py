@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from baconian.common.state import Attributes, Parts, Role, Stateful, Values, check_keys
+from baconian.common.state import GrowingArrays, Parts, Role, Stateful
 
 
 class ValueMemory(Stateful):
@@ -29,9 +29,4 @@ class ValueMemory(Stateful):
         self.targets = np.where(sources >= 0, new_targets[sources], window["old_targets"])
 
     def declare_state(self) -> Parts:
-        return {"rows": _GrowingArrays(self, Role.BULK, "states", "targets")}
-
-
-class _GrowingArrays(Attributes):
-    def check(self, values: Values) -> None:
-        check_keys(values, self.read())
+        return {"rows": GrowingArrays(self, Role.BULK, "states", "targets")}

@@ -1,6 +1,14 @@
 """Errors, spaces, sample data, scalers, schedules and the state interface. No TensorFlow."""
 
 from baconian.common import error, spaces
+from baconian.common.noise import (
+    ActionNoise,
+    AgentActionNoiseWrapper,
+    NormalActionNoise,
+    OrnsteinUhlenbeckActionNoise,
+    OUNoise,
+    UniformNoise,
+)
 from baconian.common.sample_data import SampleData, TrajectoryData, TransitionData
 from baconian.common.scalers import (
     BatchMinMaxScaler,
@@ -23,6 +31,8 @@ from baconian.common.schedules import (
 from baconian.common.state import Attributes, Role, Signature, Slot, Stateful
 
 __all__ = [
+    "ActionNoise",
+    "AgentActionNoiseWrapper",
     "Attributes",
     "BatchMinMaxScaler",
     "BatchStandardScaler",
@@ -32,6 +42,9 @@ __all__ = [
     "IdenticalDataScaler",
     "LinearScheduler",
     "MinMaxScaler",
+    "NormalActionNoise",
+    "OUNoise",
+    "OrnsteinUhlenbeckActionNoise",
     "PeriodicalEventSchedule",
     "PiecewiseScheduler",
     "Role",
@@ -45,6 +58,7 @@ __all__ = [
     "Stateful",
     "TrajectoryData",
     "TransitionData",
+    "UniformNoise",
     "error",
     "spaces",
 ]

@@ -17,7 +17,6 @@ from baconian.common.error import (
 from baconian.common.spaces import Box, Space
 from baconian.common.state import Parts, Role, Slot, Stateful, Values
 
-
 Step = tuple[np.ndarray, np.ndarray, np.ndarray, float, bool, bool, bool, int]
 """One step's packed values, in the order of a `TransitionData`'s sets."""
 
@@ -165,7 +164,7 @@ class TransitionData(SampleData):
             return self.get_copy()
         sets = {}
         for (name, own), column in zip(self._sets.items(), zip(*steps, strict=True), strict=True):
-            rows = np.array(column, own.dtype)
+            rows = np.array(list(column), own.dtype)  # A tuple would pass for one record.
             rows = rows if rows.ndim == own.ndim else rows[:, None]  # a Discrete observation
             sets[name] = np.concatenate([self(name), rows]) if self._length else rows
         return self._holding(sets)

@@ -136,6 +136,8 @@ class StandardScaler(DataScaler):
     Where that divisor vanishes, as for a constant feature with epsilon 0, it is 1.
     """
 
+    _role = Role.MODEL
+
     def __init__(self, dims: int, *, epsilon: float = 0.01) -> None:
         super().__init__(dims)
         self._epsilon = epsilon
@@ -176,7 +178,7 @@ class StandardScaler(DataScaler):
         self._mean, self._var = self._vector(mean, self._mean), self._vector(var, self._var)
 
     def declare_state(self) -> Parts:
-        return {"moments": Attributes(self, Role.MODEL, "_mean", "_var")}
+        return {"moments": Attributes(self, self._role, "_mean", "_var")}
 
 
 class BatchStandardScaler(StandardScaler):
@@ -189,7 +191,10 @@ class BatchStandardScaler(StandardScaler):
 
 
 class RunningStandardScaler(StandardScaler):
-    """Keeps the mean and population variance of everything that it has seen."""
+    """Keeps the mean and population variance of everything that it has seen.
+
+    Given a `memory`, older rows fade, so that the moments are those of about that many.
+    """
 
     def __init__(
         self,
@@ -200,8 +205,11 @@ class RunningStandardScaler(StandardScaler):
         init_mean_var_data_count: int | None = None,
         *,
         epsilon: float = 0.01,
+        memory: int | None = None,
+        role: Role = Role.MODEL,
     ) -> None:
         super().__init__(dims, epsilon=epsilon)
+        self._memory, self._role = memory, role
         self.set_param(init_mean, init_var)
         self._data_count = int(init_mean_var_data_count or 0)
         if init_data is not None:
@@ -213,13 +221,13 @@ class RunningStandardScaler(StandardScaler):
             return
         # Merging centred moments (Chan et al.) stays exact where a sum of squares would cancel.
         self._data_count += len(rows)
-        share = len(rows) / self._data_count
+        share = min(len(rows) / min(self._data_count, self._memory or self._data_count), 1.0)
         shift = rows.mean(axis=0) - self._mean
         within = (1 - share) * self._var + share * rows.var(axis=0)
         self.set_param(self._mean + share * shift, within + share * (1 - share) * shift**2)
 
     def declare_state(self) -> Parts:
-        return {**super().declare_state(), "seen": Attributes(self, Role.MODEL, "_data_count")}
+        return {**super().declare_state(), "seen": Attributes(self, self._role, "_data_count")}
 
 
 class ReturnScaler(Stateful):

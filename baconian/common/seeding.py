@@ -64,3 +64,21 @@ class RandomStream(Stateful):
 
     def declare_state(self) -> Parts:
         return {"position": Attributes(self.rng.bit_generator, Role.PROGRESS, "state")}
+
+
+class Seeded(Stateful):
+    """A mixin that gives `rng`. Until `seed` is called, it follows `np.random.seed`."""
+
+    @property
+    def rng(self) -> np.random.Generator:
+        return self._stream.rng
+
+    def seed(self, seed: int) -> None:
+        self._stream = RandomStream(whole_number("seed", seed, minimum=0))
+
+    def declare_state(self) -> Parts:
+        return {**super().declare_state(), "draws": self._stream}
+
+    @functools.cached_property
+    def _stream(self) -> RandomStream:
+        return RandomStream(int(np.random.randint(_INT32_RANGE)))

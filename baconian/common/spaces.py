@@ -5,6 +5,7 @@ Every space has a packed form, in which one item is one NumPy value of `item_sha
 single array and each part keeps its own dtype.
 """
 
+import copy
 import functools
 import math
 from collections.abc import Mapping, Sequence
@@ -49,6 +50,15 @@ class Space(gymnasium.Space[Any]):
     def flat_dim(self) -> int:
         """The length of a flattened item, in which each discrete choice is one-hot."""
         return int(gymnasium.spaces.flatdim(self))
+
+    @property
+    def leaves(self) -> list["Space"]:
+        """The parts that have no parts of their own, in the order of flattening."""
+        return [self]
+
+    @functools.cached_property
+    def number_count(self) -> int:
+        return sum(math.prod(leaf.item_shape) for leaf in self.leaves)
 
     @property
     def np_random(self) -> np.random.Generator:
@@ -98,6 +108,16 @@ class Space(gymnasium.Space[Any]):
     def unflatten_n(self, xs: np.ndarray) -> np.ndarray:
         return np.stack([self.pack(self.unflatten(x)) for x in xs])
 
+    def to_numbers(self, batch: np.ndarray) -> np.ndarray:
+        """A packed batch as rows of `number_count` numbers, in which a choice is one number."""
+        return batch.reshape(len(batch), self.number_count)
+
+    def sample_batch(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """`count` packed items, drawn with `rng` and not with the space's own generator."""
+        twin = copy.deepcopy(self)
+        twin.seed(int(rng.integers(2**31)))
+        return np.stack([self.pack(twin.sample()) for _ in range(count)])
+
     def is_finite(self, packed: np.ndarray) -> bool:
         return all_finite(packed)
 
@@ -128,7 +148,7 @@ class Box(Space, gymnasium.spaces.Box):
 
     @property
     def centre_and_half_width(self) -> tuple[np.ndarray, np.ndarray]:
-        """The flat map from [-1, 1] to the bounds. With a side open, that range just moves inside."""
+        """The flat map from [-1, 1] to the bounds. With a side open, that range moves inside."""
         low, high = (bound.ravel().astype(np.float64) for bound in self.bounds)
         bounded = self.is_bounded_at.ravel()
         centre, half_width = np.clip(0.0, low + 1, high - 1), np.ones_like(low)
@@ -152,6 +172,11 @@ class Box(Space, gymnasium.spaces.Box):
         if type(xs) is np.ndarray and xs.shape == self.item_shape and xs.dtype is self.item_dtype:
             return xs.reshape(1, -1)  # as on nearly every step
         return super().flatten_n(xs)
+
+    def sample_batch(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        if self.item_dtype.kind != "f" or not self.is_bounded_at.all():
+            return super().sample_batch(count, rng)
+        return self.clip_rows(rng.uniform(*self._bound_rows, (count, self.number_count)))
 
     def clip_rows(self, rows: np.ndarray) -> np.ndarray:
         """Flat rows as a packed batch that lies inside the space."""
@@ -200,6 +225,15 @@ class Discrete(_Choices, gymnasium.spaces.Discrete):
 
     def clip(self, x: Any) -> int:
         return int(np.clip(np.rint(x).item(), self.start, self.start + self.n - 1))
+
+    def sample_batch(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.integers(*self.bound(), count)
+
+    def to_numbers(self, batch: np.ndarray) -> np.ndarray:
+        (low, high), choices = self.bound(), batch.ravel().tolist()
+        if min(choices) < low or max(choices) >= high:
+            raise StateOrActionOutOfBoundError(f"A value lies outside {self}.")
+        return super().to_numbers(batch)
 
     def weighted_sample(self, weights: Sequence[float]) -> int:
         probabilities = np.asarray(weights, float) / np.sum(weights)
@@ -266,6 +300,13 @@ class _Composite(Space):
         for name, column in columns.items():
             batch[name] = column
         return batch, all(are_single)
+
+    @property
+    def leaves(self) -> list[Space]:
+        return [leaf for part in self._parts().values() for leaf in part.leaves]
+
+    def to_numbers(self, batch: np.ndarray) -> np.ndarray:
+        return np.hstack([part.to_numbers(batch[str(key)]) for key, part in self._parts().items()])
 
     def is_finite(self, packed: np.ndarray) -> bool:
         return all(part.is_finite(packed[str(key)]) for key, part in self._parts().items())

@@ -86,6 +86,13 @@ class Attributes(Slot):
             setattr(self._owner, name, copy.deepcopy(values[key]))
 
 
+class GrowingArrays(Attributes):
+    """Attributes that are arrays of any shape."""
+
+    def check(self, values: Values) -> None:
+        check_keys(values, self._names)
+
+
 class Signature(Slot):
     """Fixed facts that give other state its meaning. They are compared, and never overwritten."""
 

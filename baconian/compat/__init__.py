@@ -12,7 +12,9 @@ from typing import Any
 # Each old module, and the modules that now hold its names. All are under `baconian.`.
 _OLD_PATHS = {
     "algo.misc": ("algo", "tf"),
+    "algo.misc.epsilon_greedy": ("algo",),
     "algo.misc.placeholder_input": ("tf",),
+    "algo.misc.replay_buffer": ("algo",),
     "algo.misc.sample_processor": ("algo",),
     "algo.rl_algo": ("algo",),
     "common.data_pre_processing": ("common.scalers",),

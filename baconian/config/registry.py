@@ -7,6 +7,13 @@ from baconian.common.error import InappropriateParameterSetting
 _CLASSES = {
     "ppo": "baconian.algo:PPO",
     "ppo-kl": "baconian.algo:PPO",
+    "dqn": "baconian.algo:DQN",
+    "dqn-crw": "baconian.algo:DQN",
+    "dqn-rnd": "baconian.algo:DQN",
+    "ddpg": "baconian.algo:DDPG",
+    "ddpg-popart": "baconian.algo:DDPG",
+    "td3": "baconian.algo:TD3",
+    "sac": "baconian.algo:SAC",
 }
 
 

@@ -2,7 +2,8 @@
 
 Beyond JSON Schema, a setting may have `aliases`, a `classic` default (Baconian 0.2's behaviour)
 and `fixed` (it shapes the graph, so it cannot change later). A template may have `tuned` settings
-by environment, and may `extend` another, whose defaults it changes through `defaults`.
+by environment, and may `extend` another, whose defaults it changes through `defaults`. `actions`
+lists the kinds of action space that it fits, and `"classic": false` drops inherited classic values.
 """
 
 import copy
@@ -10,7 +11,7 @@ import functools
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,7 @@ class Template:
     description: str
     settings: Mapping[str, Mapping[str, Any]]
     tuned: Mapping[str, Mapping[str, Any]]
+    actions: tuple[str, ...] = ()
 
     def defaults(self, classic: bool = False) -> dict[str, Any]:
         source = "classic" if classic else "default"
@@ -87,9 +89,7 @@ class Template:
             raise InappropriateParameterSetting(
                 f"{self.name} cannot name a setting {key!r}, which is one of {other.name}."
             )
-        return Template(
-            self.name, self.description, {**self.settings, **other.settings}, self.tuned
-        )
+        return replace(self, settings={**self.settings, **other.settings})
 
 
 def load_template(source: PathLike) -> Template:
@@ -108,14 +108,20 @@ def _packaged(name: str) -> Template:
 
 
 def _build(name: str, content: Mapping[str, Any]) -> Template:
-    inherited = load_template(content["extends"]).settings if "extends" in content else {}
-    settings = {**inherited, **content.get("properties", {})}
+    parent = load_template(content["extends"]) if "extends" in content else Template("", "", {}, {})
+    settings = {**content.get("properties", {})}
+    for key, schema in parent.settings.items():
+        kept = {k: v for k, v in schema.items() if k != "classic" or content.get("classic", True)}
+        settings.setdefault(key, kept)
     for key, default in content.get("defaults", {}).items():
         settings[key] = {**settings[key], "default": default}
     for key, schema in settings.items():
         if "default" not in schema:
             raise InappropriateParameterSetting(f"Template {name}: {key} has no default.")
-    return Template(name, content.get("description", ""), settings, content.get("tuned", {}))
+    description, tuned = content.get("description", ""), content.get("tuned", {})
+    return Template(
+        name, description, settings, tuned, tuple(content.get("actions", parent.actions))
+    )
 
 
 def describe(schema: Mapping[str, Any]) -> str:

@@ -10,8 +10,10 @@ import numpy as np
 from baconian.algo.algo import Algo
 from baconian.common.checks import typechecked, whole_number
 from baconian.common.error import MemoryBufferLessThanBatchSizeError
+from baconian.common.noise import AgentActionNoiseWrapper
 from baconian.common.sample_data import TrajectoryData, TransitionData
 from baconian.common.schedules import EventScheduler
+from baconian.common.seeding import Seeded
 from baconian.common.state import Attributes, Parts, Role, Stateful
 from baconian.config.template import load_template
 from baconian.core.basic import Basic
@@ -59,6 +61,10 @@ class Agent(Basic):
         self.recorder = Recorder(default_obj=self)
         self.test_listeners: list[Callable[[EvaluationResult], None]] = []
         self._should_pause: Callable[[], bool] | None = None
+
+        for role, part in (("noise", noise_adder), ("strategy", exploration_strategy)):
+            if isinstance(part, AgentActionNoiseWrapper | Seeded):
+                part.seed(algo.workspace.scope.seed_for("exploration", role, name))
 
         self.train_envs = VectorEnv.around(env)
         time_limit = load_template("run").defaults()["eval_episode_limit"]
@@ -174,7 +180,12 @@ class Agent(Basic):
     def begin_episodes(self, env_indices: Sequence[int]) -> None:
         self.algo.reset(env_indices)
         if self.reset_noise_every_terminal_state and not self.is_testing:
-            self.reset_on_terminal_state()
+            if self.train_envs.num_envs > 1 and isinstance(
+                self.noise_adder, AgentActionNoiseWrapper
+            ):
+                self.noise_adder.reset(env_indices)
+            else:
+                self.reset_on_terminal_state()
 
     def reset_on_terminal_state(self) -> None:
         if self.noise_adder is not None:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -23,25 +23,36 @@ def not_initialised() -> NotInitializedError:
 
 
 def _prepare(
-    session: Session, inputs: Sequence[tf.Tensor], outputs: Sequence[tf.Tensor]
+    session: Session,
+    inputs: Sequence[tf.Tensor],
+    outputs: Sequence[tf.Tensor],
+    operations: Sequence[tf.Operation],
 ) -> Callable[..., list[np.ndarray]]:
     """A function from input arrays to output arrays.
 
     The private route skips `Session.run`'s argument handling, which is most of a small call's cost.
     """
     if not hasattr(session, "_make_callable_from_options"):
-        return session.make_callable(list(outputs), list(inputs))
+        run = session.make_callable([list(outputs), list(operations)], list(inputs))
+        return lambda *values: run(*values)[0]
     options = config_pb2.CallableOptions(
-        feed=[tensor.name for tensor in inputs], fetch=[tensor.name for tensor in outputs]
+        feed=[tensor.name for tensor in inputs],
+        fetch=[tensor.name for tensor in outputs],
+        target=[operation.name for operation in operations],
     )
     return session._make_callable_from_options(options)
 
 
 class GraphCall:
-    """Evaluates `outputs` given `inputs`, which are placeholders, in the plain graph."""
+    """Evaluates `outputs` and runs `operations` in the plain graph, given placeholders `inputs`."""
 
-    def __init__(self, inputs: Sequence[tf.Tensor], outputs: Sequence[tf.Tensor]) -> None:
-        self.inputs, self.outputs = list(inputs), list(outputs)
+    def __init__(
+        self,
+        inputs: Sequence[tf.Tensor],
+        outputs: Sequence[tf.Tensor],
+        operations: Sequence[tf.Operation] = (),
+    ) -> None:
+        self.inputs, self.outputs, self._operations = list(inputs), list(outputs), list(operations)
         self._workspace = current_workspace()
         self._dtypes = [tensor.dtype.as_numpy_dtype for tensor in inputs]
         self._prepared_for: Session | None = None
@@ -56,13 +67,20 @@ class GraphCall:
         try:
             if feed_dict:
                 feeds = dict(zip(self.inputs, values, strict=True))
-                return session.run(self.outputs, {**feeds, **feed_dict})
+                return session.run([self.outputs, self._operations], {**feeds, **feed_dict})[0]
             if session is not self._prepared_for:
-                self._prepared = _prepare(session, self.inputs, self.outputs)
+                self._prepared = _prepare(session, self.inputs, self.outputs, self._operations)
                 self._prepared_for = session
             return self._prepared(*map(np.asarray, values, self._dtypes))
         except UNINITIALISED_ERRORS as error:
             raise not_initialised() from error
+
+
+class Prelude(NamedTuple):
+    """Plain `operations` that come first in a compiled call. Their `inputs` may change shape."""
+
+    inputs: Tensors
+    operations: Sequence[tf.Operation]
 
 
 class CompiledCall:
@@ -74,16 +92,22 @@ class CompiledCall:
     """
 
     def __init__(
-        self, job: Callable[[Tensors], Tensors], inputs: Tensors, xla: bool = True
+        self,
+        job: Callable[[Tensors], Tensors],
+        inputs: Tensors,
+        xla: bool = True,
+        prelude: Prelude | None = None,
     ) -> None:
-        self.inputs = dict(inputs)
-        self.outputs = tf.function(job, jit_compile=xla, autograph=False)(self.inputs)
+        first_inputs, first_operations = prelude or ({}, [])
+        self.inputs = {**inputs, **first_inputs}
+        with tf.control_dependencies(first_operations):
+            self.outputs = tf.function(job, jit_compile=xla, autograph=False)(dict(inputs))
         self._call = GraphCall(list(self.inputs.values()), list(self.outputs.values()))
 
     def __call__(
         self, values: Mapping[str, Any], sess: Session | None = None
     ) -> dict[str, np.ndarray]:
-        results = self._call(*(values[name] for name in self.inputs), sess=sess)
+        results = self._call(*map(values.__getitem__, self.inputs), sess=sess)
         return dict(zip(self.outputs, results, strict=True))
 
 

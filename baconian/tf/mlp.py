@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -75,10 +75,18 @@ class _Layer:
     activation: str
     l1: float
     l2: float
+    draw_weights: Callable[[np.random.Generator], list[np.ndarray]]
 
     @property
     def variables(self) -> list[tf.Variable]:
         return [self.kernel] if self.bias is None else [self.kernel, self.bias]
+
+
+class Dropout(NamedTuple):
+    """Each hidden unit is dropped with probability `rate`, as `key` decides."""
+
+    rate: float
+    key: tf.Tensor
 
 
 class MLP:
@@ -126,10 +134,13 @@ class MLP:
         activations = [layer.activation.replace("IDENTITY", "LINEAR") for layer in self._layers]
         return Signature(Role.MODEL, widths=self.widths, activations=activations, **lists)
 
-    def __call__(self, rows: tf.Tensor) -> tf.Tensor:
+    def __call__(self, rows: tf.Tensor, dropout: Dropout | None = None) -> tf.Tensor:
         if self._input_norm:
             rows = (rows - self._input_norm[0]) / self._input_norm[1]
-        for layer in self._layers:
+        for position, layer in enumerate(self._layers):
+            if position and dropout is not None:
+                key = tf.random.fold_in(dropout.key, position, alg="philox")
+                rows = tf.nn.experimental.stateless_dropout(rows, dropout.rate, key)
             # `tf.matmul` becomes a oneDNN kernel on CPU, whose set-up dwarfs one row's work.
             rows = tf.raw_ops.BatchMatMulV3(x=rows, y=layer.kernel, Tout=tf.float32)
             rows = rows if layer.bias is None else tf.nn.bias_add(rows, layer.bias)
@@ -140,6 +151,24 @@ class MLP:
             low, high = self._bounds
             rows = (high + low) / 2 + (high - low) / 2 * tf.tanh(rows)
         return rows
+
+    def fresh_weights(self, rng: np.random.Generator) -> list[np.ndarray]:
+        """Another draw of first values for `variables`."""
+        return [weights for layer in self._layers for weights in layer.draw_weights(rng)]
+
+    def check_rescalable(self, user: str) -> None:
+        last = self._layers[-1]
+        is_plain = not (self._output_norm or self._bounds) and last.bias is not None
+        if not is_plain or last.activation not in ("LINEAR", "IDENTITY"):
+            raise InappropriateParameterSetting(
+                f"{user} needs a LINEAR last layer with a bias, and no output norm or bounds."
+            )
+
+    def rescale_output(self, factor: tf.Tensor, offset: tf.Tensor) -> None:
+        """Changes the last layer so that each output y becomes factor * y + offset."""
+        kernel, bias = self._layers[-1].variables
+        kernel.assign(factor * kernel)
+        bias.assign(factor * bias + offset)
 
     def regularisation(self) -> tf.Tensor:
         """The sum over kernels and biases of L1_NORM * sum|w| + L2_NORM * sum(w²) / 2."""
@@ -175,12 +204,17 @@ def _build_layer(network: str, position: int, layer: Mapping[str, Any], inputs: 
     prefix = f"{network}_{layer.get('NAME', position + 1)}"
     stream = ("weights", tf.compat.v1.get_variable_scope().name, prefix)
     rng = np.random.default_rng(current_workspace().scope.seed_for(*stream))
-    weights = layer.get("W_GAIN", 1.0) * initialiser(rng, inputs, units)
-    kernel = get_variable(f"{prefix}/kernel", weights.astype(np.float32))
-    bias = layer.get("B_INIT_VALUE", 0.0)
-    if bias is not None:
-        bias = get_variable(f"{prefix}/bias", np.full(units, bias, np.float32))
-    return _Layer(kernel, bias, activation, layer.get("L1_NORM", 0), layer.get("L2_NORM", 0))
+    gain, first_bias = layer.get("W_GAIN", 1.0), layer.get("B_INIT_VALUE", 0.0)
+
+    def draw_weights(rng: np.random.Generator) -> list[np.ndarray]:
+        kernel = (gain * initialiser(rng, inputs, units)).astype(np.float32)
+        return [kernel] if first_bias is None else [kernel, np.full(units, first_bias, np.float32)]
+
+    first_kernel, *rest = draw_weights(rng)
+    kernel = get_variable(f"{prefix}/kernel", first_kernel)
+    bias = get_variable(f"{prefix}/bias", rest[0]) if rest else None
+    penalties = layer.get("L1_NORM", 0), layer.get("L2_NORM", 0)
+    return _Layer(kernel, bias, activation, *penalties, draw_weights)
 
 
 def _pair(name: str, pair: Any, size: int) -> list[np.ndarray] | None:

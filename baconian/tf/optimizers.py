@@ -1,6 +1,7 @@
 """Computing, clipping and applying gradients, as separate steps inside a compiled call."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -11,14 +12,15 @@ _LARGEST_JOINED = 8192
 
 
 def gradients_of(
-    loss_fn: Callable[[], tf.Tensor], variables: Sequence[tf.Variable]
-) -> tuple[tf.Tensor, list[tf.Tensor]]:
-    """The loss, and its gradient for each variable."""
+    loss_fn: Callable[[], Any], variables: Sequence[tf.Variable]
+) -> tuple[Any, list[tf.Tensor]]:
+    """What `loss_fn` gives, a loss or a tuple that starts with one, and the loss's gradients."""
     # Unlike `tf.gradients`, a tape does not follow tensors that a loop's body captures.
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(list(variables))
-        loss = loss_fn()
-    return loss, tape.gradient(loss, list(variables), unconnected_gradients="zero")
+        outputs = loss_fn()
+    loss = outputs[0] if isinstance(outputs, tuple) else outputs
+    return outputs, tape.gradient(loss, list(variables), unconnected_gradients="zero")
 
 
 def clip_by_global_norm(gradients: Sequence[tf.Tensor], limit: tf.Tensor) -> list[tf.Tensor]:

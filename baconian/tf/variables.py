@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from baconian.common.state import Role, Slot, Values, check_keys, check_shape
 from baconian.tf.calls import UNINITIALISED_ERRORS, not_initialised
-from baconian.tf.workspace import Session, Workspace
+from baconian.tf.workspace import Session, Workspace, current_workspace
 
 
 def get_variable(name: str, value: np.ndarray, trainable: bool = True) -> tf.Variable:
@@ -23,6 +23,33 @@ def assign(
     # `Variable.assign` would add ops on each call, so feed the initialisers instead.
     feeds = {v.initializer.inputs[1]: value for v, value in zip(variables, values, strict=True)}
     session.run([variable.initializer for variable in variables], feeds)
+
+
+class LazyVariables:
+    """Working storage that takes memory only in a session that uses it, and needs no `init`."""
+
+    def __init__(self) -> None:
+        self._workspace = current_workspace()
+        self._variables: list[tf.Variable] = []
+        self._session: Session | None = None
+
+    def add(self, first_value: tf.Tensor) -> tf.Variable:
+        variable = tf.compat.v1.Variable(first_value, trainable=False, use_resource=True)
+        self._is_set = variable.is_initialized()
+        self._variables.append(variable)
+        return variable
+
+    def ensure(self) -> None:
+        session = self._workspace.session
+        if session is not self._session:
+            if not session.run(self._is_set):
+                session.run([variable.initializer for variable in self._variables])
+            self._session = session
+
+    def restart(self, keep: tf.Variable | None = None) -> None:
+        """Gives all the variables but `keep` their first values again."""
+        self.ensure()
+        self._workspace.session.run([v.initializer for v in self._variables if v is not keep])
 
 
 class VariablesSlot(Slot):

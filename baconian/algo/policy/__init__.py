@@ -4,6 +4,7 @@ from baconian.algo.policy.deterministic_mlp import DeterministicMLPPolicy
 from baconian.algo.policy.discrete_mlp import BernoulliMLPPolicy, CategoricalMLPPolicy
 from baconian.algo.policy.normal_distribution_mlp import NormalDistributionMLPPolicy
 from baconian.algo.policy.policy import DeterministicPolicy, Policy, StochasticPolicy
+from baconian.algo.policy.squashed_normal_mlp import SquashedNormalMLPPolicy
 
 __all__ = [
     "BernoulliMLPPolicy",
@@ -12,5 +13,6 @@ __all__ = [
     "DeterministicPolicy",
     "NormalDistributionMLPPolicy",
     "Policy",
+    "SquashedNormalMLPPolicy",
     "StochasticPolicy",
 ]

@@ -49,7 +49,16 @@ class DeterministicMLPPolicy(DeterministicPolicy, MLPOwner):
         self, obs: Any, sess: Session | None = None, feed_dict: Mapping[Any, Any] | None = None
     ) -> np.ndarray:
         """A batch of actions inside the space, for one observation or many."""
-        (rows,) = self._forward(self.obs_space.flatten_n(obs), sess=sess, feed_dict=feed_dict)
+        return self._box.clip_rows(self.evaluate(self.obs_space.flatten_n(obs), sess, feed_dict))
+
+    def evaluate(
+        self,
+        states: np.ndarray,
+        sess: Session | None = None,
+        feed_dict: Mapping[Any, Any] | None = None,
+    ) -> np.ndarray:
+        """Flat states [B, O] to [B, A], before clipping."""
+        (rows,) = self._forward(states, sess=sess, feed_dict=feed_dict)
         if not all_finite(rows):
             raise self._not_finite()
-        return self._box.clip_rows(rows)
+        return rows

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from baconian.algo.action_kinds import what_fits
 from baconian.common.error import NonFiniteError, UnsupportedSpaceError
 from baconian.common.spaces import Box, Space
 from baconian.core.basic import Basic
@@ -32,7 +33,8 @@ class Policy(Basic):
 
     def _unsupported(self, needed: str) -> UnsupportedSpaceError:
         return UnsupportedSpaceError(
-            f"{type(self).__name__} needs {needed} actions, not {self.action_space}."
+            f"{type(self).__name__} needs {needed} actions, not {self.action_space}. "
+            f"{what_fits(self.action_space)}"
         )
 
     def _float_box(self) -> Box:

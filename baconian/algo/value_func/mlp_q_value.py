@@ -47,6 +47,19 @@ class MLPQValueFunction(QValueFunction, MLPOwner):
         """[B, O] and [B, A] to [B]."""
         return tf.squeeze(self.network(tf.concat([states, actions], axis=1)), axis=1)
 
+    def action_values(self, states: tf.Tensor) -> tf.Tensor:
+        """[B, O] to [B, N], for each of N discrete actions."""
+        count = self.env_spec.flat_action_dim
+        actions = tf.tile(np.eye(count, dtype=np.float32), [tf.shape(states)[0], 1])
+        repeated = tf.reshape(tf.tile(states, [1, count]), [-1, states.shape[1]])
+        return tf.reshape(self(repeated, actions), [-1, count])
+
+    def evaluate(
+        self, states: np.ndarray, actions: np.ndarray, sess: Session | None = None
+    ) -> np.ndarray:
+        """Flat states [B, O] and flat actions [B, A] to [B, 1]."""
+        return self._forward(states, actions, sess=sess)[0]
+
     def forward(
         self,
         obs: Any,

@@ -1,0 +1,41 @@
+"""Which algorithms fit an action space, for the error that refuses one."""
+
+from baconian.common.error import UnsupportedSpaceError
+from baconian.common.spaces import Box, Discrete, MultiBinary, MultiDiscrete, Space
+from baconian.config.registry import algorithm_names
+from baconian.config.template import load_template
+
+_WORDS = {
+    "bounded": "a floating-point Box with finite bounds",
+    "unbounded": "a floating-point Box without",
+    "discrete": "Discrete",
+    "multiple": "MultiDiscrete or MultiBinary",
+}
+
+
+def _kind_of(space: Space) -> str | None:
+    if isinstance(space, Box) and space.item_dtype.kind == "f":
+        return "bounded" if space.is_bounded_at.all() else "unbounded"
+    if isinstance(space, Discrete):
+        return "discrete"
+    return "multiple" if isinstance(space, MultiDiscrete | MultiBinary) else None
+
+
+def what_fits(space: Space) -> str:
+    """A sentence that names the algorithms for `space`, or says how to get some."""
+    names = [name for name in algorithm_names() if _kind_of(space) in load_template(name).actions]
+    if names:
+        return f"These algorithms fit: {', '.join(names)}."
+    return (
+        "Wrap the environment so that its actions are a floating-point Box, Discrete, "
+        "MultiDiscrete or MultiBinary."
+    )
+
+
+def check_action_space(algorithm: str, kinds: tuple[str, ...], space: Space) -> None:
+    if _kind_of(space) not in kinds:
+        needed = ", or ".join(_WORDS[kind] for kind in kinds)
+        raise UnsupportedSpaceError(
+            f"{algorithm} does not support the action space {space}: it needs {needed}. "
+            f"{what_fits(space)}"
+        )

@@ -1,0 +1,168 @@
+"""Deterministic policy gradients: DDPG, and TD3, which is DDPG with a second critic."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+
+from baconian.algo import losses
+from baconian.algo.actor_critic import ActorCritic, lowest_value
+from baconian.algo.bonus import ExplorationBonus
+from baconian.algo.default_networks import default_critic, default_deterministic_policy
+from baconian.algo.policy import DeterministicMLPPolicy
+from baconian.algo.pop_art import PopArt
+from baconian.algo.replay import BaseReplayBuffer
+from baconian.algo.replay.replay_algo import Config, Schedules
+from baconian.algo.replay.rows import Batch
+from baconian.algo.replay.update import Moment, Timing
+from baconian.algo.value_func import MLPQValueFunction
+from baconian.common.checks import typechecked
+from baconian.common.noise import ActionNoise, NormalActionNoise, OrnsteinUhlenbeckActionNoise
+from baconian.common.seeding import derive_seed
+from baconian.common.state import Parts, Role, Signature
+from baconian.config.dict_config import DictConfig
+from baconian.core.env import EnvSpec
+from baconian.tf.calls import Tensors
+from baconian.tf.tf_parameters import default_session
+from baconian.tf.workspace import Session
+
+
+class DDPG(ActorCritic):
+    """DDPG (Lillicrap et al., 2016), with Pop-Art as a setting."""
+
+    template = "ddpg"
+    _CRITICS = 1
+    _FED: tuple[str, ...] = ("pop_art_rate",)  # type: ignore[misc]
+
+    @typechecked
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        config_or_config_dict: Config,
+        value_func: MLPQValueFunction,
+        policy: DeterministicMLPPolicy,
+        schedule_param_list: Schedules | None = None,
+        name: str | None = None,
+        replay_buffer: BaseReplayBuffer | None = None,
+        *,
+        bonus: ExplorationBonus | None = None,
+    ) -> None:
+        name = name or type(self).__name__.lower()
+        super().__init__(
+            env_spec, config_or_config_dict, value_func, policy, name, replay_buffer, bonus
+        )
+        self.target_actor = self._add_network("actor", policy, f"{name}_target_actor")
+        self._box = policy._box
+        self._centre, self._half_width = self._box.centre_and_half_width
+        self._training_noise, self._testing_noise = map(self._new_noise, ("training", "testing"))
+        self._pop_art = None
+        if self.config("pop_art"):
+            with self.workspace.active(), tf.compat.v1.variable_scope(name):
+                self._pop_art = PopArt([critic.network for critic in self.critics])
+            self._target_pairs.append((self._pop_art.online, self._pop_art.target))
+        self._assemble(schedule_param_list)
+
+    @classmethod
+    def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str | None = None) -> Self:
+        cls._check_actions(env_spec)
+        name = name or cls.__name__.lower()
+        actor = default_deterministic_policy(env_spec, config, name)
+        return cls(env_spec, config, default_critic(env_spec, config, name), actor, name=name)
+
+    def init(self, sess: Session | None = None, source_obj: Self | None = None) -> None:
+        if self._pop_art is not None:
+            with default_session(sess):
+                self._pop_art.init()
+        super().init(sess, source_obj)
+
+    def q_values(self, obs: Any, action: Any, sess: Session | None = None) -> np.ndarray:
+        values = super().q_values(obs, action, sess)
+        if self._pop_art is None:
+            return values
+        mean, deviation = self._pop_art.statistics(sess or self._session)
+        return mean + deviation * values
+
+    def reset(self, env_indices: Sequence[int] | None = None) -> None:
+        self._noise.reset(env_indices)
+
+    def seed_testing(self, seed: int) -> None:
+        super().seed_testing(seed)
+        self._testing_noise.seed(derive_seed(seed, "noise in tests"))
+
+    def declare_state(self) -> Parts:
+        return {
+            **super().declare_state(),
+            "units": Signature(Role.MODEL, pop_art=self._pop_art is not None),
+            **({} if self._pop_art is None else {"pop_art": self._pop_art}),
+            "training_noise": self._training_noise,
+            "testing_noise": self._testing_noise,
+        }
+
+    @property
+    def _noise(self) -> ActionNoise:
+        return self._testing_noise if self.is_testing else self._training_noise
+
+    def _new_noise(self, stream: str) -> ActionNoise:
+        is_walk = self.config("action_noise_type") == "ou"
+        noise = OrnsteinUhlenbeckActionNoise(0.0, 1.0) if is_walk else NormalActionNoise()
+        noise.seed(self.workspace.scope.seed_for("noise", stream, self.name))
+        return noise
+
+    def _act(self, states: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
+        rows = self.actor.evaluate(states, sess)
+        if explores and (size := self._setting("action_noise")):
+            rows = rows + size * self._half_width * self._noise(rows.shape)
+        return self._box.clip_rows(rows)
+
+    def _next_actions(self, states: tf.Tensor, moment: Moment) -> tf.Tensor:
+        return self.target_actor(states)
+
+    def _learn(self, batch: Batch, moment: Moment) -> tuple[Tensors, tf.Tensor]:
+        pop_art = self._pop_art
+        next_actions = self._next_actions(batch.next_states, moment)
+        next_values = lowest_value(self.target_critics, batch.next_states, next_actions)
+        if pop_art is not None:
+            next_values = pop_art.unnormalised(next_values, pop_art.target)
+        targets = batch.rewards + batch.discounts * next_values
+        if pop_art is not None:
+            targets = pop_art.adapt(targets, batch.weights, moment.settings["pop_art_rate"])
+        critic_loss, mean_q, errors = self._fit_critics(batch, targets, moment)
+        if pop_art is not None:
+            mean_q = pop_art.unnormalised(mean_q, pop_art.online)
+
+        def actor_loss_of() -> tuple[tf.Tensor, None]:
+            values = self.critic(batch.states, self.actor(batch.states))
+            return -losses.weighted_mean(values, batch.weights) + self.actor.regularisation(), None
+
+        def improve_actor() -> tf.Tensor:
+            return self._improve_actor(actor_loss_of, moment)[0]
+
+        if (delay := self.config("policy_delay")) == 1:
+            actor_loss = improve_actor()
+        else:
+            is_due = tf.equal((moment.number + 1) % delay, 0)
+            actor_loss = tf.cond(is_due, improve_actor, lambda: tf.constant(0.0))
+        logs = {"average_critic_loss": critic_loss, "average_actor_loss": actor_loss}
+        return {**logs, "mean_q": mean_q}, errors
+
+    def _summarised(self, sums: dict[str, float], timing: Timing) -> dict[str, float]:
+        delay, actor_sum = self._setting("policy_delay"), sums.pop("average_actor_loss")
+        actor_updates = (timing.done + timing.updates) // delay - timing.done // delay
+        actor = {"average_actor_loss": actor_sum / actor_updates} if actor_updates else {}
+        return super()._summarised(sums, timing) | actor
+
+
+class TD3(DDPG):
+    """TD3 (Fujimoto et al., 2018): two critics, smoothed targets and a delayed actor."""
+
+    template = "td3"
+    _CRITICS = 2
+    _FED = (*DDPG._FED, "target_noise", "target_noise_clip")
+
+    def _next_actions(self, states: tf.Tensor, moment: Moment) -> tf.Tensor:
+        actions, limit = self.target_actor(states), moment.settings["target_noise_clip"]
+        draws = tf.random.stateless_normal(tf.shape(actions), moment.key)
+        noise = tf.clip_by_value(moment.settings["target_noise"] * draws, -limit, limit)
+        low, high = (bound.ravel().astype(np.float32) for bound in self._box.bounds)
+        return tf.clip_by_value(actions + self._half_width * noise, low, high)

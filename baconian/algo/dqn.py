@@ -1,0 +1,134 @@
+"""Deep Q-learning. B is the number of rows, and N the number of actions."""
+
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+
+from baconian.algo import losses
+from baconian.algo.algo import ValueBasedAlgo
+from baconian.algo.bonus import ExplorationBonus
+from baconian.algo.default_networks import default_action_values
+from baconian.algo.exploration import epsilon_greedy
+from baconian.algo.mlp_owner import rows_placeholder
+from baconian.algo.replay import BaseReplayBuffer
+from baconian.algo.replay.replay_algo import Config, ReplayAlgo, Schedules
+from baconian.algo.replay.rows import Batch
+from baconian.algo.replay.update import Moment, Timing
+from baconian.algo.value_func import DiscreteMLPQValueFunction, MLPQValueFunction
+from baconian.common.checks import all_finite, typechecked
+from baconian.common.error import NonFiniteError
+from baconian.common.schedules import linear_interpolation
+from baconian.config.dict_config import DictConfig
+from baconian.config.spec import DEFAULT_STEPS
+from baconian.core.env import EnvSpec
+from baconian.core.status import register_counter_info_to_status_decorator
+from baconian.tf.calls import GraphCall, Tensors
+from baconian.tf.workspace import Session
+
+
+class DQN(ReplayAlgo, ValueBasedAlgo):
+    """DQN (Mnih et al., 2015), with double targets (van Hasselt et al., 2016) as a setting."""
+
+    template = "dqn"
+    _RATES = ("learning_rate",)
+
+    @typechecked
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        config_or_config_dict: Config,
+        value_func: DiscreteMLPQValueFunction | MLPQValueFunction,
+        schedule_param_list: Schedules | None = None,
+        name: str = "dqn",
+        replay_buffer: BaseReplayBuffer | None = None,
+        *,
+        bonus: ExplorationBonus | None = None,
+    ) -> None:
+        super().__init__(env_spec, config_or_config_dict, name, replay_buffer, bonus)
+        self._first_action, _ = env_spec.action_space.bound()
+        self.q_value_func = value_func
+        self.target_q_value_func = self._add_network("q_value_func", value_func, f"{name}_target")
+        self._adam = self._add_optimizer("q", value_func.variables)
+        with self.workspace.active():
+            states = rows_placeholder(env_spec.flat_obs_dim, "state")
+            self._values = GraphCall([states], [value_func.action_values(states)])
+            target_values = self.target_q_value_func.action_values(states)
+            self._target_values = GraphCall([states], [target_values])
+        self._assemble(schedule_param_list)
+
+    @classmethod
+    def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str = "dqn") -> Self:
+        cls._check_actions(env_spec)
+        return cls(env_spec, config, default_action_values(env_spec, config, name), name=name)
+
+    @property
+    def epsilon(self) -> float:
+        """The present probability of a random action, once the warm-up is over."""
+        setting = self.parameters.value_of
+        span = setting("epsilon_decay_fraction") * (self.planned_steps or DEFAULT_STEPS)
+        progress = min(self._steps / span, 1.0) if span else 1.0
+        return linear_interpolation(setting("epsilon_initial"), setting("epsilon_final"), progress)
+
+    @register_counter_info_to_status_decorator(1, "predict")
+    def predict(
+        self,
+        obs: Any,
+        sess: Session | None = None,
+        batch_flag: bool = False,
+        deterministic: bool = False,
+    ) -> int | list[int]:
+        """The action for one observation, or a list of them for a batch."""
+        actions = self._actions(obs, deterministic, sess).tolist()
+        return actions if batch_flag or len(actions) != 1 else actions[0]
+
+    def q_values(self, obs: Any, sess: Session | None = None) -> np.ndarray:
+        """[B, N]: the value of each action, for one observation or many."""
+        return self._values(self._input(obs), sess=sess or self._session)[0]
+
+    def predict_target_with_q_val(
+        self, obs: Any, sess: Session | None = None, batch_flag: bool = False
+    ) -> tuple[Any, Any]:
+        """The target network's best action and its value; lists of both for a batch."""
+        (values,) = self._target_values(self._input(obs), sess=sess or self._session)
+        actions, best = self._best_of(values).tolist(), values.max(axis=1).tolist()
+        return (actions, best) if batch_flag or len(actions) != 1 else (actions[0], best[0])
+
+    def _act(self, states: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
+        def greedy() -> np.ndarray:
+            return self._best_of(self._values(states, sess=sess)[0])
+
+        if not explores:
+            return greedy()
+        space = self.env_spec.action_space
+        return epsilon_greedy(greedy, space, len(states), self.epsilon, self._rng)
+
+    def _best_of(self, values: np.ndarray) -> np.ndarray:
+        if not all_finite(values):
+            raise NonFiniteError(
+                f"The action values of {self.name} are not finite: an observation or a weight "
+                "is not."
+            )
+        return values.argmax(axis=1) + self._first_action
+
+    def _learn(self, batch: Batch, moment: Moment) -> tuple[Tensors, tf.Tensor]:
+        q = self.q_value_func
+        next_values = self.target_q_value_func.action_values(batch.next_states)  # [B, N]
+        if self.config("double"):
+            best = tf.argmax(q.action_values(batch.next_states), axis=1, output_type=tf.int32)
+            next_value = losses.at_actions(next_values, best)
+        else:
+            next_value = tf.reduce_max(next_values, axis=1)
+        targets = batch.rewards + batch.discounts * next_value
+        actions = tf.cast(batch.actions[:, 0], tf.int32) - self._first_action
+
+        def loss_of() -> tuple[tf.Tensor, tf.Tensor]:
+            values = losses.at_actions(q.action_values(batch.states), actions)
+            return self._td_loss(values - targets, batch.weights) + q.regularisation(), values
+
+        loss, values = self._descend(loss_of, self._adam, moment.settings["learning_rate"])
+        logs = {"average_loss": loss, "mean_q": losses.normalised_mean(values, batch.weights)}
+        return logs, values - targets
+
+    def _summarised(self, sums: dict[str, float], timing: Timing) -> dict[str, float]:
+        return super()._summarised(sums, timing) | {"epsilon": self.epsilon}

@@ -1,0 +1,80 @@
+"""A Gaussian policy that tanh keeps inside a bounded Box. B is the number of rows."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tensorflow_probability as tfp
+
+from baconian.algo.policy.stochastic_mlp import Distribution, StochasticMLPPolicy
+from baconian.common.checks import typechecked
+from baconian.core.env import EnvSpec
+from baconian.tf.mlp import MLPConfig
+
+tfb, tfd = tfp.bijectors, tfp.distributions
+
+_LOG_DEVIATION_RANGE = (-5.0, 2.0)
+_LARGEST_SQUASHED = 1 - 1e-6
+
+
+class SquashedNormalMLPPolicy(StochasticMLPPolicy):
+    """The last layer gives the mean of each of the A entries, and then their log-deviations."""
+
+    @typechecked
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        name: str,
+        name_scope: str,
+        mlp_config: MLPConfig,
+        input_norm: Any = None,
+        reuse: bool = False,
+    ) -> None:
+        super().__init__(env_spec, name=name)
+        self._box = self._float_box()
+        if not self._box.is_bounded_at.all():
+            raise self._unsupported("bounded")
+        self._centre, self._half_width = self._box.centre_and_half_width
+        sizes = (env_spec.flat_obs_dim, 2 * env_spec.flat_action_dim)
+        with self._building(name_scope, reuse):
+            self._build_network("squashed_normal_mlp_policy", sizes, mlp_config, [input_norm])
+            self._build_calls()
+
+    def sample_with_log_prob(
+        self, states: tf.Tensor, key: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Actions [B, A] through which gradients flow, and their log-densities [B].
+
+        The densities are in units where each action spans [-1, 1].
+        """
+        normal = tfd.Normal(*_mean_and_deviation(self.network(states)))
+        draws = normal.sample(seed=key)
+        # From the draw, since an action on its bound cannot be traced back to one.
+        log_probs = normal.log_prob(draws) - tfb.Tanh().forward_log_det_jacobian(draws)
+        return self._squashed(draws), tf.reduce_sum(log_probs, axis=1)
+
+    def choose(self, states: tf.Tensor, key: tf.Tensor | None) -> tf.Tensor:
+        mean, deviation = _mean_and_deviation(self.network(states))
+        return self._squashed(mean if key is None else tfd.Normal(mean, deviation).sample(seed=key))
+
+    def encode_actions(self, actions: np.ndarray) -> np.ndarray:
+        reach = _LARGEST_SQUASHED * self._half_width  # The density on a bound is not finite.
+        return np.clip(super().encode_actions(actions), self._centre - reach, self._centre + reach)
+
+    def decode_actions(self, rows: np.ndarray) -> np.ndarray:
+        return self._box.clip_rows(rows)
+
+    def _squashed(self, draws: tf.Tensor) -> tf.Tensor:
+        return self._centre + self._half_width * tf.tanh(draws)
+
+    def _distribution_from(self, outputs: tf.Tensor) -> Distribution:
+        normal = tfd.Independent(tfd.Normal(*_mean_and_deviation(outputs)), 1)
+        squash = tfb.Chain([tfb.Shift(self._centre), tfb.Scale(self._half_width), tfb.Tanh()])
+        return tfd.TransformedDistribution(normal, squash)
+
+
+def _mean_and_deviation(outputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    mean, raw = tf.split(outputs, 2, axis=1)
+    low, high = _LOG_DEVIATION_RANGE
+    # A smooth bound, since a clipped deviation would get no gradient to come back by.
+    return mean, tf.exp(low + (high - low) * tf.sigmoid(raw + np.log(-low / high, dtype="f")))

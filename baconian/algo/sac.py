@@ -1,0 +1,96 @@
+"""Soft actor-critic."""
+
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+
+from baconian.algo import losses
+from baconian.algo.actor_critic import ActorCritic, lowest_value
+from baconian.algo.bonus import ExplorationBonus
+from baconian.algo.default_networks import default_critic, default_squashed_policy
+from baconian.algo.policy import SquashedNormalMLPPolicy
+from baconian.algo.replay import BaseReplayBuffer
+from baconian.algo.replay.replay_algo import Config, Schedules
+from baconian.algo.replay.rows import Batch
+from baconian.algo.replay.update import Moment
+from baconian.algo.value_func import MLPQValueFunction
+from baconian.common.checks import typechecked
+from baconian.config.dict_config import DictConfig
+from baconian.core.env import EnvSpec
+from baconian.tf.calls import Tensors
+from baconian.tf.variables import get_variable
+from baconian.tf.workspace import Session
+
+
+class SAC(ActorCritic):
+    """SAC with a tuned temperature (Haarnoja et al., 2018)."""
+
+    template = "sac"
+    _CRITICS = 2
+    _RATES = (*ActorCritic._RATES, "temperature_lr")
+    _FED = ("temperature", "target_entropy")
+
+    @typechecked
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        config_or_config_dict: Config,
+        value_func: MLPQValueFunction,
+        policy: SquashedNormalMLPPolicy,
+        schedule_param_list: Schedules | None = None,
+        name: str = "sac",
+        replay_buffer: BaseReplayBuffer | None = None,
+        *,
+        bonus: ExplorationBonus | None = None,
+    ) -> None:
+        super().__init__(
+            env_spec, config_or_config_dict, value_func, policy, name, replay_buffer, bonus
+        )
+        self._add_network("actor", policy)
+        with self.workspace.active():
+            # The temperature is its setting times the exponential of this.
+            self._log_gain = get_variable(f"{name}/log_temperature_gain", np.zeros((), np.float32))
+        self._learner_variables.append(self._log_gain)
+        self._temperature_adam = self._add_optimizer("temperature", [self._log_gain])
+        self._assemble(schedule_param_list)
+
+    @classmethod
+    def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str = "sac") -> Self:
+        cls._check_actions(env_spec)
+        actor = default_squashed_policy(env_spec, config, name)
+        return cls(env_spec, config, default_critic(env_spec, config, name), actor, name=name)
+
+    def _setting(self, key: str) -> Any:
+        value = super()._setting(key)
+        return (
+            -self.env_spec.flat_action_dim if key == "target_entropy" and value is None else value
+        )
+
+    def _act(self, states: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
+        return self.actor.act(states, self.acting_keys.next_key() if explores else None, sess)
+
+    def _learn(self, batch: Batch, moment: Moment) -> tuple[Tensors, tf.Tensor]:
+        settings = moment.settings
+        next_key, key = tf.unstack(tf.random.split(moment.key, alg="philox"))
+        temperature = settings["temperature"] * tf.exp(self._log_gain)
+
+        def soft_values(critics: Any, states: tf.Tensor, key: tf.Tensor) -> tuple[tf.Tensor, Any]:
+            actions, log_probs = self.actor.sample_with_log_prob(states, key)
+            return lowest_value(critics, states, actions) - temperature * log_probs, log_probs
+
+        next_values, _ = soft_values(self.target_critics, batch.next_states, next_key)
+        targets = batch.rewards + batch.discounts * next_values
+        critic_loss, mean_q, errors = self._fit_critics(batch, targets, moment)
+
+        def actor_loss_of() -> tuple[tf.Tensor, tf.Tensor]:
+            values, log_probs = soft_values(self.critics, batch.states, key)
+            loss = -losses.weighted_mean(values, batch.weights) + self.actor.regularisation()
+            return loss, -losses.normalised_mean(log_probs, batch.weights)
+
+        actor_loss, entropy = self._improve_actor(actor_loss_of, moment)
+        # The gradient of log(temperature) * (entropy - target): too much entropy cools the policy.
+        excess = entropy - settings["target_entropy"]
+        self._temperature_adam.apply([excess], settings["temperature_lr"])
+        logs = {"average_critic_loss": critic_loss, "average_actor_loss": actor_loss}
+        return {**logs, "mean_q": mean_q, "entropy": entropy, "temperature": temperature}, errors

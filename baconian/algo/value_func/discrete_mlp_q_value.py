@@ -1,0 +1,66 @@
+"""Action values with one output for each action. B is the number of rows, and N of actions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from baconian.algo.action_kinds import check_action_space
+from baconian.algo.mlp_owner import MLPOwner, rows_placeholder
+from baconian.algo.value_func.value_func import QValueFunction
+from baconian.common.checks import typechecked
+from baconian.core.env import EnvSpec
+from baconian.tf.calls import GraphCall
+from baconian.tf.mlp import MLPConfig
+from baconian.tf.workspace import Session
+
+
+class DiscreteMLPQValueFunction(QValueFunction, MLPOwner):
+    """A network from the flat observation to the values of all N actions.
+
+    With `duelling` (Wang et al., 2016) the last layer has N + 1 units: the state's value, and then
+    each action's advantage, from which their mean is taken.
+    """
+
+    @typechecked
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        name: str,
+        name_scope: str,
+        mlp_config: MLPConfig,
+        duelling: bool = False,
+        input_norm: Any = None,
+        reuse: bool = False,
+    ) -> None:
+        check_action_space(type(self).__name__, ("discrete",), env_spec.action_space)
+        super().__init__(env_spec, name=name)
+        self.duelling = duelling
+        sizes = (env_spec.flat_obs_dim, env_spec.flat_action_dim + duelling)
+        with self._building(name_scope, reuse):
+            self._build_network("discrete_q", sizes, mlp_config, [input_norm])
+            self.state_input = rows_placeholder(sizes[0], "state")
+            self._forward = GraphCall([self.state_input], [self.action_values(self.state_input)])
+
+    def action_values(self, states: tf.Tensor) -> tf.Tensor:
+        """[B, O] to [B, N]."""
+        outputs = self.network(states)
+        if not self.duelling:
+            return outputs
+        value, advantages = tf.split(outputs, [1, -1], axis=1)
+        return value + advantages - tf.reduce_mean(advantages, axis=1, keepdims=True)
+
+    def forward(
+        self,
+        obs: Any,
+        action: Any = None,
+        sess: Session | None = None,
+        feed_dict: Mapping[Any, Any] | None = None,
+    ) -> np.ndarray:
+        """The values [B, 1] of `action` for one observation or many, or of all actions, [B, N]."""
+        states = self.env_spec.obs_space.flatten_n(obs)
+        (values,) = self._forward(states, sess=sess, feed_dict=feed_dict)
+        if action is None:
+            return values
+        return (values * self.env_spec.action_space.flatten_n(action)).sum(axis=1, keepdims=True)
