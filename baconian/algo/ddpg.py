@@ -33,7 +33,6 @@ class DDPG(ActorCritic):
 
     template = "ddpg"
     _CRITICS = 1
-    _FED: tuple[str, ...] = ("pop_art_rate",)  # type: ignore[misc]
 
     @typechecked
     def __init__(
@@ -141,8 +140,7 @@ class DDPG(ActorCritic):
         if (delay := self.config("policy_delay")) == 1:
             actor_loss = improve_actor()
         else:
-            is_due = tf.equal((moment.number + 1) % delay, 0)
-            actor_loss = tf.cond(is_due, improve_actor, lambda: tf.constant(0.0))
+            actor_loss = tf.cond(moment.is_multiple_of(delay), improve_actor, lambda: tf.constant(0.0))
         logs = {"average_critic_loss": critic_loss, "average_actor_loss": actor_loss}
         return {**logs, "mean_q": mean_q}, errors
 
@@ -158,11 +156,10 @@ class TD3(DDPG):
 
     template = "td3"
     _CRITICS = 2
-    _FED = (*DDPG._FED, "target_noise", "target_noise_clip")
 
     def _next_actions(self, states: tf.Tensor, moment: Moment) -> tf.Tensor:
         actions, limit = self.target_actor(states), moment.settings["target_noise_clip"]
-        draws = tf.random.stateless_normal(tf.shape(actions), moment.key)
+        draws = tf.random.stateless_normal(tf.shape(actions), moment.new_key())
         noise = tf.clip_by_value(moment.settings["target_noise"] * draws, -limit, limit)
         low, high = (bound.ravel().astype(np.float32) for bound in self._box.bounds)
         return tf.clip_by_value(actions + self._half_width * noise, low, high)

@@ -1,5 +1,6 @@
 """Soft actor-critic."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -29,7 +30,6 @@ class SAC(ActorCritic):
     template = "sac"
     _CRITICS = 2
     _RATES = (*ActorCritic._RATES, "temperature_lr")
-    _FED = ("temperature", "target_entropy")
 
     @typechecked
     def __init__(
@@ -61,30 +61,29 @@ class SAC(ActorCritic):
         actor = default_squashed_policy(env_spec, config, name)
         return cls(env_spec, config, default_critic(env_spec, config, name), actor, name=name)
 
-    def _setting(self, key: str) -> Any:
-        value = super()._setting(key)
-        return (
-            -self.env_spec.flat_action_dim if key == "target_entropy" and value is None else value
-        )
+    def _fed_settings(self, settings: Mapping[str, Any], batches: int) -> dict[str, Any]:
+        fed = super()._fed_settings(settings, batches)
+        if fed["target_entropy"] is None:
+            fed["target_entropy"] = -self.env_spec.action_space.number_count
+        return fed
 
     def _act(self, states: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
         return self.actor.act(states, self.acting_keys.next_key() if explores else None, sess)
 
     def _learn(self, batch: Batch, moment: Moment) -> tuple[Tensors, tf.Tensor]:
         settings = moment.settings
-        next_key, key = tf.unstack(tf.random.split(moment.key, alg="philox"))
         temperature = settings["temperature"] * tf.exp(self._log_gain)
 
-        def soft_values(critics: Any, states: tf.Tensor, key: tf.Tensor) -> tuple[tf.Tensor, Any]:
-            actions, log_probs = self.actor.sample_with_log_prob(states, key)
+        def soft_values(critics: Any, states: tf.Tensor) -> tuple[tf.Tensor, Any]:
+            actions, log_probs = self.actor.sample_with_log_prob(states, moment.new_key())
             return lowest_value(critics, states, actions) - temperature * log_probs, log_probs
 
-        next_values, _ = soft_values(self.target_critics, batch.next_states, next_key)
+        next_values, _ = soft_values(self.target_critics, batch.next_states)
         targets = batch.rewards + batch.discounts * next_values
         critic_loss, mean_q, errors = self._fit_critics(batch, targets, moment)
 
         def actor_loss_of() -> tuple[tf.Tensor, tf.Tensor]:
-            values, log_probs = soft_values(self.critics, batch.states, key)
+            values, log_probs = soft_values(self.critics, batch.states)
             loss = -losses.weighted_mean(values, batch.weights) + self.actor.regularisation()
             return loss, -losses.normalised_mean(log_probs, batch.weights)
 

@@ -53,6 +53,13 @@ class Parameters(Stateful):
             return self._last_scheduled[key]
         return self._parameters[key] if key in self._parameters else settings[key]
 
+    def present_values(self) -> Mapping[str, Any]:
+        """Every value by name, to be read at once. It is quicker than asking for several."""
+        settings = self._source_config.config_dict
+        if not (self._parameters or self._schedulers):
+            return settings
+        return {**settings, **self._parameters, **{k: self.value_of(k) for k in self._schedulers}}
+
     def init(self) -> None:
         self.attach_schedulers()
 

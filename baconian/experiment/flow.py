@@ -137,8 +137,8 @@ class TrainTestFlow(Flow):
             return
         now = read_clock(self.time_step_func)
         waited = now - self._last_run.get(key, -1)
-        setting = self.parameters.value_of
-        if waited >= setting(every_key) and now > setting(start_key):
+        settings = self.parameters.present_values()
+        if waited >= settings[every_key] and now > settings[start_key]:
             self._last_run[key] = now
             self._call_func(key)
 

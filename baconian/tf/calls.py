@@ -89,6 +89,7 @@ class CompiledCall:
     `job` maps a dict of tensors to another, and is traced once on the placeholders `inputs`. With
     `xla` it is one XLA computation, compiled again for each new input shape. Without, it is a plain
     graph, which suits convolutions on CPU and may call the host through `tf.numpy_function`.
+    Only the inputs that the job reads are fed.
     """
 
     def __init__(
@@ -99,9 +100,11 @@ class CompiledCall:
         prelude: Prelude | None = None,
     ) -> None:
         first_inputs, first_operations = prelude or ({}, [])
-        self.inputs = {**inputs, **first_inputs}
+        function = tf.function(lambda: job(inputs), jit_compile=xla, autograph=False)
         with tf.control_dependencies(first_operations):
-            self.outputs = tf.function(job, jit_compile=xla, autograph=False)(dict(inputs))
+            self.outputs = function()
+        read = {tensor.name for tensor in function.get_concrete_function().captured_inputs}
+        self.inputs = {name: x for name, x in inputs.items() if x.name in read} | {**first_inputs}
         self._call = GraphCall(list(self.inputs.values()), list(self.outputs.values()))
 
     def __call__(

@@ -60,13 +60,19 @@ class Adam:
         self._first, self._second = moments("first"), moments("second")
         self.variables = [self._count, *self._first, *self._second]
 
-    def apply(self, gradients: Sequence[tf.Tensor], learning_rate: tf.Tensor) -> None:
+    def apply(
+        self,
+        gradients: Sequence[tf.Tensor],
+        learning_rate: tf.Tensor,
+        clip: Callable[[list[tf.Tensor]], list[tf.Tensor]] = list,
+    ) -> None:
+        """`clip` gets the gradients once they are joined, when it has fewer tensors to work on."""
         count = tf.cast(self._count.assign_add(1), tf.float32)
         step_size = learning_rate / _unbias(self._FIRST_DECAY, count)
         second_scale = tf.math.rsqrt(_unbias(self._SECOND_DECAY, count))
-        slots = zip(self._groups, self._first, self._second, strict=True)
-        for group, first_slot, second_slot in slots:
-            gradient = group.join(gradients)
+        joined = clip([group.join(gradients) for group in self._groups])
+        slots = zip(self._groups, joined, self._first, self._second, strict=True)
+        for group, gradient, first_slot, second_slot in slots:
             first = first_slot + (1 - self._FIRST_DECAY) * (gradient - first_slot)
             second = second_slot + (1 - self._SECOND_DECAY) * (tf.square(gradient) - second_slot)
             first_slot.assign(first)

@@ -16,6 +16,8 @@ from baconian.tf.checkpoint_series import load_from_series, save_to_series
 from baconian.tf.variables import VariablesSlot
 from baconian.tf.workspace import Session, current_workspace
 
+_NO_CHANGE = contextlib.nullcontext()
+
 
 class ParametersWithTensorflowVariable(Parameters):
     """`Parameters` with variables, which `p("tf_var_list")` gives, and with placeholders.
@@ -128,4 +130,4 @@ class ParametersWithTensorflowVariable(Parameters):
 
 def default_session(sess: Session | None) -> contextlib.AbstractContextManager[Any]:
     """Makes `sess` the default for a block, if it is given."""
-    return contextlib.nullcontext() if sess is None else sess.as_default()
+    return _NO_CHANGE if sess is None else sess.as_default()

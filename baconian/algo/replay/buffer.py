@@ -69,7 +69,10 @@ class BaseReplayBuffer(Stateful, Rebuildable):
             "reward": (reward, (count,)),
             "terminal1": (np.asarray(terminal1, bool), (count,)),
         }
-        self._add(layout.join(Columns(*(_shaped(name, *part) for name, part in parts.items()))))
+        rows = layout.join(Columns(*(_shaped(name, *part) for name, part in parts.items())))
+        if not all_finite(rows):
+            raise NonFiniteError("A step for the replay buffer has NaN or infinity, as float32.")
+        self._add(rows)
 
     def sample(self, batch_size: int) -> TransitionData:
         """Steps drawn with replacement. Their places in the buffer are the set `index_set`."""
@@ -114,8 +117,6 @@ class BaseReplayBuffer(Stateful, Rebuildable):
         """Receives, in the graph, the errors that an update found at `places`."""
 
     def _add(self, rows: np.ndarray) -> None:
-        if not all_finite(rows):
-            raise NonFiniteError("A step for the replay buffer has NaN or infinity, as float32.")
         self._table.reserve()
         self._table.add(rows)
         self.steps_added += len(rows)

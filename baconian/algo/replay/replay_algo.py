@@ -49,12 +49,11 @@ _NEVER = 2**31 - 1
 class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
     """A subclass's constructor adds its networks and optimisers, and ends with `_assemble`.
 
-    It implements `_learn` and `_act`, and names its fed settings in `_RATES` and `_FED`.
+    It implements `_learn` and `_act`, and names its `_RATES`.
     """
 
     _RATES: ClassVar[tuple[str, ...]]
     """Learning rates, which decay over the run. The first is that of the action values."""
-    _FED: ClassVar[tuple[str, ...]] = ()
 
     def __init__(
         self,
@@ -69,6 +68,8 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         super().__init__(env_spec, name)
         self._input = ObservationInput.from_config(env_spec.obs_space, config)
         self.scaler = self._input.scaler
+        self._warm_up_steps, self._batch_size = config("warm_up_steps"), config("batch_size")
+        self._links_steps = config("n_step") > 1
         self._has_own_buffer = replay_buffer is None
         self.replay_buffer = self._checked(replay_buffer or self._default_buffer())
         self.bonus = bonus or bonus_for(env_spec, config, name)
@@ -113,7 +114,7 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         with default_session(self._session):
             for steps in separate_runs(samples):
                 self.replay_buffer._add(self._rows_of(steps, is_new=True))
-                if self._setting("n_step") > 1:
+                if self._links_steps:
                     self.replay_buffer._link(steps)
             self._refresh_scaler()
 
@@ -131,12 +132,13 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         Returns the means of the updates' losses and statistics.
         """
         self.set_status("TRAIN")
-        updates = self._setting("train_iter") if train_iter is None else train_iter
-        timing = self._timing(whole_number("train_iter", updates, minimum=1), update_target)
+        settings = self.parameters.present_values()
+        updates = settings["train_iter"] if train_iter is None else train_iter
+        timing = self._timing(settings, whole_number("train_iter", updates, 1), update_target)
         with default_session(sess or self._session):
             rows = self._check_replay() if batch_data is None else self._given_rows(batch_data)
-            settings = self._fed_settings(timing.updates if rows is None else 0)
-            sums = self._update(settings, timing, self.update_keys.next_key(), rows)
+            fed = self._fed_settings(settings, timing.updates if rows is None else 0)
+            sums = self._update(fed, timing, self.update_keys.next_key(), rows)
             results = self._summarised(sums, timing)
             for name, value in results.items():
                 if not math.isfinite(value):
@@ -206,12 +208,16 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         return adam
 
     def _assemble(self, schedule_param_list: Schedules | None) -> None:
-        names = ("gamma", "tau", "beta", *self._RATES, *self._FED)
         with self.workspace.active(), tf.name_scope(self.name):
+            settings = {
+                name: tf.compat.v1.placeholder(tf.float32, [], name)
+                for name in self.config.changeable()
+                if "number" in load_template(self.template or "").settings[name].get("type", "")
+            }
             self._update = ReplayUpdate(
                 self._learn_with_bonus,
                 self._target_pairs,
-                names,
+                settings,
                 self.replay_buffer,
                 self._input,
                 self.config,
@@ -245,16 +251,19 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         outputs, gradients = gradients_of(loss_of, optimizer.weights)
         if variable_norm is not None:
             gradients = [clip_by_global_norm([each], variable_norm)[0] for each in gradients]
+        optimizer.apply(gradients, rate, self._clipped)
+        return outputs
+
+    def _clipped(self, gradients: list[tf.Tensor]) -> list[tf.Tensor]:
         if limit := self.config("max_grad_value"):
             gradients = [tf.clip_by_value(each, -limit, limit) for each in gradients]
         if limit := self.config("max_grad_norm"):
             gradients = clip_by_global_norm(gradients, limit)
-        optimizer.apply(gradients, rate)
-        return outputs
+        return gradients
 
     def _actions(self, obs: Any, deterministic: bool, sess: Session | None) -> np.ndarray:
         states = self._input(obs)
-        if not (deterministic or self.is_testing) and self._steps < self._setting("warm_up_steps"):
+        if not (deterministic or self.is_testing) and self._steps < self._warm_up_steps:
             return self.env_spec.action_space.sample_batch(len(states), self._rng)
         return self._act(states, not deterministic, sess or self._session)
 
@@ -271,8 +280,8 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
     def _learn_with_bonus(self, batch: Batch, moment: Moment) -> tuple[Tensors, tf.Tensor]:
         logs, td_errors = self._learn(batch, moment)
         if self.bonus is not None:
-            key = tf.random.fold_in(moment.key, -1, alg="philox")
-            logs = {**logs, **self.bonus.learn(batch, key, moment.settings[self._RATES[0]])}
+            rate = moment.settings[self._RATES[0]]
+            logs = {**logs, **self.bonus.learn(batch, moment.new_key(), rate)}
         return logs, td_errors
 
     def _default_buffer(self) -> BaseReplayBuffer:
@@ -296,11 +305,11 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         return buffer
 
     def _fewest_steps(self) -> int:
-        return max(self._setting("warm_up_steps"), self._setting("batch_size"))
+        return max(self._warm_up_steps, self._batch_size)
 
     def _check_replay(self) -> None:
-        is_warm = self._steps >= self._setting("warm_up_steps")
-        if not is_warm or self.replay_buffer.nb_entries < self._setting("batch_size"):
+        is_warm = self._steps >= self._warm_up_steps
+        if not is_warm or self.replay_buffer.nb_entries < self._batch_size:
             raise MemoryBufferLessThanBatchSizeError(
                 f"{self.name} trains once its replay buffer has had {self._fewest_steps()} steps."
             )
@@ -329,8 +338,11 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         )
         if not all_finite(rows):
             steps.check_finite()
+            raise NonFiniteError("The samples hold a number that is too large for float32.")
         if is_new and self.bonus is not None:
             bonuses = self.bonus(self._input(steps.state_set), self._input(steps.new_state_set))
+            if not all_finite(bonuses):
+                raise NonFiniteError(f"The bonus is not finite after {self._steps} steps.")
             self.replay_buffer._layout.split(rows).rewards[:] += (
                 self._setting("bonus_scale") * bonuses
             )
@@ -345,27 +357,25 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
                 newest = self.replay_buffer._newest(min(unseen, self.replay_buffer.nb_entries))
                 self._input.update_with_numbers(newest.states)
 
-    def _timing(self, updates: int, moves_targets: bool) -> Timing:
-        every = self._setting("target_update_every")
+    def _timing(self, settings: Mapping[str, Any], updates: int, moves_targets: bool) -> Timing:
+        every = settings["target_update_every"]
         if not moves_targets:
             first_move = _NEVER
-        elif self._setting("target_update_unit") == "call":
+        elif settings["target_update_unit"] == "call":
             first_move = _NEVER if self._calls % every else updates - 1
         else:
             first_move = -(self._updates + 1) % every
         return Timing(updates, self._updates % _NEVER, first_move, every)
 
-    def _fed_settings(self, batches: int) -> list[float]:
-        setting, progress = self.parameters.value_of, self._share_of_run(self._steps)
-        kept = setting("target_decay")
-        beta = self.replay_buffer._take_beta(batches)
+    def _fed_settings(self, settings: Mapping[str, Any], batches: int) -> dict[str, Any]:
+        """The settings as the graph takes them, for that many `batches` from replay."""
+        fed, progress = dict(settings), self._share_of_run(self._steps)
+        if fed["target_decay"] is not None:
+            fed["tau"] = 1 - fed["target_decay"]
         if self._has_own_buffer:
-            beta = linear_interpolation(setting("priority_beta"), 1.0, progress)
-        decay = linear_interpolation(1.0, setting("final_lr_fraction"), progress)
-        return [
-            setting("gamma"),
-            setting("tau") if kept is None else 1 - kept,
-            beta,
-            *[decay * setting(name) for name in self._RATES],
-            *map(self._setting, self._FED),
-        ]
+            fed["priority_beta"] = linear_interpolation(fed["priority_beta"], 1.0, progress)
+        else:
+            fed["priority_beta"] = self.replay_buffer._take_beta(batches)
+        for name in self._RATES:
+            fed[name] *= linear_interpolation(1.0, fed["final_lr_fraction"], progress)
+        return fed

@@ -1,6 +1,7 @@
 """A run of off-policy updates as one compiled call: draw a batch, learn, move the targets."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,13 +14,22 @@ from baconian.config.dict_config import DictConfig
 from baconian.tf.calls import CompiledCall, Tensors
 from baconian.tf.loops import pad_rows, repeat, row_mask
 
+_RARELY = 2
+_MOST_KEYS = 16  # in one update
+_MOST_LOGGED = 16  # A loop's state needs its shape before the body has named what it logs.
+
 
 class Moment(NamedTuple):
-    """What one update knows beside its batch. `number` counts the updates before it."""
+    """What one update knows beside its batch."""
 
     settings: Tensors
-    key: tf.Tensor
-    number: tf.Tensor
+    new_key: Callable[[], tf.Tensor]
+    updates_before_call: tf.Tensor
+    index_in_call: tf.Tensor
+
+    def is_multiple_of(self, period: int) -> tf.Tensor:
+        """Whether this update's number, counted from 1, is."""
+        return tf.equal((self.updates_before_call + self.index_in_call + 1) % period, 0)
 
 
 class Timing(NamedTuple):
@@ -41,91 +51,91 @@ Learn = Callable[[Batch, Moment], tuple[Tensors, tf.Tensor]]
 class ReplayUpdate:
     """Repeats `learn`, and blends the second variable of each of `targets` toward the first.
 
-    The settings of those `names`, which include gamma, tau and beta, are fed as one vector, since
-    each placeholder adds to the cost of a call.
+    `settings` holds a scalar placeholder for each number that may change, among them gamma, tau and
+    priority_beta.
     """
 
     def __init__(
         self,
         learn: Learn,
         targets: Sequence[tuple[tf.Variable, tf.Variable]],
-        names: Sequence[str],
+        settings: Tensors,
         buffer: BaseReplayBuffer,
         observations: ObservationInput,
         config: DictConfig,
     ) -> None:
-        self._learn, self._targets, self._names = learn, targets, list(names)
+        self._learn, self._targets, self._settings = learn, targets, settings
         self._buffer, self._observations, self._config = buffer, observations, config
+        counts = (*Timing._fields, "size")
         inputs = {
-            "settings": tf.compat.v1.placeholder(tf.float32, [len(names)], "settings"),
-            "counts": tf.compat.v1.placeholder(tf.int32, [len(Timing._fields) + 1], "counts"),
+            **settings,
+            **{name: tf.compat.v1.placeholder(tf.int32, [], name) for name in counts},
             "key": tf.compat.v1.placeholder(tf.int32, [2], "key"),
             "moments": observations.moments_placeholder(),
         }
         rows = tf.compat.v1.placeholder(tf.float32, [None, buffer._layout.width], "rows")
-        self._replayed = CompiledCall(self._job, inputs, config("xla"), buffer._table.prelude)
-        self._given = CompiledCall(self._job, inputs | {"rows": rows}, config("xla"))
+        xla, prelude = config("xla"), buffer._table.prelude
+        self._given = CompiledCall(self._job, inputs | {"rows": rows}, xla)
+        self._moving = self._still = CompiledCall(self._job, inputs, xla, prelude)
+        if config("target_update_every") > _RARELY * config("train_iter"):
+            # Each variable that a call may write adds to its cost, written or not.
+            still_job = functools.partial(self._job, moves_targets=False)
+            self._still = CompiledCall(still_job, inputs, xla, prelude)
 
     def __call__(
-        self, settings: Sequence[float], timing: Timing, key: np.ndarray, rows: np.ndarray | None
+        self, settings: dict[str, Any], timing: Timing, key: np.ndarray, rows: np.ndarray | None
     ) -> dict[str, float]:
         """Learns from all of `rows`, or else from replay. Gives the sums of what `learn` logs."""
-        values = {"settings": settings, "key": key, "moments": self._observations.moments}
+        values = settings | {"key": key, "moments": self._observations.moments}
+        values.update(zip(Timing._fields, timing, strict=True))
         if rows is None:
-            values["counts"] = (*timing, self._buffer.nb_entries)
-            outputs = self._replayed(values | self._buffer._table.take_waiting())
+            table = self._buffer._table
+            call = self._moving if timing.first_move < timing.updates else self._still
+            values.update(table.take_waiting(), size=table.size)
         else:
-            outputs = self._given(values | {"counts": (*timing, len(rows)), "rows": pad_rows(rows)})
-        return dict(zip(self._logged, outputs["sums"].tolist(), strict=True))
+            call = self._given
+            values.update(rows=pad_rows(rows), size=len(rows))
+        return dict(zip(self._logged, call(values)["sums"].tolist(), strict=False))
 
-    def _job(self, x: Tensors) -> Tensors:
-        settings = dict(zip(self._names, tf.unstack(x["settings"]), strict=True))
-        *counts, size = tf.unstack(x["counts"])
-        timing = Timing(*counts)
-
+    def _job(self, x: Tensors, moves_targets: bool = True) -> Tensors:
         def update(index: tf.Tensor, sums: tf.Tensor) -> tf.Tensor:
-            draw_key, learn_key = tf.unstack(keys_for(x["key"], index))
-            if "rows" in x:
-                places, batch = None, self._all_of(x["rows"], size, settings)
-            else:
-                places, batch = self._drawn(draw_key, size, settings)
+            moment = Moment(self._settings, _keys_of(x["key"], index).__next__, x["done"], index)
+            places, batch = (None, self._all_of(x)) if "rows" in x else self._drawn(x, moment)
             batch = batch._replace(
                 states=self._observations.in_graph(batch.states, x["moments"]),
                 next_states=self._observations.in_graph(batch.next_states, x["moments"]),
             )
-            logs, td_errors = self._learn(batch, Moment(settings, learn_key, timing.done + index))
+            logs, td_errors = self._learn(batch, moment)
             if places is not None:
                 self._buffer._note_errors(places, td_errors)
-            since_first = index - timing.first_move
-            is_due = (since_first >= 0) & tf.equal(since_first % timing.move_every, 0)
-            blend(self._targets, tf.where(is_due, settings["tau"], 0.0))
+            if moves_targets:
+                since_first = index - x["first_move"]
+                is_due = (since_first >= 0) & tf.equal(since_first % x["move_every"], 0)
+                _blend(self._targets, tf.where(is_due, x["tau"], 0.0))
             self._logged = list(logs)
-            return sums + tf.pad(tf.stack(list(logs.values())), [[0, _MOST_LOGGED - len(logs)]])
+            return sums + tf.stack([*logs.values(), *[0.0] * (_MOST_LOGGED - len(logs))])
 
-        _, sums = repeat(timing.updates, update, tf.zeros(_MOST_LOGGED))
-        return {"sums": sums[: len(self._logged)]}
+        return {"sums": repeat(x["updates"], update, tf.zeros(_MOST_LOGGED))[1]}
 
-    def _drawn(self, key: tf.Tensor, size: tf.Tensor, settings: Tensors) -> tuple[tf.Tensor, Batch]:
+    def _drawn(self, x: Tensors, moment: Moment) -> tuple[tf.Tensor, Batch]:
         count, n_step = self._config("batch_size"), self._config("n_step")
-        places, weights = self._buffer.draw(key, count, size, settings["beta"])
-        return places, self._buffer._batch_at(places, weights / count, settings["gamma"], n_step)
+        places, weights = self._buffer.draw(moment.new_key(), count, x["size"], x["priority_beta"])
+        return places, self._buffer._batch_at(places, weights / count, x["gamma"], n_step)
 
-    def _all_of(self, rows: tf.Tensor, count: tf.Tensor, settings: Tensors) -> Batch:
-        mask = row_mask(rows, count)
+    def _all_of(self, x: Tensors) -> Batch:
+        rows, mask = x["rows"], row_mask(x["rows"], x["size"])
         # Padding repeats a real row, since zeros may lie far outside what the networks have seen.
         steps = self._buffer._layout.split(tf.where(mask[:, None] > 0, rows, rows[:1]))
-        return one_step_batch(steps, settings["gamma"], mask / tf.cast(count, tf.float32))
+        return one_step_batch(steps, x["gamma"], mask / tf.cast(x["size"], tf.float32))
 
 
-_MOST_LOGGED = 16  # A loop's state needs its shape before the body has named what it logs.
+def _keys_of(key: tf.Tensor, index: tf.Tensor) -> Iterator[tf.Tensor]:
+    """Keys for the update of that `index`. Random ops scramble a key, so counting is enough."""
+    for use in range(_MOST_KEYS):
+        yield key + tf.constant([1, 0]) * (index * _MOST_KEYS + use)
 
 
-def keys_for(key: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
-    """[2, 2]: two keys that belong to this `index` alone."""
-    return tf.random.split(tf.random.fold_in(key, index, alg="philox"), alg="philox")
-
-
-def blend(pairs: Sequence[tuple[tf.Variable, tf.Variable]], tau: tf.Tensor) -> None:
+def _blend(pairs: Sequence[tuple[tf.Variable, tf.Variable]], tau: tf.Tensor) -> None:
     """Moves each target a share `tau` of the way to its source: exactly so for 0 and for 1."""
     for source, target in pairs:
         target.assign((1 - tau) * target + tau * source)
