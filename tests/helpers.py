@@ -4,7 +4,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+
 import baconian
+from baconian.common import TransitionData
+from baconian.config import DictConfig
 
 TESTS = Path(__file__).parent
 
@@ -20,6 +24,30 @@ QUICK = {
     "eval_episodes": 2,
     "log_every": 64,
 }
+QUICK_REPLAY = {"xla": False, "hidden_sizes": [8], "batch_size": 8, "warm_up_steps": 16}
+
+
+def new_algo(cls, env_spec, name=None, **settings):
+    """An initialised algorithm with small default networks, in the current workspace."""
+    small = {**QUICK_REPLAY, "warm_up_steps": 0, "replay_size": 1000, "scale_observations": False}
+    config = DictConfig.from_template(cls.template, **{**small, **settings})
+    algo = cls.from_config(env_spec, config, name or cls.template)
+    algo.init()
+    return algo
+
+
+def steps_of(env_spec, *steps):
+    """From tuples of state, action, new state, done, reward and perhaps truncated."""
+    data = TransitionData(env_spec)
+    for step in steps:
+        data.append(*step)
+    return data
+
+
+def weights_of(*networks):
+    variables = [variable for network in networks for variable in network.variables]
+    values = networks[0].parameters.workspace.session.run(variables)
+    return np.concatenate([value.ravel() for value in values])
 
 
 def quick_train(env="CartPole-v1", steps=200, algorithm="ppo", config=None, **options):

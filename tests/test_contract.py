@@ -1,12 +1,16 @@
+from types import MappingProxyType
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import baconian
+from baconian.common import Role
 from baconian.config import algorithm_names
+from baconian.config.template import load_template
 from baconian.testing import AlgorithmContract, MatchTarget
-from baconian.testing.contract import ops_without_gpu_kernel
-from helpers import quick_train
+from baconian.testing.contract import differences, ops_without_gpu_kernel
+from helpers import QUICK_REPLAY, quick_train
 from toy_envs import Bandit, spaces
 
 needs_gpu_build = pytest.mark.skipif(
@@ -14,9 +18,48 @@ needs_gpu_build = pytest.mark.skipif(
 )
 
 
-@pytest.mark.parametrize("algorithm", algorithm_names())
-class TestRegistry(AlgorithmContract):
+ON_POLICY = [
+    name for name in algorithm_names() if "replay_size" not in load_template(name).settings
+]
+REPLAY = [name for name in algorithm_names() if name not in ON_POLICY]
+DISCRETE = [name for name in REPLAY if load_template(name).actions == ("discrete",)]
+
+
+@pytest.mark.parametrize("algorithm", ON_POLICY)
+class TestOnPolicy(AlgorithmContract):
     pass
+
+
+@pytest.mark.parametrize("algorithm", [name for name in REPLAY if name not in DISCRETE])
+class TestReplay(AlgorithmContract):
+    config = MappingProxyType(
+        {"hidden_sizes": [32, 32], "batch_size": 32, "warm_up_steps": 64, "replay_size": 1000}
+        | {"train_every": 4, "train_iter": 4, "gamma": 0.5, "actor_lr": 0.003, "critic_lr": 0.003}
+    )
+    steps_to_learn, steps_to_update = 4000, 80
+
+
+@pytest.mark.parametrize("algorithm", DISCRETE)
+class TestDiscreteReplay(AlgorithmContract):
+    config = MappingProxyType(
+        {"hidden_sizes": [32], "batch_size": 32, "warm_up_steps": 64, "replay_size": 1000}
+        | {"target_update_every": 4, "gamma": 0.5, "learning_rate": 0.005, "bonus_scale": 0.1}
+    )
+    discrete, steps_to_learn, steps_to_update = True, 2000, 80
+
+
+def test_every_option_of_replay_resumes_bit_for_bit_under_xla():
+    config = {**QUICK_REPLAY, "xla": True, "prioritised": True, "n_step": 3, "num_envs": 2}
+    config |= {"replay_size": 50, "action_noise_type": "ou", "bonus": "rnd", "eval_every": 0}
+    options = {"config": config, "quiet": True}
+    with baconian.train("td3", "Pendulum-v1", 160, **options) as unbroken:
+        with baconian.train("td3", "Pendulum-v1", 1, out="run", **options) as stopped:
+            stopped.algo.planned_steps = 160
+            stopped.learn(76)
+        with baconian.resume("run", 160, quiet=True) as resumed:
+            assert not differences(
+                unbroken.algo, resumed.algo, [Role.MODEL, Role.LEARNER, Role.BULK]
+            )
 
 
 @needs_gpu_build
@@ -33,12 +76,21 @@ def test_discrete_policies_have_gpu_kernels(actions):
         assert ops_without_gpu_kernel(agent.algo.workspace.graph) == set()
 
 
+@needs_gpu_build
+def test_prioritised_replay_of_choices_has_gpu_kernels():
+    config = {**QUICK_REPLAY, "prioritised": True}
+    options = {"config": config, "device": "/cpu:1", "quiet": True}
+    with baconian.train("dqn", "Blackjack-v1", 40, **options) as agent:
+        assert ops_without_gpu_kernel(agent.algo.workspace.graph) == set()
+
+
 @pytest.mark.gpu
 @pytest.mark.skipif(not tf.config.list_physical_devices("GPU"), reason="no GPU")
 @pytest.mark.parametrize("algorithm", algorithm_names())
 def test_learns_on_a_gpu_and_loads_on_the_cpu(algorithm):
     observations = np.linspace(-1, 1, 5)[:, None]
-    with baconian.train(algorithm, MatchTarget, 30_000, out="run", device="gpu") as agent:
+    env = MatchTarget(discrete=algorithm in DISCRETE)
+    with baconian.train(algorithm, env, 30_000, out="run", device="gpu") as agent:
         assert agent.evaluate(50).mean_return > 0.15 * MatchTarget.BLIND_RETURN
         with baconian.load("run", device="cpu") as on_cpu:
             expected = agent.predict(observations)

@@ -140,7 +140,9 @@ class DDPG(ActorCritic):
         if (delay := self.config("policy_delay")) == 1:
             actor_loss = improve_actor()
         else:
-            actor_loss = tf.cond(moment.is_multiple_of(delay), improve_actor, lambda: tf.constant(0.0))
+            actor_loss = tf.cond(
+                moment.is_multiple_of(delay), improve_actor, lambda: tf.constant(0.0)
+            )
         logs = {"average_critic_loss": critic_loss, "average_actor_loss": actor_loss}
         return {**logs, "mean_q": mean_q}, errors
 

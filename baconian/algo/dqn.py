@@ -68,7 +68,9 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
         settings = self.parameters.present_values()
         span = settings["epsilon_decay_fraction"] * (self.planned_steps or DEFAULT_STEPS)
         progress = min(self._steps / span, 1.0) if span else 1.0
-        return linear_interpolation(settings["epsilon_initial"], settings["epsilon_final"], progress)
+        return linear_interpolation(
+            settings["epsilon_initial"], settings["epsilon_final"], progress
+        )
 
     @register_counter_info_to_status_decorator(1, "predict")
     def predict(

@@ -10,6 +10,7 @@ import tensorflow as tf
 from tensorflow.python.framework import kernels
 
 from baconian.common.state import Role, take_snapshot
+from baconian.config.spec import template_of
 from baconian.experiment import AgentHandle, load, resume, train
 from baconian.testing.tasks import MatchTarget
 
@@ -35,7 +36,7 @@ class AlgorithmContract:
     """Enough steps for at least one update."""
 
     def test_learns_a_task_with_a_known_answer(self, algorithm: str) -> None:
-        with self._train(algorithm, self.steps_to_learn) as agent:
+        with self._train(algorithm, self.steps_to_learn, compiled=True) as agent:
             assert agent.evaluate(50).mean_return > 0.15 * MatchTarget.BLIND_RETURN
 
     def test_a_seed_decides_every_bit(self, algorithm: str) -> None:
@@ -61,7 +62,9 @@ class AlgorithmContract:
             stopped.learn(stop - stopped.step)
         unbroken = self._train(algorithm, 2 * stop, out=whole)
         with unbroken, resume(parts, 2 * stop, env=self._env, quiet=True) as resumed:
-            assert not differences(unbroken.algo, resumed.algo, _LEARNED)
+            # The stop added an evaluation, which only the state of testing may show.
+            changed = differences(unbroken.algo, resumed.algo)
+            assert not [path for path in changed if not path.startswith(("testing_", "status/"))]
         assert (whole / "episodes.csv").read_text() == (parts / "episodes.csv").read_text()
 
     def test_a_copy_is_equal_and_separate(self, algorithm: str) -> None:
@@ -99,8 +102,12 @@ class AlgorithmContract:
     def _env(self) -> Any:
         return functools.partial(MatchTarget, self.discrete)
 
-    def _train(self, algorithm: str, steps: int | None = None, **options: Any) -> AgentHandle:
-        config = {"eval_every": 0, **self.config}
+    def _train(
+        self, algorithm: str, steps: int | None = None, compiled: bool = False, **options: Any
+    ) -> AgentHandle:
+        """Unless `compiled`, it spares XLA's seconds of compiling, where a setting allows that."""
+        plain = {"xla": False} if "xla" in template_of(algorithm).settings and not compiled else {}
+        config = {"eval_every": 0, **plain, **self.config}
         options = {"device": "cpu", "quiet": True, "config": config, **options}
         return train(algorithm, self._env, steps or self.steps_to_update, **options)
 
