@@ -23,7 +23,7 @@ def epsilon_greedy(
 ) -> np.ndarray:
     """`count` packed actions, each random with probability `epsilon`, else from `greedy()`."""
     is_random = rng.random(count) < epsilon
-    random_count = np.count_nonzero(is_random)
+    random_count = is_random.tolist().count(True)
     if random_count == count:
         return space.sample_batch(count, rng)
     actions = greedy()

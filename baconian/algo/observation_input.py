@@ -48,8 +48,8 @@ class ObservationInput(Stateful):
 
     @classmethod
     def from_config(cls, space: Space, config: DictConfig, time_index: bool = False) -> Self:
-        settings = map(config, ("scale_observations", "scaler_epsilon", "observation_clip"))
-        return cls(space, *settings, time_index)  # type: ignore[call-arg, arg-type]
+        epsilon, clip = config("scaler_epsilon"), config("observation_clip")
+        return cls(space, config("scale_observations"), epsilon, clip, time_index)
 
     @property
     def is_fitted(self) -> bool:

@@ -99,8 +99,9 @@ class ContrastiveRandomWalk(ExplorationBonus):
     def _costs(
         self, states: tf.Tensor, next_states: tf.Tensor, dropout: Dropout | None = None
     ) -> tf.Tensor:
-        features = self._encoder(tf.concat([states, next_states], axis=0), dropout)
-        return losses.round_trip_cost(*tf.split(features, 2), self._temperature)
+        both = self._encoder(tf.concat([states, next_states], axis=0), dropout)
+        features, next_features = tf.split(both, 2)
+        return losses.round_trip_cost(features, next_features, self._temperature)
 
     def _restart(self) -> None:
         self._restarts += 1

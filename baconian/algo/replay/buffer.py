@@ -42,7 +42,7 @@ class BaseReplayBuffer(Stateful, Rebuildable):
             extra_bytes = round(self._EXTRA_BYTES_PER_ROW * self.limit)
             self._table = Table(self.limit, self._layout.width, extra_bytes)
             self._build()
-            kinds = ((tf.int32, [2]), (tf.int32, []), (tf.int32, []), (tf.float32, []))
+            kinds = ((tf.int32, (2,)), (tf.int32, ()), (tf.int32, ()), (tf.float32, ()))
             inputs = [tf.compat.v1.placeholder(*kind) for kind in kinds]
             self._draw = GraphCall(inputs, self.draw(*inputs))
 

@@ -136,7 +136,9 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         updates = settings["train_iter"] if train_iter is None else train_iter
         timing = self._timing(settings, whole_number("train_iter", updates, 1), update_target)
         with default_session(sess or self._session):
-            rows = self._check_replay() if batch_data is None else self._given_rows(batch_data)
+            rows = None if batch_data is None else self._given_rows(batch_data)
+            if rows is None:
+                self._check_replay()
             fed = self._fed_settings(settings, timing.updates if rows is None else 0)
             sums = self._update(fed, timing, self.update_keys.next_key(), rows)
             results = self._summarised(sums, timing)
