@@ -28,7 +28,9 @@ from baconian.common.state import restore, take_snapshot
 from baconian.core import EnvSpec
 from baconian.envs import make
 from baconian.experiment import Agent
-from baconian.tf import Workspace, make_mlp_config
+from baconian.tf import MLP, Workspace, make_mlp_config
+from baconian.tf.mlp import Dropout
+from baconian.tf.variables import assign
 from helpers import QUICK_REPLAY, new_algo, rows_of, steps_of
 from toy_envs import Counter
 
@@ -105,13 +107,29 @@ def test_epsilon_greedy_follows_its_schedule():
     assert strategy.predict(obs=0, algo=Fixed()) == 7
 
 
+def round_trip(both):
+    walk = softmax(both[0][:, :, None] * both[1][:, None, :] / 2, axis=2)
+    return -np.log(np.diagonal(walk @ walk.transpose(0, 2, 1), axis1=1, axis2=2)).sum(axis=1)
+
+
 @pytest.mark.parametrize("scale", [0, 1, 300])
 def test_the_round_trip_cost_is_that_of_the_matrix_product(scale, workspace):
-    features, later = scale * np.random.default_rng(0).normal(size=(2, 3, 5))
-    walk = softmax(features[:, :, None] * later[:, None, :] / 2, axis=2)
-    expected = -np.log(np.diagonal(walk @ walk.transpose(0, 2, 1), axis1=1, axis2=2)).sum(axis=1)
-    costs = losses.round_trip_cost(tf.constant(features), tf.constant(later), 2.0)
-    np.testing.assert_allclose(workspace.session.run(costs), expected, atol=1e-9)
+    both, weights = scale * np.random.default_rng(0).normal(size=(2, 3, 5)), np.array([1.0, -2, 3])
+    tensor = tf.constant(both)
+    costs = losses.round_trip_cost(tensor[0], tensor[1], 2.0)
+    values, (gradient,) = workspace.session.run([costs, tf.gradients(costs * weights, tensor)])
+    np.testing.assert_allclose(values, round_trip(both), atol=1e-9)
+    nudges = 1e-5 * np.eye(both.size).reshape(-1, *both.shape)
+    slopes = [weights @ (round_trip(both + d) - round_trip(both - d)) / 2e-5 for d in nudges]
+    np.testing.assert_allclose(gradient.ravel(), slopes, atol=1e-5)
+
+
+def test_dropout_keeps_its_share_of_each_layer_independently(workspace):
+    network = MLP("network", 1, make_mlp_config([1, 1], 1, "linear"))
+    assign(workspace.session, network.variables, [[[1]], [0]] * 3)
+    outputs = workspace.session.run(network(tf.ones([20_000, 1]), Dropout(0.3, [1, 2])))
+    np.testing.assert_allclose(np.unique(outputs), [0, 1 / 0.49], rtol=1e-5)
+    assert np.mean(outputs > 0) == pytest.approx(0.49, abs=0.01)
 
 
 def cloud(centre, count=64, seed=0):

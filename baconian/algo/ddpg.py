@@ -23,6 +23,7 @@ from baconian.common.seeding import derive_seed
 from baconian.common.state import Parts, Role, Signature
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
+from baconian.tf import draws
 from baconian.tf.calls import Tensors
 from baconian.tf.tf_parameters import default_session
 from baconian.tf.workspace import Session
@@ -161,7 +162,7 @@ class TD3(DDPG):
 
     def _next_actions(self, states: tf.Tensor, moment: Moment) -> tf.Tensor:
         actions, limit = self.target_actor(states), moment.settings["target_noise_clip"]
-        draws = tf.random.stateless_normal(tf.shape(actions), moment.new_key())
-        noise = tf.clip_by_value(moment.settings["target_noise"] * draws, -limit, limit)
+        noise = moment.settings["target_noise"] * draws.normal(tf.shape(actions), moment.new_key())
+        noise = tf.clip_by_value(noise, -limit, limit)
         low, high = (bound.ravel().astype(np.float32) for bound in self._box.bounds)
         return tf.clip_by_value(actions + self._half_width * noise, low, high)

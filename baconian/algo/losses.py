@@ -3,6 +3,8 @@
 `weights` [B] sum to 1, and are 0 for padding.
 """
 
+from typing import Any
+
 import tensorflow as tf
 
 
@@ -62,11 +64,21 @@ def round_trip_cost(features: tf.Tensor, next_features: tf.Tensor, temperature: 
 
     Both are [B, N]. The diagonal of P Pᵀ is the sum of the squares in each row of P.
     """
-    scaled = features / temperature
-    highest = tf.reduce_max(next_features, axis=1, keepdims=True)
-    lowest = tf.reduce_min(next_features, axis=1, keepdims=True)
-    # Each row's largest logit, without a pass over all [B, N, N] of them.
-    peaks = tf.stop_gradient(tf.maximum(scaled * highest, scaled * lowest))  # [B, N]
-    odds = tf.exp(scaled[:, :, None] * next_features[:, None, :] - peaks[:, :, None])
-    returns = tf.reduce_sum(tf.square(odds), axis=2) / tf.square(tf.reduce_sum(odds, axis=2))
-    return -tf.reduce_sum(tf.math.log(returns), axis=1)
+    return _round_trip_cost(features / temperature, next_features)
+
+
+@tf.custom_gradient
+def _round_trip_cost(rows: tf.Tensor, columns: tf.Tensor) -> tuple[tf.Tensor, Any]:
+    """Its own gradient makes half as many passes over the [B, N, N] odds as the automatic one."""
+    highest, lowest = (find(columns, 1, keepdims=True) for find in (tf.reduce_max, tf.reduce_min))
+    peaks = tf.maximum(rows * highest, rows * lowest)  # [B, N]: each row's largest logit
+    odds = tf.exp(rows[:, None, :] * columns[:, :, None] - peaks[:, None, :])  # [B, j, i]
+    sums, squares = (tf.reduce_sum(terms, 1, keepdims=True) for terms in (odds, odds * odds))
+
+    def gradients(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        by_logit = odds * (2 / sums - odds * (2 / squares))
+        by_rows = tf.matmul(columns[:, None, :], by_logit)[:, 0, :]
+        by_columns = tf.matmul(by_logit, rows[:, :, None])[:, :, 0]
+        return upstream[:, None] * by_rows, upstream[:, None] * by_columns
+
+    return tf.reduce_sum(tf.math.log(sums * sums / squares), axis=[1, 2]), gradients

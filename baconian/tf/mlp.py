@@ -12,6 +12,7 @@ import tensorflow as tf
 from baconian.common.checks import suggestion, whole_number
 from baconian.common.error import InappropriateParameterSetting, MissedConfigError
 from baconian.common.state import Role, Signature
+from baconian.tf import draws
 from baconian.tf.variables import get_variable
 from baconian.tf.workspace import current_workspace
 
@@ -53,10 +54,10 @@ def make_mlp_config(
 
 
 def _he(rng: np.random.Generator, inputs: int, units: int) -> np.ndarray:
-    draws = rng.standard_normal((inputs, units))
-    while (outside := np.abs(draws) > 2).any():
-        draws[outside] = rng.standard_normal(outside.sum())
-    return draws * math.sqrt(2 / inputs) / _TRUNCATED_NORMAL_DEVIATION
+    weights = rng.standard_normal((inputs, units))
+    while (outside := np.abs(weights) > 2).any():
+        weights[outside] = rng.standard_normal(outside.sum())
+    return weights * math.sqrt(2 / inputs) / _TRUNCATED_NORMAL_DEVIATION
 
 
 def _orthogonal(rng: np.random.Generator, inputs: int, units: int) -> np.ndarray:
@@ -139,8 +140,8 @@ class MLP:
             rows = (rows - self._input_norm[0]) / self._input_norm[1]
         for position, layer in enumerate(self._layers):
             if position and dropout is not None:
-                key = tf.random.fold_in(dropout.key, position, alg="philox")
-                rows = tf.nn.experimental.stateless_dropout(rows, dropout.rate, key)
+                is_kept = draws.uniform(tf.shape(rows), dropout.key, position) >= dropout.rate
+                rows *= tf.cast(is_kept, tf.float32) / (1 - dropout.rate)
             # `tf.matmul` becomes a oneDNN kernel on CPU, whose set-up dwarfs one row's work.
             rows = tf.raw_ops.BatchMatMulV3(x=rows, y=layer.kernel, Tout=tf.float32)
             rows = rows if layer.bias is None else tf.nn.bias_add(rows, layer.bias)

@@ -9,6 +9,7 @@ import tensorflow_probability as tfp
 from baconian.algo.policy.stochastic_mlp import Distribution, StochasticMLPPolicy
 from baconian.common.checks import typechecked
 from baconian.core.env import EnvSpec
+from baconian.tf import draws
 from baconian.tf.mlp import MLPConfig
 
 tfb, tfd = tfp.bijectors, tfp.distributions
@@ -47,15 +48,17 @@ class SquashedNormalMLPPolicy(StochasticMLPPolicy):
 
         The densities are in units where each action spans [-1, 1].
         """
-        normal = tfd.Normal(*_mean_and_deviation(self.network(states)))
-        draws = normal.sample(seed=key)
-        # From the draw, since an action on its bound cannot be traced back to one.
-        log_probs = normal.log_prob(draws) - tfb.Tanh().forward_log_det_jacobian(draws)
-        return self._squashed(draws), tf.reduce_sum(log_probs, axis=1)
+        mean, deviation = _mean_and_deviation(self.network(states))
+        raw = mean + deviation * draws.normal(tf.shape(mean), key)
+        # From before the squashing, since an action on its bound cannot be traced back.
+        log_probs = tfd.Normal(mean, deviation).log_prob(raw)
+        log_probs -= tfb.Tanh().forward_log_det_jacobian(raw)
+        return self._squashed(raw), tf.reduce_sum(log_probs, axis=1)
 
     def choose(self, states: tf.Tensor, key: tf.Tensor | None) -> tf.Tensor:
-        mean, deviation = _mean_and_deviation(self.network(states))
-        return self._squashed(mean if key is None else tfd.Normal(mean, deviation).sample(seed=key))
+        if key is None:
+            return self._squashed(_mean_and_deviation(self.network(states))[0])
+        return self.sample_with_log_prob(states, key)[0]
 
     def encode_actions(self, actions: np.ndarray) -> np.ndarray:
         reach = _LARGEST_SQUASHED * self._half_width  # The density on a bound is not finite.
@@ -64,8 +67,8 @@ class SquashedNormalMLPPolicy(StochasticMLPPolicy):
     def decode_actions(self, rows: np.ndarray) -> np.ndarray:
         return self._box.clip_rows(rows)
 
-    def _squashed(self, draws: tf.Tensor) -> tf.Tensor:
-        return self._centre + self._half_width * tf.tanh(draws)
+    def _squashed(self, raw: tf.Tensor) -> tf.Tensor:
+        return self._centre + self._half_width * tf.tanh(raw)
 
     def _distribution_from(self, outputs: tf.Tensor) -> Distribution:
         normal = tfd.Independent(tfd.Normal(*_mean_and_deviation(outputs)), 1)

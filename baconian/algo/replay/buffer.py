@@ -18,6 +18,7 @@ from baconian.common.sample_data import TransitionData
 from baconian.common.seeding import KeyStream
 from baconian.common.state import Attributes, Parts, Role, Slot, Stateful, Values, check_keys
 from baconian.core.blueprint import Rebuildable
+from baconian.tf import draws
 from baconian.tf.calls import GraphCall
 from baconian.tf.workspace import current_workspace
 
@@ -179,7 +180,7 @@ class UniformRandomReplayBuffer(BaseReplayBuffer):
     def draw(
         self, key: tf.Tensor, count: Any, size: tf.Tensor, beta: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        return tf.random.stateless_uniform([count], key, 0, size, tf.int32), tf.ones([count])
+        return draws.integers([count], key, size), tf.ones([count])
 
 
 def _shaped(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:

@@ -11,6 +11,7 @@ from baconian.algo.replay.sum_tree import FAN_OUT, SumTree
 from baconian.common.checks import all_finite, typechecked
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.state import Attributes, Parts, Role, Slot, Values, check_keys
+from baconian.tf import draws
 from baconian.tf.calls import GraphCall
 
 _LEAST_PRIORITY = 1e-6  # added to each error, so that no step is shut out
@@ -64,7 +65,7 @@ class PrioritisedReplayBuffer(BaseReplayBuffer):
         self, key: tf.Tensor, count: Any, size: tf.Tensor, beta: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
         # One draw from each of `count` equal slices of the total, which lowers the variance.
-        slices = tf.cast(tf.range(count), tf.float32) + tf.random.stateless_uniform([count], key)
+        slices = tf.cast(tf.range(count), tf.float32) + draws.uniform([count], key)
         places = self._tree.find(slices / tf.cast(count, tf.float32))
         masses = self._tree.get(places)
         return places, (tf.reduce_min(masses) / masses) ** beta

@@ -130,7 +130,7 @@ class ReplayUpdate:
 
 
 def _keys_of(key: tf.Tensor, index: tf.Tensor) -> Iterator[tf.Tensor]:
-    """Keys for the update of that `index`. Random ops scramble a key, so counting is enough."""
+    """Keys for the update of that `index`. Neighbouring keys give unrelated draws."""
     for use in range(_MOST_KEYS):
         yield key + tf.constant([1, 0]) * (index * _MOST_KEYS + use)
 
