@@ -1,88 +1,174 @@
-"""Trains on each task as `baconian train` does, and prints the returns as a table.
+"""Trains on each task with its tuned settings, and prints the returns as a table.
 
 A return is the mean of 50 greedy episodes on environment seeds that the run has not seen, from the
 checkpoint that the run chose as best and from its last one. Finished runs in --out are reused.
 """
 
 import argparse
-import json
+import csv
+import functools
+import multiprocessing
+import os
 import statistics
-import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import gymnasium
+
+import baconian
+from baconian.config.spec import Spec, resolve_spec
 
 
 class Task(NamedTuple):
+    """Without a `target`, the task has no tuned settings and shows what the defaults do."""
+
     algorithm: str
     env: str
     steps: int
     target: int | None = None
+    reward_scale: float = 1.0
+    bonus: str | None = None
+    seeds: int = 3
 
 
-TASKS = (
-    Task("ppo", "CartPole-v1", 100_000, 475),
-    Task("ppo", "Pendulum-v1", 200_000, -200),
-    Task("ppo-kl", "Pendulum-v1", 500_000, -250),
-    Task("ppo", "LunarLander-v3", 1_000_000, 230),
-    Task("ppo", "HalfCheetah-v5", 1_000_000, 4000),
-    Task("ppo", "Hopper-v5", 1_000_000, 2400),
-    Task("ppo", "Walker2d-v5", 1_000_000, 3000),
-    # These have no tuned settings, and show what the defaults do.
-    Task("ppo", "Acrobot-v1", 100_000),
-    Task("ppo", "InvertedPendulum-v5", 100_000),
-    Task("ppo", "MountainCarContinuous-v0", 100_000),
-)
+TABLES = {
+    "ppo": (
+        Task("ppo", "CartPole-v1", 100_000, 475),
+        Task("ppo", "Pendulum-v1", 200_000, -200),
+        Task("ppo-kl", "Pendulum-v1", 500_000, -250),
+        Task("ppo", "LunarLander-v3", 1_000_000, 230),
+        Task("ppo", "HalfCheetah-v5", 1_000_000, 4000),
+        Task("ppo", "Hopper-v5", 1_000_000, 2400),
+        Task("ppo", "Walker2d-v5", 1_000_000, 3000),
+        Task("ppo", "Acrobot-v1", 100_000),
+        Task("ppo", "InvertedPendulum-v5", 100_000),
+        Task("ppo", "MountainCarContinuous-v0", 100_000),
+    ),
+    "off-policy": (
+        Task("dqn", "CartPole-v1", 50_000, 475),
+        Task("dqn", "Acrobot-v1", 100_000, -90),
+        Task("dqn", "LunarLander-v3", 200_000, 200),
+        Task("dqn-crw", "MountainCar-v0", 200_000, -115),
+        Task("dqn-rnd", "MountainCar-v0", 200_000, -120),
+        Task("ddpg", "Pendulum-v1", 20_000, -175),
+        Task("ddpg-popart", "Pendulum-v1", 20_000, -175),
+        Task("ddpg-popart", "Pendulum-v1", 20_000, -200, reward_scale=1000),
+        Task("ddpg-popart", "Pendulum-v1", 20_000, -200, reward_scale=0.001),
+        Task("td3", "Pendulum-v1", 20_000, -175),
+        Task("sac", "Pendulum-v1", 20_000, -175),
+        Task("sac", "HalfCheetah-v5", 100_000, 3500, seeds=1),
+        Task("dqn", "CliffWalking-v1", 20_000, seeds=1),
+        Task("ddpg", "InvertedPendulum-v5", 15_000, seeds=1),
+        Task("td3", "InvertedPendulum-v5", 15_000, seeds=1),
+        Task("sac", "InvertedPendulum-v5", 15_000, seeds=1),
+    ),
+    "bonuses": tuple(
+        Task("dqn", "MountainCar-v0", 200_000, bonus=bonus, seeds=5)
+        for bonus in (None, "constant", "rnd", "crw", "crw-standardised")
+    ),
+}
 
 
-def baconian(*arguments: object) -> str:
-    command = [sys.executable, "-m", "baconian", *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+def spec_of(task: Task, seed: int) -> Spec:
+    changes = {"bonus": task.bonus} if task.bonus else {}
+    return resolve_spec(task.algorithm, task.env, task.steps, seed, changes)
+
+
+def run_name(task: Task, seed: int) -> str:
+    """`dqn-rnd` is `dqn` with that bonus, so the two tables share its runs."""
+    bonus = spec_of(task, seed).config.get("bonus")
+    algorithm = f"dqn-{bonus}" if bonus else task.algorithm
+    scale = "" if task.reward_scale == 1 else f"-times{task.reward_scale:g}"
+    return f"{algorithm}-{task.env}{scale}-seed{seed}"
+
+
+def scaled(env: str, factor: float) -> gymnasium.Env[Any, Any]:
+    return gymnasium.wrappers.TransformReward(gymnasium.make(env), lambda r: factor * float(r))
 
 
 def measure(task: Task, seed: int, out: Path) -> dict[str, float]:
-    run = out / f"{task.algorithm}-{task.env}-seed{seed}"
+    run, config = out / run_name(task, seed), spec_of(task, seed).config
+    env = (
+        task.env
+        if task.reward_scale == 1
+        else functools.partial(scaled, task.env, task.reward_scale)
+    )
     if run.exists():
-        baconian("resume", run, "--quiet")
+        baconian.resume(run, env=env, quiet=True).close()
     else:
-        options = ("--env", task.env, "--steps", task.steps, "--seed", seed, "--out", run)
-        baconian("train", task.algorithm, *options, "--quiet")
-    returns = {}
+        baconian.train(task.algorithm, env, task.steps, seed, run, config, quiet=True).close()
+    results = {}
     for checkpoint in ("best", "latest"):
-        choice = ("--checkpoint", checkpoint, "--episodes", 50, "--seed", seed, "--json")
-        returns[checkpoint] = json.loads(baconian("evaluate", run, *choice))["mean_return"]
-    print(run.name, returns, file=sys.stderr)
-    return returns
+        with baconian.load(run, checkpoint) as agent:
+            results[checkpoint] = agent.evaluate(50, seed, env=task.env).mean_return
+    with (run / "episodes.csv").open() as file:
+        ends = (int(row["step"]) for row in csv.DictReader(file) if int(row["length"]) < 200)
+        results["first_goal"] = next(ends, float("inf"))  # on MountainCar, whose limit that is
+    print(run.name, results, file=sys.stderr)
+    return results
 
 
-def cell(returns: list[float]) -> str:
-    return f"{statistics.fmean(returns):z,.0f} ({' / '.join(f'{r:z,.0f}' for r in returns)})"
+def cell(values: list[float]) -> str:
+    by_seed = " / ".join(f"{value:z,.0f}" for value in values)
+    return f"{statistics.fmean(values):z,.0f} ({by_seed})" if len(values) > 1 else by_seed
+
+
+def print_table(name: str, results: dict[Task, list[dict[str, float]]]) -> None:
+    returns = ["Best checkpoint (by seed)", "Last (by seed)"]
+    header = ["Algorithm", "Task", "Steps", "Target", *returns]
+    rows = [
+        ["Bonus", *returns, "Steps to the first goal (by seed)"] if name == "bonuses" else header
+    ]
+    for task, runs in results.items():
+        best, last, goal = (cell([run[key] for run in runs]) for key in runs[0])
+        if name == "bonuses":
+            rows.append([f"`{task.bonus}`" if task.bonus else "none", best, last, goal])
+            continue
+        scale = "" if task.reward_scale == 1 else f", rewards times {task.reward_scale:,g}"
+        target = "untuned" if task.target is None else f"{task.target:,}"
+        rows.append(
+            [f"`{task.algorithm}`", task.env + scale, f"{task.steps:,}", target, best, last]
+        )
+    lines = [f"| {' | '.join(row)} |" for row in rows]
+    print(lines[0], "|---" * len(rows[0]) + "|", *lines[1:], "", sep="\n")
+
+
+def keep_to_one_core(cores: "multiprocessing.Queue[int]") -> None:
+    """Runs that share cores slow each other down, since XLA's idle threads spin."""
+    os.sched_setaffinity(0, {cores.get()})
+
+
+def new_pool(jobs: int) -> ProcessPoolExecutor:
+    context = multiprocessing.get_context("spawn")
+    if not hasattr(os, "sched_getaffinity") or jobs != len(os.sched_getaffinity(0)):
+        return ProcessPoolExecutor(jobs, context)
+    cores = context.Queue()
+    for core in os.sched_getaffinity(0):
+        cores.put(core)
+    return ProcessPoolExecutor(jobs, context, keep_to_one_core, (cores,))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--envs", nargs="+", choices=sorted({task.env for task in TASKS}))
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("tables", nargs="+", choices=TABLES)
+    parser.add_argument("--envs", nargs="+", help="only these tasks")
+    parser.add_argument("--seeds", type=int, nargs="+", help="in place of each task's own")
     parser.add_argument("--jobs", type=int, default=2, help="runs side by side")
     parser.add_argument("--out", type=Path, default=Path("runs", "returns"))
     arguments = parser.parse_args()
-    tasks = [task for task in TASKS if task.env in (arguments.envs or [task.env])]
-
-    with ThreadPoolExecutor(arguments.jobs) as pool:
-        results = {
-            task: [pool.submit(measure, task, seed, arguments.out) for seed in arguments.seeds]
-            for task in tasks
-        }
-    print("| Algorithm | Task | Steps | Target | Best checkpoint (by seed) | Last (by seed) |")
-    print("|---|---|---|---|---|---|")
-    for task, futures in results.items():
-        best, last = ([f.result()[name] for f in futures] for name in ("best", "latest"))
-        target = "untuned" if task.target is None else f"{task.target:,}"
-        print(
-            f"| `{task.algorithm}` | {task.env} | {task.steps:,} | {target} "
-            f"| {cell(best)} | {cell(last)} |"
-        )
+    with new_pool(arguments.jobs) as pool:
+        for name in arguments.tables:
+            futures = {
+                task: [
+                    pool.submit(measure, task, seed, arguments.out)
+                    for seed in arguments.seeds or range(task.seeds)
+                ]
+                for task in TABLES[name]
+                if task.env in (arguments.envs or [task.env])
+            }
+            print_table(name, {task: [f.result() for f in runs] for task, runs in futures.items()})
 
 
 if __name__ == "__main__":

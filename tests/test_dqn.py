@@ -6,7 +6,7 @@ import pytest
 from gymnasium import spaces
 
 import baconian
-from baconian.algo import DQN, MLPQValueFunction
+from baconian.algo import DQN, MLPQValueFunction, UniformRandomReplayBuffer
 from baconian.common import LinearScheduler, error
 from baconian.core import EnvSpec
 from baconian.tf import make_mlp_config
@@ -143,6 +143,7 @@ def test_a_classic_dqn_is_greedy_and_moves_its_target_by_calls():
     dqn.train(steps, train_iter=1)
     assert dqn.q_values([0.0])[0, 0] != 8
 
+    assert dqn.get_status()["train_counter"] == 5
     dqn.save(0, "saved")
     with pytest.warns(UserWarning, match="schedule"), baconian.load("saved/dqn-0") as loaded:
         np.testing.assert_array_equal(loaded.algo.q_values([3.0]), dqn.q_values([3.0]))
@@ -166,6 +167,18 @@ def test_a_run_keeps_its_ratio_of_updates_to_steps_after_the_warm_up():
     config = {"xla": False, "batch_size": 4, "warm_up_steps": 30, "train_every": 6, "train_iter": 5}
     with baconian.train("dqn", "CartPole-v1", 62, config=config, quiet=True) as agent:
         assert agent.algo._updates == 5 * len(range(30, 61, 6))
+
+
+def test_parts_and_settings_that_do_not_fit_are_named():
+    wider = EnvSpec(SPEC.obs_space, spaces.Discrete(3))
+    network = MLPQValueFunction(wider, "q", "q", make_mlp_config([], 1))
+    with pytest.raises(error.UsageError, match=r"network q was built for .*Discrete\(3\)"):
+        DQN(SPEC, {}, network)
+    buffer = UniformRandomReplayBuffer(1000, (), (1,))
+    with pytest.raises(error.UsageError, match="prioritised is set"):
+        DQN(wider, {"prioritised": True}, network, name="second", replay_buffer=buffer)
+    with pytest.warns(UserWarning, match="fewer updates for each step"):
+        new_algo(DQN, SPEC, "third", train_every=4).sampling_plan(8)
 
 
 def test_what_is_not_finite_or_outside_the_space_is_an_error():

@@ -143,13 +143,15 @@ def stored_rewards(algo):
 
 def test_distillation_pays_for_the_unfamiliar_and_keeps_what_it_paid():
     dqn = new_algo(DQN, PLANE, bonus="rnd", scale_observations=True, learning_rate=0.02)
-    dqn.append_to_memory(cloud(0))
+    dqn.append_to_memory(cloud(0, 4))
+    dqn.append_to_memory(cloud(0, 396))
     first = stored_rewards(dqn)
-    assert first.std() == pytest.approx(1, rel=1e-3)
+    assert first[:4].tolist() == [0] * 4  # too few to give a deviation
+    assert first.std() == pytest.approx(1, rel=0.02)
     dqn.train(train_iter=300)
     dqn.append_to_memory(cloud(0, 8, seed=1))
     dqn.append_to_memory(cloud(6, 8, seed=1))
-    kept, familiar, novel = np.split(stored_rewards(dqn), [64, 72])
+    kept, familiar, novel = np.split(stored_rewards(dqn), [400, 408])
     np.testing.assert_array_equal(kept, first)
     assert novel.mean() > 10 * familiar.mean()
 

@@ -14,8 +14,9 @@ from baconian.algo.replay import table
 from baconian.common import TrajectoryData, error
 from baconian.common.spaces import from_gymnasium
 from baconian.common.state import restore, take_snapshot
+from baconian.config import DictConfig
 from baconian.core import EnvSpec
-from helpers import new_algo, steps_of
+from helpers import QUICK_REPLAY, new_algo, steps_of
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
@@ -140,7 +141,7 @@ def test_n_step_returns_stop_at_each_kind_of_episode_end():
     separate = TrajectoryData(LINE)
     separate.append(steps_of(LINE, walk(30)))
     dqn.append_to_memory(separate)
-    dqn.append_to_memory(steps_of(LINE, walk(40)))
+    dqn.append_to_memory(steps_of(LINE, walk(31), walk(40)))  # Neither follows the one before.
     assert three_step_returns(dqn) == {
         1: [1 + 2 / 2 + 3 / 4, 1 / 8, 4],
         2: [2 + 3 / 2 + 4 / 4, 0, 5],
@@ -150,6 +151,7 @@ def test_n_step_returns_stop_at_each_kind_of_episode_end():
         11: [11, 1 / 2, 12],
         20: [20, 1 / 2, 21],
         30: [30, 1 / 2, 31],
+        31: [31, 1 / 2, 32],
         40: [40, 1 / 2, 41],
     }
 
@@ -199,6 +201,20 @@ def test_a_full_table_takes_little_more_than_its_data(workspace):
     size = sum(v.shape.num_elements() * v.dtype.size for v in held)
     assert size == pytest.approx(dqn.replay_buffer._table.bytes_needed, rel=1e-3)
     assert size < 1.2 * 10**6 * (4 * (4 + 4 + 1 + 1) + 1)  # float32, and a byte for the ending
+
+
+def test_the_table_stays_with_the_session_that_a_script_passes():
+    with tf.Graph().as_default():
+        config = DictConfig.from_template("dqn", **QUICK_REPLAY, gamma=0, learning_rate=0)
+        dqn, own, other = DQN.from_config(LINE, config), *(tf.compat.v1.Session() for _ in "ab")
+        dqn.init(own)
+        dqn.replay_buffer.append_batch(*np.zeros((3, 2000)), np.full(2000, 100), np.zeros(2000))
+        assert dqn.train()["average_loss"] == pytest.approx(100**2)
+        dqn.save(0, "saved")
+        with pytest.raises(error.UsageError, match="another session"):
+            dqn.train(sess=other)
+        dqn.load("saved", sess=other)
+        assert dqn.train()["average_loss"] == pytest.approx(100**2)
 
 
 def test_a_table_that_cannot_fit_is_refused_before_a_folder_is_made(monkeypatch):

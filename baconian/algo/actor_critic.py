@@ -10,6 +10,7 @@ import tensorflow as tf
 from baconian.algo import losses
 from baconian.algo.bonus import ExplorationBonus
 from baconian.algo.replay import BaseReplayBuffer
+from baconian.algo.replay.descent import td_loss
 from baconian.algo.replay.replay_algo import Config, ReplayAlgo
 from baconian.algo.replay.rows import Batch
 from baconian.algo.replay.update import Moment
@@ -45,8 +46,9 @@ class ActorCritic(ReplayAlgo):
         ]
         self.actor, self.critic, self.target_critic = policy, value_func, self.target_critics[0]
         weights = [weight for critic in self.critics for weight in critic.variables]
-        self._critic_adam = self._add_optimizer("critic", weights)
-        self._actor_adam = self._add_optimizer("actor", policy.variables)
+        actor_norm, critic_norm = self.config("actor_clip_norm"), self.config("critic_clip_norm")
+        self._descend_critics = self._add_descent("critic", weights, critic_norm)
+        self._descend_actor = self._add_descent("actor", policy.variables, actor_norm)
 
     @register_counter_info_to_status_decorator(1, "predict")
     def predict(
@@ -71,17 +73,12 @@ class ActorCritic(ReplayAlgo):
 
         def loss_of() -> tuple[tf.Tensor, list[tf.Tensor]]:
             values = [critic(batch.states, batch.actions) for critic in self.critics]
-            terms = [self._td_loss(value - targets, batch.weights) for value in values]
+            terms = [td_loss(value - targets, batch.weights, self.config) for value in values]
             return tf.add_n(terms + [critic.regularisation() for critic in self.critics]), values
 
-        rate, limit = moment.settings["critic_lr"], self.config("critic_clip_norm")
-        loss, values = self._descend(loss_of, self._critic_adam, rate, limit)
+        loss, values = self._descend_critics(loss_of, moment.settings["critic_lr"])
         errors = tf.add_n([tf.abs(value - targets) for value in values]) / len(values)
         return loss, losses.normalised_mean(values[0], batch.weights), errors
-
-    def _improve_actor(self, loss_of: Any, moment: Moment) -> tuple[tf.Tensor, Any]:
-        rate, limit = moment.settings["actor_lr"], self.config("actor_clip_norm")
-        return self._descend(loss_of, self._actor_adam, rate, limit)
 
 
 def lowest_value(

@@ -131,12 +131,12 @@ class DDPG(ActorCritic):
         if pop_art is not None:
             mean_q = pop_art.unnormalised(mean_q, pop_art.online)
 
-        def actor_loss_of() -> tuple[tf.Tensor, None]:
+        def actor_loss_of() -> tf.Tensor:
             values = self.critic(batch.states, self.actor(batch.states))
-            return -losses.weighted_mean(values, batch.weights) + self.actor.regularisation(), None
+            return -losses.weighted_mean(values, batch.weights) + self.actor.regularisation()
 
         def improve_actor() -> tf.Tensor:
-            return self._improve_actor(actor_loss_of, moment)[0]
+            return self._descend_actor(actor_loss_of, moment.settings["actor_lr"])
 
         if (delay := self.config("policy_delay")) == 1:
             actor_loss = improve_actor()

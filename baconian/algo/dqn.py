@@ -12,9 +12,11 @@ from baconian.algo.default_networks import default_action_values
 from baconian.algo.exploration import epsilon_greedy
 from baconian.algo.mlp_owner import rows_placeholder
 from baconian.algo.replay import BaseReplayBuffer
+from baconian.algo.replay.descent import td_loss
 from baconian.algo.replay.replay_algo import Config, ReplayAlgo, Schedules
 from baconian.algo.replay.rows import Batch
 from baconian.algo.replay.update import Moment, Timing
+from baconian.algo.sample_processor import Samples
 from baconian.algo.value_func import DiscreteMLPQValueFunction, MLPQValueFunction
 from baconian.common.checks import all_finite, typechecked
 from baconian.common.error import NonFiniteError
@@ -49,7 +51,7 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
         self._first_action, _ = env_spec.action_space.bound()
         self.q_value_func = value_func
         self.target_q_value_func = self._add_network("q_value_func", value_func, f"{name}_target")
-        self._adam = self._add_optimizer("q", value_func.variables)
+        self._descend = self._add_descent("q", value_func.variables)
         with self.workspace.active():
             states = rows_placeholder(env_spec.flat_obs_dim, "state")
             self._values = GraphCall([states], [value_func.action_values(states)])
@@ -72,7 +74,7 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
             settings["epsilon_initial"], settings["epsilon_final"], progress
         )
 
-    @register_counter_info_to_status_decorator(1, "predict")
+    @register_counter_info_to_status_decorator(1, "predict_counter")
     def predict(
         self,
         obs: Any,
@@ -83,6 +85,15 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
         """The action for one observation, or a list of them for a batch."""
         actions = self._actions(obs, deterministic, sess).tolist()
         return actions if batch_flag or len(actions) != 1 else actions[0]
+
+    # Baconian 0.2's DQN names its counters differently from the other algorithms.
+    train = register_counter_info_to_status_decorator(1, "train_counter")(ReplayAlgo.train)
+    test = register_counter_info_to_status_decorator(1, "test_counter")(ReplayAlgo.test)
+
+    def append_to_memory(self, samples: Samples) -> None:
+        before = self._steps
+        super().append_to_memory(samples)
+        self._status.update_info("replay_buffer_data_total_count", self._steps - before)
 
     def q_values(self, obs: Any, sess: Session | None = None) -> np.ndarray:
         """[B, N]: the value of each action, for one observation or many."""
@@ -126,9 +137,11 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
 
         def loss_of() -> tuple[tf.Tensor, tf.Tensor]:
             values = losses.at_actions(q.action_values(batch.states), actions)
-            return self._td_loss(values - targets, batch.weights) + q.regularisation(), values
+            return td_loss(
+                values - targets, batch.weights, self.config
+            ) + q.regularisation(), values
 
-        loss, values = self._descend(loss_of, self._adam, moment.settings["learning_rate"])
+        loss, values = self._descend(loss_of, moment.settings["learning_rate"])
         logs = {"average_loss": loss, "mean_q": losses.normalised_mean(values, batch.weights)}
         return logs, values - targets
 

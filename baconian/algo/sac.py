@@ -52,7 +52,7 @@ class SAC(ActorCritic):
             # The temperature is its setting times the exponential of this.
             self._log_gain = get_variable(f"{name}/log_temperature_gain", np.zeros((), np.float32))
         self._learner_variables.append(self._log_gain)
-        self._temperature_adam = self._add_optimizer("temperature", [self._log_gain])
+        self._descend_temperature = self._add_descent("temperature", [self._log_gain])
         self._assemble(schedule_param_list)
 
     @classmethod
@@ -87,9 +87,8 @@ class SAC(ActorCritic):
             loss = -losses.weighted_mean(values, batch.weights) + self.actor.regularisation()
             return loss, -losses.normalised_mean(log_probs, batch.weights)
 
-        actor_loss, entropy = self._improve_actor(actor_loss_of, moment)
-        # The gradient of log(temperature) * (entropy - target): too much entropy cools the policy.
-        excess = entropy - settings["target_entropy"]
-        self._temperature_adam.apply([excess], settings["temperature_lr"])
+        actor_loss, entropy = self._descend_actor(actor_loss_of, settings["actor_lr"])
+        excess = entropy - settings["target_entropy"]  # Too much entropy lowers the temperature.
+        self._descend_temperature(lambda: self._log_gain * excess, settings["temperature_lr"])
         logs = {"average_critic_loss": critic_loss, "average_actor_loss": actor_loss}
         return {**logs, "mean_q": mean_q, "entropy": entropy, "temperature": temperature}, errors

@@ -2,8 +2,9 @@
 
 Beyond JSON Schema, a setting may have `aliases`, a `classic` default (Baconian 0.2's behaviour)
 and `fixed` (it shapes the graph, so it cannot change later). A template may have `tuned` settings
-by environment, and may `extend` another, whose defaults it changes through `defaults`. `actions`
-lists the kinds of action space that it fits, and `"classic": false` drops inherited classic values.
+by environment, and may `extend` another, whose defaults it changes through `defaults`. It
+inherits the tuned settings unless it has its own, and the classic values unless `"classic": false`.
+`actions` lists the kinds of action space that it fits.
 """
 
 import copy
@@ -118,7 +119,7 @@ def _build(name: str, content: Mapping[str, Any]) -> Template:
     for key, schema in settings.items():
         if "default" not in schema:
             raise InappropriateParameterSetting(f"Template {name}: {key} has no default.")
-    description, tuned = content.get("description", ""), content.get("tuned", {})
+    description, tuned = content.get("description", ""), content.get("tuned", parent.tuned)
     return Template(
         name, description, settings, tuned, tuple(content.get("actions", parent.actions))
     )

@@ -58,13 +58,15 @@ class EnvSpec:
     def flat_action(self, action: Any) -> Any:
         return self.flat(self.action_space, action)
 
-    def check_fits(self, other: "EnvSpec") -> None:
+    def check_fits(
+        self, other: "EnvSpec", owner: str = "The agent", other_owner: str = "the environment"
+    ) -> None:
         """Raises unless an agent built for this spec can act in an environment with `other`."""
         mine, theirs = self.obs_space, other.obs_space
         sees_alike = (mine.item_shape, mine.flat_dim) == (theirs.item_shape, theirs.flat_dim)
         if not sees_alike or self.action_space != other.action_space:
             raise InappropriateParameterSetting(
-                f"The agent was built for {self}, but the environment has {other}."
+                f"{owner} was built for {self}, but {other_owner} has {other}."
             )
 
     def __repr__(self) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
+from baconian.common.error import UsageError
 from baconian.common.state import Role, Slot, Values, check_keys, check_shape
 from baconian.tf.calls import UNINITIALISED_ERRORS, not_initialised
 from baconian.tf.workspace import Session, Workspace, current_workspace
@@ -29,9 +30,11 @@ class LazyVariables:
     """Working storage that takes memory only in a session that uses it, and needs no `init`."""
 
     def __init__(self) -> None:
+        self.chosen_session: Session | None = None
+        """The session to use in place of the workspace's."""
         self._workspace = current_workspace()
         self._variables: list[tf.Variable] = []
-        self._session: Session | None = None
+        self._ready_in: Session | None = None
 
     def add(self, first_value: tf.Tensor) -> tf.Variable:
         variable = tf.compat.v1.Variable(first_value, trainable=False, use_resource=True)
@@ -39,17 +42,23 @@ class LazyVariables:
         self._variables.append(variable)
         return variable
 
-    def ensure(self) -> None:
-        session = self._workspace.session
-        if session is not self._session:
+    def session(self, may_be_blank: bool = True) -> Session:
+        """The session, in which the variables then exist."""
+        session = self.chosen_session or self._workspace.session
+        if session is not self._ready_in:
             if not session.run(self._is_set):
+                if not may_be_blank:
+                    raise UsageError(
+                        "The stored steps are in another session. Use that one, pass this one to "
+                        "init() before storing any, or reset() the replay buffer."
+                    )
                 session.run([variable.initializer for variable in self._variables])
-            self._session = session
+            self._ready_in = session
+        return session
 
     def restart(self, keep: tf.Variable | None = None) -> None:
         """Gives all the variables but `keep` their first values again."""
-        self.ensure()
-        self._workspace.session.run([v.initializer for v in self._variables if v is not keep])
+        self.session().run([v.initializer for v in self._variables if v is not keep])
 
 
 class VariablesSlot(Slot):

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 import tensorflow as tf
 
+from baconian.common.checks import all_finite
+from baconian.common.error import NonFiniteError, ShapeNotCompatibleError
 from baconian.common.state import Attributes, Parts, Role
 from baconian.core.basic import Basic
 from baconian.core.blueprint import Rebuildable
@@ -35,7 +37,11 @@ class ExplorationBonus(Basic, Rebuildable):
         self._count, self._sum = 0, 0.0
 
     def __call__(self, states: np.ndarray, next_states: np.ndarray) -> np.ndarray:
-        bonuses = self.compute(states, next_states)
+        bonuses = np.asarray(self.compute(states, next_states))
+        if np.shape(bonuses) != (len(states),):
+            raise ShapeNotCompatibleError(f"{self.name} must give one bonus for each step.")
+        if not all_finite(bonuses):
+            raise NonFiniteError(f"The bonus of {self.name} is not finite at step {self._count}.")
         self._count += len(bonuses)
         self._sum += float(bonuses.sum())
         return bonuses

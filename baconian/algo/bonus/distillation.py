@@ -20,6 +20,8 @@ from baconian.tf.optimizers import Adam, gradients_of
 if TYPE_CHECKING:
     from baconian.algo.replay.rows import Batch
 
+_FEWEST_ERRORS = 200  # The deviation of a few neighbouring states would make huge bonuses.
+
 
 class RandomNetworkDistillation(ExplorationBonus):
     """A trained network's squared error against a fixed random one, over its running deviation.
@@ -52,6 +54,8 @@ class RandomNetworkDistillation(ExplorationBonus):
     def compute(self, states: np.ndarray, next_states: np.ndarray) -> np.ndarray:
         (errors,) = self._evaluate(next_states)
         self._errors_seen.update_scaler(errors[:, None])
+        if self._errors_seen._data_count < _FEWEST_ERRORS:
+            return np.zeros(len(errors))
         return errors / self._errors_seen.divisor
 
     def learn(self, batch: "Batch", key: tf.Tensor, value_lr: tf.Tensor) -> Tensors:

@@ -1,5 +1,6 @@
 """Replay buffers: steps go in from the host, and batches come out in the graph or on the host."""
 
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,7 +37,8 @@ class BaseReplayBuffer(Stateful, Rebuildable):
         self.steps_added = 0
         """All the steps that have ever gone in."""
         self._layout = RowLayout(self.obs_shape, self.action_shape)
-        self._open_steps: dict[int, int] = {}  # by environment, the number of its last step
+        # By environment: the number of its last row, and a checksum of the state that it led to.
+        self._open_steps: dict[int, tuple[int, int]] = {}
         workspace = current_workspace()
         self._keys = KeyStream(workspace.scope.next_seed("replay"))
         with workspace.active(), tf.name_scope("replay"):
@@ -82,9 +84,8 @@ class BaseReplayBuffer(Stateful, Rebuildable):
             raise MemoryBufferLessThanBatchSizeError(
                 f"The replay buffer holds {self.nb_entries} steps, and a batch needs {count}."
             )
-        self._table.flush()
-        key = self._keys.next_key()
-        places, weights = self._draw(key, count, self.nb_entries, self._take_beta(batches=1))
+        key, beta = self._keys.next_key(), self._take_beta(batches=1)
+        places, weights = self._draw(key, count, self.nb_entries, beta, sess=self._table.flush())
         steps = self._as_steps(self._table.read(places))
         steps.append_new_set("index_set", places, ())
         steps.append_new_set("weight_set", weights, ())
@@ -122,23 +123,26 @@ class BaseReplayBuffer(Stateful, Rebuildable):
         self._table.add(rows)
         self.steps_added += len(rows)
 
-    def _link(self, steps: TransitionData) -> None:
-        """Makes each step that `steps`, which were just added, continue point at its sequel."""
-        links = []
-        first = self.steps_added - len(steps)
-        columns = (steps.env_index_set, steps.start_set, steps.done_set)
-        rows = zip(*(column.tolist() for column in columns), strict=True)
-        for number, (env, is_start, done) in enumerate(rows, first):
-            earlier = self._open_steps.pop(env, None)
-            is_kept = earlier is not None and earlier >= self.steps_added - self.nb_entries
-            if is_kept and not is_start:
+    def _link(self, steps: TransitionData, rows: np.ndarray) -> None:
+        """Points each step that one of `steps`, just added as `rows`, continues at its sequel."""
+        table, links = self._table, []
+        states, new_states, *_ = self._layout.split(rows)
+        flags = (steps.env_index_set.tolist(), steps.start_set.tolist(), steps.done_set.tolist())
+        numbered = enumerate(
+            zip(*flags, states, new_states, strict=True), table.rows_added - len(rows)
+        )
+        for number, (env, is_start, done, state, new_state) in numbered:
+            earlier, led_to = self._open_steps.pop(env, (-1, None))
+            # The states must agree too, since a script may skip or shuffle steps.
+            continues = not is_start and led_to == zlib.crc32(state.tobytes())
+            if continues and earlier >= table.rows_added - table.size:
                 links.append((earlier, number))
             if not done:
-                self._open_steps[env] = number
+                self._open_steps[env] = (number, zlib.crc32(new_state.tobytes()))
         if links:
             earlier, later = np.array(links).T
-            places = (self._table.position - self.steps_added + earlier) % self.limit
-            self._table.set_last_column(places, earlier - later)
+            places = (table.position - table.rows_added + earlier) % self.limit
+            table.set_last_column(places, earlier - later)
 
     def _batch_at(
         self, places: tf.Tensor, weights: tf.Tensor, gamma: tf.Tensor, n_step: int
@@ -203,7 +207,10 @@ class _RowsSlot(Slot):
         return {
             "rows": table.read(table.newest(table.size)) if table.size else rows,
             "position": table.position,
-            "open_steps": sorted(map(list, self._buffer._open_steps.items())),
+            "open_steps": [
+                [env, table.rows_added - number, checksum]
+                for env, (number, checksum) in sorted(self._buffer._open_steps.items())
+            ],
         }
 
     def check(self, values: Values) -> None:
@@ -217,4 +224,6 @@ class _RowsSlot(Slot):
         if len(rows):
             table.add(rows)
             table.flush()
-        self._buffer._open_steps = dict(values["open_steps"])
+        self._buffer._open_steps = {
+            env: (table.rows_added - age, checksum) for env, age, checksum in values["open_steps"]
+        }

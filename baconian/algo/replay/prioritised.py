@@ -1,5 +1,6 @@
 """Proportional prioritised replay, of Schaul et al. (2016)."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -54,8 +55,7 @@ class PrioritisedReplayBuffer(BaseReplayBuffer):
             raise InappropriateParameterSetting("Give one finite priority above 0 for each index.")
         if ((places < 0) | (places >= self.nb_entries)).any():
             raise InappropriateParameterSetting(f"Indices must be from 0 to {self.nb_entries - 1}.")
-        self._table.flush()
-        self._set_masses(places, values**self._alpha)
+        self._set_masses(places, values**self._alpha, sess=self._table.flush())
 
     def reset(self) -> None:
         super().reset()
@@ -110,8 +110,8 @@ class _MassesSlot(Slot):
         self._buffer, self._table = buffer, buffer._table
 
     def read(self) -> Values:
-        self._table.flush()
-        masses, largest = self._buffer._get_masses(self._table.newest(self._table.size))
+        table = self._table
+        masses, largest = self._buffer._get_masses(table.newest(table.size), sess=table.flush())
         return {"masses": masses, "largest": float(largest)}
 
     def check(self, values: Values) -> None:
@@ -120,6 +120,7 @@ class _MassesSlot(Slot):
     def write(self, values: Values) -> None:
         buffer, table = self._buffer, self._table
         table.storage.restart(keep=table.rows)
-        buffer._set_masses([0], [values["largest"]])  # The largest is kept, and the leaf replaced.
-        buffer._set_masses([0], [0.0])
-        buffer._set_masses(table.newest(table.size), values["masses"][-table.limit :])
+        store = functools.partial(buffer._set_masses, sess=table.session())
+        store([0], [values["largest"]])  # The largest is kept, and the leaf replaced.
+        store([0], [0.0])
+        store(table.newest(table.size), values["masses"][-table.limit :])

@@ -1,30 +1,29 @@
 """What the algorithms that learn from replay share: all but their networks and their losses."""
 
+import contextlib
 import math
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo import losses
 from baconian.algo.action_kinds import check_action_space
 from baconian.algo.algo import ModelFreeAlgo, OffPolicyAlgo, SamplingPlan
 from baconian.algo.bonus import ExplorationBonus, bonus_for
 from baconian.algo.mlp_owner import MLPOwner
-from baconian.algo.observation_input import ObservationInput
-from baconian.algo.replay.buffer import BaseReplayBuffer, UniformRandomReplayBuffer
-from baconian.algo.replay.prioritised import PrioritisedReplayBuffer
-from baconian.algo.replay.rows import Batch, Columns, RowLayout
+from baconian.algo.replay.buffer import BaseReplayBuffer
+from baconian.algo.replay.descent import Descent
+from baconian.algo.replay.memory import ReplayMemory
+from baconian.algo.replay.rows import Batch
 from baconian.algo.replay.update import Moment, ReplayUpdate, Timing
-from baconian.algo.sample_processor import Samples, separate_runs
-from baconian.common.checks import all_finite, whole_number
+from baconian.algo.sample_processor import Samples
+from baconian.common.checks import whole_number
 from baconian.common.error import (
-    InappropriateParameterSetting,
-    MemoryBufferLessThanBatchSizeError,
     NonFiniteError,
 )
-from baconian.common.sample_data import TransitionData
+from baconian.common.files import PathLike
 from baconian.common.schedules import linear_interpolation
 from baconian.common.seeding import RandomStream, derive_seed
 from baconian.common.state import Attributes, Parts, Role
@@ -34,7 +33,6 @@ from baconian.core.env import EnvSpec
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
 from baconian.tf.calls import Tensors
-from baconian.tf.optimizers import Adam, clip_by_global_norm, gradients_of
 from baconian.tf.placeholder_input import MultiPlaceholderInput
 from baconian.tf.tf_parameters import ParametersWithTensorflowVariable, default_session
 from baconian.tf.workspace import Session
@@ -42,7 +40,6 @@ from baconian.tf.workspace import Session
 Config = DictConfig | Mapping[str, Any]
 Schedules = Sequence[Mapping[str, Any]]
 
-_SCALER_REFRESH_STEPS = 256
 _NEVER = 2**31 - 1
 
 
@@ -66,15 +63,11 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         self.config = config = construct_dict_config(config_or_config_dict, self)
         self._check_actions(env_spec)
         super().__init__(env_spec, name)
-        self._input = ObservationInput.from_config(env_spec.obs_space, config)
-        self.scaler = self._input.scaler
-        self._warm_up_steps, self._batch_size = config("warm_up_steps"), config("batch_size")
-        self._links_steps = config("n_step") > 1
-        self._has_own_buffer = replay_buffer is None
-        self.replay_buffer = self._checked(replay_buffer or self._default_buffer())
         self.bonus = bonus or bonus_for(env_spec, config, name)
-        if self.bonus is not None and self.bonus.needs_scaled_states and not self._input.scales:
-            raise InappropriateParameterSetting(f"{self.bonus.name} needs scale_observations.")
+        self._memory = ReplayMemory(env_spec, config, replay_buffer, self.bonus)
+        self._input, self.replay_buffer = self._memory.observations, self._memory.buffer
+        self.scaler = self._input.scaler
+        self._has_own_buffer = replay_buffer is None
         seed_for = self.workspace.scope.seed_for
         self._training_draws = RandomStream(seed_for("exploring", name))
         self._testing_draws = RandomStream(seed_for("exploring in tests", name))
@@ -82,12 +75,18 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         self._target_networks: list[tuple[MLPOwner, MLPOwner]] = []
         self._target_pairs: list[tuple[tf.Variable, tf.Variable]] = []
         self._learner_variables: list[tf.Variable] = []
-        self._session: Session | None = None
-        self._updates = self._calls = self._scaled_steps = 0
+        self._storage = self.replay_buffer._table.storage
+        self._updates = self._calls = 0
 
     def sampling_plan(self, num_envs: int) -> SamplingPlan:
         every = self.config("train_every")
-        return SamplingPlan(every, every, self._fewest_steps())
+        if every % num_envs:
+            warnings.warn(
+                f"train_every is rounded up from {every} to a multiple of num_envs, {num_envs}, "
+                "so there are fewer updates for each step. Set train_every and train_iter.",
+                stacklevel=1,
+            )
+        return SamplingPlan(every, every, self._memory.fewest_steps)
 
     def prepare_to_train(self) -> None:
         self.replay_buffer._table.reserve()
@@ -98,8 +97,8 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
 
     @register_counter_info_to_status_decorator(1, "init", under_status="INITED")
     def init(self, sess: Session | None = None, source_obj: Self | None = None) -> None:
-        self._session = sess  # `append_to_memory` takes none, and must fill this one's table.
-        with default_session(sess):
+        self._storage.chosen_session = sess
+        with self._using(sess):
             for part in (*self._networks.values(), self.parameters, *filter(None, [self.bonus])):
                 part.init()
             for network, target in self._target_networks:
@@ -111,12 +110,8 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
     @register_counter_info_to_status_decorator(1, "append_to_memory")
     def append_to_memory(self, samples: Samples) -> None:
         """A `TransitionData` continues the one before it. Each trajectory stands alone."""
-        with default_session(self._session):
-            for steps in separate_runs(samples):
-                self.replay_buffer._add(self._rows_of(steps, is_new=True))
-                if self._links_steps:
-                    self.replay_buffer._link(steps)
-            self._refresh_scaler()
+        with self._using(None):
+            self._memory.append(samples, self._setting("bonus_scale"))
 
     @record_return_decorator(which_recorder="self")
     @register_counter_info_to_status_decorator(1, "train", under_status="TRAIN")
@@ -133,12 +128,12 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         """
         self.set_status("TRAIN")
         settings = self.parameters.present_values()
-        updates = settings["train_iter"] if train_iter is None else train_iter
+        updates = round(settings["train_iter"]) if train_iter is None else train_iter
         timing = self._timing(settings, whole_number("train_iter", updates, 1), update_target)
-        with default_session(sess or self._session):
-            rows = None if batch_data is None else self._given_rows(batch_data)
+        with self._using(sess):
+            rows = None if batch_data is None else self._memory.as_rows(batch_data)
             if rows is None:
-                self._check_replay()
+                self._memory.check_ready()
             fed = self._fed_settings(settings, timing.updates if rows is None else 0)
             sums = self._update(fed, timing, self.update_keys.next_key(), rows)
             results = self._summarised(sums, timing)
@@ -155,8 +150,27 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
     def test(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         return super().test()
 
-    save = record_return_decorator(which_recorder="self")(MultiPlaceholderInput.save)
-    load = record_return_decorator(which_recorder="self")(MultiPlaceholderInput.load)
+    @record_return_decorator(which_recorder="self")
+    def save(
+        self,
+        global_step: int,
+        save_path: PathLike | None = None,
+        name: str | None = None,
+        sess: Session | None = None,
+    ) -> dict[str, Any]:
+        with self._using(sess):
+            return super().save(global_step, save_path, name)
+
+    @record_return_decorator(which_recorder="self")
+    def load(
+        self,
+        path_to_model: PathLike,
+        model_name: str | None = None,
+        global_step: int | None = None,
+        sess: Session | None = None,
+    ) -> dict[str, Any]:
+        with self._using(sess):
+            return super().load(path_to_model, model_name, global_step)
 
     def constructor_arguments(self) -> dict[str, Any]:
         # A schedule's clock is a closure, and loading must not depend on it.
@@ -165,12 +179,10 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
     def declare_state(self) -> Parts:
         return {
             **super().declare_state(),
-            **({} if self.bonus is None else {"bonus": self.bonus}),
-            "observations": self._input,
-            "replay": self.replay_buffer,
+            **self._memory.declare_state(),
             "training_draws": self._training_draws,
             "testing_draws": self._testing_draws,
-            "progress": Attributes(self, Role.PROGRESS, "_updates", "_calls", "_scaled_steps"),
+            "progress": Attributes(self, Role.PROGRESS, "_updates", "_calls"),
         }
 
     # What a subclass implements.
@@ -195,6 +207,7 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
 
     def _add_network(self, role: str, network: Any, target_name: str | None = None) -> Any:
         """Makes `network` a part. Given a name, it gets a target, which is returned."""
+        network.env_spec.check_fits(self.env_spec, f"The network {network.name}", "the algorithm")
         self._networks[role] = network
         if target_name is None:
             return None
@@ -203,11 +216,13 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         self._target_pairs += zip(network.variables, target.variables, strict=True)
         return target
 
-    def _add_optimizer(self, role: str, weights: Sequence[tf.Variable]) -> Adam:
+    def _add_descent(
+        self, role: str, weights: Sequence[tf.Variable], variable_norm: float | None = None
+    ) -> Descent:
         with self.workspace.active(), tf.compat.v1.variable_scope(self.name):
-            adam = Adam(f"{role}_adam", weights, self.config("adam_epsilon"), join_small=True)
-        self._learner_variables += adam.variables
-        return adam
+            descent = Descent(f"{role}_adam", weights, self.config, variable_norm)
+        self._learner_variables += descent.variables
+        return descent
 
     def _assemble(self, schedule_param_list: Schedules | None) -> None:
         with self.workspace.active(), tf.name_scope(self.name):
@@ -235,37 +250,9 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         parts = [{"obj": network, "attr_name": role} for role, network in self._networks.items()]
         MultiPlaceholderInput.__init__(self, parts, parameters)
 
-    def _td_loss(self, errors: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-        terms = losses.huber(errors) if self.config("loss") == "huber" else tf.square(errors)
-        mean = losses.weighted_mean(terms, weights)
-        if self.config("loss_reduction") == "mean":
-            return mean
-        return mean * tf.reduce_sum(tf.cast(weights > 0, tf.float32))
-
-    def _descend(
-        self,
-        loss_of: Callable[[], tuple[tf.Tensor, Any]],
-        optimizer: Adam,
-        rate: tf.Tensor,
-        variable_norm: float | None = None,
-    ) -> tuple[tf.Tensor, Any]:
-        """One step down the first of `loss_of()`, which is returned whole."""
-        outputs, gradients = gradients_of(loss_of, optimizer.weights)
-        if variable_norm is not None:
-            gradients = [clip_by_global_norm([each], variable_norm)[0] for each in gradients]
-        optimizer.apply(gradients, rate, self._clipped)
-        return outputs
-
-    def _clipped(self, gradients: list[tf.Tensor]) -> list[tf.Tensor]:
-        if limit := self.config("max_grad_value"):
-            gradients = [tf.clip_by_value(each, -limit, limit) for each in gradients]
-        if limit := self.config("max_grad_norm"):
-            gradients = clip_by_global_norm(gradients, limit)
-        return gradients
-
     def _actions(self, obs: Any, deterministic: bool, sess: Session | None) -> np.ndarray:
         states = self._input(obs)
-        if not (deterministic or self.is_testing) and self._steps < self._warm_up_steps:
+        if not (deterministic or self.is_testing) and self._steps < self._memory.warm_up_steps:
             return self.env_spec.action_space.sample_batch(len(states), self._rng)
         return self._act(states, not deterministic, sess or self._session)
 
@@ -274,10 +261,20 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         return (self._testing_draws if self.is_testing else self._training_draws).rng
 
     @property
+    def _session(self) -> Session | None:
+        return self._storage.chosen_session
+
+    @property
     def _steps(self) -> int:
         return self.replay_buffer.steps_added
 
     # The rest is this class's own.
+
+    def _using(self, sess: Session | None) -> contextlib.AbstractContextManager[Any]:
+        """Enters the session last given. Storing takes none, and must fill that one's table."""
+        if sess is not None:
+            self._storage.chosen_session = sess
+        return default_session(self._storage.chosen_session)
 
     def _learn_with_bonus(self, batch: Batch, moment: Moment) -> tuple[Tensors, tf.Tensor]:
         logs, td_errors = self._learn(batch, moment)
@@ -286,81 +283,8 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
             logs = {**logs, **self.bonus.learn(batch, moment.new_key(), rate)}
         return logs, td_errors
 
-    def _default_buffer(self) -> BaseReplayBuffer:
-        spec, setting = self.env_spec, self.config
-        shape = (spec.obs_space.number_count,) if spec.obs_space.shape is None else spec.obs_shape
-        arguments = (setting("replay_size"), spec.action_shape, shape)
-        if setting("prioritised"):
-            return PrioritisedReplayBuffer(*arguments, setting("priority_alpha"), 1.0, 0.0)
-        return UniformRandomReplayBuffer(*arguments)
-
-    def _checked(self, buffer: BaseReplayBuffer) -> BaseReplayBuffer:
-        needed = RowLayout([self.env_spec.obs_space.number_count], self.env_spec.action_shape)
-        if vars(buffer._layout) != vars(needed):
-            raise InappropriateParameterSetting(
-                f"The replay buffer's shapes do not fit {self.env_spec}."
-            )
-        if buffer.limit < self.config("batch_size"):
-            raise InappropriateParameterSetting(
-                f"replay_size is {buffer.limit}, below batch_size, {self.config('batch_size')}."
-            )
-        return buffer
-
-    def _fewest_steps(self) -> int:
-        return max(self._warm_up_steps, self._batch_size)
-
-    def _check_replay(self) -> None:
-        is_warm = self._steps >= self._warm_up_steps
-        if not is_warm or self.replay_buffer.nb_entries < self._batch_size:
-            raise MemoryBufferLessThanBatchSizeError(
-                f"{self.name} trains once its replay buffer has had {self._fewest_steps()} steps."
-            )
-        self._refresh_scaler()  # A script may have filled the buffer itself.
-
-    def _given_rows(self, samples: Samples) -> np.ndarray:
-        runs = separate_runs(samples)
-        if not runs:
-            raise MemoryBufferLessThanBatchSizeError(f"{self.name} has no samples to train on.")
-        rows = np.concatenate([self._rows_of(steps, is_new=False) for steps in runs])
-        if not self._input.is_fitted:
-            self._input.update_with_numbers(self.replay_buffer._layout.split(rows).states)
-        return rows
-
-    def _rows_of(self, steps: TransitionData, is_new: bool) -> np.ndarray:
-        """New steps get their bonus, once and for all."""
-        observations, actions = self.env_spec.obs_space, self.env_spec.action_space
-        rows = RowLayout.join(
-            Columns(
-                observations.to_numbers(steps.state_set),
-                observations.to_numbers(steps.new_state_set),
-                actions.to_numbers(steps.action_set),
-                steps.reward_set,
-                steps.terminated_set,
-            )
-        )
-        if not all_finite(rows):
-            steps.check_finite()
-            raise NonFiniteError("The samples hold a number that is too large for float32.")
-        if is_new and self.bonus is not None:
-            bonuses = self.bonus(self._input(steps.state_set), self._input(steps.new_state_set))
-            if not all_finite(bonuses):
-                raise NonFiniteError(f"The bonus is not finite after {self._steps} steps.")
-            self.replay_buffer._layout.split(rows).rewards[:] += (
-                self._setting("bonus_scale") * bonuses
-            )
-        return rows
-
-    def _refresh_scaler(self) -> None:
-        """Shows the scaler the new states: often at first, and later in cheap, large groups."""
-        unseen = self._steps - self._scaled_steps
-        if unseen and unseen >= min(_SCALER_REFRESH_STEPS, self._scaled_steps):
-            self._scaled_steps = self._steps
-            if self._input.scales:
-                newest = self.replay_buffer._newest(min(unseen, self.replay_buffer.nb_entries))
-                self._input.update_with_numbers(newest.states)
-
     def _timing(self, settings: Mapping[str, Any], updates: int, moves_targets: bool) -> Timing:
-        every = settings["target_update_every"]
+        every = max(round(settings["target_update_every"]), 1)  # A schedule gives fractions.
         if not moves_targets:
             first_move = _NEVER
         elif settings["target_update_unit"] == "call":

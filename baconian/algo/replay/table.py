@@ -10,6 +10,7 @@ from baconian.common.error import InappropriateParameterSetting
 from baconian.common.memory import free_bytes, in_gigabytes
 from baconian.tf.calls import GraphCall, Prelude
 from baconian.tf.variables import LazyVariables
+from baconian.tf.workspace import Session
 
 _MOST_ROWS = 2**31 - 1
 _MOST_WAITING = 1024
@@ -21,6 +22,7 @@ class Table:
     def __init__(self, limit: int, width: int, extra_bytes: int = 0) -> None:
         self.limit, self.width = limit, width
         self.size = self.position = 0
+        self.rows_added = 0
         self.bytes_needed = 4 * limit * width + extra_bytes
         if limit > _MOST_ROWS:
             raise self._too_large(f"a table holds at most {_MOST_ROWS:,} rows")
@@ -60,7 +62,7 @@ class Table:
         if self.bytes_needed > free:
             raise self._too_large(f"{in_gigabytes(free)} are free")
         try:
-            self.storage.ensure()
+            self.session()
         except tf.errors.ResourceExhaustedError:
             raise self._too_large("the device has less") from None
         self._has_room = True
@@ -68,14 +70,18 @@ class Table:
     def add(self, rows: np.ndarray) -> None:
         self._waiting.append(rows)
         self._waiting_count += len(rows)
+        self.rows_added += len(rows)
         self.position = (self.position + len(rows)) % self.limit
         self.size = min(self.size + len(rows), self.limit)
         if self._waiting_count >= _MOST_WAITING:
             self.flush()
 
+    def session(self) -> Session:
+        return self.storage.session(may_be_blank=self.size <= self._waiting_count)
+
     def take_waiting(self) -> dict[str, np.ndarray]:
-        """The inputs of `prelude`, which the caller must now run."""
-        self.storage.ensure()
+        """The inputs of `prelude`, which the caller must now run in `session`."""
+        self.session()
         if self._waiting_count == 1:
             rows = self._waiting[0]
         else:
@@ -84,8 +90,11 @@ class Table:
         self._waiting, self._waiting_count = [], 0
         return {"new_places": self.newest(len(rows)), "new_rows": rows}
 
-    def flush(self) -> None:
-        self._write(*self.take_waiting().values())
+    def flush(self) -> Session:
+        """Stores the waiting rows, and returns the session that has them."""
+        session = self.session()
+        self._write(*self.take_waiting().values(), sess=session)
+        return session
 
     def newest(self, count: int) -> np.ndarray:
         """The places of the newest `count` rows, oldest first."""
@@ -93,12 +102,10 @@ class Table:
         return places if count <= self.position else places % np.int32(self.limit)
 
     def read(self, places: np.ndarray) -> np.ndarray:
-        self.flush()
-        return self._read(places)[0]
+        return self._read(places, sess=self.flush())[0]
 
     def set_last_column(self, places: np.ndarray, values: np.ndarray) -> None:
-        self.flush()
-        self._set_last(places, values)
+        self._set_last(places, values, sess=self.flush())
 
     def clear(self, position: int = 0) -> None:
         self._waiting, self._waiting_count = [], 0
