@@ -7,6 +7,7 @@ checkpoint that the run chose as best and from its last one. Finished runs in --
 import argparse
 import csv
 import functools
+import math
 import multiprocessing
 import os
 import statistics
@@ -30,9 +31,11 @@ class Task(NamedTuple):
     target: int | None = None
     reward_scale: float = 1.0
     bonus: str | None = None
+    bonus_scale: float = 1.0
     seeds: int = 3
 
 
+_BONUSES = {None: 1, "constant": 1, "rnd": 1, "crw": 1, "crw-standardised": 0.1}
 TABLES = {
     "ppo": (
         Task("ppo", "CartPole-v1", 100_000, 475),
@@ -65,14 +68,14 @@ TABLES = {
         Task("sac", "InvertedPendulum-v5", 15_000, seeds=1),
     ),
     "bonuses": tuple(
-        Task("dqn", "MountainCar-v0", 200_000, bonus=bonus, seeds=5)
-        for bonus in (None, "constant", "rnd", "crw", "crw-standardised")
+        Task("dqn", "MountainCar-v0", 200_000, bonus=bonus, bonus_scale=scale, seeds=5)
+        for bonus, scale in _BONUSES.items()
     ),
 }
 
 
 def spec_of(task: Task, seed: int) -> Spec:
-    changes = {"bonus": task.bonus} if task.bonus else {}
+    changes = {"bonus": task.bonus, "bonus_scale": task.bonus_scale} if task.bonus else {}
     return resolve_spec(task.algorithm, task.env, task.steps, seed, changes)
 
 
@@ -105,12 +108,14 @@ def measure(task: Task, seed: int, out: Path) -> dict[str, float]:
             results[checkpoint] = agent.evaluate(50, seed, env=task.env).mean_return
     with (run / "episodes.csv").open() as file:
         ends = (int(row["step"]) for row in csv.DictReader(file) if int(row["length"]) < 200)
-        results["first_goal"] = next(ends, float("inf"))  # on MountainCar, whose limit that is
+        results["first_goal"] = next(ends, math.inf)  # on MountainCar, whose limit that is
     print(run.name, results, file=sys.stderr)
     return results
 
 
 def cell(values: list[float]) -> str:
+    if math.inf in values:
+        return " / ".join("never" if value == math.inf else f"{value:,.0f}" for value in values)
     by_seed = " / ".join(f"{value:z,.0f}" for value in values)
     return f"{statistics.fmean(values):z,.0f} ({by_seed})" if len(values) > 1 else by_seed
 
@@ -124,7 +129,8 @@ def print_table(name: str, results: dict[Task, list[dict[str, float]]]) -> None:
     for task, runs in results.items():
         best, last, goal = (cell([run[key] for run in runs]) for key in runs[0])
         if name == "bonuses":
-            rows.append([f"`{task.bonus}`" if task.bonus else "none", best, last, goal])
+            bonus = f"`{task.bonus}` times {task.bonus_scale:g}" if task.bonus else "none"
+            rows.append([bonus, best, last, goal])
             continue
         scale = "" if task.reward_scale == 1 else f", rewards times {task.reward_scale:,g}"
         target = "untuned" if task.target is None else f"{task.target:,}"

@@ -302,9 +302,3 @@ def test_an_agent_keeps_the_weights_that_were_copied(workspace):
     copy.copy_from(source)
     Agent("agent", env, copy, copy.env_spec).init()
     np.testing.assert_equal(*(workspace.session.run(variables_of(ppo)) for ppo in (source, copy)))
-
-
-def test_the_example_runs():
-    result = run_python(TESTS.parent / "examples/ppo_from_parts.py", "--steps", 4096)
-    assert result.returncode == 0, result.stderr
-    assert -2000 < float(result.stdout.removeprefix("Mean return:")) < 0

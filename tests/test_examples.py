@@ -1,0 +1,21 @@
+import runpy
+import sys
+
+import pytest
+
+from helpers import TESTS
+
+BRIEFLY = {
+    "ppo_from_parts.py": (["--steps", "4096"], -2000, -1),
+    "dqn_from_parts.py": (["--steps", "5200"], 50, 500),
+    "reward_scale.py": (["ddpg-popart", "--steps", "1100"], -2000, -100),
+    "own_bonus.py": (["--steps", "1100"], -200, -80),
+}
+
+
+@pytest.mark.parametrize("path", sorted(TESTS.parent.glob("examples/*.py")), ids=lambda p: p.name)
+def test_each_example_runs_and_reports_a_return(path, monkeypatch, capsys):
+    arguments, lowest, highest = BRIEFLY[path.name]
+    monkeypatch.setattr(sys, "argv", [str(path), *arguments])
+    runpy.run_path(str(path), run_name="__main__")
+    assert lowest <= float(capsys.readouterr().out.rpartition(":")[2]) <= highest
