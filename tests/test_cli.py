@@ -74,7 +74,6 @@ def test_a_stopped_command_resumes_to_the_bits_of_an_unbroken_python_run():
         ("sac --env CartPole-v1", "fit: ppo, ppo-kl, dqn, dqn-crw, dqn-rnd."),
         ("dqn --env CartPole-v1 --set replay_size=1e11", "needs 4,400.00 GB"),
         ("dqn --env CartPole-v1 --set replay_size=10", "below batch_size"),
-        ("dqn-rnd --env CartPole-v1 --set scale_observations=false", "needs scale_observations"),
         ("ppo --env CartPole-v1 --set gama=0.9", "Did you mean 'gamma'?"),
         ("ppo --env CartPole-v1 --set gamma=high", "gamma must be a number"),
         ("ppo --env CartPole-v1 --set num_envs=0", "num_envs must be a whole number at least 1"),

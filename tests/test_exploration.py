@@ -142,7 +142,7 @@ def stored_rewards(algo):
 
 
 def test_distillation_pays_for_the_unfamiliar_and_keeps_what_it_paid():
-    dqn = new_algo(DQN, PLANE, bonus="rnd", scale_observations=True, learning_rate=0.02)
+    dqn = new_algo(DQN, PLANE, bonus="rnd", learning_rate=0.02)
     dqn.append_to_memory(cloud(0, 4))
     dqn.append_to_memory(cloud(0, 396))
     first = stored_rewards(dqn)

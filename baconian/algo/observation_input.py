@@ -29,8 +29,9 @@ class ObservationInput(Stateful):
         epsilon: float = 0.0,
         clip: float | None = None,
         time_index: bool = False,
+        role: Role = Role.MODEL,
     ) -> None:
-        self.scaler = RunningStandardScaler(space.flat_dim, epsilon=epsilon)
+        self.scaler = RunningStandardScaler(space.flat_dim, epsilon=epsilon, role=role)
         self.scales = scale
         self._space = space
         self._limits = None if clip is None else [np.array(-float(clip)), np.array(float(clip))]
@@ -38,7 +39,7 @@ class ObservationInput(Stateful):
         self._sources, self._choices = _flattening_of(space)
         self._moments_of: Any = None
         self._form = Signature(
-            Role.MODEL,
+            role,
             scale_observations=scale,
             scaler_epsilon=epsilon,
             observation_clip=clip,

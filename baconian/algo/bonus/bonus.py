@@ -1,11 +1,12 @@
 """The base of the bonuses. B is the number of steps, and O the flat observation size."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 import tensorflow as tf
 
+from baconian.algo.observation_input import ObservationInput
 from baconian.common.checks import all_finite
 from baconian.common.error import NonFiniteError, ShapeNotCompatibleError
 from baconian.common.state import Attributes, Parts, Role
@@ -24,15 +25,14 @@ class ExplorationBonus(Basic, Rebuildable):
     """A reward for novelty, which is worked out as a step is stored and kept with it.
 
     A subclass implements `compute`. If it learns, it lists its `variables` and implements `learn`.
-    States come as the algorithm's networks take them: flat, and scaled if the algorithm scales.
+    States come flat, standardised and clipped to ±5, however the algorithm's networks take them.
     """
-
-    needs_scaled_states: ClassVar[bool] = False
 
     def __init__(self, env_spec: EnvSpec, name: str = "bonus") -> None:
         super().__init__(name)
         self.env_spec = env_spec
         self.workspace = current_workspace()
+        self.observations = ObservationInput(env_spec.obs_space, clip=5.0, role=Role.LEARNER)
         self.variables: list[tf.Variable] = []
         self._count, self._sum = 0, 0.0
 
@@ -65,6 +65,7 @@ class ExplorationBonus(Basic, Rebuildable):
         return {
             **super().declare_state(),
             "variables": VariablesSlot(self.workspace, Role.LEARNER, self.variables),
+            "observations": self.observations,
             "totals": Attributes(self, Role.PROGRESS, "_count", "_sum"),
         }
 

@@ -29,8 +29,6 @@ class RandomNetworkDistillation(ExplorationBonus):
     Both have layers of `widths`, and take the next state. The rate is `lr_share` of the values'.
     """
 
-    needs_scaled_states = True
-
     @typechecked
     def __init__(
         self,

@@ -35,6 +35,8 @@ class ReplayMemory(Stateful):
         self.observations = ObservationInput.from_config(env_spec.obs_space, config)
         self.buffer = buffer or _buffer_for(env_spec, config)
         self.bonus = bonus
+        inputs = [self.observations, *([] if bonus is None else [bonus.observations])]
+        self._scaled_inputs = [each for each in inputs if each.scales]
         self.warm_up_steps, self._batch_size = config("warm_up_steps"), config("batch_size")
         self.fewest_steps = max(self.warm_up_steps, self._batch_size)
         self._env_spec = env_spec
@@ -49,14 +51,12 @@ class ReplayMemory(Stateful):
             raise InappropriateParameterSetting(
                 f"replay_size is {self.buffer.limit}, below batch_size, {self._batch_size}."
             )
-        if bonus is not None and bonus.needs_scaled_states and not self.observations.scales:
-            raise InappropriateParameterSetting(f"{type(bonus).__name__} needs scale_observations.")
 
     def append(self, samples: Samples, bonus_scale: float) -> None:
         runs = separate_runs(samples)
         for steps, rows in zip(runs, list(map(self._rows_of, runs)), strict=True):
             if self.bonus is not None:
-                seen = map(self.observations, (steps.state_set, steps.new_state_set))
+                seen = map(self.bonus.observations, (steps.state_set, steps.new_state_set))
                 self._layout.split(rows).rewards[:] += bonus_scale * self.bonus(*seen)
             self.buffer._add(rows)
             if self._links_steps:
@@ -78,8 +78,9 @@ class ReplayMemory(Stateful):
         if not runs:
             raise MemoryBufferLessThanBatchSizeError("There are no samples to train on.")
         rows = np.concatenate(list(map(self._rows_of, runs)))
-        if not self.observations.is_fitted:
-            self.observations.update_with_numbers(self._layout.split(rows).states)
+        for each in self._scaled_inputs:
+            if not each.is_fitted:
+                each.update_with_numbers(self._layout.split(rows).states)
         return rows
 
     def declare_state(self) -> Parts:
@@ -111,9 +112,9 @@ class ReplayMemory(Stateful):
         unseen = self.buffer.steps_added - self._scaled_steps
         if unseen and unseen >= min(_SCALER_REFRESH_STEPS, self._scaled_steps):
             self._scaled_steps += unseen
-            if self.observations.scales:
+            for each in self._scaled_inputs:
                 newest = self.buffer._newest(min(unseen, self.buffer.nb_entries))
-                self.observations.update_with_numbers(newest.states)
+                each.update_with_numbers(newest.states)
 
 
 def _buffer_for(env_spec: EnvSpec, config: DictConfig) -> BaseReplayBuffer:

@@ -232,12 +232,7 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
                 if "number" in load_template(self.template or "").settings[name].get("type", "")
             }
             self._update = ReplayUpdate(
-                self._learn_with_bonus,
-                self._target_pairs,
-                settings,
-                self.replay_buffer,
-                self._input,
-                self.config,
+                self._learn, self._target_pairs, settings, self._RATES[0], self._memory, self.config
             )
             parameters = ParametersWithTensorflowVariable(
                 tf_var_list=self._learner_variables,
@@ -275,13 +270,6 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         if sess is not None:
             self._storage.chosen_session = sess
         return default_session(self._storage.chosen_session)
-
-    def _learn_with_bonus(self, batch: Batch, moment: Moment) -> tuple[Tensors, tf.Tensor]:
-        logs, td_errors = self._learn(batch, moment)
-        if self.bonus is not None:
-            rate = moment.settings[self._RATES[0]]
-            logs = {**logs, **self.bonus.learn(batch, moment.new_key(), rate)}
-        return logs, td_errors
 
     def _timing(self, settings: Mapping[str, Any], updates: int, moves_targets: bool) -> Timing:
         every = max(round(settings["target_update_every"]), 1)  # A schedule gives fractions.

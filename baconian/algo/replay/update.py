@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.observation_input import ObservationInput
-from baconian.algo.replay.buffer import BaseReplayBuffer
+from baconian.algo.replay.memory import ReplayMemory
 from baconian.algo.replay.rows import Batch, one_step_batch
 from baconian.config.dict_config import DictConfig
 from baconian.tf.calls import CompiledCall, Tensors
@@ -51,8 +50,8 @@ Learn = Callable[[Batch, Moment], tuple[Tensors, tf.Tensor]]
 class ReplayUpdate:
     """Repeats `learn`, and blends the second variable of each of `targets` toward the first.
 
-    `settings` holds a scalar placeholder for each number that may change, among them gamma, tau and
-    priority_beta.
+    `settings` holds a scalar placeholder for each number that may change, among them gamma, tau,
+    priority_beta and the one named `value_rate`, which a bonus learns by.
     """
 
     def __init__(
@@ -60,21 +59,25 @@ class ReplayUpdate:
         learn: Learn,
         targets: Sequence[tuple[tf.Variable, tf.Variable]],
         settings: Tensors,
-        buffer: BaseReplayBuffer,
-        observations: ObservationInput,
+        value_rate: str,
+        memory: ReplayMemory,
         config: DictConfig,
     ) -> None:
         self._learn, self._targets, self._settings = learn, targets, settings
-        self._buffer, self._observations, self._config = buffer, observations, config
+        self._value_rate = settings[value_rate]
+        self._buffer, self._bonus, self._config = memory.buffer, memory.bonus, config
+        self._inputs = {"moments": memory.observations}
+        if memory.bonus is not None:
+            self._inputs["bonus_moments"] = memory.bonus.observations
         counts = (*Timing._fields, "size")
         inputs = {
             **settings,
             **{name: tf.compat.v1.placeholder(tf.int32, [], name) for name in counts},
             "key": tf.compat.v1.placeholder(tf.int32, [2], "key"),
-            "moments": observations.moments_placeholder(),
+            **{name: each.moments_placeholder() for name, each in self._inputs.items()},
         }
-        rows = tf.compat.v1.placeholder(tf.float32, [None, buffer._layout.width], "rows")
-        xla, prelude = config("xla"), buffer._table.prelude
+        rows = tf.compat.v1.placeholder(tf.float32, [None, self._buffer._layout.width], "rows")
+        xla, prelude = config("xla"), self._buffer._table.prelude
         self._given = CompiledCall(self._job, inputs | {"rows": rows}, xla)
         self._moving = self._still = CompiledCall(self._job, inputs, xla, prelude)
         if config("target_update_every") > _RARELY * config("train_iter"):
@@ -86,7 +89,9 @@ class ReplayUpdate:
         self, settings: dict[str, Any], timing: Timing, key: np.ndarray, rows: np.ndarray | None
     ) -> dict[str, float]:
         """Learns from all of `rows`, or else from replay. Gives the sums of what `learn` logs."""
-        values = settings | {"key": key, "moments": self._observations.moments}
+        values = settings | {"key": key}
+        for name, each in self._inputs.items():
+            values[name] = each.moments
         values.update(zip(Timing._fields, timing, strict=True))
         if rows is None:
             table = self._buffer._table
@@ -101,11 +106,10 @@ class ReplayUpdate:
         def update(index: tf.Tensor, sums: tf.Tensor) -> tf.Tensor:
             moment = Moment(self._settings, _keys_of(x["key"], index).__next__, x["done"], index)
             places, batch = (None, self._all_of(x)) if "rows" in x else self._drawn(x, moment)
-            batch = batch._replace(
-                states=self._observations.in_graph(batch.states, x["moments"]),
-                next_states=self._observations.in_graph(batch.next_states, x["moments"]),
-            )
-            logs, td_errors = self._learn(batch, moment)
+            logs, td_errors = self._learn(self._seen(batch, x, "moments"), moment)
+            if self._bonus is not None:
+                seen = self._seen(batch, x, "bonus_moments")
+                logs = {**logs, **self._bonus.learn(seen, moment.new_key(), self._value_rate)}
             if places is not None:
                 self._buffer._note_errors(places, td_errors)
             if moves_targets:
@@ -116,6 +120,13 @@ class ReplayUpdate:
             return sums + tf.stack([*logs.values(), *[0.0] * (_MOST_LOGGED - len(logs))])
 
         return {"sums": repeat(x["updates"], update, tf.zeros(_MOST_LOGGED))[1]}
+
+    def _seen(self, batch: Batch, x: Tensors, moments: str) -> Batch:
+        states, next_states = (
+            self._inputs[moments].in_graph(numbers, x[moments])
+            for numbers in (batch.states, batch.next_states)
+        )
+        return batch._replace(states=states, next_states=next_states)
 
     def _drawn(self, x: Tensors, moment: Moment) -> tuple[tf.Tensor, Batch]:
         count, n_step = self._config("batch_size"), self._config("n_step")
