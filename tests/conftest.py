@@ -1,3 +1,4 @@
+import gc
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -8,6 +9,13 @@ from baconian.config import GlobalConfig
 from baconian.tf import Workspace
 
 pytest.register_assert_rewrite("baconian.testing")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def spare_the_collector():
+    """Building a graph makes Python search TensorFlow's own million objects again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)

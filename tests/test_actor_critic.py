@@ -213,6 +213,22 @@ def test_noise_is_sized_by_the_bounds_and_stays_inside_them():
     np.testing.assert_array_equal([actions.min(axis=0), actions.max(axis=0)], [LOW, HIGH])
 
 
+def test_the_walk_restarts_with_an_episode_and_tests_leave_it_alone():
+    ddpg = new_algo(DDPG, SPEC, action_noise=0.1, action_noise_type="ou")
+
+    def spreads(steps):
+        actions = [ddpg.predict(np.zeros((2000, 3)))[:, 1] for _ in range(steps)][-1]
+        return [half.std() for half in np.split(actions, 2)]
+
+    step = 0.1 * 5 * np.sqrt(0.01)  # Over so few steps, the pull to the mean is slight.
+    np.testing.assert_allclose(spreads(15), np.sqrt(15) * step, rtol=0.1)
+    ddpg.set_status("TEST")
+    ddpg.reset()
+    ddpg.set_status("TRAIN")
+    ddpg.reset(range(1000))
+    np.testing.assert_allclose(spreads(1), [step, 4 * step], rtol=0.1)
+
+
 @pytest.mark.parametrize("high", [np.inf, np.finfo(np.float32).max])
 def test_unbounded_actions_are_refused(high):
     with pytest.raises(error.UnsupportedSpaceError, match=r"finite bounds.*fit: ppo, ppo-kl\."):

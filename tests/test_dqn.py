@@ -11,7 +11,7 @@ from baconian.common import LinearScheduler, error
 from baconian.core import EnvSpec
 from baconian.tf import make_mlp_config
 from baconian.tf.variables import assign
-from helpers import new_algo, steps_of, weights_of
+from helpers import QUICK_REPLAY, new_algo, steps_of, weights_of
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
@@ -192,3 +192,21 @@ def test_what_is_not_finite_or_outside_the_space_is_an_error():
     with pytest.raises(error.StateOrActionOutOfBoundError):
         dqn.append_to_memory(steps_of(SPEC, ([0], 1, [0], False, 0)))
     assert dqn.replay_buffer.nb_entries == 0
+
+
+def test_the_settings_that_no_other_test_reaches_have_an_effect():
+    def learned(**change):
+        config = {
+            **QUICK_REPLAY,
+            "prioritised": True,
+            "eval_every": 0,
+            "eval_episodes": 1,
+            **change,
+        }
+        with baconian.train("dqn", "CartPole-v1", 40, config=config, quiet=True) as agent:
+            return weights_of(agent.algo.q_value_func)
+
+    plain = learned()
+    changes = {"activation": "tanh", "orthogonal_init": False, "scaler_epsilon": 0.5}
+    changes |= {"observation_clip": 0.5, "priority_beta": 0.0, "priority_alpha": 0.1}
+    assert [key for key in changes if (learned(**{key: changes[key]}) == plain).all()] == []

@@ -22,8 +22,8 @@ def epsilon_greedy(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """`count` packed actions, each random with probability `epsilon`, else from `greedy()`."""
-    is_random = rng.random(count) < epsilon
-    random_count = is_random.tolist().count(True)
+    is_random = [draw < epsilon for draw in rng.random(count).tolist()]
+    random_count = sum(is_random)
     if random_count == count:
         return space.sample_batch(count, rng)
     actions = greedy()

@@ -31,15 +31,18 @@ class RunCheckpoints:
 
     def best(self) -> Checkpoint | None:
         """The one with the highest evaluation; of equals, the latest."""
-        scored = [c for c in self._readable() if c.info.get("eval_return") is not None]
-        return max(scored, key=lambda c: (c.info["eval_return"], c.step), default=None)
+        return _best_of(self._readable())
 
     def save(self, parts: Parts, info: Mapping[str, Any], keep_periodic: int) -> None:
-        for twin in (c for c in self._readable() if c.step == info["step"]):
+        by_step = {checkpoint.step: checkpoint for checkpoint in self._readable()}
+        if twin := by_step.get(info["step"]):
             # Saving one step again, after a stop, must not forget that it was best or periodic.
             info = twin.info | {k: v for k, v in info.items() if v is not None and v is not False}
-        write_checkpoint(self._folder / f"{_NAME}-{info['step']:09d}", parts, info)
-        newest_first, best = self._readable()[::-1], self.best()
+        folder = self._folder / f"{_NAME}-{info['step']:09d}"
+        write_checkpoint(folder, parts, info)
+        by_step[info["step"]] = Checkpoint(folder)
+        newest_first = [by_step[step] for step in sorted(by_step, reverse=True)]
+        best = _best_of(newest_first)
         periodic = [c for c in newest_first if c.info.get("periodic")][:keep_periodic]
         wanted = {c.step for c in (newest_first[0], best, *periodic) if c is not None}
         for checkpoint in newest_first:
@@ -56,6 +59,11 @@ class RunCheckpoints:
             except CheckpointError:
                 continue  # A damaged one is neither ranked nor deleted.
         return checkpoints
+
+
+def _best_of(checkpoints: list[Checkpoint]) -> Checkpoint | None:
+    scored = [c for c in checkpoints if c.info.get("eval_return") is not None]
+    return max(scored, key=lambda c: (c.info["eval_return"], c.step), default=None)
 
 
 def find_checkpoint(path: PathLike, which: str | int = "latest") -> Checkpoint:

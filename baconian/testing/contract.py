@@ -39,11 +39,18 @@ class AlgorithmContract:
         with self._train(algorithm, self.steps_to_learn, compiled=True) as agent:
             assert agent.evaluate(50).mean_return > 0.15 * MatchTarget.BLIND_RETURN
 
-    def test_a_seed_decides_every_bit(self, algorithm: str) -> None:
+    def test_a_seed_decides_every_bit_and_a_copy_takes_them_over(self, algorithm: str) -> None:
         first, again, other = (self._train(algorithm, seed=seed) for seed in (0, 0, 1))
         with first, again, other:
             assert not differences(first.algo, again.algo)
             assert differences(first.algo, other.algo, [Role.MODEL])
+
+            other.algo.copy_from(first.algo)
+            assert not differences(first.algo, other.algo, _LEARNED)
+            copied = first.predict(_OBSERVATIONS)
+            first.learn(self.steps_to_update)
+            assert differences(first.algo, other.algo, [Role.MODEL])
+            np.testing.assert_array_equal(other.predict(_OBSERVATIONS), copied)
 
     def test_a_moved_checkpoint_gives_the_same_agent(self, algorithm: str, tmp_path: Path) -> None:
         with self._train(algorithm) as saved:
@@ -67,17 +74,8 @@ class AlgorithmContract:
             assert not [path for path in changed if not path.startswith(("testing_", "status/"))]
         assert (whole / "episodes.csv").read_text() == (parts / "episodes.csv").read_text()
 
-    def test_a_copy_is_equal_and_separate(self, algorithm: str) -> None:
-        with self._train(algorithm) as source, self._train(algorithm, steps=1, seed=1) as copy:
-            copy.algo.copy_from(source.algo)
-            assert not differences(source.algo, copy.algo, _LEARNED)
-            copied = source.predict(_OBSERVATIONS)
-            source.learn(self.steps_to_update)
-            assert differences(source.algo, copy.algo, [Role.MODEL])
-            np.testing.assert_array_equal(copy.predict(_OBSERVATIONS), copied)
-
-    def test_the_graph_does_not_grow(self, algorithm: str, tmp_path: Path) -> None:
-        with self._train(algorithm, steps=1) as agent:
+    def test_the_graph_stays_as_built_on_its_device(self, algorithm: str, tmp_path: Path) -> None:
+        with self._train(algorithm, steps=1, device="/device:CPU:1") as agent:
             graph = agent.algo.workspace.graph
             size = len(graph.get_operations())
             agent.learn(self.steps_to_update).evaluate(1, deterministic=False)
@@ -87,9 +85,6 @@ class AlgorithmContract:
             assert graph.finalized
             assert len(graph.get_operations()) == size
 
-    def test_every_op_follows_the_device(self, algorithm: str) -> None:
-        with self._train(algorithm, device="/device:CPU:1") as agent:
-            graph = agent.algo.workspace.graph
             # Constants and reads of variables go to the device of what they serve.
             placed = [
                 op for op in graph.get_operations() if op.type not in ("Const", "ReadVariableOp")
