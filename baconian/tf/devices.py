@@ -1,11 +1,14 @@
 """Choosing a device, and configuring a session for it."""
 
+import functools
+import os
 import re
 
 import tensorflow as tf
 
 from baconian.common.error import DeviceError
 
+_OWN_POOLS = "TF_OVERRIDE_GLOBAL_THREADPOOL"
 _DEVICE_NAME = re.compile(r"/?(?:device:)?(cpu|gpu)(?::(\d+))?", re.IGNORECASE)
 
 
@@ -23,6 +26,22 @@ def resolve_device(device: str) -> str:
             'device "cpu", or install CUDA support from the checkout: pip install ".[gpu]"'
         )
     return f"/device:{kind}:{index}"
+
+
+@functools.cache
+def give_sessions_their_own_threads() -> None:
+    """Makes each session's thread count hold, unless TensorFlow has already run something.
+
+    By default all share one pool, sized by whatever comes first. Tracing a function would make that
+    a thread for each core, and a session of ours would leave the user's own code with just one.
+    TensorFlow reads this switch once, when it makes its first device.
+    """
+    if _OWN_POOLS not in os.environ:
+        os.environ[_OWN_POOLS] = "1"
+        try:
+            tf.compat.v1.Session(graph=tf.Graph(), config=session_config("/device:CPU:0")).close()
+        finally:
+            del os.environ[_OWN_POOLS]
 
 
 def session_config(

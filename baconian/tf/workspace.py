@@ -11,7 +11,7 @@ from baconian.common.checks import whole_number
 from baconian.common.error import UsageError
 from baconian.common.seeding import resolve_seed
 from baconian.core.scope import Scope, current_scope, follow_graphs
-from baconian.tf.devices import resolve_device, session_config
+from baconian.tf.devices import give_sessions_their_own_threads, resolve_device, session_config
 
 Session: TypeAlias = tf.compat.v1.Session
 
@@ -35,6 +35,7 @@ class Workspace:
     ) -> None:
         self.scope = Scope(seed)
         self.device = resolve_device(device)
+        give_sessions_their_own_threads()
         self.graph = tf.Graph() if graph is None else graph
         self.is_closed = False
         self._is_own_graph = self._places_ops = graph is None

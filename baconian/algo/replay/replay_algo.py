@@ -20,9 +20,7 @@ from baconian.algo.replay.rows import Batch
 from baconian.algo.replay.update import Moment, ReplayUpdate, Timing
 from baconian.algo.sample_processor import Samples
 from baconian.common.checks import whole_number
-from baconian.common.error import (
-    NonFiniteError,
-)
+from baconian.common.error import NonFiniteError
 from baconian.common.files import PathLike
 from baconian.common.schedules import linear_interpolation
 from baconian.common.seeding import RandomStream, derive_seed
