@@ -1,7 +1,8 @@
 """Times a speed workload on baconian, Stable-Baselines3 and SBX, in turns, on an idle machine.
 
-The peers are installed into an environment of their own on first use. Speed counts from the end of
-the first update, which compiles; the time until then is reported as start-up. Needs Linux or macOS.
+The peers are installed into an environment of their own on first use. Speed counts from the first
+`log_every` steps, within which the updates compile; the time until then is reported as start-up.
+Needs Linux or macOS.
 """
 
 import argparse
@@ -79,7 +80,7 @@ def time_once(library: str, spec: Path, threads: int, python: Path) -> Timing:
 
 
 def marks_of_run(folder: Path) -> list[tuple[int, float]]:
-    """The step count and the clock after each update but the last, whose row adds an evaluation."""
+    """The step and the clock at each row of the log but the last, which adds an evaluation."""
     with (folder / "progress.csv").open() as file:
         rows = list(csv.DictReader(file))
     began = (folder / "progress.csv").stat().st_mtime - float(rows[-1]["seconds"])

@@ -7,6 +7,7 @@ from baconian.common import LinearScheduler, error
 from baconian.tf import MLP, Adam, CompiledCall, GraphCall, make_mlp_config
 from baconian.tf.devices import resolve_device
 from baconian.tf.variables import assign, get_variable
+from helpers import run_python
 
 placeholder = tf.compat.v1.placeholder
 
@@ -145,3 +146,23 @@ def test_device_names():
     for name, message in [("gpu:99", "GPU"), ("abacus", "Unknown device")]:
         with pytest.raises(error.DeviceError, match=message):
             resolve_device(name)
+
+
+THREADS_SCRIPT = """
+import os, psutil, tensorflow as tf
+from baconian.tf import Workspace
+for threads in (1, 1, 7):
+    with Workspace(device="cpu", threads=threads).active() as workspace:
+        output = tf.function(tf.square)(tf.constant(2.0))  # Tracing must not settle the count.
+        before = psutil.Process().num_threads()
+        workspace.session
+        print(psutil.Process().num_threads() - before)
+assert "TF_OVERRIDE_GLOBAL_THREADPOOL" not in os.environ
+"""
+
+
+def test_each_workspace_gets_the_threads_that_it_asks_for():
+    result = run_python("-c", THREADS_SCRIPT)
+    assert result.returncode == 0, result.stderr
+    _, one, seven = map(int, result.stdout.split())
+    assert seven - one == 6

@@ -122,7 +122,8 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
                 f"The action values of {self.name} are not finite: an observation or a weight "
                 "is not."
             )
-        return values.argmax(axis=1) + self._first_action
+        best = values.argmax(axis=1)
+        return best + self._first_action if self._first_action else best
 
     def _learn(self, batch: Batch, moment: Moment) -> tuple[Tensors, tf.Tensor]:
         q = self.q_value_func

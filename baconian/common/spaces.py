@@ -202,7 +202,7 @@ class _Choices(Space):
         return True
 
     def pack(self, item: Any) -> np.ndarray:
-        return super().pack(self._whole(item))
+        return super().pack(item if type(item) is int else self._whole(item))
 
     def as_batch(self, items: Any) -> tuple[np.ndarray, bool]:
         return super().as_batch(self._whole(items))
@@ -221,7 +221,8 @@ class Discrete(_Choices, gymnasium.spaces.Discrete):
         return int(packed)
 
     def bound(self) -> tuple[int, int]:
-        return int(self.start), int(self.start + self.n)
+        start = int(self.start)
+        return start, start + int(self.n)
 
     def clip(self, x: Any) -> int:
         return int(np.clip(np.rint(x).item(), self.start, self.start + self.n - 1))

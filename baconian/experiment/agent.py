@@ -1,11 +1,10 @@
 """An algorithm together with the environments that it trains and is tested in."""
 
 import contextlib
+import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
-
-import numpy as np
 
 from baconian.algo.algo import Algo
 from baconian.common.checks import typechecked, whole_number
@@ -119,8 +118,8 @@ class Agent(Basic):
         if store_flag:
             self.store_samples(samples)
         if len(samples):
-            rewards = samples("reward_set")
-            total = np.add.reduce(rewards)
+            rewards = samples("reward_set").tolist()
+            total = math.fsum(rewards)
             self.recorder.append_all(
                 self, {"average_reward": total / len(rewards), "sum_reward": total}
             )

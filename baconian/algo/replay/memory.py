@@ -54,7 +54,8 @@ class ReplayMemory(Stateful):
 
     def append(self, samples: Samples, bonus_scale: float) -> None:
         runs = separate_runs(samples)
-        for steps, rows in zip(runs, list(map(self._rows_of, runs)), strict=True):
+        all_rows = [self._rows_of(steps) for steps in runs]  # Bad samples leave nothing stored.
+        for steps, rows in zip(runs, all_rows, strict=True):
             if self.bonus is not None:
                 seen = map(self.bonus.observations, (steps.state_set, steps.new_state_set))
                 self._layout.split(rows).rewards[:] += bonus_scale * self.bonus(*seen)

@@ -86,13 +86,16 @@ class ReplayUpdate:
             self._still = CompiledCall(still_job, inputs, xla, prelude)
 
     def __call__(
-        self, settings: dict[str, Any], timing: Timing, key: np.ndarray, rows: np.ndarray | None
+        self, values: dict[str, Any], timing: Timing, key: np.ndarray, rows: np.ndarray | None
     ) -> dict[str, float]:
-        """Learns from all of `rows`, or else from replay. Gives the sums of what `learn` logs."""
-        values = settings | {"key": key}
+        """Learns from all of `rows`, or else from replay. Gives the sums of what `learn` logs.
+
+        `values` holds those of the settings, and is filled up with the other inputs.
+        """
+        values.update(zip(Timing._fields, timing, strict=True), key=key)
         for name, each in self._inputs.items():
-            values[name] = each.moments
-        values.update(zip(Timing._fields, timing, strict=True))
+            if each.scales:
+                values[name] = each.moments
         if rows is None:
             table = self._buffer._table
             call = self._moving if timing.first_move < timing.updates else self._still
