@@ -16,6 +16,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import NormalActionNoise
 
 _DISTRIBUTIONS = {"sb3": "stable-baselines3", "sbx": "sbx-rl"}
+_ACTIONS = 6  # of HalfCheetah
 
 
 class Clock(BaseCallback):
@@ -68,7 +69,7 @@ def dqn_arguments(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def ddpg_arguments(config: dict[str, Any]) -> dict[str, Any]:
-    noise = NormalActionNoise(np.zeros(1), np.full(1, config["action_noise"]))
+    noise = NormalActionNoise(np.zeros(_ACTIONS), np.full(_ACTIONS, config["action_noise"]))
     return sac_arguments(config) | {"action_noise": noise}
 
 
@@ -90,6 +91,9 @@ def build(peer: str, spec: dict[str, Any]) -> Any:
     arguments_of, activation = _ALGORITHMS[spec["algorithm"]]
     if config["activation"] != activation or config["num_envs"] != 1:
         raise SystemExit(f"The peers are set up for one environment and {activation}.")
+    arguments = arguments_of(config)
+    if peer == "sbx" and "critic_lr" in config:
+        arguments["qf_learning_rate"] = config["critic_lr"]
     library = importlib.import_module("stable_baselines3" if peer == "sb3" else "sbx")
     return getattr(library, spec["algorithm"].upper())(
         "MlpPolicy",
@@ -98,7 +102,7 @@ def build(peer: str, spec: dict[str, Any]) -> Any:
         gamma=config["gamma"],
         seed=spec["seed"],
         device="cpu",
-        **arguments_of(config),
+        **arguments,
     )
 
 

@@ -35,7 +35,10 @@ class Task(NamedTuple):
     seeds: int = 3
 
 
-_BONUSES = {None: 1, "constant": 1, "rnd": 1, "crw": 1, "crw-standardised": 0.1}
+_BONUSES = (
+    *((bonus, 1.0) for bonus in (None, "constant", "rnd", "crw", "crw-standardised")),
+    ("crw-standardised", 0.1),
+)
 TABLES = {
     "ppo": (
         Task("ppo", "CartPole-v1", 100_000, 475),
@@ -69,7 +72,7 @@ TABLES = {
     ),
     "bonuses": tuple(
         Task("dqn", "MountainCar-v0", 200_000, bonus=bonus, bonus_scale=scale, seeds=5)
-        for bonus, scale in _BONUSES.items()
+        for bonus, scale in _BONUSES
     ),
 }
 
@@ -81,8 +84,9 @@ def spec_of(task: Task, seed: int) -> Spec:
 
 def run_name(task: Task, seed: int) -> str:
     """`dqn-rnd` is `dqn` with that bonus, so the two tables share its runs."""
-    bonus = spec_of(task, seed).config.get("bonus")
-    algorithm = f"dqn-{bonus}" if bonus else task.algorithm
+    config = spec_of(task, seed).config
+    bonus = config.get("bonus")
+    algorithm = f"dqn-{bonus}{config['bonus_scale']:g}" if bonus else task.algorithm
     scale = "" if task.reward_scale == 1 else f"-times{task.reward_scale:g}"
     return f"{algorithm}-{task.env}{scale}-seed{seed}"
 
@@ -99,6 +103,8 @@ def measure(task: Task, seed: int, out: Path) -> dict[str, float]:
         else functools.partial(scaled, task.env, task.reward_scale)
     )
     if run.exists():
+        if resolve_spec(run / "config.json").config != config:
+            raise ValueError(f"{run} was made with other settings. Remove it, or change --out.")
         baconian.resume(run, env=env, quiet=True).close()
     else:
         baconian.train(task.algorithm, env, task.steps, seed, run, config, quiet=True).close()

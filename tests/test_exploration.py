@@ -10,6 +10,7 @@ import baconian
 from baconian.algo import (
     DDPG,
     DQN,
+    ConstantBonus,
     ContrastiveRandomWalk,
     DiscreteMLPQValueFunction,
     EpsilonGreedy,
@@ -25,6 +26,7 @@ from baconian.common import (
     UniformNoise,
 )
 from baconian.common.state import restore, take_snapshot
+from baconian.config import DictConfig
 from baconian.core import EnvSpec
 from baconian.envs import make
 from baconian.experiment import Agent
@@ -189,3 +191,16 @@ def test_a_bonus_reaches_the_replay_table_but_not_the_reported_returns():
         assert set(stored_rewards(agent.algo)) == {4}
         assert agent.evaluate(2).mean_return == 2
     assert {row["return"] for row in rows_of("run/episodes.csv")} == {"2.0"}
+
+
+def test_a_bonus_learns_from_single_steps_under_longer_returns():
+    class Stride(ConstantBonus):
+        def learn(self, batch, key, value_lr):
+            return {"stride": tf.reduce_max(batch.next_states - batch.states)}
+
+    config = DictConfig.from_template("dqn", **QUICK_REPLAY, n_step=3)
+    values = DiscreteMLPQValueFunction(PLANE, "q", "q", make_mlp_config([], 2))
+    dqn = DQN(PLANE, config, values, bonus=Stride(PLANE))
+    dqn.init()
+    dqn.append_to_memory(steps_of(PLANE, *(([t, t], 0, [t + 1] * 2, False, 0) for t in range(40))))
+    assert dqn.train()["stride"] == pytest.approx(1 / np.arange(40).std(), rel=1e-3)

@@ -16,6 +16,7 @@ from baconian.common.spaces import from_gymnasium
 from baconian.common.state import restore, take_snapshot
 from baconian.config import DictConfig
 from baconian.core import EnvSpec
+from baconian.tf.workspace import WORKING_STORAGE
 from helpers import QUICK_REPLAY, new_algo, steps_of
 
 pytestmark = pytest.mark.usefixtures("workspace")
@@ -197,7 +198,7 @@ def test_the_scaler_sees_every_stored_state_once():
 def test_a_full_table_takes_little_more_than_its_data(workspace):
     cart_pole = EnvSpec(spaces.Box(-1, 1, (4,)), spaces.Discrete(2))
     dqn = new_algo(DQN, cart_pole, replay_size=10**6, prioritised=True)
-    held = [v for v in tf.compat.v1.global_variables() if v.name.startswith("replay")]
+    held = workspace.graph.get_collection(WORKING_STORAGE)
     size = sum(v.shape.num_elements() * v.dtype.size for v in held)
     assert size == pytest.approx(dqn.replay_buffer._table.bytes_needed, rel=1e-3)
     assert size < 1.2 * 10**6 * (4 * (4 + 4 + 1 + 1) + 1)  # float32, and a byte for the ending
@@ -213,8 +214,13 @@ def test_the_table_stays_with_the_session_that_a_script_passes():
         dqn.save(0, "saved")
         with pytest.raises(error.UsageError, match="another session"):
             dqn.train(sess=other)
+        assert dqn.train()["average_loss"] == pytest.approx(100**2)  # The refused one is forgotten.
         dqn.load("saved", sess=other)
+        other.run(tf.compat.v1.global_variables_initializer())  # which spares the table
         assert dqn.train()["average_loss"] == pytest.approx(100**2)
+        other.close()
+        with own.as_default():
+            assert dqn.train()["average_loss"] == pytest.approx(100**2)
 
 
 def test_a_table_that_cannot_fit_is_refused_before_a_folder_is_made(monkeypatch):

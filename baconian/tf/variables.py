@@ -8,7 +8,7 @@ import tensorflow as tf
 from baconian.common.error import UsageError
 from baconian.common.state import Role, Slot, Values, check_keys, check_shape
 from baconian.tf.calls import UNINITIALISED_ERRORS, not_initialised
-from baconian.tf.workspace import Session, Workspace, current_workspace
+from baconian.tf.workspace import WORKING_STORAGE, Session, Workspace, current_workspace
 
 
 def get_variable(name: str, value: np.ndarray, trainable: bool = True) -> tf.Variable:
@@ -37,7 +37,9 @@ class LazyVariables:
         self._ready_in: Session | None = None
 
     def add(self, first_value: tf.Tensor) -> tf.Variable:
-        variable = tf.compat.v1.Variable(first_value, trainable=False, use_resource=True)
+        variable = tf.compat.v1.Variable(
+            first_value, trainable=False, collections=[WORKING_STORAGE], use_resource=True
+        )
         self._is_set = variable.is_initialized()
         self._variables.append(variable)
         return variable

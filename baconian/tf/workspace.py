@@ -17,6 +17,8 @@ Session: TypeAlias = tf.compat.v1.Session
 
 _default_session = tf.compat.v1.get_default_session  # Finding it through `tf` costs a microsecond.
 _COLLECTION = ("baconian", "workspace")  # Not a string, so that exported graphs leave it out.
+WORKING_STORAGE = "baconian_working_storage"
+"""The collection of variables that a script's own initialiser and Saver must leave alone."""
 
 
 class Workspace:
@@ -154,6 +156,7 @@ def create_new_tf_session(
 
 def _hand_over_variables(source: Session, target: Session) -> None:
     """Keeps the values of objects that were initialised before a session was opened."""
-    for variable in source.graph.get_collection(tf.compat.v1.GraphKeys.GLOBAL_VARIABLES):
+    collections = (tf.compat.v1.GraphKeys.GLOBAL_VARIABLES, WORKING_STORAGE)
+    for variable in (v for key in collections for v in source.graph.get_collection(key)):
         with contextlib.suppress(tf.errors.FailedPreconditionError):
             target.run(variable.initializer, {variable.initializer.inputs[1]: source.run(variable)})

@@ -54,7 +54,7 @@ class ExplorationBonus(Basic, Rebuildable):
         self.workspace.session.run([variable.initializer for variable in self.variables])
 
     def learn(self, batch: "Batch", key: tf.Tensor, value_lr: tf.Tensor) -> Tensors:
-        """Runs in the graph with each update, on its batch. Gives scalars to log."""
+        """Runs in the graph with each update, on its single steps. Gives scalars to log."""
         return {}
 
     def after_updates(self, logs: Mapping[str, float]) -> dict[str, float]:

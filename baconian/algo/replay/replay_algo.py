@@ -3,7 +3,7 @@
 import contextlib
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -255,6 +255,9 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
 
     @property
     def _session(self) -> Session | None:
+        chosen = self._storage.chosen_session
+        if chosen is not None and chosen._closed:
+            self._storage.chosen_session = None
         return self._storage.chosen_session
 
     @property
@@ -265,9 +268,18 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
 
     def _using(self, sess: Session | None) -> contextlib.AbstractContextManager[Any]:
         """Enters the session last given. Storing takes none, and must fill that one's table."""
-        if sess is not None:
-            self._storage.chosen_session = sess
-        return default_session(self._storage.chosen_session)
+        return default_session(self._session) if sess is None else self._switched_to(sess)
+
+    @contextlib.contextmanager
+    def _switched_to(self, sess: Session) -> Iterator[None]:
+        """Keeps `sess` for later calls too, unless this one fails."""
+        earlier, self._storage.chosen_session = self._session, sess
+        try:
+            with sess.as_default():
+                yield
+        except BaseException:
+            self._storage.chosen_session = earlier
+            raise
 
     def _timing(self, settings: Mapping[str, Any], updates: int, moves_targets: bool) -> Timing:
         every = max(round(settings["target_update_every"]), 1)  # A schedule gives fractions.

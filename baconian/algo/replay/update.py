@@ -111,6 +111,8 @@ class ReplayUpdate:
             places, batch = (None, self._all_of(x)) if "rows" in x else self._drawn(x, moment)
             logs, td_errors = self._learn(self._seen(batch, x, "moments"), moment)
             if self._bonus is not None:
+                if places is not None:  # A bonus is paid for single steps, so it learns from them.
+                    batch = self._buffer._batch_at(places, batch.weights, x["gamma"], n_step=1)
                 seen = self._seen(batch, x, "bonus_moments")
                 logs = {**logs, **self._bonus.learn(seen, moment.new_key(), self._value_rate)}
             if places is not None:
