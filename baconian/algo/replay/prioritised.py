@@ -66,8 +66,7 @@ class PrioritisedReplayBuffer(BaseReplayBuffer):
     ) -> tuple[tf.Tensor, tf.Tensor]:
         # One draw from each of `count` equal slices of the total, which lowers the variance.
         slices = tf.cast(tf.range(count), tf.float32) + draws.uniform([count], key)
-        places = self._tree.find(slices / tf.cast(count, tf.float32))
-        masses = self._tree.get(places)
+        places, masses = self._tree.find(slices / tf.cast(count, tf.float32))
         return places, (tf.reduce_min(masses) / masses) ** beta
 
     def declare_state(self) -> Parts:

@@ -30,8 +30,12 @@ class SumTree:
             # Summed afresh, since adding differences would let rounding errors pile up.
             values = tf.reduce_sum(level.sparse_read(places), axis=1)
 
-    def find(self, fractions: tf.Tensor) -> tf.Tensor:
-        """[B]: the places at which the running sum passes these `fractions` of the total."""
+    def find(self, fractions: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The places at which the running sum passes these `fractions` of the total, and values.
+
+        Use these values before a `set`, not `get`'s: XLA would copy every leaf to keep a read that
+        the write does not depend on.
+        """
         places = tf.zeros_like(fractions, tf.int32)
         remainders = fractions * tf.reduce_sum(self._levels[-1].sparse_read([0]))
         for level in reversed(self._levels):
@@ -42,7 +46,7 @@ class SumTree:
             chosen = tf.reduce_max(tf.where(is_reached, tf.range(FAN_OUT), 0), axis=1)
             remainders -= _pick(before, chosen)
             places = places * FAN_OUT + chosen
-        return places
+        return places, _pick(siblings, chosen)
 
 
 def _pick(rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
