@@ -1,10 +1,12 @@
 """Measures a full replay table's memory, and a step's time with few rows and with many."""
 
+import functools
 import multiprocessing
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
 
+import gymnasium
 import numpy as np
 import psutil
 
@@ -20,7 +22,9 @@ DATA_BYTES_PER_ROW = 4 * (4 + 4 + 1 + 1) + 1
 def new_agent(size: int, prioritised: bool) -> AgentHandle:
     config = {"replay_size": size, "prioritised": prioritised, "train_every": 1, "train_iter": 1}
     config |= {"n_step": 1, "eval_every": 0, "eval_episodes": 1}
-    return baconian.train("dqn", "CartPole-v1", 1100, config=config, quiet=True)
+    # No pole falls within 8 steps, so resets and closing evaluations cost every agent the same.
+    env = functools.partial(gymnasium.make, "CartPole-v1", max_episode_steps=8)
+    return baconian.train("dqn", env, 1100, config=config, quiet=True)
 
 
 def fill(agent: AgentHandle, size: int) -> float:
