@@ -98,7 +98,7 @@ class Table:
 
     def newest(self, count: int) -> np.ndarray:
         """The places of the newest `count` rows, oldest first."""
-        places = np.arange(self.position - count, self.position, 1, np.int32)
+        places = np.arange(self.position - count, self.position, dtype=np.int32)
         return places if count <= self.position else places % np.int32(self.limit)
 
     def read(self, places: np.ndarray) -> np.ndarray:
