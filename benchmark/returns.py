@@ -36,7 +36,12 @@ class Task(NamedTuple):
 
 
 _BONUSES = (
-    *((bonus, 1.0) for bonus in (None, "constant", "rnd", "crw", "crw-standardised")),
+    (None, 1.0),
+    ("constant", 1.0),
+    ("rnd", 1.0),
+    ("rnd", 0.3),
+    ("crw", 1.0),
+    ("crw-standardised", 1.0),
     ("crw-standardised", 0.1),
 )
 TABLES = {
