@@ -24,6 +24,7 @@ setup(
         "jsonschema>=4.18",
         "numpy>=2",
         "psutil>=5.9",
+        "scipy>=1.13",
         "setuptools",  # tensorflow-probability imports distutils, which Python 3.12 dropped
         "tensorboard",
         "tensorflow>=2.22,<2.23",
@@ -43,7 +44,7 @@ setup(
             "pytest",
             "pytest-xdist",
             "ruff",
-            "scipy",
+            "matplotlib",
             "types-jsonschema",
             "types-psutil",
             "types-tqdm",

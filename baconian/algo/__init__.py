@@ -1,4 +1,4 @@
-"""Algorithms, and the policies, value functions and losses that they are made of."""
+"""Algorithms, and the policies, value functions, models and losses that they are made of."""
 
 from baconian.algo.algo import (
     Algo,
@@ -17,7 +17,13 @@ from baconian.algo.bonus import (
 )
 from baconian.algo.ddpg import DDPG, TD3
 from baconian.algo.dqn import DQN
+from baconian.algo.dyna import Dyna
 from baconian.algo.exploration import EpsilonGreedy, ExplorationStrategy
+from baconian.algo.ilqr import ILQR, LQRPolicy, iLQRAlgoWrapper, iLQRPolicy
+from baconian.algo.mbpo import MBPO
+from baconian.algo.model_based import ModelBasedAlgo
+from baconian.algo.model_ensemble import ModelEnsembleAlgo
+from baconian.algo.mpc import ModelPredictiveControl
 from baconian.algo.policy import (
     BernoulliMLPPolicy,
     CategoricalMLPPolicy,
@@ -27,6 +33,7 @@ from baconian.algo.policy import (
     Policy,
     SquashedNormalMLPPolicy,
     StochasticPolicy,
+    UniformRandomPolicy,
 )
 from baconian.algo.ppo import PPO
 from baconian.algo.replay import (
@@ -48,6 +55,8 @@ from baconian.algo.value_func import (
 __all__ = [
     "DDPG",
     "DQN",
+    "ILQR",
+    "MBPO",
     "PPO",
     "SAC",
     "TD3",
@@ -60,12 +69,17 @@ __all__ = [
     "DeterministicMLPPolicy",
     "DeterministicPolicy",
     "DiscreteMLPQValueFunction",
+    "Dyna",
     "EpsilonGreedy",
     "ExplorationBonus",
     "ExplorationStrategy",
+    "LQRPolicy",
     "MLPQValueFunction",
     "MLPVValueFunc",
+    "ModelBasedAlgo",
+    "ModelEnsembleAlgo",
     "ModelFreeAlgo",
+    "ModelPredictiveControl",
     "NormalDistributionMLPPolicy",
     "OffPolicyAlgo",
     "OnPolicyAlgo",
@@ -78,8 +92,11 @@ __all__ = [
     "SamplingPlan",
     "SquashedNormalMLPPolicy",
     "StochasticPolicy",
+    "UniformRandomPolicy",
     "UniformRandomReplayBuffer",
     "VValueFunction",
     "ValueBasedAlgo",
     "ValueFunction",
+    "iLQRAlgoWrapper",
+    "iLQRPolicy",
 ]

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from baconian.algo.action_kinds import check_action_space
 from baconian.common.checks import whole_number
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.sample_data import TrajectoryData, TransitionData
 from baconian.common.seeding import KeyStream, derive_seed
 from baconian.common.state import Attributes, Parts, Role
 from baconian.config.dict_config import DictConfig
+from baconian.config.template import load_template
 from baconian.core.basic import Basic
 from baconian.core.blueprint import Rebuildable
 from baconian.core.env import EnvSpec
@@ -105,6 +107,11 @@ class Algo(Basic, Rebuildable):
 
         The status says whether they are the training or the test environments.
         """
+
+    @classmethod
+    def _check_actions(cls, env_spec: EnvSpec) -> None:
+        kinds = load_template(cls.template or "").actions
+        check_action_space(cls.__name__, kinds, env_spec.action_space)
 
     def _share_of_run(self, steps: int) -> float:
         return min(steps / self.planned_steps, 1.0) if self.planned_steps else 0.0

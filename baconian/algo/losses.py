@@ -54,6 +54,11 @@ def huber(errors: tf.Tensor) -> tf.Tensor:
     return tf.where(sizes < 1, 0.5 * tf.square(errors), sizes - 0.5)
 
 
+def gaussian_nll(errors: tf.Tensor, log_variances: tf.Tensor) -> tf.Tensor:
+    """For each error, minus the logarithm of its Gaussian density, less the constant."""
+    return 0.5 * (tf.square(errors) * tf.exp(-log_variances) + log_variances)
+
+
 def at_actions(values: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
     """[B]: from the `values` [B, N] of all actions, those of the zero-based `actions` [B]."""
     return tf.reduce_sum(values * tf.one_hot(actions, values.shape[1]), axis=1)

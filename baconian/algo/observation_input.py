@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
+from baconian.algo.flattener import Flattener
 from baconian.common.scalers import RunningStandardScaler
-from baconian.common.spaces import Discrete, MultiDiscrete, Space
+from baconian.common.spaces import Space
 from baconian.common.state import Parts, Role, Signature, Stateful
 from baconian.config.dict_config import DictConfig
 
@@ -36,7 +37,7 @@ class ObservationInput(Stateful):
         self._space = space
         self._limits = None if clip is None else [np.array(-float(clip)), np.array(float(clip))]
         self._time_index = time_index
-        self._sources, self._choices = _flattening_of(space)
+        self._flatten = Flattener(space)
         self._moments_of: Any = None
         self._form = Signature(
             role,
@@ -73,15 +74,11 @@ class ObservationInput(Stateful):
         return rows.astype(np.float32)
 
     def moments_placeholder(self) -> tf.Tensor:
-        return tf.compat.v1.placeholder(tf.float32, [2, len(self._sources)], "moments")
+        return tf.compat.v1.placeholder(tf.float32, [2, self._space.flat_dim], "moments")
 
     def in_graph(self, numbers: tf.Tensor, moments: tf.Tensor) -> tf.Tensor:
         """The same rows, from observations that `Space.to_numbers` gave as [B, S]."""
-        rows = numbers
-        if not np.isnan(self._choices).all():
-            rows = tf.gather(numbers, self._sources, axis=1)
-            one_hot = tf.cast(tf.equal(rows, self._choices), tf.float32)
-            rows = tf.where(np.isnan(self._choices), rows, one_hot)
+        rows = self._flatten.in_graph(numbers)
         if not self.scales:
             return rows
         rows = (rows - moments[0]) / moments[1]
@@ -91,8 +88,7 @@ class ObservationInput(Stateful):
         self._update_with_rows(self._space.flatten_n(observations))
 
     def update_with_numbers(self, numbers: np.ndarray) -> None:
-        rows = numbers[:, self._sources]
-        self._update_with_rows(np.where(np.isnan(self._choices), rows, rows == self._choices))
+        self._update_with_rows(self._flatten(numbers))
 
     def declare_state(self) -> Parts:
         return {"form": self._form, "scaler": self.scaler}
@@ -107,18 +103,3 @@ class ObservationInput(Stateful):
             moments = self.scaler.get_param()
             moments["mean"][-1], moments["var"][-1] = 0.0, _TIME_INDEX_VARIANCE
             self.scaler.set_param(**moments)
-
-
-def _flattening_of(space: Space) -> tuple[np.ndarray, np.ndarray]:
-    """For each flat feature, the number that it comes from, and the choice that it marks or NaN."""
-    features_of_numbers: list[Any] = []
-    for leaf in space.leaves:
-        if isinstance(leaf, Discrete | MultiDiscrete):
-            sizes = np.ravel(leaf.n if isinstance(leaf, Discrete) else leaf.nvec)
-            starts = zip(np.ravel(leaf.start), sizes, strict=True)
-            features_of_numbers += [start + np.arange(size) for start, size in starts]
-        else:
-            features_of_numbers += [[np.nan]] * leaf.number_count
-    counts = list(map(len, features_of_numbers))
-    sources = np.repeat(np.arange(len(counts)), counts)
-    return sources, np.concatenate(features_of_numbers).astype(np.float32)

@@ -1,5 +1,6 @@
 """Scalers for batches of shape (n, dims), and for rewards."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,15 @@ class DataScaler(Stateful):
     def update_scaler(self, data: ArrayLike) -> None:
         pass
 
+    def mean_and_divisor(self) -> tuple[np.ndarray, np.ndarray]:
+        """Rows [1, dims] such that `process` is (x - mean) / divisor, if it is such a map."""
+        return _affine_form(self.process, self.data_dims)
+
+    def constructor_arguments(self) -> dict[str, Any]:
+        """What builds a scaler that can take this one's state."""
+        options = {name: vars(self).get(f"_{name}") for name in ("epsilon", "memory")}
+        return {"dims": self.data_dims, **{k: v for k, v in options.items() if v is not None}}
+
     def _checked(self, data: ArrayLike) -> np.ndarray:
         array = np.asarray(data, np.float64)
         if array.ndim not in (1, 2) or array.shape[-1] != self.data_dims:
@@ -46,6 +56,11 @@ class DataScaler(Stateful):
                 f"The scaler needs {self.data_dims} numbers here, not shape {vector.shape}."
             )
         return np.broadcast_to(vector, self.data_dims).copy()
+
+
+def _affine_form(process: Callable[[np.ndarray], np.ndarray], dims: int) -> tuple[Any, Any]:
+    at_zero, at_one = process(np.zeros((1, dims))), process(np.ones((1, dims)))
+    return at_zero / (at_zero - at_one), 1 / (at_one - at_zero)
 
 
 class IdenticalDataScaler(DataScaler):
@@ -99,6 +114,9 @@ class BatchMinMaxScaler(MinMaxScaler):
         rows = self._finite_rows(data)
         self.set_param(rows.min(axis=0), rows.max(axis=0))
         return super().process(data)
+
+    def mean_and_divisor(self) -> tuple[np.ndarray, np.ndarray]:
+        return _affine_form(super().process, self.data_dims)
 
 
 class RunningMinMaxScaler(MinMaxScaler):

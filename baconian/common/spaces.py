@@ -112,6 +112,10 @@ class Space(gymnasium.Space[Any]):
         """A packed batch as rows of `number_count` numbers, in which a choice is one number."""
         return batch.reshape(len(batch), self.number_count)
 
+    def from_numbers(self, rows: np.ndarray) -> np.ndarray:
+        """Undoes `to_numbers`, for a space without parts."""
+        return rows.astype(self.item_dtype).reshape(len(rows), *self.item_shape)
+
     def sample_batch(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """`count` packed items, drawn with `rng` and not with the space's own generator."""
         twin = copy.deepcopy(self)

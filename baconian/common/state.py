@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from baconian.common.error import CheckpointError
+from baconian.common.error import CheckpointError, NotInitializedError
 
 Values = Mapping[str, Any]
 """What a slot holds: NumPy arrays, and anything that JSON can express."""
@@ -134,6 +134,15 @@ def walk(parts: Parts, roles: Collection[Role] = tuple(Role)) -> Iterator[tuple[
 
 def take_snapshot(parts: Parts, roles: Collection[Role] = tuple(Role)) -> Snapshot:
     return {path: slot.read() for path, slot in walk(parts, roles)}
+
+
+def is_blank(part: Stateful) -> bool:
+    """Whether the weights of `part` have yet to be initialised, loaded or copied."""
+    try:
+        take_snapshot(part.declare_state(), [Role.MODEL])
+    except NotInitializedError:
+        return True
+    return False
 
 
 def restore(parts: Parts, snapshot: Snapshot, roles: Collection[Role] = tuple(Role)) -> None:

@@ -11,6 +11,26 @@ from typing import Any
 
 # Each old module, and the modules that now hold its names. All are under `baconian.`.
 _OLD_PATHS = {
+    **dict.fromkeys(
+        (
+            "algo.dynamics.dynamics_model",
+            "algo.dynamics.gaussian_mixture_dynamics_prior",
+            "algo.dynamics.gaussian_process_dynamiocs_model",
+            "algo.dynamics.linear_dynamics_model",
+            "algo.dynamics.mlp_dynamics_model",
+            "algo.dynamics.random_dynamics_model",
+            "algo.dynamics.reward_func",
+            "algo.dynamics.reward_func.reward_func",
+            "algo.dynamics.terminal_func",
+            "algo.dynamics.terminal_func.terminal_func",
+            "core.ensemble",
+            "envs.envs_done_func",
+            "envs.envs_reward_func",
+        ),
+        ("algo.dynamics",),
+    ),
+    "algo.policy.ilqr_policy": ("algo",),
+    "algo.policy.lqr_policy": ("algo",),
     "algo.misc": ("algo", "tf"),
     "algo.misc.epsilon_greedy": ("algo",),
     "algo.misc.placeholder_input": ("tf",),
@@ -27,8 +47,17 @@ _OLD_PATHS = {
     "core.core": ("core",),
     "core.experiment": ("experiment",),
     "core.flow": (),
+    "core.flow.dyna_flow": ("experiment",),
+    "core.flow.me_ppo_flow": ("experiment",),
     "core.flow.train_test_flow": ("experiment",),
     "tf.util": ("tf",),
+}
+# An old module that has one of these names has 0.2's spelling of it too.
+_OLD_SPELLINGS = {
+    "GaussianProcessDynamicsModel": "GaussianProcessDyanmicsModel",
+    "LocalDynamicsModel": "LocalDyanmicsModel",
+    "TrainableDynamicsModel": "TrainableDyanmicsModel",
+    "iLQRAlgoWrapper": "iLQRAlogWrapper",
 }
 
 
@@ -48,7 +77,11 @@ class _OldPathImporter(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 def _exports(module: ModuleType) -> dict[str, Any]:
     names = getattr(module, "__all__", [name for name in vars(module) if not name.startswith("_")])
-    return {name: getattr(module, name) for name in names}
+    exports = {name: getattr(module, name) for name in names}
+    if "PendulumRewardFunc" in exports:
+        ids = ("Pendulum-v0", "Pendulum-v1")
+        exports["REWARD_FUNC_DICT"] = dict.fromkeys(ids, exports["PendulumRewardFunc"])
+    return exports | {old: exports[name] for name, old in _OLD_SPELLINGS.items() if name in exports}
 
 
 def install_old_paths() -> None:

@@ -40,7 +40,7 @@ class DictConfig:
             raise WrongTypeError(f'env must be an id, such as "CartPole-v1"; got {env!r}.')
         template = load_template(name)
         tuned = {k: v for k, v in template.tuned_for(env).items() if k in template.settings}
-        return cls._complete(template, {**tuned, **template.check(settings)})
+        return cls._complete(template, template.layered(tuned, settings))
 
     @classmethod
     def _complete(cls, template: Template, settings: Mapping[str, Any]) -> Self:

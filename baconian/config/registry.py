@@ -14,6 +14,14 @@ _CLASSES = {
     "ddpg-popart": "baconian.algo:DDPG",
     "td3": "baconian.algo:TD3",
     "sac": "baconian.algo:SAC",
+    "mpc": "baconian.algo:ModelPredictiveControl",
+    "pets": "baconian.algo:ModelPredictiveControl",
+    "pets-large": "baconian.algo:ModelPredictiveControl",
+    "ilqr": "baconian.algo:ILQR",
+    "dyna": "baconian.algo:Dyna",
+    "me-ppo": "baconian.algo:ModelEnsembleAlgo",
+    "mbpo": "baconian.algo:MBPO",
+    "mbpo-large": "baconian.algo:MBPO",
 }
 
 

@@ -85,11 +85,13 @@ def resolve_spec(
     tuned = template.tuned_for(env)
     steps = _first(steps, stored.get("steps"), tuned.pop("steps", DEFAULT_STEPS))
     steps = whole_number("steps", steps, minimum=1)
-    settings = template.defaults()
-    for layer in (tuned, _first(stored.get("config"), {}), _first(config, {})):
+    from_file, given = _first(stored.get("config"), {}), _first(config, {})
+    for layer in (from_file, given):
         if not isinstance(layer, Mapping):
             raise WrongTypeError(f"config must map settings to values; got {layer!r}.")
-        settings |= template.check(layer)
+    if stored.get("env") not in (None, env):  # What the file says of its own does not hold here.
+        from_file = {key: value for key, value in from_file.items() if key not in template.env_keys}
+    settings = template.layered(tuned, from_file, given)
     seed = resolve_seed(_first(seed, stored.get("seed"), 0))
     origin = "weights" if has_weights else "spec"
     return Spec(stored["algorithm"], env, steps, seed, with_intervals(settings, steps), origin)

@@ -4,7 +4,9 @@ Beyond JSON Schema, a setting may have `aliases`, a `classic` default (Baconian 
 and `fixed` (it shapes the graph, so it cannot change later). A template may have `tuned` settings
 by environment, and may `extend` another, whose defaults it changes through `defaults`. It
 inherits the tuned settings unless it has its own, and the classic values unless `"classic": false`.
-`actions` lists the kinds of action space that it fits.
+`actions` lists the kinds of action space that it fits, and `run` gives its own defaults for `steps`
+and the settings of a run. A setting marked `names_env` defaults to the environment's id, if that is
+among its choices. One of type object is changed key by key, and `outer.inner` names such a key.
 """
 
 import copy
@@ -12,7 +14,7 @@ import functools
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +34,7 @@ _TYPE_WORDS = {
     "boolean": "true or false",
     "integer": "a whole number",
     "number": "a number",
+    "object": "a table of settings",
     "string": "text",
 }
 _LIMIT_WORDS = {
@@ -49,6 +52,7 @@ class Template:
     settings: Mapping[str, Mapping[str, Any]]
     tuned: Mapping[str, Mapping[str, Any]]
     actions: tuple[str, ...] = ()
+    run: Mapping[str, Any] = field(default_factory=dict)
 
     def defaults(self, classic: bool = False) -> dict[str, Any]:
         source = "classic" if classic else "default"
@@ -58,7 +62,22 @@ class Template:
         }
 
     def tuned_for(self, env: str | None) -> dict[str, Any]:
-        return copy.deepcopy(dict(self.tuned.get(env or "", {})))
+        known = {key: env for key in self.env_keys if env in self.settings[key]["enum"]}
+        return copy.deepcopy({**self.run, **known, **self.tuned.get(env or "", {})})
+
+    @property
+    def env_keys(self) -> list[str]:
+        """The settings that hold an environment's id."""
+        return [key for key, schema in self.settings.items() if schema.get("names_env")]
+
+    def layered(self, *layers: Mapping[str, Any]) -> dict[str, Any]:
+        """The defaults, changed by each of `layers` in turn."""
+        settings = self.defaults()
+        for layer in layers:
+            for key, value in self.check(layer).items():
+                is_nested = self.settings[key].get("type") == "object"
+                settings[key] = settings[key] | value if is_nested else value
+        return settings
 
     @functools.cached_property
     def spellings(self) -> dict[str, str]:
@@ -75,7 +94,7 @@ class Template:
     def check(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """`settings` under their own names, as checked JSON values."""
         checked = {}
-        for spelling, value in settings.items():
+        for spelling, value in self._nested(settings).items():
             if spelling not in self.spellings:
                 raise InappropriateParameterSetting(self.unknown_key_message(spelling))
             key = self.spellings[spelling]
@@ -83,6 +102,17 @@ class Template:
                 raise InappropriateParameterSetting(f"{key} is given twice, under two spellings.")
             checked[key] = _check_value(key, value, self.settings[key])
         return checked
+
+    def _nested(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """`settings`, with each `outer.inner` moved into `outer`."""
+        nested = dict(settings)
+        for key, value in settings.items():
+            outer, _, inner = str(key).partition(".")
+            if inner and self.settings.get(outer, {}).get("type") == "object":
+                given = _check_value(outer, nested.get(outer, {}), self.settings[outer])
+                nested[outer] = {**given, inner: value}
+                del nested[key]
+        return nested
 
     def joined(self, other: "Template") -> "Template":
         """This template with the settings of `other` too."""
@@ -120,9 +150,8 @@ def _build(name: str, content: Mapping[str, Any]) -> Template:
         if "default" not in schema:
             raise InappropriateParameterSetting(f"Template {name}: {key} has no default.")
     description, tuned = content.get("description", ""), content.get("tuned", parent.tuned)
-    return Template(
-        name, description, settings, tuned, tuple(content.get("actions", parent.actions))
-    )
+    actions, run = content.get("actions", parent.actions), {**parent.run, **content.get("run", {})}
+    return Template(name, description, settings, tuned, tuple(actions), run)
 
 
 def describe(schema: Mapping[str, Any]) -> str:
@@ -163,6 +192,8 @@ def _as_json(key: str, value: Any, schema: Mapping[str, Any]) -> Any:
         value = value.tolist()
     if isinstance(value, list | tuple):
         return [_as_json(key, item, schema.get("items", {})) for item in value]
+    if isinstance(value, Mapping):
+        return {name: _as_json(f"{key}.{name}", item, {}) for name, item in value.items()}
     if isinstance(value, float):
         if not math.isfinite(value):  # NaN would pass every range check.
             raise InappropriateParameterSetting(f"{key} must be finite; got {value}.")

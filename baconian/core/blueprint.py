@@ -7,7 +7,7 @@ from typing import Any, Self
 import gymnasium
 import numpy as np
 
-from baconian.common import spaces
+from baconian.common import scalers, spaces
 from baconian.common.error import CheckpointError
 from baconian.common.importing import class_reference, import_class
 from baconian.config.dict_config import DictConfig
@@ -82,6 +82,8 @@ def to_blueprint(value: Any, argument: str = "") -> Any:
         return {"settings": to_blueprint(value.config_dict, argument), "of": value.cls_name}
     if isinstance(value, EnvSpec):
         return {"env_spec": to_blueprint([value.obs_space, value.action_space])}
+    if type(value).__module__ == scalers.__name__:  # What it has learned is saved as state.
+        return {"scaler": type(value).__name__, "arguments": value.constructor_arguments()}
     if isinstance(value, Rebuildable):
         arguments = {k: to_blueprint(v, k) for k, v in value.constructor_arguments().items()}
         return {"class": class_reference(type(value)), "arguments": arguments}
@@ -94,7 +96,7 @@ def _space_blueprint(space: spaces.Space) -> dict[str, Any]:
 
 
 def from_blueprint(blueprint: Any, supplied: Mapping[str, Any]) -> Any:
-    """Builds what `to_blueprint` described. The only classes called are `Rebuildable` ones."""
+    """Builds what `to_blueprint` described. It calls only scalers and `Rebuildable` classes."""
 
     def build(node: Any) -> Any:
         match node:
@@ -113,6 +115,8 @@ def from_blueprint(blueprint: Any, supplied: Mapping[str, Any]) -> Any:
                 return DictConfig({}, build(settings), owner)
             case {"env_spec": pair}:
                 return EnvSpec(*build(pair))
+            case {"scaler": name, "arguments": arguments}:
+                return import_class(f"{scalers.__name__}:{name}", scalers.DataScaler)(**arguments)
             case {"class": reference, "arguments": arguments}:
                 cls = import_class(reference, Rebuildable)
                 return cls(

@@ -2,6 +2,7 @@
 
 from baconian.experiment.agent import Agent
 from baconian.experiment.api import load, resume, train
+from baconian.experiment.dyna_flow import DynaFlow, MEPPO_Flow, create_dyna_flow, create_meppo_flow
 from baconian.experiment.evaluation import EvaluationResult
 from baconian.experiment.experiment import Experiment
 from baconian.experiment.flow import Flow, TrainTestFlow, create_train_test_flow
@@ -10,10 +11,14 @@ from baconian.experiment.handle import AgentHandle
 __all__ = [
     "Agent",
     "AgentHandle",
+    "DynaFlow",
     "EvaluationResult",
     "Experiment",
     "Flow",
+    "MEPPO_Flow",
     "TrainTestFlow",
+    "create_dyna_flow",
+    "create_meppo_flow",
     "create_train_test_flow",
     "load",
     "resume",

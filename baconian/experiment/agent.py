@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from baconian.algo.algo import Algo
+from baconian.algo.dynamics import DynamicsEnvWrapper
 from baconian.common.checks import typechecked, whole_number
 from baconian.common.error import MemoryBufferLessThanBatchSizeError
 from baconian.common.noise import AgentActionNoiseWrapper
@@ -206,11 +207,13 @@ class Agent(Basic):
         }
 
     def _sample(self, env: Env | VectorEnv, count: int, sample_type: str) -> Any:
+        # Resuming would repeat the real steps before a model's, so those are never paused.
+        may_pause = self.is_training and not isinstance(env, DynamicsEnvWrapper)
         return self.sampler.sample(
             env=env,
             agent=self,
             sample_count=count,
             sample_type=sample_type,
             reset_at_start=self.reset_state_every_sample or None,
-            should_pause=self._should_pause if self.is_training else None,
+            should_pause=self._should_pause if may_pause else None,
         )

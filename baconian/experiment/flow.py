@@ -95,16 +95,8 @@ class Flow(Stateful):
         return step["func"](*step.get("args", ()), **{**step.get("kwargs", {}), **extra_kwargs})
 
 
-class TrainTestFlow(Flow):
-    """Each pass samples, then trains and tests if they are due by `train_sample_count_func`."""
-
-    required_func = ("train", "test", "sample")
-    required_key_dict: ClassVar[Mapping[str, Any]] = {
-        "TEST_EVERY_SAMPLE_COUNT": 1000,
-        "TRAIN_EVERY_SAMPLE_COUNT": 1000,
-        "START_TRAIN_AFTER_SAMPLE_COUNT": 1,
-        "START_TEST_AFTER_SAMPLE_COUNT": 1,
-    }
+class TimedFlow(Flow):
+    """A flow whose steps fall due by the clock `train_sample_count_func`, each on its own timer."""
 
     def __init__(
         self,
@@ -127,20 +119,38 @@ class TrainTestFlow(Flow):
     def declare_state(self) -> Parts:
         return {**super().declare_state(), "timers": Attributes(self, Role.PROGRESS, "_last_run")}
 
+    def _call_if_due(self, key: str, every_key: str, start_key: str, **extra_kwargs: Any) -> None:
+        if self._take_turn(key, every_key, start_key):
+            self._call_func(key, **extra_kwargs)
+
+    def _take_turn(self, key: str, every_key: str, start_key: str) -> bool:
+        """Whether the step is due. If so, its timer restarts."""
+        if self.func_dict[key] is None:
+            return False
+        now = read_clock(self.time_step_func)
+        waited = now - self._last_run.get(key, -1)
+        settings = self.parameters.present_values()
+        is_due = waited >= settings[every_key] and now > settings[start_key]
+        if is_due:
+            self._last_run[key] = now
+        return is_due
+
+
+class TrainTestFlow(TimedFlow):
+    """Each pass samples, then trains and tests if they are due."""
+
+    required_func = ("train", "test", "sample")
+    required_key_dict: ClassVar[Mapping[str, Any]] = {
+        "TEST_EVERY_SAMPLE_COUNT": 1000,
+        "TRAIN_EVERY_SAMPLE_COUNT": 1000,
+        "START_TRAIN_AFTER_SAMPLE_COUNT": 1,
+        "START_TEST_AFTER_SAMPLE_COUNT": 1,
+    }
+
     def _pass(self) -> None:
         self._call_func("sample")
         self._call_if_due("train", "TRAIN_EVERY_SAMPLE_COUNT", "START_TRAIN_AFTER_SAMPLE_COUNT")
         self._call_if_due("test", "TEST_EVERY_SAMPLE_COUNT", "START_TEST_AFTER_SAMPLE_COUNT")
-
-    def _call_if_due(self, key: str, every_key: str, start_key: str) -> None:
-        if self.func_dict[key] is None:
-            return
-        now = read_clock(self.time_step_func)
-        waited = now - self._last_run.get(key, -1)
-        settings = self.parameters.present_values()
-        if waited >= settings[every_key] and now > settings[start_key]:
-            self._last_run[key] = now
-            self._call_func(key)
 
 
 def create_train_test_flow(
@@ -167,10 +177,17 @@ def create_train_test_flow(
         "test": test_func_and_args,
         "sample": sample_func_and_args,
     }
-    func_dict = {
+    clock = train_samples_counter_func or step_clock()
+    return TrainTestFlow(clock, config, as_func_dict(steps), end_point=end_point)
+
+
+def as_func_dict(steps: Mapping[str, FuncAndArgs | None]) -> FuncDict:
+    return {
         key: None if step is None else dict(zip(("func", "args", "kwargs"), step, strict=True))
         for key, step in steps.items()
     }
+
+
+def step_clock() -> Clock:
     collector = get_global_status_collect()
-    clock = train_samples_counter_func or (lambda: collector("TOTAL_AGENT_TRAIN_SAMPLE_COUNT"))
-    return TrainTestFlow(clock, config, func_dict, end_point=end_point)
+    return lambda: collector("TOTAL_AGENT_TRAIN_SAMPLE_COUNT")

@@ -5,6 +5,7 @@ from baconian.tf.loops import for_each_minibatch, pad_rows, repeat, row_mask
 from baconian.tf.mlp import MLP, make_mlp_config
 from baconian.tf.optimizers import Adam, clip_by_global_norm, gradients_of
 from baconian.tf.placeholder_input import MultiPlaceholderInput, PlaceholderInput
+from baconian.tf.row_functions import from_numpy
 from baconian.tf.tf_parameters import ParametersWithTensorflowVariable
 from baconian.tf.workspace import Workspace, create_new_tf_session, current_workspace
 
@@ -21,6 +22,7 @@ __all__ = [
     "create_new_tf_session",
     "current_workspace",
     "for_each_minibatch",
+    "from_numpy",
     "gradients_of",
     "make_mlp_config",
     "pad_rows",

@@ -1,6 +1,7 @@
 """Session calls that are prepared once and then cost as little as TensorFlow allows."""
 
 import functools
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ from baconian.tf.workspace import Session, Workspace, current_workspace
 Tensors = Mapping[str, tf.Tensor]
 
 UNINITIALISED_ERRORS = (tf.errors.FailedPreconditionError, tf.errors.NotFoundError)
+
+_host = threading.local()  # Our sessions run their ops in the calling thread.
 
 
 def not_initialised() -> NotInitializedError:
@@ -74,6 +77,23 @@ class GraphCall:
             return self._prepared(*map(np.asarray, values, self._dtypes))
         except UNINITIALISED_ERRORS as error:
             raise not_initialised() from error
+        except tf.errors.OpError:
+            if host_error := vars(_host).pop("error", None):
+                raise host_error from None
+            raise
+
+
+def call_host(function: Callable[..., np.ndarray], *tensors: tf.Tensor) -> tf.Tensor:
+    """A NumPy function that gives float32, as an op. A `GraphCall` raises its errors unchanged."""
+
+    def guarded(*arrays: np.ndarray) -> np.ndarray:
+        try:
+            return function(*arrays)
+        except Exception as error:
+            _host.error = error
+            raise
+
+    return tf.numpy_function(guarded, tensors, tf.float32)
 
 
 class Prelude(NamedTuple):

@@ -26,6 +26,11 @@ def integers(shape: Any, key: tf.Tensor, limit: tf.Tensor) -> tf.Tensor:
     )
 
 
+def shifted(key: tf.Tensor, offset: Any) -> tf.Tensor:
+    """Another key for each `offset`. A `KeyStream` varies the other half, so none of them meet."""
+    return key + tf.constant([1, 0]) * offset
+
+
 def _philox(key: tf.Tensor, stream: int = 0) -> dict[str, Any]:
     return {
         "key": tf.reshape(tf.bitcast(key, tf.uint64), [1]),

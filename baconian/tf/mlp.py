@@ -24,6 +24,7 @@ _ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
     "RELU": tf.nn.relu,
     "LEAKY_RELU": tf.nn.leaky_relu,
     "ELU": tf.nn.elu,
+    "SILU": lambda x: x * tf.sigmoid(x),
     "TANH": tf.tanh,
     "SIGMOID": tf.sigmoid,
     "SOFTMAX": tf.nn.softmax,
@@ -82,6 +83,14 @@ class _Layer:
     def variables(self) -> list[tf.Variable]:
         return [self.kernel] if self.bias is None else [self.kernel, self.bias]
 
+    def __call__(self, rows: tf.Tensor, members: tf.Tensor | None) -> tf.Tensor:
+        kernel, *bias = (v if members is None else tf.gather(v, members) for v in self.variables)
+        # `tf.matmul` becomes a oneDNN kernel on CPU, whose set-up dwarfs one row's work.
+        rows = tf.raw_ops.BatchMatMulV3(x=rows, y=kernel, Tout=tf.float32)
+        if bias:
+            rows = tf.nn.bias_add(rows, *bias) if kernel.shape.rank == 2 else rows + bias[0]
+        return _ACTIVATIONS[self.activation](rows)
+
 
 class Dropout(NamedTuple):
     """Each hidden unit is dropped with probability `rate`, as `key` decides."""
@@ -95,6 +104,9 @@ class MLP:
 
     The input becomes (x - input_norm[0]) / input_norm[1], and the output y * output_norm[0] +
     output_norm[1]. Given both bounds, tanh of that is mapped onto [output_low, output_high].
+
+    With `members`, it is that many networks side by side, whose variables have a leading axis. They
+    take rows [members, B, I], or the same rows [B, I] each, and give [members, B, outputs].
     """
 
     def __init__(
@@ -106,14 +118,16 @@ class MLP:
         output_norm: Any = None,
         output_low: Any = None,
         output_high: Any = None,
+        *,
+        members: int | None = None,
     ) -> None:
         if not mlp_config:
             raise InappropriateParameterSetting("An mlp_config needs at least one layer.")
         self._layers: list[_Layer] = []
         self.widths = [input_size]
         for position, description in enumerate(mlp_config):
-            self._layers.append(_build_layer(name, position, description, self.widths[-1]))
-            self.widths.append(self._layers[-1].kernel.shape[1])
+            self._layers.append(_build_layer(name, position, description, self.widths[-1], members))
+            self.widths.append(self._layers[-1].kernel.shape[-1])
         self._input_norm = _pair("input_norm", input_norm, input_size)
         self._output_norm = _pair("output_norm", output_norm, self.widths[-1])
         bounds = None if output_low is None and output_high is None else (output_low, output_high)
@@ -135,17 +149,17 @@ class MLP:
         activations = [layer.activation.replace("IDENTITY", "LINEAR") for layer in self._layers]
         return Signature(Role.MODEL, widths=self.widths, activations=activations, **lists)
 
-    def __call__(self, rows: tf.Tensor, dropout: Dropout | None = None) -> tf.Tensor:
+    def __call__(
+        self, rows: tf.Tensor, dropout: Dropout | None = None, members: tf.Tensor | None = None
+    ) -> tf.Tensor:
+        """Given the indices `members`, only those take part."""
         if self._input_norm:
             rows = (rows - self._input_norm[0]) / self._input_norm[1]
         for position, layer in enumerate(self._layers):
             if position and dropout is not None:
                 is_kept = draws.uniform(tf.shape(rows), dropout.key, position) >= dropout.rate
                 rows *= tf.cast(is_kept, tf.float32) / (1 - dropout.rate)
-            # `tf.matmul` becomes a oneDNN kernel on CPU, whose set-up dwarfs one row's work.
-            rows = tf.raw_ops.BatchMatMulV3(x=rows, y=layer.kernel, Tout=tf.float32)
-            rows = rows if layer.bias is None else tf.nn.bias_add(rows, layer.bias)
-            rows = _ACTIVATIONS[layer.activation](rows)
+            rows = layer(rows, members)
         if self._output_norm:
             rows = rows * self._output_norm[0] + self._output_norm[1]
         if self._bounds:
@@ -183,7 +197,9 @@ class MLP:
         return penalty
 
 
-def _build_layer(network: str, position: int, layer: Mapping[str, Any], inputs: int) -> _Layer:
+def _build_layer(
+    network: str, position: int, layer: Mapping[str, Any], inputs: int, members: int | None
+) -> _Layer:
     where = f"Layer {position + 1} of mlp_config"
     for key in layer.keys() - set(_LAYER_KEYS):
         warnings.warn(f"{where} ignores {key!r}.{suggestion(key, _LAYER_KEYS)}", stacklevel=2)
@@ -207,9 +223,15 @@ def _build_layer(network: str, position: int, layer: Mapping[str, Any], inputs: 
     rng = np.random.default_rng(current_workspace().scope.seed_for(*stream))
     gain, first_bias = layer.get("W_GAIN", 1.0), layer.get("B_INIT_VALUE", 0.0)
 
-    def draw_weights(rng: np.random.Generator) -> list[np.ndarray]:
+    def draw_one(rng: np.random.Generator) -> list[np.ndarray]:
         kernel = (gain * initialiser(rng, inputs, units)).astype(np.float32)
         return [kernel] if first_bias is None else [kernel, np.full(units, first_bias, np.float32)]
+
+    def draw_weights(rng: np.random.Generator) -> list[np.ndarray]:
+        if members is None:
+            return draw_one(rng)
+        by_kind = zip(*(draw_one(rng) for _ in range(members)), strict=True)
+        return [np.reshape(weights, (members, -1, units)) for weights in by_kind]
 
     first_kernel, *rest = draw_weights(rng)
     kernel = get_variable(f"{prefix}/kernel", first_kernel)

@@ -66,7 +66,8 @@ class ParametersWithTensorflowVariable(Parameters):
     def init(self, sess: Session | None = None) -> None:
         """Attaches the schedules, and gives the variables their first values."""
         super().init()
-        (sess or self.workspace.session).run([v.initializer for v in self._variables])
+        if self._variables:  # A session refuses to run a graph that is still empty.
+            (sess or self.workspace.session).run([v.initializer for v in self._variables])
         if self.require_snapshot:
             with default_session(sess):
                 self.save_snapshot()

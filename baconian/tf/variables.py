@@ -73,7 +73,7 @@ class VariablesSlot(Slot):
 
     def read(self) -> Values:
         try:
-            return self._workspace.session.run(self._variables)
+            return self._workspace.session.run(self._variables) if self._variables else {}
         except UNINITIALISED_ERRORS as error:
             raise not_initialised() from error
 
@@ -83,5 +83,5 @@ class VariablesSlot(Slot):
             check_shape(variable.op.name, values[key], tuple(variable.shape))
 
     def write(self, values: Values) -> None:
-        variables = list(self._variables.values())
-        assign(self._workspace.session, variables, [values[key] for key in self._variables])
+        if variables := list(self._variables.values()):
+            assign(self._workspace.session, variables, [values[key] for key in self._variables])

@@ -4,6 +4,7 @@ from baconian.algo.policy.deterministic_mlp import DeterministicMLPPolicy
 from baconian.algo.policy.discrete_mlp import BernoulliMLPPolicy, CategoricalMLPPolicy
 from baconian.algo.policy.normal_distribution_mlp import NormalDistributionMLPPolicy
 from baconian.algo.policy.policy import DeterministicPolicy, Policy, StochasticPolicy
+from baconian.algo.policy.random_policy import UniformRandomPolicy
 from baconian.algo.policy.squashed_normal_mlp import SquashedNormalMLPPolicy
 
 __all__ = [
@@ -15,4 +16,5 @@ __all__ = [
     "Policy",
     "SquashedNormalMLPPolicy",
     "StochasticPolicy",
+    "UniformRandomPolicy",
 ]

@@ -45,6 +45,9 @@ class DeterministicMLPPolicy(DeterministicPolicy, MLPOwner):
         """[B, O] to [B, A], before clipping."""
         return self.network(states)
 
+    def propose(self, states: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
+        return self(states)
+
     def forward(
         self, obs: Any, sess: Session | None = None, feed_dict: Mapping[Any, Any] | None = None
     ) -> np.ndarray:

@@ -2,12 +2,16 @@
 
 from typing import Any
 
+import numpy as np
+import tensorflow as tf
+
 from baconian.algo.action_kinds import what_fits
 from baconian.common.error import NonFiniteError, UnsupportedSpaceError
 from baconian.common.spaces import Box, Space
 from baconian.core.basic import Basic
 from baconian.core.env import EnvSpec
 from baconian.core.parameters import Parameters
+from baconian.tf.row_functions import from_numpy, on_rows
 
 
 class Policy(Basic):
@@ -30,6 +34,16 @@ class Policy(Basic):
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError
+
+    def propose(self, states: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
+        """In the graph, an action's numbers [B, A] for each flat state [B, O], for a planner."""
+        actions = self.action_space
+
+        def by_forward(rows: np.ndarray) -> np.ndarray:
+            packed = [actions.pack(self.forward(obs)) for obs in self.obs_space.from_numbers(rows)]
+            return actions.to_numbers(np.stack(packed))
+
+        return on_rows(from_numpy(by_forward), self.name, [actions.number_count], states)
 
     def _unsupported(self, needed: str) -> UnsupportedSpaceError:
         return UnsupportedSpaceError(

@@ -46,12 +46,14 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         # NaN logits would otherwise give valid-looking choices.
         return tf.where(tf.math.is_finite(tf.reduce_sum(outputs)), actions, math.nan)
 
+    def propose(self, states: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
+        return self.choose(states, key)
+
     def encode_actions(self, actions: np.ndarray) -> np.ndarray:
         return actions.reshape(len(actions), self.action_width).astype(np.float32)
 
     def decode_actions(self, rows: np.ndarray) -> np.ndarray:
-        space = self.action_space
-        return rows.astype(space.item_dtype).reshape(len(rows), *space.item_shape)
+        return self.action_space.from_numbers(rows)
 
     def act(
         self,

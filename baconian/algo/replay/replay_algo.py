@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.action_kinds import check_action_space
 from baconian.algo.algo import ModelFreeAlgo, OffPolicyAlgo, SamplingPlan
 from baconian.algo.bonus import ExplorationBonus, bonus_for
 from baconian.algo.mlp_owner import MLPOwner
@@ -197,11 +196,6 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         return {name: total / timing.updates for name, total in sums.items()}
 
     # What a subclass builds with.
-
-    @classmethod
-    def _check_actions(cls, env_spec: EnvSpec) -> None:
-        kinds = load_template(cls.template or "").actions
-        check_action_space(cls.__name__, kinds, env_spec.action_space)
 
     def _add_network(self, role: str, network: Any, target_name: str | None = None) -> Any:
         """Makes `network` a part. Given a name, it gets a target, which is returned."""

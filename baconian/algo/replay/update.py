@@ -10,6 +10,7 @@ import tensorflow as tf
 from baconian.algo.replay.memory import ReplayMemory
 from baconian.algo.replay.rows import Batch, one_step_batch
 from baconian.config.dict_config import DictConfig
+from baconian.tf import draws
 from baconian.tf.calls import CompiledCall, Tensors
 from baconian.tf.loops import pad_rows, repeat, row_mask
 
@@ -148,7 +149,7 @@ class ReplayUpdate:
 def _keys_of(key: tf.Tensor, index: tf.Tensor) -> Iterator[tf.Tensor]:
     """Keys for the update of that `index`. Neighbouring keys give unrelated draws."""
     for use in range(_MOST_KEYS):
-        yield key + tf.constant([1, 0]) * (index * _MOST_KEYS + use)
+        yield draws.shifted(key, index * _MOST_KEYS + use)
 
 
 def _blend(pairs: Sequence[tuple[tf.Variable, tf.Variable]], tau: tf.Tensor) -> None:

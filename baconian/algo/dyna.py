@@ -1,0 +1,215 @@
+"""Dyna: a model-free algorithm that also learns from steps that a model imagines."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from baconian.algo.algo import Algo, OnPolicyAlgo, SamplingPlan
+from baconian.algo.dynamics import DynamicsModel
+from baconian.algo.dynamics.defaults import default_model
+from baconian.algo.dynamics.imagination import imagine
+from baconian.algo.model_based import Config, ModelBasedAlgo, Reward, Terminal, prefixed
+from baconian.algo.sample_processor import Samples
+from baconian.common.checks import typechecked
+from baconian.common.error import InappropriateParameterSetting
+from baconian.common.importing import import_class
+from baconian.common.sample_data import TransitionData
+from baconian.common.spaces import Discrete
+from baconian.common.state import Parts, is_blank
+from baconian.config.dict_config import DictConfig
+from baconian.config.registry import class_reference_of
+from baconian.config.template import load_template
+from baconian.core.env import EnvSpec
+from baconian.core.recorder import record_return_decorator
+from baconian.core.status import register_counter_info_to_status_decorator
+
+_FITTING, _LEARNING = "state_dynamics_training", "state_agent_training"
+_OWN_SETTINGS = {
+    "train_every": "train_every",
+    "rollout_steps": "rollouts",
+    "warm_up_steps": "warm_up_steps",
+    "xla": "xla",
+    **dict.fromkeys(
+        ("train_iter", "policy_train_iter", "value_func_train_iter"), "model_free_algo_train_iter"
+    ),
+}
+"""A learner's settings, and those of ours that take their place."""
+
+
+class Dyna(ModelBasedAlgo):
+    """Dyna (Sutton, 1990). A subclass says in `_improve` how `model_free_algo` learns."""
+
+    template = "dyna"
+
+    @typechecked
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        dynamics_model: DynamicsModel,
+        model_free_algo: Algo,
+        config_or_config_dict: Config,
+        name: str = "sample_with_dynamics",
+        *,
+        reward_func: Reward = None,
+        terminal_func: Terminal = None,
+    ) -> None:
+        model_free_algo.env_spec.check_fits(env_spec, model_free_algo.name, name)
+        self.model_free_algo: Any = model_free_algo
+        super().__init__(
+            env_spec,
+            dynamics_model,
+            name,
+            config_or_config_dict=config_or_config_dict,
+            reward_func=reward_func,
+            terminal_func=terminal_func,
+        )
+
+    @classmethod
+    def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str | None = None) -> Self:
+        cls._check_actions(env_spec)
+        name = name or str(cls.template).replace("-", "_")
+        model = default_model(env_spec, config, name)
+        return cls(env_spec, model, _default_learner(env_spec, config, name), config, name)
+
+    def sampling_plan(self, num_envs: int) -> SamplingPlan:
+        every = self.config("train_every")
+        first = max(self.config("warm_up_steps"), self._fewest_real_steps())
+        return SamplingPlan(every, num_envs, first)
+
+    def predict(self, obs: Any, **kwargs: Any) -> Any:
+        """The action of `model_free_algo`, or during the warm-up a random one."""
+        self._status.update_info("predict_counter", 1)
+        count = len(self.env_spec.obs_space.as_batch(obs)[0])
+        actions = self._random_actions(count, kwargs.get("deterministic", False))
+        return self.model_free_algo.predict(obs, **kwargs) if actions is None else actions
+
+    def append_to_memory(self, samples: Samples) -> None:
+        super().append_to_memory(samples)
+        if self._shares_real_steps:
+            self.model_free_algo.append_to_memory(samples)
+
+    @record_return_decorator(which_recorder="self")
+    @register_counter_info_to_status_decorator(1, "train_counter", under_status="TRAIN")
+    def train(
+        self, *, batch_data: Samples | None = None, state: str | None = None, **_: Any
+    ) -> dict[str, float]:
+        """Fits the model and trains `model_free_algo`, on `batch_data` or on what is stored.
+
+        A `state` of "state_dynamics_training" or "state_agent_training" picks one of the two.
+        Without it, the model waits until `model_train_every` steps are new.
+        """
+        if state not in (None, _FITTING, _LEARNING):
+            raise InappropriateParameterSetting(
+                f"state must be {_FITTING!r} or {_LEARNING!r}, not {state!r}."
+            )
+        super().train()
+        learner = self.model_free_algo
+        logs: dict[str, float] = {}
+        is_due = not self._steps_at_fit or batch_data is not None
+        is_due |= self._steps - self._steps_at_fit >= self._setting("model_train_every")
+        if state == _FITTING or (state is None and is_due):
+            logs |= self._fit(batch_data, self.dynamics_model.name)
+            self._status.update_info("dynamics_train_counter", 1)
+        if state != _FITTING:
+            learner.planned_steps = self._learner_steps()
+            results = self._improve() if batch_data is None else self._teach(batch_data.get_copy())
+            logs |= prefixed(learner.name, results)
+            self._status.update_info("model_free_algo_train_counter", 1)
+        return logs
+
+    def set_status(self, val: str) -> None:
+        super().set_status(val)
+        if val in ("TRAIN", "TEST"):
+            self.model_free_algo.set_status(val)
+
+    def prepare_to_train(self) -> None:
+        self.model_free_algo.prepare_to_train()
+
+    def seed_testing(self, seed: int) -> None:
+        super().seed_testing(seed)
+        self.model_free_algo.seed_testing(seed)
+
+    def reset(self, env_indices: Sequence[int] | None = None) -> None:
+        self.model_free_algo.reset(env_indices)
+
+    def declare_state(self) -> Parts:
+        return {**super().declare_state(), "learner": self.model_free_algo}
+
+    def _improve(self) -> dict[str, float]:
+        """Updates on real steps, then on imagined ones, which are shared among the updates."""
+        logs = self._teach(None)
+        if updates := round(self._setting("imagined_train_iter")):
+            steps = self._imagined()
+            shares = np.array_split(
+                self._draws.rng.permutation(len(steps)), min(updates, len(steps))
+            )
+            results = [self._teach(steps.take(rows), updates=1) for rows in shares]
+            logs |= prefixed("imagined", results[-1])
+        return logs
+
+    def _teach(self, data: Samples | None, updates: int | None = None) -> dict[str, float]:
+        updates = updates or round(self._setting("model_free_algo_train_iter"))
+        return self.model_free_algo.train(data, train_iter=updates)
+
+    def _imagined(self) -> TransitionData:
+        """`rollouts` of the learner's own exploring, from states that it has really been in."""
+        act = functools.partial(self.model_free_algo.predict, batch_flag=True)
+        count = math.ceil(self._setting("rollouts") / self.dynamics_model.members)
+        starts = self._real_states(count * self.dynamics_model.members)
+        return imagine(self._world, act, starts, self._rollout_length(), self._new_seed())
+
+    def _rollout_length(self) -> int:
+        return round(self._setting("rollout_length"))
+
+    def _real_states(self, count: int) -> np.ndarray:
+        """Drawn from the memory, or while that is empty, from the space."""
+        if not len(self.memory):
+            return self.env_spec.obs_space.sample_batch(count, self._draws.rng)
+        return self.memory.state_set[self._draws.rng.integers(len(self.memory), size=count)]
+
+    def _new_seed(self) -> int:
+        return int(self._draws.rng.integers(2**62))
+
+    @property
+    def _shares_real_steps(self) -> bool:
+        return True
+
+    def _fewest_real_steps(self) -> int:
+        learner = self.model_free_algo
+        return (
+            0 if isinstance(learner, OnPolicyAlgo) else learner.sampling_plan(1).start_train_after
+        )
+
+    def _learner_steps(self) -> int | None:
+        """The steps that the learner will store in the whole run, for its schedules."""
+        return self.planned_steps
+
+    def _init_parts(self) -> None:
+        super()._init_parts()
+        parts = (self, self.model_free_algo)
+        if is_blank(parts[1]) or all(part.get_status()["status"] == "CREATED" for part in parts):
+            self.model_free_algo.init()
+        self._world.prepare_steps()
+
+
+def _default_learner(env_spec: EnvSpec, config: DictConfig, owner: str) -> Algo:
+    is_discrete = isinstance(env_spec.action_space, Discrete)
+    kind = config("learner") or ("dqn" if is_discrete else "sac")
+    template = load_template(kind)
+    try:
+        settings = template.check(config("learner_config"))
+    except InappropriateParameterSetting as error:
+        raise type(error)(f"In learner_config: {error}") from None
+    for key in settings.keys() & _OWN_SETTINGS.keys():
+        raise InappropriateParameterSetting(
+            f"{key} has no effect in learner_config. Set {_OWN_SETTINGS[key]} beside it."
+        )
+    own = {"xla": config("xla"), "warm_up_steps": 0}
+    settings |= {key: value for key, value in own.items() if key in template.settings}
+    learner: Any = import_class(class_reference_of(kind), Algo)
+    return learner.from_config(
+        env_spec, DictConfig.from_template(kind, **settings), f"{owner}_learner"
+    )

@@ -1,0 +1,102 @@
+"""What reward and terminal functions share: a number for each step, on the host or in the graph."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+import tensorflow as tf
+
+from baconian.algo.dynamics.known_tasks import known_part
+from baconian.algo.dynamics.steps import Samples
+from baconian.algo.mlp_owner import rows_placeholder
+from baconian.common.error import WrongTypeError
+from baconian.core.basic import Basic
+from baconian.core.blueprint import Rebuildable
+from baconian.core.env import EnvSpec
+from baconian.tf.calls import GraphCall
+from baconian.tf.row_functions import from_numpy, name_of, on_rows
+from baconian.tf.workspace import Workspace
+
+StepFunction = Callable[..., Any] | str
+"""`f(states [B, O], actions [B, A], new_states [B, O])` giving [B], or a known task's id."""
+
+
+class StepFunc(Basic, Rebuildable):
+    """Made from a `StepFunction`, or derived from.
+
+    A subclass implements `batch` for tensors, or `__call__` for one step, which is far slower.
+    """
+
+    allow_duplicate_name = True
+    learns: ClassVar[bool] = False
+    _KIND: ClassVar[str]
+
+    def __init__(self, name: str, function: StepFunction | None) -> None:
+        super().__init__(name)
+        if not (callable(function) or isinstance(function, str | None)):
+            raise WrongTypeError(f"{name} needs a function or a task's id, not {function!r}.")
+        self._task = function if isinstance(function, str) else None
+        self._function: Any = known_part(function, self._KIND) if self._task else function
+        self._host_calls: dict[tuple[int, ...], GraphCall] = {}
+
+    def __call__(self, state: Any, action: Any, new_state: Any, **kwargs: Any) -> Any:
+        rows = [np.reshape(part, (1, -1)) for part in (state, action, new_state)]
+        return self._call_for(*(part.shape[1] for part in rows))(*rows)[0].item()
+
+    def batch(self, states: tf.Tensor, actions: tf.Tensor, new_states: tf.Tensor) -> tf.Tensor:
+        """[B]: the value of each step."""
+        raise NotImplementedError(f"{type(self).__name__} needs a function, batch or __call__.")
+
+    def in_graph(self, *step: tf.Tensor, env_spec: EnvSpec | None = None) -> tf.Tensor:
+        """`batch` as float32, however it was given, with its shape checked."""
+        function, name = self._function or self.batch, f"The {self._KIND} function"
+        if self._is_for_single_steps():
+            function = from_numpy(functools.partial(self._one_by_one, env_spec))
+        label = name_of(self._function) if self._function else type(self).__name__
+        return on_rows(function, f"{name} {label}", [], *step)
+
+    def check_fits(self, env_spec: EnvSpec) -> None:
+        if self._task:
+            known_part(self._task, self._KIND, env_spec)
+
+    def init(self) -> None:
+        """Gives any variables their first values."""
+
+    def make_ready(self) -> None:
+        """Like `init`, but it keeps the values that the function has learned or loaded."""
+        self.init()
+
+    def train(self, batch_data: Samples, train_iter: int) -> dict[str, float]:
+        """Fits a function that `learns`, and gives scalars to log."""
+        return {}
+
+    def _is_for_single_steps(self) -> bool:
+        """Whether the last class to define either of the two ways defined only `__call__`."""
+        for cls in type(self).__mro__:
+            if "batch" in vars(cls) or "_KIND" in vars(cls):
+                break
+            if "__call__" in vars(cls):
+                return True
+        return False
+
+    def _one_by_one(self, env_spec: EnvSpec | None, *step: np.ndarray) -> np.ndarray:
+        states, actions, new_states = step
+        if env_spec is not None:
+            space = env_spec.action_space
+            actions = [space.unpack(action) for action in space.from_numbers(actions)]  # type: ignore[assignment]
+        steps = zip(states, actions, new_states, strict=True)
+        return np.array([np.squeeze(self(state=s, action=a, new_state=n)) for s, a, n in steps])
+
+    def _call_for(self, *widths: int) -> GraphCall:
+        if widths not in self._host_calls:
+            with self._host_workspace().active():
+                step = [rows_placeholder(width, "rows") for width in widths]
+                name = f"The {self._KIND} function {self.name}"
+                values = on_rows(self._function or self.batch, name, [], *step)
+                self._host_calls[widths] = GraphCall(step, [values])
+        return self._host_calls[widths]
+
+    def _host_workspace(self) -> Workspace:
+        """A graph of its own, since the caller's may be final."""
+        return Workspace(device="cpu")

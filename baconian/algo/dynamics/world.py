@@ -1,0 +1,115 @@
+"""A model with its reward and its ends: all that planning and imagining need.
+
+H is the number of steps in a path, N of paths, and B of rows.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from baconian.algo.dynamics.model import DynamicsModel
+from baconian.algo.dynamics.rewards import CostFunc, RewardFunc
+from baconian.algo.dynamics.terminals import TerminalFunc
+from baconian.common.state import Parts, Stateful
+from baconian.tf import draws
+from baconian.tf.calls import GraphCall
+from baconian.tf.row_functions import needs_host
+
+Act = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+"""The actions [N, A] at a step's index, in states [N, O]."""
+
+
+class Paths(NamedTuple):
+    """`states` and `new_states` [H, N, O], and `actions` [H, N, A]."""
+
+    states: tf.Tensor
+    actions: tf.Tensor
+    new_states: tf.Tensor
+
+
+class World(Stateful):
+    """`is_cost` says whether `reward` is to be made small. By default, a `CostFunc` is."""
+
+    def __init__(
+        self,
+        model: DynamicsModel,
+        reward: RewardFunc,
+        terminal: TerminalFunc,
+        is_cost: bool | None = None,
+    ) -> None:
+        self.model, self.reward, self.terminal = model, reward, terminal
+        self.env_spec = spec = model.env_spec
+        self.is_cost = isinstance(reward, CostFunc) if is_cost is None else is_cost
+        self.state_width, self.action_width = spec.flat_obs_dim, spec.action_space.number_count
+        reward.check_fits(spec)
+        terminal.check_fits(spec)
+        with model.workspace.active():  # Tracing finds a wrong shape now.
+            self.needs_host = needs_host(self._step, self.state_width, self.action_width)
+
+    def rewards(self, states: tf.Tensor, actions: tf.Tensor, new_states: tf.Tensor) -> tf.Tensor:
+        """[B], in which a cost is negative."""
+        values = self.reward.in_graph(states, actions, new_states, env_spec=self.env_spec)
+        return -values if self.is_cost else values
+
+    def roll_out(
+        self, starts: tf.Tensor, horizon: int, act: Act, key: tf.Tensor | None = None
+    ) -> Paths:
+        """Paths from `starts` [N, O], through the model's mean unless there is a `key`."""
+
+        def step(last: tuple[tf.Tensor, tf.Tensor], index: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            actions = act(index, last[1])
+            step_key = None if key is None else draws.shifted(key, index)
+            return actions, self.model.next_states(last[1], actions, step_key)
+
+        first = (tf.zeros([starts.shape[0], self.action_width]), starts)
+        actions, new_states = tf.scan(step, tf.range(horizon), first, parallel_iterations=1)
+        return Paths(tf.concat([starts[None], new_states[:-1]], axis=0), actions, new_states)
+
+    def outcomes(self, paths: Paths) -> tuple[tf.Tensor, tf.Tensor]:
+        """Each step's reward, which is NaN if the model diverged, and its chance to end. [H, N]."""
+        rows = [tf.reshape(part, [-1, part.shape[-1]]) for part in paths]
+        rewards, ends = self._outcomes(*rows)
+        return tf.reshape(rewards, paths.states.shape[:2]), tf.reshape(ends, paths.states.shape[:2])
+
+    def step(
+        self, states: np.ndarray, actions: np.ndarray, key: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """On the host: drawn new states [B, O], and their outcomes [B]."""
+        new_states, rewards, ends = self._step_call(states, actions, key)
+        return new_states, rewards, ends
+
+    def prepare_steps(self) -> None:
+        _ = self._step_call
+
+    def declare_state(self) -> Parts:
+        funcs = {"reward": self.reward, "terminal": self.terminal}
+        return {"model": self.model, **{name: f for name, f in funcs.items() if f.learns}}
+
+    def _outcomes(self, *step: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        is_finite = tf.reduce_all(tf.math.is_finite(step[-1]), axis=1)
+        rewards = tf.where(is_finite, self.rewards(*step), np.nan)
+        return rewards, self.terminal.in_graph(*step, env_spec=self.env_spec)
+
+    def _step(
+        self, states: tf.Tensor, actions: tf.Tensor, key: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, ...]:
+        new_states = self.model.next_states(states, actions, key)
+        return new_states, *self._outcomes(states, actions, new_states)
+
+    @functools.cached_property
+    def _step_call(self) -> GraphCall:
+        with self.model.workspace.active():
+            inputs = [*self.model._placeholders(), tf.compat.v1.placeholder(tf.int32, [2], "key")]
+            return GraphCall(inputs, self._step(*inputs))
+
+
+def path_returns(rewards: tf.Tensor, ends: tf.Tensor, gamma: tf.Tensor) -> tf.Tensor:
+    """[N]: the discounted sums of `rewards` [H, N]. After an end, not even NaN counts."""
+
+    def earlier(later: tf.Tensor, step: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        return step[0] + tf.where(step[1] < 1, gamma * (1 - step[1]) * later, 0.0)
+
+    return tf.foldr(earlier, (rewards, ends), tf.zeros_like(rewards[0]), parallel_iterations=1)

@@ -1,0 +1,190 @@
+"""The linear-quadratic regulator, and its iterated form for any model."""
+
+import functools
+from typing import Any, Self
+
+import numpy as np
+
+from baconian.algo.action_kinds import check_action_space
+from baconian.algo.dynamics import (
+    DynamicsEnvWrapper,
+    DynamicsModel,
+    QuadraticCostFunc,
+    RewardFunc,
+)
+from baconian.algo.dynamics.defaults import default_model
+from baconian.algo.dynamics.linear import LinearModel
+from baconian.algo.dynamics.world import World
+from baconian.algo.model_based import Config, Reward, Terminal
+from baconian.algo.planning.descent import PathDescent
+from baconian.algo.planning.planning_algo import PlanningAlgo, checked_plan, first_actions, shifted
+from baconian.algo.planning.riccati import LinearQuadratic, feedback_laws
+from baconian.algo.policy import DeterministicPolicy
+from baconian.common.checks import typechecked, whole_number
+from baconian.common.error import InappropriateParameterSetting
+from baconian.config.dict_config import DictConfig
+from baconian.core.blueprint import Rebuildable
+from baconian.core.env import EnvSpec
+from baconian.core.parameters import Parameters
+
+_CONTINUOUS = ("bounded", "unbounded")
+
+
+class ILQR(PlanningAlgo):
+    """Improves its last path by iLQR (Li and Todorov, 2004) at each step."""
+
+    template = "ilqr"
+
+    @typechecked
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        dynamics_model: DynamicsModel,
+        config_or_config_dict: Config,
+        name: str = "ilqr",
+        *,
+        reward_func: Reward = None,
+        terminal_func: Terminal = None,
+    ) -> None:
+        super().__init__(
+            env_spec,
+            dynamics_model,
+            name,
+            config_or_config_dict=config_or_config_dict,
+            reward_func=reward_func,
+            terminal_func=terminal_func,
+        )
+
+    @classmethod
+    def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str = "ilqr") -> Self:
+        cls._check_actions(env_spec)
+        return cls(env_spec, default_model(env_spec, config, name), config, name)
+
+    def _init_parts(self) -> None:
+        super()._init_parts()
+        vars(self).pop("_descent", None)
+        _ = self._descent
+
+    @functools.cached_property
+    def _descent(self) -> PathDescent:
+        with self.workspace.active():
+            settings = map(self.config, ("horizon", "xla", "difference_step"))
+            return PathDescent(self._world, *settings)
+
+    def _plan(
+        self, state: np.ndarray, guess: np.ndarray | None, key: np.ndarray, sign: float
+    ) -> tuple[np.ndarray, float]:
+        if sign < 0:
+            raise InappropriateParameterSetting("iLQR takes a cost as a CostFunc, not by a flag.")
+        iterations, starts = (round(self._setting(k)) for k in ("iterations", "random_starts"))
+        rng = np.random.default_rng(key)
+        return self._descent(state, guess, iterations, self._setting("gamma"), starts, rng)
+
+
+class LQRPolicy(DeterministicPolicy, Rebuildable):
+    """The exact feedback law over `T` steps, for linear `dynamics` as they are at each call."""
+
+    allow_duplicate_name = True
+
+    @typechecked
+    def __init__(
+        self, env_spec: EnvSpec, T: int, cost_fn: QuadraticCostFunc, dynamics: LinearModel
+    ) -> None:
+        check_action_space("LQRPolicy", _CONTINUOUS, env_spec.action_space)
+        cost_fn.check_fits(env_spec)
+        dynamics.env_spec.check_fits(env_spec, f"The model {dynamics.name}", "the policy")
+        super().__init__(env_spec)
+        self.T, self.cost_fn, self.dynamics = whole_number("T", T, minimum=1), cost_fn, dynamics
+
+    def feedback_laws(self) -> tuple[np.ndarray, np.ndarray]:
+        """K [T, A, O] and k [T, A]: the best action at step t is K[t] state + k[t]."""
+        C, c = self.cost_fn.C, self.cost_fn.c
+        costs = (np.stack([part] * self.T) for part in ((C + C.T) / 2, c))
+        return feedback_laws(LinearQuadratic(*self.dynamics.linear_steps(self.T), *costs))
+
+    def forward(self, obs: Any, step: int | None = None) -> np.ndarray:
+        """A batch of actions by the law of `step`, by default the first, clipped to the space."""
+        if (step := whole_number("step", step or 0, minimum=0)) >= self.T:
+            raise InappropriateParameterSetting(f"step must be below T, {self.T}, not {step}.")
+        gains, offsets = self.feedback_laws()
+        rows = self.obs_space.flatten_n(obs) @ gains[step].T + offsets[step]
+        return self._float_box().clip_rows(rows)
+
+
+class iLQRPolicy(DeterministicPolicy, Rebuildable):
+    """iLQR on `cost_fn` over `T` steps. `delta` is the difference step for a model on the host."""
+
+    allow_duplicate_name = True
+
+    @typechecked
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        T: int,
+        delta: float,
+        iteration: int,
+        cost_fn: RewardFunc,
+        dynamics_model_train_iter: int,
+        dynamics: DynamicsEnvWrapper,
+    ) -> None:
+        check_action_space("iLQRPolicy", _CONTINUOUS, env_spec.action_space)
+        if not delta > 0:
+            raise InappropriateParameterSetting(f"delta must be above 0, not {delta}.")
+        settings = {"iteration": iteration, "dynamics_model_train_iter": dynamics_model_train_iter}
+        checked = {key: whole_number(key, value, minimum=1) for key, value in settings.items()}
+        super().__init__(env_spec, Parameters(checked))
+        self.T, self.cost_fn, self.dynamics = whole_number("T", T, minimum=1), cost_fn, dynamics
+        model = dynamics.dynamics
+        world = World(model, cost_fn, dynamics.world.terminal, is_cost=True)
+        with model.workspace.active():
+            self._descent = PathDescent(world, self.T, delta=delta)
+        self._paths: list[np.ndarray] = []
+
+    def forward(self, obs: Any, step: int | None = None) -> np.ndarray:
+        """A batch of first actions. At a `step` above 0, each row starts from its last path."""
+        states = self.obs_space.flatten_n(obs)
+        goes_on = step and len(states) == len(self._paths)
+        guesses = list(map(shifted, self._paths)) if goes_on else [None] * len(states)
+        self._paths = [
+            checked_plan(s, *self._plan(s, g)) for s, g in zip(states, guesses, strict=True)
+        ]
+        return first_actions(self.env_spec, self._paths)
+
+    def _plan(self, state: np.ndarray, guess: np.ndarray | None) -> tuple[np.ndarray, float]:
+        return self._descent(state, guess, self.parameters("iteration"))
+
+
+class iLQRAlgoWrapper(PlanningAlgo):
+    """Acts by an `iLQRPolicy`, and at random under TRAIN, while its model learns."""
+
+    template = "planning"
+
+    @typechecked
+    def __init__(
+        self,
+        policy: iLQRPolicy,
+        env_spec: EnvSpec,
+        dynamics_env: DynamicsEnvWrapper | None = None,
+        name: str = "model_based_algo",
+    ) -> None:
+        world = (dynamics_env or policy.dynamics).world
+        if world.model is not policy.dynamics.dynamics:
+            raise InappropriateParameterSetting("dynamics_env and the policy must share a model.")
+        updates = policy.parameters("dynamics_model_train_iter")
+        super().__init__(
+            env_spec,
+            world.model,
+            name,
+            config_or_config_dict={"dynamics_model_train_iter": updates},
+            reward_func=world.reward,
+            terminal_func=world.terminal,
+        )
+        self.policy = policy
+
+    def constructor_arguments(self) -> dict[str, Any]:
+        return super().constructor_arguments() | {"dynamics_env": None}  # The policy holds it.
+
+    def _plan(
+        self, state: np.ndarray, guess: np.ndarray | None, key: np.ndarray, sign: float
+    ) -> tuple[np.ndarray, float]:
+        return self.policy._plan(state, guess)

@@ -1,0 +1,213 @@
+"""What the algorithms with a model share: keeping real steps, and fitting the model to them."""
+
+import inspect
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from baconian.algo.algo import Algo
+from baconian.algo.dynamics import (
+    DynamicsEnvWrapper,
+    DynamicsModel,
+    RewardFunc,
+    TerminalFunc,
+    TrainableDynamicsModel,
+)
+from baconian.algo.dynamics.defaults import default_reward, default_terminal
+from baconian.algo.dynamics.step_func import StepFunction
+from baconian.algo.dynamics.world import World
+from baconian.algo.sample_processor import Samples, separate_runs
+from baconian.common.error import UsageError
+from baconian.common.sample_data import TransitionData
+from baconian.common.seeding import RandomStream
+from baconian.common.state import Attributes, Parts, Role
+from baconian.config.dict_config import DictConfig, construct_dict_config
+from baconian.core.env import Env, EnvSpec
+from baconian.core.recorder import record_return_decorator
+from baconian.core.status import register_counter_info_to_status_decorator
+from baconian.envs.sampler import Sampler
+from baconian.envs.vector import VectorEnv
+from baconian.tf.placeholder_input import MultiPlaceholderInput
+from baconian.tf.tf_parameters import ParametersWithTensorflowVariable
+
+Config = DictConfig | Mapping[str, Any]
+Reward = RewardFunc | StepFunction | None
+Terminal = TerminalFunc | StepFunction | None
+
+
+class ModelBasedAlgo(Algo, MultiPlaceholderInput):
+    """`dynamics_env` is the model as an environment, and `memory` holds the real steps.
+
+    A reward or terminal function that is not given is that of the setting `task`, or else learned.
+    With a reward alone, no episode ends, unless `task` says so.
+    """
+
+    template = "model-based"
+
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        dynamics_model: DynamicsModel,
+        name: str = "model_based_algo",
+        *,
+        config_or_config_dict: Config | None = None,
+        reward_func: Reward = None,
+        terminal_func: Terminal = None,
+    ) -> None:
+        given = {} if config_or_config_dict is None else config_or_config_dict
+        self.config = config = construct_dict_config(given, self)
+        self._check_actions(env_spec)
+        dynamics_model.env_spec.check_fits(env_spec, f"The model {dynamics_model.name}", name)
+        super().__init__(env_spec, name)
+        self.dynamics_model = dynamics_model
+        if terminal_func is None and (reward_func is None or config("task")):
+            terminal_func = default_terminal(env_spec, config, name)
+        self.dynamics_env = DynamicsEnvWrapper(
+            dynamics_model,
+            f"{dynamics_model.name}_env",
+            reward_func=default_reward(env_spec, config, name)
+            if reward_func is None
+            else reward_func,
+            terminal_func=terminal_func,
+        )
+        self.memory = TransitionData(env_spec)
+        self._draws = RandomStream(self.workspace.scope.seed_for("exploring", name))
+        self._steps = self._steps_at_fit = 0
+        parameters = ParametersWithTensorflowVariable(
+            [], {}, f"{name}_parameters", source_config=config, variable_role=Role.LEARNER
+        )
+        MultiPlaceholderInput.__init__(self, [], parameters)
+
+    @register_counter_info_to_status_decorator(1, "init", under_status="INITED")
+    def init(self, source_obj: Self | None = None) -> None:
+        """A part that already has values keeps them."""
+        self.parameters.init()
+        self._init_parts()
+        if source_obj is not None:
+            self.copy_from(source_obj)
+        super().init()
+
+    def set_terminal_reward_function_for_dynamics_env(
+        self, terminal_func: Terminal, reward_func: RewardFunc | StepFunction
+    ) -> None:
+        if self.workspace.graph.finalized:
+            raise UsageError("This agent's graph is final: give the functions as it is built.")
+        self.dynamics_env.set_terminal_reward_func(terminal_func, reward_func)
+        if self.get_status()["status"] != "CREATED":
+            self._init_parts()
+
+    def append_to_memory(self, samples: Samples) -> None:
+        runs = separate_runs(samples)
+        for steps in runs:
+            steps.check_finite()
+        for steps in runs:
+            self.memory.extend({name: steps(name) for name in self.memory.as_dict()})
+            self._steps += len(steps)
+        if len(self.memory) > 2 * self._setting("memory_size"):
+            self._forget_oldest()
+
+    @register_counter_info_to_status_decorator(1, "test_counter", under_status="TEST")
+    def test(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        return super().test()
+
+    @record_return_decorator(which_recorder="self")
+    def test_dynamics(self, env: Env, sample_count: int) -> dict[str, float]:
+        """The matrix 1-norm and 2-norm of the one-step errors, under random actions.
+
+        They are taken in a twin of `env`, so a training episode goes on undisturbed.
+        """
+        seed = int(self._testing_keys.next_key().astype(np.int64).sum())
+        with VectorEnv(env.make_twin, seed=seed, env_spec=self.env_spec) as twin:
+            steps = Sampler.sample(twin, _RandomActor(self.env_spec, seed), sample_count)
+        predicted = self.dynamics_model.predict(steps("state_set"), steps("action_set"))
+        errors = predicted - steps("new_state_set").reshape(predicted.shape)
+        return {f"dynamics_test_l{n}_error": float(np.linalg.norm(errors, n)) for n in (1, 2)}
+
+    save = record_return_decorator(which_recorder="self")(MultiPlaceholderInput.save)
+    load = record_return_decorator(which_recorder="self")(MultiPlaceholderInput.load)
+
+    def constructor_arguments(self) -> dict[str, Any]:
+        funcs = {"reward_func": self._world.reward, "terminal_func": self._world.terminal}
+        takes = inspect.signature(type(self).__init__).parameters
+        return super().constructor_arguments() | {k: f for k, f in funcs.items() if k in takes}
+
+    def declare_state(self) -> Parts:
+        return {
+            **super().declare_state(),
+            **self._world.declare_state(),
+            "memory": self.memory,
+            "draws": self._draws,
+            "progress": Attributes(self, Role.PROGRESS, "_steps", "_steps_at_fit"),
+        }
+
+    # What a subclass builds with.
+
+    @property
+    def _world(self) -> World:
+        return self.dynamics_env.world
+
+    def _init_parts(self) -> None:
+        """Makes the parts ready, and builds all that depends on the reward and the ends."""
+        self.dynamics_env.init()
+
+    @property
+    def _warm_up_steps(self) -> float:
+        steps = self._setting("warm_up_steps")
+        return math.inf if steps is None else steps
+
+    def _random_actions(self, count: int, deterministic: bool) -> np.ndarray | None:
+        """Packed actions while the warm-up lasts, and then None."""
+        if deterministic or not self.is_training or self._steps >= self._warm_up_steps:
+            return None
+        return self.env_spec.action_space.sample_batch(count, self._draws.rng)
+
+    @property
+    def _learns(self) -> bool:
+        world = self._world
+        has_model = isinstance(world.model, TrainableDynamicsModel)
+        return has_model or world.reward.learns or world.terminal.learns
+
+    def _fit(self, batch_data: Samples | None, prefix: str) -> dict[str, float]:
+        """Fits all that learns to `batch_data`, or else to the memory.
+
+        First it measures the model on the steps since its last fit, which it has never seen.
+        """
+        if batch_data is None:
+            self._forget_oldest()
+        data = self.memory if batch_data is None else batch_data
+        unseen = data if batch_data is not None else self.memory.take(self._unseen_rows())
+        world, updates = self._world, round(self._setting("dynamics_model_train_iter"))
+        logs = world.model.evaluate(unseen, self._setting("error_horizon")) if len(unseen) else {}
+        if isinstance(world.model, TrainableDynamicsModel):
+            logs |= prefixed(prefix, world.model.train(batch_data=data, train_iter=updates))
+        logs |= prefixed("reward", world.reward.train(data, updates))
+        logs |= prefixed("terminal", world.terminal.train(data, updates))
+        self._steps_at_fit = self._steps
+        return logs
+
+    def _unseen_rows(self) -> slice:
+        return slice(max(len(self.memory) - (self._steps - self._steps_at_fit), 0), None)
+
+    def _forget_oldest(self) -> None:
+        size = round(self._setting("memory_size"))
+        if len(self.memory) > size:
+            self.memory._replace(self.memory.take(slice(-size, None)).as_dict())
+
+
+class _RandomActor:
+    def __init__(self, env_spec: EnvSpec, seed: int) -> None:
+        self._space, self._rng = env_spec.action_space, np.random.default_rng(seed)
+
+    def predict(self, **kwargs: Any) -> np.ndarray:
+        return self._space.sample_batch(1, self._rng)
+
+
+def prefixed(prefix: str, logs: Mapping[str, Any] | None) -> dict[str, Any]:
+    """`logs` as `<prefix>_<key>`, with nested dicts flattened."""
+    flat: dict[str, Any] = {}
+    for key, value in (logs or {}).items():
+        name = f"{prefix}_{key}"
+        flat |= prefixed(name, value) if isinstance(value, Mapping) else {name: value}
+    return flat

@@ -1,0 +1,98 @@
+"""Learning inside an ensemble, for as long as its members agree that the policy gains."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from baconian.algo.algo import Algo, OnPolicyAlgo
+from baconian.algo.dyna import Dyna
+from baconian.algo.dynamics import DynamicsModel
+from baconian.algo.dynamics.imagination import imagine
+from baconian.algo.model_based import Config, Reward, Terminal
+from baconian.algo.sample_processor import Samples
+from baconian.common.state import Attributes, GrowingArrays, Parts, Role
+from baconian.core.env import EnvSpec
+
+
+class ModelEnsembleAlgo(Dyna):
+    """ME-TRPO (Kurutach et al., 2018) with any learner, which for the spec `me-ppo` is PPO."""
+
+    template = "me-ppo"
+
+    _starts: np.ndarray
+    _returns: np.ndarray
+
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        dynamics_model: DynamicsModel,
+        model_free_algo: Algo,
+        config_or_config_dict: Config,
+        name: str = "model_ensemble",
+        *,
+        reward_func: Reward = None,
+        terminal_func: Terminal = None,
+    ) -> None:
+        parts = (env_spec, dynamics_model, model_free_algo, config_or_config_dict, name)
+        super().__init__(*parts, reward_func=reward_func, terminal_func=terminal_func)
+        self._restart_validation()
+
+    def validate(self, agent: Any = None) -> float:
+        """The share of the members in which the greedy return is higher than at the last call.
+
+        Every call until the next fit has the same starts and noise, and the first gives 1.
+        """
+        members = self.dynamics_model.members
+        if not len(self._starts):
+            starts = self._real_states(round(self._setting("validation_trajectory_count")))
+            self._starts, self._seed = np.concatenate([starts] * members), self._new_seed()
+        act = functools.partial(self.model_free_algo.predict, batch_flag=True, deterministic=True)
+        steps = imagine(self._world, act, self._starts, self._rollout_length(), self._seed)
+        member_of_step = steps.env_index_set // (len(self._starts) // members)
+        earlier, self._returns = (
+            self._returns,
+            np.bincount(member_of_step, steps.reward_set, members),
+        )
+        return float(np.mean(self._returns > earlier))
+
+    def declare_state(self) -> Parts:
+        return {
+            **super().declare_state(),
+            "validation": GrowingArrays(self, Role.PROGRESS, "_starts", "_returns"),
+            "validation_noise": Attributes(self, Role.PROGRESS, "_seed"),
+        }
+
+    def _improve(self) -> dict[str, float]:
+        if not self._setting("policy_rounds"):
+            return self._teach(None)
+        share, failures = self.validate(), 0
+        for rounds in range(1, round(self._setting("policy_rounds")) + 1):
+            self.model_free_algo.append_to_memory(self._imagined())
+            logs = self._teach(None)
+            if rounds % round(self._setting("validate_every")) == 0:
+                share = self.validate()
+                failures = 0 if share >= self._setting("validation_threshold") else failures + 1
+                if failures >= self._setting("validation_patience"):
+                    break
+        return logs | {"rounds": rounds, "share_improved": share}
+
+    @property
+    def _shares_real_steps(self) -> bool:
+        """In its rounds, an on-policy learner would find them stale."""
+        return not (
+            isinstance(self.model_free_algo, OnPolicyAlgo) and self._setting("policy_rounds")
+        )
+
+    def _learner_steps(self) -> int | None:
+        """How many rounds will pass is not known, so in them no rate decays."""
+        return None if self._setting("policy_rounds") else self.planned_steps
+
+    def _fit(self, batch_data: Samples | None, prefix: str) -> dict[str, float]:
+        logs = super()._fit(batch_data, prefix)
+        self._restart_validation()
+        return logs
+
+    def _restart_validation(self) -> None:
+        self._starts, self._seed = np.zeros(0), 0
+        self._returns = np.full(self.dynamics_model.members, -np.inf)

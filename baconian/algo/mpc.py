@@ -1,0 +1,75 @@
+"""Model-predictive control, and with a probabilistic ensemble and particles, PETS."""
+
+import functools
+from typing import Any, Self
+
+import numpy as np
+
+from baconian.algo.dynamics import DynamicsModel
+from baconian.algo.dynamics.defaults import default_model
+from baconian.algo.model_based import Config, Reward, Terminal
+from baconian.algo.planning.planning_algo import PlanningAlgo
+from baconian.algo.planning.search import FED_SETTINGS, PathSearch
+from baconian.algo.policy import Policy
+from baconian.common.checks import typechecked
+from baconian.common.state import Parts, is_blank
+from baconian.config.dict_config import DictConfig
+from baconian.core.env import EnvSpec
+
+
+class ModelPredictiveControl(PlanningAlgo):
+    """Searches by random shooting, CEM or MPPI. `policy` proposes paths, by default uniformly."""
+
+    template = "mpc"
+
+    @typechecked
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        dynamics_model: DynamicsModel,
+        config_or_config_dict: Config,
+        policy: Policy | None = None,
+        name: str = "mpc",
+        *,
+        reward_func: Reward = None,
+        terminal_func: Terminal = None,
+    ) -> None:
+        super().__init__(
+            env_spec,
+            dynamics_model,
+            name,
+            config_or_config_dict=config_or_config_dict,
+            reward_func=reward_func,
+            terminal_func=terminal_func,
+        )
+        self.policy: Any = policy
+        if policy is not None:
+            policy.env_spec.check_fits(env_spec, f"The policy {policy.name}", name)
+
+    @classmethod
+    def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str = "mpc") -> Self:
+        cls._check_actions(env_spec)
+        return cls(env_spec, default_model(env_spec, config, name), config, name=name)
+
+    def declare_state(self) -> Parts:
+        policy = {} if self.policy is None else {"policy": self.policy}
+        return {**super().declare_state(), **policy}
+
+    def _init_parts(self) -> None:
+        super()._init_parts()
+        if self.policy is not None and is_blank(self.policy):
+            self.policy.init()
+        vars(self).pop("_search", None)
+        _ = self._search
+
+    @functools.cached_property
+    def _search(self) -> PathSearch:
+        with self.workspace.active():
+            return PathSearch(self._world, self.config, self.policy)
+
+    def _plan(
+        self, state: np.ndarray, guess: np.ndarray | None, key: np.ndarray, sign: float
+    ) -> tuple[np.ndarray, float]:
+        settings = self.parameters.present_values()
+        fed = {name: settings[name] or 0.0 for name in FED_SETTINGS}
+        return self._search(state, guess, key, fed | {"sign": sign})

@@ -1,0 +1,149 @@
+"""What the algorithms that plan afresh at each step share."""
+
+import math
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from baconian.algo.algo import SamplingPlan
+from baconian.algo.dynamics import ContinuousMLPGlobalDynamicsModel
+from baconian.algo.model_based import ModelBasedAlgo
+from baconian.algo.sample_processor import Samples
+from baconian.common.checks import all_finite
+from baconian.common.error import NonFiniteError
+from baconian.common.spaces import Box
+from baconian.common.state import GrowingArrays, Parts, Role, Stateful
+from baconian.core.env import EnvSpec
+from baconian.core.recorder import record_return_decorator
+from baconian.core.status import register_counter_info_to_status_decorator
+
+
+class PlanningAlgo(ModelBasedAlgo):
+    """A subclass implements `_plan`."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._training_plans, self._testing_plans = _LastPlans(), _LastPlans()
+
+    def sampling_plan(self, num_envs: int) -> SamplingPlan:
+        first = self._warm_up_steps if math.isfinite(self._warm_up_steps) else 0
+        every = max(self.config("model_train_every"), 1) if self._learns else num_envs
+        return SamplingPlan(every, num_envs, int(first))
+
+    @register_counter_info_to_status_decorator(1, "predict_counter")
+    def predict(
+        self,
+        obs: Any,
+        is_reward_func: bool | None = None,
+        batch_flag: bool = False,
+        deterministic: bool = False,
+    ) -> Any:
+        """The first action of the best path from `obs`, or for a batch, that of each row.
+
+        If `is_reward_func` is false, the function is a cost. By default only a `CostFunc` is.
+        A `deterministic` search draws its paths from a seed that the observation decides.
+        """
+        observations, is_single = self.env_spec.obs_space.as_batch(obs)
+        actions = self._random_actions(len(observations), deterministic)
+        if actions is None:
+            is_reversed = is_reward_func is not None and bool(is_reward_func) == self._world.is_cost
+            actions = self._planned(observations, -1.0 if is_reversed else 1.0, deterministic)
+        return (
+            self.env_spec.action_space.unpack(actions[0])
+            if is_single and not batch_flag
+            else actions
+        )
+
+    @record_return_decorator(which_recorder="self")
+    @register_counter_info_to_status_decorator(1, "train_counter", under_status="TRAIN")
+    def train(self, batch_data: Samples | None = None, **_: Any) -> dict[str, float]:
+        """Fits the model to `batch_data`, or else to the memory."""
+        super().train()
+        if not self._learns:
+            return {}
+        is_mlp = isinstance(self.dynamics_model, ContinuousMLPGlobalDynamicsModel)
+        return self._fit(batch_data, "mlp_dynamics" if is_mlp else self.dynamics_model.name)
+
+    def reset(self, env_indices: Sequence[int] | None = None) -> None:
+        self._plans.forget(env_indices)
+
+    def declare_state(self) -> Parts:
+        plans = {"training_plans": self._training_plans, "testing_plans": self._testing_plans}
+        return {**super().declare_state(), **plans}
+
+    def _plan(
+        self, state: np.ndarray, guess: np.ndarray | None, key: np.ndarray, sign: float
+    ) -> tuple[np.ndarray, float]:
+        """The actions [H, A] that make `sign` times the reward greatest, and that return."""
+        raise NotImplementedError
+
+    @property
+    def _warm_up_steps(self) -> float:
+        steps = super()._warm_up_steps
+        return steps if self._learns or math.isinf(steps) else 0
+
+    @property
+    def _plans(self) -> "_LastPlans":
+        return self._testing_plans if self.is_testing else self._training_plans
+
+    def _planned(self, observations: np.ndarray, sign: float, deterministic: bool) -> np.ndarray:
+        states = self.env_spec.obs_space.to_numbers(observations).astype(np.float32)
+        guesses = self._plans.guesses(len(states))
+        paths = []
+        for state, guess in zip(states, guesses, strict=True):
+            key = _key_of(state) if deterministic else self.acting_keys.next_key()
+            paths.append(checked_plan(state, *self._plan(state, guess, key, sign)))
+        self._plans.keep(paths if self._setting("warm_start") else [])
+        return first_actions(self.env_spec, paths)
+
+
+def checked_plan(state: np.ndarray, path: np.ndarray, path_return: float) -> np.ndarray:
+    if not all_finite(state):
+        raise NonFiniteError(f"Cannot plan from the observation {state}.")
+    if not math.isfinite(path_return):
+        raise NonFiniteError(
+            f"Every path from {state} diverges: the model or the reward gives NaN or infinity. "
+            "Check them, or shorten the horizon."
+        )
+    return path
+
+
+def first_actions(env_spec: EnvSpec, paths: Sequence[np.ndarray]) -> np.ndarray:
+    space, rows = env_spec.action_space, np.array([path[0] for path in paths])
+    return space.clip_rows(rows) if isinstance(space, Box) else space.from_numbers(rows)
+
+
+def shifted(path: np.ndarray) -> np.ndarray:
+    """What is left of `path` after a step, with its last action held."""
+    return np.concatenate([path[1:], path[-1:]])
+
+
+def _key_of(state: np.ndarray) -> np.ndarray:
+    return np.array([0, zlib.crc32(state.tobytes()) >> 1], np.int32)
+
+
+class _LastPlans(Stateful):
+    """The path that each row of the last batch chose, and whether its episode goes on."""
+
+    def __init__(self) -> None:
+        self.keep([])
+
+    def keep(self, paths: Sequence[np.ndarray]) -> None:
+        self.paths, self.is_running = np.array(paths, np.float32), np.ones(len(paths), bool)
+
+    def guesses(self, count: int) -> list[np.ndarray | None]:
+        if count != len(self.paths):
+            return [None] * count
+        pairs = zip(self.paths, self.is_running, strict=True)
+        return [shifted(path) if is_running else None for path, is_running in pairs]
+
+    def forget(self, rows: Sequence[int] | None) -> None:
+        if rows is None or max(rows) >= len(self.paths):
+            self.keep([])
+        else:
+            self.is_running[list(rows)] = False
+
+    def declare_state(self) -> Parts:
+        return {"last": GrowingArrays(self, Role.PROGRESS, "paths", "is_running")}

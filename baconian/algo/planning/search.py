@@ -1,0 +1,160 @@
+"""Random shooting, CEM and MPPI: one whole search as a function of tensors.
+
+H is the horizon, N the number of paths, K of those kept between rounds, and A an action's size.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from baconian.algo.dynamics.world import World, path_returns
+from baconian.algo.planning.proposals import proposal_for
+from baconian.algo.policy import Policy, UniformRandomPolicy
+from baconian.config.dict_config import DictConfig
+from baconian.tf import draws
+from baconian.tf.calls import CompiledCall, Tensors
+from baconian.tf.loops import repeat
+from baconian.tf.row_functions import needs_host
+
+FED_SETTINGS = ("gamma", "iterations", "deviation", "smoothing", "temperature")
+_WORST_ELITE_LOG_WEIGHT = -3.0  # under MPPI's own choice of temperature
+
+
+class PathSearch:
+    """Each round draws paths, scores them in `world`, and refits the plan to the good ones.
+
+    Unless `policy` is uniform or None, it proposes the first round's paths.
+    """
+
+    def __init__(self, world: World, config: DictConfig, policy: Policy | None) -> None:
+        self._world, self._method = world, config("planner")
+        self._horizon, self._count = config("horizon"), config("paths")
+        self._policy = None if isinstance(policy, UniformRandomPolicy) else policy
+        self._proposal = proposal_for(
+            world.env_spec.action_space, self._horizon, config("noise_exponent")
+        )
+        self._elites = max(round(config("elite_fraction") * self._count), 1)
+        self._kept = max(round(config("kept_fraction") * self._elites), 1)
+        members = world.model.members
+        self._particles = math.ceil((config("particles") or 0) / members) * members
+        self._middle = np.stack([(self._proposal.low + self._proposal.high) / 2] * self._horizon)
+
+        kinds = {
+            **dict.fromkeys((*FED_SETTINGS, "sign"), (tf.float32, [])),
+            "state": (tf.float32, [world.state_width]),
+            "guess": (tf.float32, [self._horizon, world.action_width]),
+            "has_guess": (tf.bool, []),
+            "key": (tf.int32, [2]),
+        }
+        inputs = {name: tf.compat.v1.placeholder(*kind, name) for name, kind in kinds.items()}
+        self._call = CompiledCall(self._job, inputs, config("xla") and not self._needs_host())
+
+    def __call__(
+        self, state: np.ndarray, guess: np.ndarray | None, key: np.ndarray, settings: dict[str, Any]
+    ) -> tuple[np.ndarray, float]:
+        """The best path [H, A] from `state`, and its return, which is -inf if all have diverged.
+
+        `settings` holds `FED_SETTINGS`, and the `sign` by which rewards are multiplied.
+        """
+        start = {"guess": self._middle if guess is None else guess, "has_guess": guess is not None}
+        found = self._call({**settings, **start, "state": state, "key": key})
+        return found["path"], float(found["return"])
+
+    def _needs_host(self) -> bool:
+        policy, world = self._policy, self._world
+        return world.needs_host or (
+            policy is not None
+            and needs_host(
+                lambda rows: policy.propose(rows, tf.constant([0, 0])), world.state_width
+            )
+        )
+
+    def _job(self, x: Tensors) -> Tensors:
+        proposal, rounds = self._proposal, tf.cast(tf.round(x["iterations"]), tf.int32)
+
+        def keys_of(index: tf.Tensor) -> list[tf.Tensor]:
+            """For drawing and for scoring, each with room for a key at every step."""
+            return [draws.shifted(x["key"], (2 * index + use) * self._horizon) for use in (0, 1)]
+
+        def improve(index: tf.Tensor, last: tuple[Any, ...]) -> tuple[Any, ...]:
+            plan, kept, _ = last
+            drawing_key, scoring_key = keys_of(index)
+            paths = self._drawn(x, plan, index, drawing_key)
+            is_kept = (index > 0) | (x["has_guess"] & (np.arange(self._kept) == 0))
+            first = tf.where(is_kept[:, None], kept, paths[:, : self._kept])
+            paths = tf.concat([first, paths[:, self._kept :]], axis=1)
+            returns = self._returns(x, paths, scoring_key)
+            best = tf.math.top_k(
+                returns, self._kept if self._method == "shooting" else self._elites
+            )
+            if self._method != "shooting":
+                plan = self._refitted(x, plan, paths, returns, best.values)
+            return plan, tf.gather(paths, best.indices[: self._kept], axis=1), best.values[0]
+
+        plan = proposal.first_plan(x["guess"], x["deviation"])
+        start = (plan, tf.stack([x["guess"]] * self._kept, axis=1), tf.constant(0.0))
+        _, (plan, kept, best_return) = repeat(rounds, improve, start)
+        if self._method == "shooting":
+            return {"path": kept[:, 0], "return": best_return}
+        # The mean of good paths is smoother than any of them, but it may be bad, or even diverge.
+        rivals = tf.stack([proposal.likeliest(plan), kept[:, 0]], axis=1)
+        returns = self._returns(x, rivals, keys_of(rounds)[1])
+        path = tf.where(returns[1] > returns[0], rivals[:, 1], rivals[:, 0])
+        return {"path": path, "return": tf.reduce_max(returns)}
+
+    def _drawn(self, x: Tensors, plan: Any, index: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
+        proposal, policy = self._proposal, self._policy
+
+        def act(step: tf.Tensor, states: tf.Tensor) -> tf.Tensor:
+            assert policy is not None
+            actions = policy.propose(states, draws.shifted(key, step))
+            actions = tf.ensure_shape(actions, [self._count, self._world.action_width])
+            return tf.clip_by_value(actions, proposal.low, proposal.high)
+
+        def by_policy() -> tf.Tensor:
+            starts = tf.tile(x["state"][None], [self._count, 1])
+            return self._world.roll_out(starts, self._horizon, act).actions
+
+        if self._method == "shooting":
+            return proposal.uniform(self._count, key) if policy is None else by_policy()
+        if policy is None:
+            return proposal.draw(plan, self._count, key)
+        return tf.cond(index > 0, lambda: proposal.draw(plan, self._count, key), by_policy)
+
+    def _returns(self, x: Tensors, paths: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
+        """[N]: means over the particles, and -inf where one of them has diverged."""
+        copies, world = self._particles or 1, self._world
+        actions = tf.tile(paths, [1, copies, 1])
+        starts = tf.tile(x["state"][None], [actions.shape[1], 1])
+        imagined = world.roll_out(
+            starts,
+            self._horizon,
+            lambda step, _: tf.gather(actions, step),
+            key if self._particles else None,
+        )
+        rewards, ends = world.outcomes(imagined._replace(actions=actions))
+        returns = path_returns(x["sign"] * rewards, ends, x["gamma"])
+        returns = tf.reduce_mean(tf.reshape(returns, [copies, -1]), axis=0)
+        return tf.where(tf.math.is_finite(returns), returns, -math.inf)
+
+    def _refitted(
+        self, x: Tensors, plan: Any, paths: tf.Tensor, returns: tf.Tensor, elites: tf.Tensor
+    ) -> Any:
+        if self._method == "cem":
+            weights = tf.cast(returns >= elites[-1], tf.float32)
+        else:
+            spread = elites[0] - tf.reduce_min(tf.where(elites > -math.inf, elites, elites[0]))
+            own_choice = tf.maximum(spread / -_WORST_ELITE_LOG_WEIGHT, 1e-30)
+            temperature = tf.where(x["temperature"] > 0, x["temperature"], own_choice)
+            weights = tf.exp((returns - elites[0]) / temperature)
+        weights = tf.where(returns > -math.inf, weights, 0.0)
+        total = tf.reduce_sum(weights)
+        paths = tf.where(weights[:, None] > 0, paths, self._proposal.low)  # A policy may give NaN.
+        new = self._proposal.fitted(plan, paths, weights / total, narrows=self._method == "cem")
+
+        def blend(old: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
+            return tf.where(total > 0, new + x["smoothing"] * (old - new), old)
+
+        return tf.nest.map_structure(blend, plan, new)

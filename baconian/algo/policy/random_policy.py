@@ -1,0 +1,28 @@
+"""The policy that ignores what it sees."""
+
+from typing import Any
+
+from baconian.algo.policy.policy import Policy
+from baconian.common.seeding import Seeded
+from baconian.core.blueprint import Rebuildable
+from baconian.core.env import EnvSpec
+from baconian.core.scope import current_scope
+
+
+class UniformRandomPolicy(Seeded, Policy, Rebuildable):
+    def __init__(self, env_spec: EnvSpec, name: str = "random_policy") -> None:
+        super().__init__(env_spec, name=name)
+        self.seed(current_scope().seed_for("acting", name))
+
+    def forward(self, obs: Any = None, **kwargs: Any) -> Any:
+        """One action, drawn from the whole space."""
+        return self.action_space.unpack(self.action_space.sample_batch(1, self.rng)[0])
+
+    def init(self) -> None:
+        """It has no variables."""
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        """It has learned nothing."""
+
+    def load(self, *args: Any, **kwargs: Any) -> None:
+        """It has learned nothing."""
