@@ -1,7 +1,8 @@
 """Trains on each task with its tuned settings, and prints the returns as a table.
 
-A return is the mean of 50 greedy episodes on environment seeds that the run has not seen, from the
-checkpoint that the run chose as best and from its last one. Finished runs in --out are reused.
+A return is the mean of 50 greedy episodes, or 20 for a planner, on environment seeds that the run has
+not seen, from the checkpoint that the run chose as best and from its last one. Finished runs in
+--out are reused.
 """
 
 import argparse
@@ -33,8 +34,13 @@ class Task(NamedTuple):
     bonus: str | None = None
     bonus_scale: float = 1.0
     seeds: int = 3
+    episodes: int = 50
+    settings: tuple[tuple[str, Any], ...] = ()
+    is_compared: bool = False
+    """Whether it is judged against the rows beside it, and not by a target."""
 
 
+_EQUATIONS = ("model", "equations")
 _BONUSES = (
     (None, 1.0),
     ("constant", 1.0),
@@ -75,6 +81,23 @@ TABLES = {
         Task("td3", "InvertedPendulum-v5", 15_000, seeds=1),
         Task("sac", "InvertedPendulum-v5", 15_000, seeds=1),
     ),
+    "model-based": (
+        Task("mpc", "Pendulum-v1", 1, -180, episodes=20, settings=(_EQUATIONS,)),
+        Task(
+            "mpc", "Pendulum-v1", 1, -180, episodes=20, settings=(_EQUATIONS, ("planner", "mppi"))
+        ),
+        Task("ilqr", "Pendulum-v1", 1, -200, episodes=20, settings=(_EQUATIONS,)),
+        Task("mpc", "Pendulum-v1", 4000, -220, episodes=20),
+        Task("pets", "Pendulum-v1", 2000, -180, episodes=20),
+        Task("pets", "Pendulum-v1", 2000, -180, episodes=20, settings=(("learn_reward", True),)),
+        Task("pets", "CartPole-v1", 3000, 475, episodes=20),
+        Task("pets", "Reacher-v5", 5000, -6, episodes=20),
+        Task("mbpo", "Pendulum-v1", 4000, -180),
+        Task("mbpo", "InvertedPendulum-v5", 10_000, 950),
+        Task("me-ppo", "Pendulum-v1", 10_000, -300),
+        Task("dyna", "Pendulum-v1", 4000, is_compared=True),
+        Task("dyna", "Pendulum-v1", 4000, is_compared=True, settings=(("imagined_train_iter", 0),)),
+    ),
     "bonuses": tuple(
         Task("dqn", "MountainCar-v0", 200_000, bonus=bonus, bonus_scale=scale, seeds=5)
         for bonus, scale in _BONUSES
@@ -84,7 +107,7 @@ TABLES = {
 
 def spec_of(task: Task, seed: int) -> Spec:
     changes = {"bonus": task.bonus, "bonus_scale": task.bonus_scale} if task.bonus else {}
-    return resolve_spec(task.algorithm, task.env, task.steps, seed, changes)
+    return resolve_spec(task.algorithm, task.env, task.steps, seed, changes | dict(task.settings))
 
 
 def run_name(task: Task, seed: int) -> str:
@@ -93,7 +116,8 @@ def run_name(task: Task, seed: int) -> str:
     bonus = config.get("bonus")
     algorithm = f"dqn-{bonus}{config['bonus_scale']:g}" if bonus else task.algorithm
     scale = "" if task.reward_scale == 1 else f"-times{task.reward_scale:g}"
-    return f"{algorithm}-{task.env}{scale}-seed{seed}"
+    changes = "".join(f"-{key}={value}" for key, value in task.settings)
+    return f"{algorithm}{changes}-{task.env}{scale}-seed{seed}"
 
 
 def scaled(env: str, factor: float) -> gymnasium.Env[Any, Any]:
@@ -113,13 +137,17 @@ def measure(task: Task, seed: int, out: Path) -> dict[str, float]:
         baconian.resume(run, env=env, quiet=True).close()
     else:
         baconian.train(task.algorithm, env, task.steps, seed, run, config, quiet=True).close()
-    results = {}
+    results, by_step = {}, {}
     for checkpoint in ("best", "latest"):
         with baconian.load(run, checkpoint) as agent:
-            results[checkpoint] = agent.evaluate(50, seed, env=task.env).mean_return
+            if agent.step not in by_step:
+                by_step[agent.step] = agent.evaluate(task.episodes, seed, env=task.env).mean_return
+            results[checkpoint] = by_step[agent.step]
     with (run / "episodes.csv").open() as file:
         ends = (int(row["step"]) for row in csv.DictReader(file) if int(row["length"]) < 200)
         results["first_goal"] = next(ends, math.inf)  # on MountainCar, whose limit that is
+    with (run / "progress.csv").open() as file:
+        results["minutes"] = float(list(csv.DictReader(file))[-1]["seconds"]) / 60
     print(run.name, results, file=sys.stderr)
     return results
 
@@ -127,27 +155,32 @@ def measure(task: Task, seed: int, out: Path) -> dict[str, float]:
 def cell(values: list[float]) -> str:
     if math.inf in values:
         return " / ".join("never" if value == math.inf else f"{value:,.0f}" for value in values)
-    by_seed = " / ".join(f"{value:z,.0f}" for value in values)
-    return f"{statistics.fmean(values):z,.0f} ({by_seed})" if len(values) > 1 else by_seed
+    form = "z,.1f" if 0.5 < max(map(abs, values)) < 10 else "z,.0f"
+    by_seed = " / ".join(f"{value:{form}}" for value in values)
+    return f"{statistics.fmean(values):{form}} ({by_seed})" if len(values) > 1 else by_seed
 
 
 def print_table(name: str, results: dict[Task, list[dict[str, float]]]) -> None:
     returns = ["Best checkpoint (by seed)", "Last (by seed)"]
     header = ["Algorithm", "Task", "Steps", "Target", *returns]
+    header += ["Minutes"] if name == "model-based" else []
     rows = [
         ["Bonus", *returns, "Steps to the first goal (by seed)"] if name == "bonuses" else header
     ]
     for task, runs in results.items():
-        best, last, goal = (cell([run[key] for run in runs]) for key in runs[0])
+        best, last, goal = (
+            cell([run[key] for run in runs]) for key in ("best", "latest", "first_goal")
+        )
         if name == "bonuses":
             bonus = f"`{task.bonus}` times {task.bonus_scale:g}" if task.bonus else "none"
             rows.append([bonus, best, last, goal])
             continue
         scale = "" if task.reward_scale == 1 else f", rewards times {task.reward_scale:,g}"
-        target = "untuned" if task.target is None else f"{task.target:,}"
-        rows.append(
-            [f"`{task.algorithm}`", task.env + scale, f"{task.steps:,}", target, best, last]
-        )
+        target = f"{task.target:,}" if task.target else "none" if task.is_compared else "untuned"
+        spec = " ".join([task.algorithm, *(f"{k}={v}".lower() for k, v in task.settings)])
+        minutes = f"{max(run['minutes'] for run in runs):.1f}"
+        row = [f"`{spec}`", task.env + scale, f"{task.steps:,}", target, best, last, minutes]
+        rows.append(row[: len(header)])
     lines = [f"| {' | '.join(row)} |" for row in rows]
     print(lines[0], "|---" * len(rows[0]) + "|", *lines[1:], "", sep="\n")
 
@@ -171,6 +204,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="+", choices=TABLES)
     parser.add_argument("--envs", nargs="+", help="only these tasks")
+    parser.add_argument("--algorithms", nargs="+", help="only these algorithms")
     parser.add_argument("--seeds", type=int, nargs="+", help="in place of each task's own")
     parser.add_argument("--jobs", type=int, default=2, help="runs side by side")
     parser.add_argument("--out", type=Path, default=Path("runs", "returns"))
@@ -184,6 +218,7 @@ def main() -> None:
                 ]
                 for task in TABLES[name]
                 if task.env in (arguments.envs or [task.env])
+                if task.algorithm in (arguments.algorithms or [task.algorithm])
             }
             print_table(name, {task: [f.result() for f in runs] for task, runs in futures.items()})
 

@@ -22,6 +22,7 @@ import baconian
 
 HERE = Path(__file__).resolve().parent
 LIBRARIES = ("baconian", "sb3", "sbx")
+WORKLOADS = ("ppo", "dqn", "ddpg", "sac")  # The peers cannot plan: planning.py times `mpc`.
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def median_speed(timings: list[Timing]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", choices=[path.stem for path in HERE.glob("speed/*.json")])
+    parser.add_argument("workload", choices=WORKLOADS)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2], help="counts to try")
     parser.add_argument("--peers", type=Path, default=HERE.parent / ".venv-peers")

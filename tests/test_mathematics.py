@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+import scipy.integrate
+import scipy.stats
 import tensorflow as tf
 
 from baconian.algo import SampleProcessor, losses, returns
@@ -79,3 +81,14 @@ def test_statistics_ignore_padding():
 
 def test_equal_advantages_standardise_to_zero():
     assert not np.any(losses.standardise(tf.fill([7], 0.1), tf.fill([7], 1 / 7)))
+
+
+def test_the_ranked_probability_score_is_its_integral():
+    def by_integral(error, deviation):
+        belief = scipy.stats.norm(error, deviation)
+        below = scipy.integrate.quad(lambda x: belief.cdf(x) ** 2, -np.inf, 0)[0]
+        return below + scipy.integrate.quad(lambda x: belief.sf(x) ** 2, 0, np.inf)[0]
+
+    errors, deviations = np.array([0.0, -0.7, 5.0]), np.array([1.0, 2.0, 0.3])
+    scores = on_arrays(losses.gaussian_crps, errors, 2 * np.log(deviations))
+    np.testing.assert_allclose(scores, list(map(by_integral, errors, deviations)), rtol=1e-6)

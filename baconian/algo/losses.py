@@ -3,6 +3,7 @@
 `weights` [B] sum to 1, and are 0 for padding.
 """
 
+import math
 from typing import Any
 
 import tensorflow as tf
@@ -54,9 +55,24 @@ def huber(errors: tf.Tensor) -> tf.Tensor:
     return tf.where(sizes < 1, 0.5 * tf.square(errors), sizes - 0.5)
 
 
-def gaussian_nll(errors: tf.Tensor, log_variances: tf.Tensor) -> tf.Tensor:
-    """For each error, minus the logarithm of its Gaussian density, less the constant."""
-    return 0.5 * (tf.square(errors) * tf.exp(-log_variances) + log_variances)
+def gaussian_loss(errors: tf.Tensor, log_variances: tf.Tensor) -> tf.Tensor:
+    """For each error, its negative log-likelihood times its deviation (Seitzer et al., 2022).
+
+    Without that weight, a network explains new data as noise, and is slow to fit its mean.
+    """
+    surprise = 0.5 * (tf.square(errors) * tf.exp(-log_variances) + log_variances)
+    return surprise * tf.stop_gradient(tf.exp(0.5 * log_variances))
+
+
+def gaussian_crps(errors: tf.Tensor, log_variances: tf.Tensor) -> tf.Tensor:
+    """For each error, the continuous ranked probability score (Gneiting and Raftery, 2007).
+
+    Like the likelihood it is least for the true deviation, but an outlier costs only its size.
+    """
+    deviations = tf.exp(0.5 * log_variances)
+    scores = errors / deviations
+    spread = math.sqrt(2) * tf.exp(-0.5 * tf.square(scores)) - 1
+    return errors * tf.math.erf(scores / math.sqrt(2)) + deviations * spread / math.sqrt(math.pi)
 
 
 def at_actions(values: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:

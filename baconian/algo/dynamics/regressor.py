@@ -177,14 +177,15 @@ class Regressor(Stateful):
         # Smooth, so that a variance at a bound can come back. An output of 0 lies near the top.
         return means, low + (high - low) * tf.sigmoid(raw + 2.0)
 
-    def _row_losses(self, rows: tf.Tensor, with_variance: bool) -> tf.Tensor:
+    def _row_losses(self, rows: tf.Tensor, is_held_out: bool = False) -> tf.Tensor:
         """[M, B], from scaled rows [M, B, I + T] or [B, I + T]."""
         inputs, targets = tf.split(rows, self._widths, axis=-1)
         means, log_variances = self._split(self.network(inputs))
         if self._loss == "logistic":
             terms = tf.nn.sigmoid_cross_entropy_with_logits(targets, means)
-        elif with_variance and log_variances is not None:
-            terms = losses.gaussian_nll(means - targets, log_variances)
+        elif log_variances is not None:
+            score = losses.gaussian_crps if is_held_out else losses.gaussian_loss
+            terms = score(means - targets, log_variances)
         else:
             terms = tf.square(means - targets)
         return tf.reshape(tf.reduce_sum(terms, axis=-1), [self._members, -1])
@@ -194,7 +195,7 @@ class Regressor(Stateful):
             rows = tf.gather(x["batches"], index % tf.shape(x["batches"])[0])
 
             def loss_of() -> tf.Tensor:
-                loss = losses.weighted_mean(self._row_losses(rows, True), x["weights"])
+                loss = losses.weighted_mean(self._row_losses(rows), x["weights"])
                 return loss + self.network.regularisation()
 
             loss, gradients = gradients_of(loss_of, self._adam.weights)
@@ -220,7 +221,7 @@ class Regressor(Stateful):
         """Gives each member's error, and then the weights."""
         with self._workspace.active():
             rows = rows_placeholder(sum(self._widths), "held_out")
-            errors = tf.reduce_mean(self._row_losses(rows, with_variance=False), axis=1)
+            errors = tf.reduce_mean(self._row_losses(rows, is_held_out=True), axis=1)
             return GraphCall([rows], [errors, *map(tf.identity, self.network.variables)])
 
 

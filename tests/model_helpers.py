@@ -1,0 +1,63 @@
+"""Small systems whose dynamics and best actions are known."""
+
+import gymnasium
+import numpy as np
+
+from baconian.algo import ModelPredictiveControl
+from baconian.algo.dynamics import EquationsModel
+from baconian.common import TransitionData
+from baconian.common.spaces import Box
+from baconian.config import DictConfig
+from baconian.core import EnvSpec
+
+# A mass on a line: its position and speed, pushed by one force.
+MASS = EnvSpec(Box(-np.inf, np.inf, (2,)), Box(-50, 50, (1,)))
+F = np.array([[1.0, 0.2, 0.02], [0.0, 0.9, 0.2]])
+f = np.array([0.01, -0.05])
+LINE = EnvSpec(Box(-np.inf, np.inf, (1,)), Box(-1, 3, (1,)))
+
+
+def steps_from(spec, states, actions, new_states, rewards=0.0, ends=False):
+    data = TransitionData(spec)
+    rewards, ends = (np.broadcast_to(column, len(states)) for column in (rewards, ends))
+    for step in zip(states, actions, new_states, ends, rewards, strict=True):
+        data.append(*step)
+    return data
+
+
+def mass_steps(count, noise=0.0, seed=0):
+    rng = np.random.default_rng(seed)
+    inputs = rng.uniform(-1, 1, (count, 3))
+    new_states = inputs @ F.T + f + noise * rng.standard_normal((count, 2))
+    return steps_from(MASS, inputs[:, :2], inputs[:, 2:], new_states)
+
+
+def played(env_id, count, act=None, seed=0):
+    """Steps of a real environment, under random actions unless `act(observation)` gives one."""
+    env = gymnasium.make(env_id)
+    env.action_space.seed(seed)
+    data = TransitionData(EnvSpec(env.observation_space, env.action_space))
+    state, _ = env.reset(seed=seed)
+    for _ in range(count):
+        action = act(state) if act else env.action_space.sample()
+        new_state, reward, terminated, truncated, _ = env.step(action)
+        data.append(
+            state, action, new_state, terminated or truncated, reward, truncated and not terminated
+        )
+        state = env.reset()[0] if terminated or truncated else new_state
+    return data
+
+
+def add(states, actions):
+    return states + actions
+
+
+def planner(reward, equations=add, spec=LINE, terminal=None, policy=None, name="mpc", **settings):
+    """An initialised MPC on a user's functions, in the current workspace."""
+    config = DictConfig.from_template("mpc", **{"xla": False, "horizon": 3, **settings})
+    model = EquationsModel(spec, equations, name=f"{name}_model")
+    algo = ModelPredictiveControl(
+        spec, model, config, policy, name, reward_func=reward, terminal_func=terminal
+    )
+    algo.init()
+    return algo

@@ -1,0 +1,217 @@
+import gymnasium
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import baconian
+from baconian.algo import (
+    CategoricalMLPPolicy,
+    ModelPredictiveControl,
+    Policy,
+    UniformRandomPolicy,
+)
+from baconian.algo.dynamics import CostFunc, LinearDynamicsModel, ModelEnsemble, RewardFunc
+from baconian.algo.planning.proposals import colouring
+from baconian.common import error
+from baconian.common.spaces import Box, Discrete, MultiBinary, MultiDiscrete
+from baconian.config import DictConfig
+from baconian.core import EnvSpec
+from baconian.tf import Workspace, from_numpy, make_mlp_config
+from model_helpers import LINE, planner
+
+PLANNERS = ["shooting", "cem", "mppi"]
+
+
+def toward_two(states, actions, new_states):
+    return -((new_states[:, 0] - 2) ** 2) - actions[:, 0] ** 2
+
+
+def best_return(algo, state=0.0):
+    return algo._plan(np.float32([state]), None, np.int32([0, 0]), 1.0)[1]
+
+
+@pytest.mark.parametrize("method", PLANNERS)
+def test_each_planner_finds_a_known_optimum_under_xla(workspace, method):
+    # Over two steps from 0, the best actions are 1.2 and 0.4. Greed would choose 1.
+    algo = planner(toward_two, planner=method, horizon=2, paths=2000, xla=True)
+    assert algo.predict([0.0]) == pytest.approx([1.2], abs=0.05)
+    np.testing.assert_allclose(algo.predict([[2.0], [-20.0]]), [[0], [3]], atol=0.1)
+
+
+@pytest.mark.parametrize("method", PLANNERS)
+@pytest.mark.parametrize(
+    ("space", "best"),
+    [(Discrete(4, start=-3), -1), (MultiDiscrete([2, 4]), [1, 3]), (MultiBinary(3), [1, 0, 1])],
+    ids=str,
+)
+def test_each_planner_finds_the_best_choice(workspace, method, space, best):
+    def reward(states, actions, new_states):
+        return -tf.reduce_sum(tf.abs(actions - best), axis=1)
+
+    spec = EnvSpec(LINE.obs_space, space)
+    action = planner(reward, lambda states, _: states, spec, planner=method, horizon=2).predict([0])
+    assert space.contains(action)
+    np.testing.assert_array_equal(action, best)
+
+
+def test_a_cost_is_made_small_by_its_class_or_by_the_flag(workspace):
+    def height(states, actions, new_states):
+        return new_states[:, 0]
+
+    as_reward, as_cost = (
+        planner(height, warm_start=False),
+        planner(CostFunc(cost=height), name="other", warm_start=False),
+    )
+    for algo, default in ((as_reward, 3), (as_cost, -1)):
+        actions = [algo.predict([0.0], flag).item() for flag in (None, True, False)]
+        assert actions == pytest.approx([default, 3, -1], abs=0.05)
+
+
+def test_nothing_counts_after_an_end_and_later_rewards_are_discounted(workspace):
+    algo = planner(
+        lambda states, actions, new: tf.where(new[:, 0] > 2, np.nan, 1.0),
+        lambda states, actions: states + 1,
+        terminal=lambda states, actions, new: new[:, 0] >= 2,
+        horizon=5,
+    )
+    assert best_return(algo) == 2
+    algo.parameters.set("gamma", 0.5)
+    assert best_return(algo, -1) == 1.75
+
+
+@pytest.mark.parametrize(("method", "xla"), [("shooting", False), ("mppi", False), ("cem", True)])
+def test_a_path_that_diverges_is_never_chosen(workspace, method, xla):
+    def equations(states, actions):  # The best action, and the mean of the good ones, is in a hole.
+        return states + tf.where(tf.abs(actions - 1) < 0.5, np.nan, 0.0)
+
+    def reward(states, actions, new_states):
+        return -tf.abs(actions[:, 0] - 1)
+
+    algo = planner(reward, equations, planner=method, horizon=1, xla=xla)
+    for state in range(10):
+        assert 0.5 <= abs(algo.predict([state]).item() - 1) < 0.6
+
+
+def test_an_infinite_reward_does_not_win_and_no_finite_path_is_an_error(workspace):
+    def reward(states, actions, new_states):
+        return tf.where(actions[:, 0] > 2, np.inf, actions[:, 0]) / states[:, 0]
+
+    algo = planner(reward, horizon=1)
+    assert 1.9 < algo.predict([1.0]) <= 2
+    with pytest.raises(error.NonFiniteError, match="Every path from"):
+        algo.predict([0.0])
+
+
+def test_particles_follow_one_member_each(workspace):
+    members = [LinearDynamicsModel(LINE, [[1, 0]], [b], name=f"m{b}") for b in (-1, 1)]
+    model, returns = ModelEnsemble(members), []
+    for particles in (None, 3):
+        config = DictConfig.from_template("mpc", xla=False, horizon=3, particles=particles)
+        algo = ModelPredictiveControl(
+            LINE, model, config, None, f"mpc{particles}", reward_func=lambda s, a, n: n[:, 0] ** 2
+        )
+        returns.append(best_return(algo))
+    assert returns == [0, 1 + 4 + 9]
+
+
+def test_functions_in_numpy_and_for_single_steps_plan_alike(workspace):
+    class Single(RewardFunc):
+        def __call__(self, state, action, new_state):
+            return -((new_state - 2) ** 2) - action**2
+
+    rewards = [toward_two, from_numpy(toward_two), Single()]
+    algos = [planner(r, name=f"mpc{i}", paths=30, xla=i > 0) for i, r in enumerate(rewards)]
+    algos.append(planner(toward_two, from_numpy(np.add), paths=30, xla=True))
+    actions = [algo.predict([0.0], deterministic=True) for algo in algos]
+    np.testing.assert_allclose(actions, [actions[0]] * 4, atol=1e-5)
+
+
+def test_a_warm_start_improves_on_the_last_path_until_the_episode_ends(workspace):
+    def reward(states, actions, new_states):
+        return -tf.abs(actions[:, 0] - 2.5)
+
+    algo = planner(reward, horizon=1, paths=3, iterations=1, deviation=0.1)
+    first = algo.predict([0.0], deterministic=True)
+    assert [algo.predict([0.0]) for _ in range(60)][-1] == pytest.approx([2.5], abs=0.05)
+    algo.reset()
+    assert algo.predict([0.0], deterministic=True) == first < 2
+    algo.parameters.set("warm_start", False)
+    assert [algo.predict([0.0]) for _ in range(60)][-1] < 2
+
+
+def test_a_policy_proposes_the_paths(workspace):
+    class Homing(Policy):
+        def forward(self, obs):
+            return 0.25 - obs
+
+    algo = planner(toward_two, policy=Homing(LINE), planner="shooting", paths=2, xla=True)
+    assert algo.predict([1.0]) == -0.75
+
+    spec = EnvSpec(LINE.obs_space, Discrete(3, start=1))
+    policy = CategoricalMLPPolicy(spec, "choices", "choices", make_mlp_config([], 3))
+    assert planner(toward_two, spec=spec, policy=policy, name="other").predict([-50.0]) == 3
+
+
+def test_every_setting_of_the_search_has_an_effect(workspace):
+    def action(method, **settings):
+        with Workspace(seed=0, device="cpu"):
+            return (
+                planner(toward_two, planner=method, **{"horizon": 4, **settings})
+                .predict([0.0])
+                .item()
+            )
+
+    changes = {"horizon": 1, "paths": 50, "elite_fraction": 0.5, "kept_fraction": 1.0}
+    actions = [action("cem", **{key: value}) for key, value in changes.items()]
+    actions += [action("cem"), action("cem", noise_exponent=0)]
+    algo = planner(toward_two, planner="mppi", warm_start=False)
+    fed = {"gamma": 0.9, "iterations": 9, "deviation": 0.1, "smoothing": 0.5, "temperature": 0.01}
+    for key, value in {"warm_start": False, **fed}.items():
+        algo.parameters.set(key, value)
+        actions.append(algo.predict([0.0], deterministic=True).item())
+    assert len(set(actions)) == len(actions)
+
+
+def test_coloured_noise_has_its_spectrum_and_a_variance_of_one():
+    noise = colouring(32, 2.0) @ np.random.default_rng(0).standard_normal((32, 20_000))
+    np.testing.assert_allclose(noise.var(axis=1), 1, rtol=0.05)
+    power = (np.abs(np.fft.rfft(noise, axis=0)) ** 2).mean(axis=1)
+    np.testing.assert_allclose(power[1] / power[[2, 4, 8]], [4, 16, 64], rtol=0.05)
+
+
+def test_a_classic_planner_is_random_in_training_and_takes_its_functions_late(workspace):
+    config = {"SAMPLED_HORIZON": 1, "SAMPLED_PATH_NUM": 500, "dynamics_model_train_iter": 1}
+    model = LinearDynamicsModel(LINE, [[1, 1]], [0])
+    algo = ModelPredictiveControl(LINE, model, config, UniformRandomPolicy(LINE))
+    algo.set_terminal_reward_function_for_dynamics_env(None, toward_two)
+    algo.init()
+    algo.set_status("TRAIN")
+    assert np.ptp([algo.predict([0.0]) for _ in range(30)]) > 3
+    algo.set_status("TEST")
+    assert algo.predict([0.0]) == pytest.approx([1], abs=0.05)
+
+
+def test_a_loaded_agent_plans_once_it_is_given_its_functions(workspace):
+    algo = planner(toward_two)
+    algo.save(0, "saved")
+    with pytest.raises(error.CheckpointError, match=r"supply=.'equations'"):
+        baconian.load("saved/mpc-0")
+    with baconian.load("saved/mpc-0", supply={"equations": tf.add, "reward": toward_two}) as agent:
+        assert agent.predict([0.0]) == algo.predict([0.0], deterministic=True)
+
+
+@pytest.mark.parametrize("model", ["gp", "linear", "local-linear"])
+def test_any_model_serves_a_spec_and_logs_its_errors(model):
+    config = {"model": model, "xla": False, "horizon": 2, "paths": 4, "iterations": 1}
+    config |= {"warm_up_steps": 40, "model_train_every": 20, "eval_episodes": 1}
+    config |= {"task": "Pendulum-v1"}
+    env = gymnasium.make("Pendulum-v1", max_episode_steps=10)
+    with baconian.train("pets", env, 80, config=config, quiet=True) as agent:
+        for key in ("one_step_error", "multi_step_error"):
+            untrained, *_, last = (row["value"] for row in agent.algo.recorder.get_log(key))
+            assert last < 0.7 * untrained
+
+
+def test_unbounded_actions_are_refused(workspace):
+    with pytest.raises(error.UnsupportedSpaceError, match=r"finite bounds.*ilqr"):
+        planner(toward_two, spec=EnvSpec(LINE.obs_space, Box(-np.inf, np.inf, (1,))))
