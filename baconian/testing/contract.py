@@ -1,6 +1,9 @@
 """What every algorithm promises, as test methods for pytest."""
 
 import functools
+import math
+import re
+import shutil
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
@@ -16,6 +19,8 @@ from baconian.testing.tasks import MatchTarget
 
 _OBSERVATIONS = np.linspace(-1, 1, 9, dtype=np.float32)[:, None]
 _LEARNED = (Role.MODEL, Role.LEARNER)
+_SECOND_CPU = "/device:CPU:1"
+_STATE_OF_TESTING = re.compile(r"(^|/)(testing_[^/]*|status)/")  # at any depth
 
 
 class AlgorithmContract:
@@ -39,72 +44,102 @@ class AlgorithmContract:
         with self._train(algorithm, self.steps_to_learn, compiled=True) as agent:
             assert agent.evaluate(50).mean_return > 0.15 * MatchTarget.BLIND_RETURN
 
-    def test_a_seed_decides_every_bit_and_a_copy_takes_them_over(self, algorithm: str) -> None:
-        first, again, other = (self._train(algorithm, seed=seed) for seed in (0, 0, 1))
-        with first, again, other:
-            assert not differences(first.algo, again.algo)
-            assert differences(first.algo, other.algo, [Role.MODEL])
+    def test_seeding_resuming_saving_and_copying_keep_every_bit_and_the_graph(
+        self, algorithm: str, tmp_path: Path
+    ) -> None:
+        """One test, so that its checks share agents: building them takes most of the time."""
+        with self._start(algorithm, out=tmp_path / "run") as agent:
+            self._learn_until_stop(agent)
+            self._check_that_a_seed_decides_every_bit(algorithm, agent)
+            self._check_that_resuming_changes_nothing(algorithm, tmp_path / "run", tmp_path)
+            self._check_that_a_moved_checkpoint_gives_the_same_agent(agent, tmp_path)
 
-            other.algo.copy_from(first.algo)
-            assert not differences(first.algo, other.algo, _LEARNED)
-            copied = first.predict(_OBSERVATIONS)
-            first.learn(self.steps_to_update)
-            assert differences(first.algo, other.algo, [Role.MODEL])
-            np.testing.assert_array_equal(other.predict(_OBSERVATIONS), copied)
+            with self._start(algorithm, seed=1, device=_SECOND_CPU) as other:
+                size_as_built = len(other.algo.workspace.graph.get_operations())
+                self._learn_until_stop(other)
+                assert differences(agent.algo, other.algo, [Role.MODEL]), "The seed has no effect."
+                self._check_that_a_copy_is_equal_and_separate(agent, other)
+                self._check_that_the_graph_stays_as_built(other, size_as_built, tmp_path)
 
-    def test_a_moved_checkpoint_gives_the_same_agent(self, algorithm: str, tmp_path: Path) -> None:
-        with self._train(algorithm) as saved:
-            saved.save(tmp_path / "saved")
-            with load((tmp_path / "saved").rename(tmp_path / "moved [1] é")) as loaded:
-                assert not differences(saved.algo, loaded.algo)
-                for greedy in (True, False):
-                    actions = [agent.predict(_OBSERVATIONS, greedy) for agent in (saved, loaded)]
-                    np.testing.assert_array_equal(*actions)
+    def _check_that_a_seed_decides_every_bit(self, algorithm: str, stopped: AgentHandle) -> None:
+        with self._start(algorithm) as again:
+            self._learn_until_stop(again)
+            assert not differences(stopped.algo, again.algo)
 
-    def test_resuming_changes_nothing(self, algorithm: str, tmp_path: Path) -> None:
-        whole, parts = tmp_path / "whole", tmp_path / "parts"
-        stop = self.steps_to_update // 5 * 5 + 2  # inside an episode
-        with self._train(algorithm, steps=1, out=parts) as stopped:
-            stopped.algo.planned_steps = 2 * stop  # as if it had set out for the whole length
-            stopped.learn(stop - stopped.step)
-        unbroken = self._train(algorithm, 2 * stop, out=whole)
-        with unbroken, resume(parts, 2 * stop, env=self._env, quiet=True) as resumed:
+    def _check_that_resuming_changes_nothing(self, algorithm: str, run: Path, folder: Path) -> None:
+        whole, parts = folder / "whole", shutil.copytree(run, folder / "parts")
+        with (
+            self._train(algorithm, 2 * self._stop, out=whole) as unbroken,
+            resume(parts, 2 * self._stop, env=self._env, device="cpu", quiet=True) as resumed,
+        ):
             # The stop added an evaluation, which only the state of testing may show.
             changed = differences(unbroken.algo, resumed.algo)
-            assert not [path for path in changed if not path.startswith(("testing_", "status/"))]
+            assert not [path for path in changed if not _STATE_OF_TESTING.search(path)]
         assert (whole / "episodes.csv").read_text() == (parts / "episodes.csv").read_text()
 
-    def test_the_graph_stays_as_built_on_its_device(self, algorithm: str, tmp_path: Path) -> None:
-        with self._train(algorithm, steps=1, device="/device:CPU:1") as agent:
-            graph = agent.algo.workspace.graph
-            size = len(graph.get_operations())
-            agent.learn(self.steps_to_update).evaluate(1, deterministic=False)
-            agent.algo.save(0, tmp_path)
-            agent.algo.load(tmp_path)
-            agent.algo.copy_from(agent.algo)
-            assert graph.finalized
-            assert len(graph.get_operations()) == size
+    def _check_that_a_moved_checkpoint_gives_the_same_agent(
+        self, saved: AgentHandle, folder: Path
+    ) -> None:
+        saved.save(folder / "saved")
+        with load((folder / "saved").rename(folder / "moved [1] é"), device="cpu") as loaded:
+            assert not differences(saved.algo, loaded.algo)
+            for greedy in (True, False):
+                actions = [agent.predict(_OBSERVATIONS, greedy) for agent in (saved, loaded)]
+                np.testing.assert_array_equal(*actions)
 
-            # Constants and reads of variables go to the device of what they serve.
-            placed = [
-                op for op in graph.get_operations() if op.type not in ("Const", "ReadVariableOp")
-            ]
-            assert {op.device for op in placed} == {"/device:CPU:1"}
-            if tf.test.is_built_with_gpu_support():  # Other builds register no GPU kernel at all.
-                assert ops_without_gpu_kernel(graph) == set()
+    def _check_that_a_copy_is_equal_and_separate(
+        self, source: AgentHandle, copy: AgentHandle
+    ) -> None:
+        copy.algo.copy_from(source.algo)
+        assert not differences(source.algo, copy.algo, _LEARNED)
+        copied = source.predict(_OBSERVATIONS)
+        source.learn(self.steps_to_update)
+        assert differences(source.algo, copy.algo, [Role.MODEL])
+        np.testing.assert_array_equal(copy.predict(_OBSERVATIONS), copied)
+
+    def _check_that_the_graph_stays_as_built(
+        self, agent: AgentHandle, size_as_built: int, folder: Path
+    ) -> None:
+        agent.evaluate(1, deterministic=False)
+        agent.algo.save(0, folder / "models")
+        agent.algo.load(folder / "models")
+        agent.algo.copy_from(agent.algo)
+        graph = agent.algo.workspace.graph
+        assert graph.finalized
+        assert len(graph.get_operations()) == size_as_built
+
+        # Constants and reads of variables go to the device of what they serve.
+        placed = [op for op in graph.get_operations() if op.type not in ("Const", "ReadVariableOp")]
+        assert {op.device for op in placed} == {_SECOND_CPU}
+        if tf.test.is_built_with_gpu_support():  # Other builds register no GPU kernel at all.
+            assert ops_without_gpu_kernel(graph) == set()
+
+    @property
+    def _stop(self) -> int:
+        """A step after the first update, inside an episode."""
+        return math.ceil(self.steps_to_update / 5) * 5 + 2
+
+    def _start(self, algorithm: str, **options: Any) -> AgentHandle:
+        """An agent one step into a run that is to stop halfway."""
+        agent = self._train(algorithm, 1, **options)
+        agent.algo.planned_steps = 2 * self._stop
+        return agent
+
+    def _learn_until_stop(self, agent: AgentHandle) -> None:
+        agent.learn(self._stop - agent.step)
 
     @property
     def _env(self) -> Any:
         return functools.partial(MatchTarget, self.discrete)
 
     def _train(
-        self, algorithm: str, steps: int | None = None, compiled: bool = False, **options: Any
+        self, algorithm: str, steps: int, compiled: bool = False, **options: Any
     ) -> AgentHandle:
         """Unless `compiled`, it spares XLA's seconds of compiling, where a setting allows that."""
         plain = {"xla": False} if "xla" in template_of(algorithm).settings and not compiled else {}
         config = {"eval_every": 0, **plain, **self.config}
         options = {"device": "cpu", "quiet": True, "config": config, **options}
-        return train(algorithm, self._env, steps or self.steps_to_update, **options)
+        return train(algorithm, self._env, steps, **options)
 
 
 def differences(first: Any, second: Any, roles: Collection[Role] = tuple(Role)) -> list[str]:
