@@ -4,6 +4,7 @@ import os
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import pytest
+import tensorflow as tf
 
 from baconian.config import GlobalConfig
 from baconian.tf import Workspace
@@ -16,6 +17,12 @@ def spare_the_collector():
     """Building a graph makes Python search TensorFlow's own million objects again and again."""
     gc.freeze()
     gc.set_threshold(20_000)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def keep_tracebacks_whole():
+    """Preparing to hide TensorFlow's frames from errors slows the tracing of every op."""
+    tf.debugging.disable_traceback_filtering()
 
 
 @pytest.fixture(autouse=True)

@@ -1,3 +1,4 @@
+import copy
 import csv
 import os
 import subprocess
@@ -8,6 +9,7 @@ import numpy as np
 
 import baconian
 from baconian.common import TransitionData
+from baconian.common.state import restore, take_snapshot
 from baconian.config import DictConfig
 
 TESTS = Path(__file__).parent
@@ -34,6 +36,17 @@ def new_algo(cls, env_spec, name=None, **settings):
     algo = cls.from_config(env_spec, config, name or cls.template)
     algo.init()
     return algo
+
+
+def rewinder(algo):
+    """A function that returns `algo` in its present state, far sooner than a new one is built."""
+    start = copy.deepcopy(take_snapshot(algo.declare_state()))
+
+    def rewound():
+        restore(algo.declare_state(), start)
+        return algo
+
+    return rewound
 
 
 def steps_of(env_spec, *steps):

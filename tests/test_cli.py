@@ -93,16 +93,12 @@ def test_a_mistake_exits_2_with_one_line_and_leaves_nothing(arguments, message, 
     ("module", "env", "extra"),
     [("mujoco", "Hopper-v5", "mujoco"), ("Box2D", "LunarLander-v3", "box2d")],
 )
-def test_a_missing_extra_is_named(module, env, extra):
-    script = f"""
-import sys
-sys.modules["{module}"] = None
-from baconian.cli import main
-sys.exit(main(["train", "ppo", "--env", "{env}"]))
-"""
-    result = run_python("-c", script)
-    assert result.returncode == 2
-    assert f'pip install ".[{extra}]"' in result.stderr
+def test_a_missing_extra_is_named(module, env, extra, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, module, None)
+    for name in [name for name in sys.modules if name.startswith(f"gymnasium.envs.{extra}")]:
+        monkeypatch.delitem(sys.modules, name)
+    assert main(["train", "ppo", "--env", env]) == 2
+    assert f'pip install ".[{extra}]"' in capsys.readouterr().err
     assert not Path("runs").exists()
 
 

@@ -1,6 +1,5 @@
 """PPO's update on given data, against values worked out by hand or in NumPy."""
 
-import copy
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +9,13 @@ from scipy import stats
 
 from baconian.algo import PPO
 from baconian.common import LinearScheduler, TrajectoryData, TransitionData, error
-from baconian.common.state import restore, take_snapshot
 from baconian.config import DictConfig
 from baconian.config.template import load_template
 from baconian.core import EnvSpec
 from baconian.testing.contract import differences
 from baconian.tf import Workspace
 from baconian.tf.variables import assign
-from helpers import QUICK, TESTS, run_python
+from helpers import QUICK, TESTS, rewinder, run_python
 
 SPEC = EnvSpec(spaces.Box(-np.inf, np.inf, (2,)), spaces.Box(-50, 50, (1,)))
 SMALL = {key: value for key, value in QUICK.items() if key in load_template("ppo").settings}
@@ -28,6 +26,22 @@ def new_ppo(spec=SPEC, **settings):
         ppo = PPO.from_config(spec, DictConfig.from_template("ppo", **{**SMALL, **settings}))
         ppo.init()
     return ppo
+
+
+@pytest.fixture(scope="module")
+def rewinders():
+    return rewinder(new_ppo()), rewinder(new_ppo())
+
+
+@pytest.fixture
+def twins(rewinders):
+    """Two equal PPOs, as new."""
+    return [rewound() for rewound in rewinders]
+
+
+@pytest.fixture
+def ppo(twins):
+    return twins[0]
 
 
 def random_steps(count=65, seed=0, scale=1.0):
@@ -146,8 +160,8 @@ def test_beta_and_the_rate_adapt_to_the_kl(kl, before, after):
     assert (ppo.config("beta"), ppo.config("lr_multiplier")) == pytest.approx(after)
 
 
-def test_old_likelihoods_use_the_scaler_that_the_policy_acted_with():
-    stored, direct = new_ppo(), new_ppo()
+def test_old_likelihoods_use_the_scaler_that_the_policy_acted_with(twins):
+    stored, direct = twins
     data = TrajectoryData(SPEC)
     for seed in range(3):
         data.append(random_steps(20, seed, scale=7))
@@ -186,29 +200,27 @@ def test_values_are_fitted_on_the_latest_samples(size, mean):
 
 
 @pytest.mark.parametrize("count", [1, 2, 33])
-def test_tiny_and_ragged_batches_stay_finite(count):
-    ppo = new_ppo()
+def test_tiny_and_ragged_batches_stay_finite(ppo, count):
     before = weights_of(ppo.policy)
     ppo.train(random_steps(count))
     assert np.isfinite(weights_of(ppo.policy, ppo.value_func)).all()
     assert (weights_of(ppo.policy) != before).any() == (count > 1)
 
 
-def test_a_loss_that_is_not_finite_stops_training():
-    ppo = new_ppo()
+def test_a_loss_that_is_not_finite_stops_training(ppo):
     assign(ppo.workspace.session, ppo.value_func.network.variables[-1:], [[np.nan]])
     with pytest.raises(error.NonFiniteError):
         ppo.train(random_steps())
 
 
 @pytest.mark.parametrize("name", ["state_set", "action_set", "new_state_set", "reward_set"])
-def test_samples_that_are_not_finite_change_nothing(name):
-    ppo, data = new_ppo(), random_steps()
+def test_samples_that_are_not_finite_change_nothing(twins, name):
+    (ppo, untouched), data = twins, random_steps()
     data(name)[7] = np.inf
     for take in (ppo.append_to_memory, ppo.train):
         with pytest.raises(error.NonFiniteError, match=f"Step 7 .* in {name}"):
             take(data)
-    assert not differences(ppo, new_ppo())
+    assert not differences(ppo, untouched)
 
 
 def size_of_first_step(ppo):
@@ -304,13 +316,12 @@ def test_every_setting_has_an_effect(base, changes):
     # `xla` must not change the result, and has tests of its own.
     assert {*CHANGES, *KL_CHANGES, "xla"} == set(PPO.required_key_dict)
     shared = new_ppo(**base)
-    start = copy.deepcopy(take_snapshot(shared.declare_state()))
+    rewound = rewinder(shared)
 
     def changed(key, value):
         if key not in shared.config.changeable():
             return new_ppo(**{**base, key: value})
-        restore(shared.declare_state(), start)
-        shared.parameters.set(key, value)
+        rewound().parameters.set(key, value)
         return shared
 
     reference = outcome(new_ppo(**base))

@@ -26,6 +26,19 @@ def steps_kept(run):
     return sorted(int(path.name.split("-")[1]) for path in Path(run, "checkpoints").iterdir())
 
 
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    with quick_train(out=tmp_path_factory.mktemp("finished") / "run") as agent:
+        yield agent
+
+
+@pytest.fixture
+def source(finished):
+    """An agent that tests only read, with a copy of its run in the folder "source"."""
+    shutil.copytree(finished.out, "source")
+    return finished
+
+
 def test_the_run_folder():
     run = Path("a run [1] é")
     config = {"eval_every": 128, "checkpoint_every": 64, "keep_checkpoints": 3}
@@ -143,9 +156,8 @@ def test_a_closed_agents_graph_is_freed():
     assert graph() is None
 
 
-def test_init_from_takes_weights_and_scalers_but_not_settings_or_counters():
-    with quick_train(out="source") as source:
-        tuned = quick_train(steps=1, seed=1, init_from="source", config={"gamma": 0.5})
+def test_init_from_takes_weights_and_scalers_but_not_settings_or_counters(source):
+    with quick_train(steps=1, seed=1, init_from="source", config={"gamma": 0.5}) as tuned:
         assert not differences(source.algo, tuned.algo, [Role.MODEL])
         assert (tuned.step, tuned.algo.config("gamma")) == (1, 0.5)
     with pytest.raises(error.CheckpointError, match="does not fit"):
@@ -153,8 +165,7 @@ def test_init_from_takes_weights_and_scalers_but_not_settings_or_counters():
     assert not Path("new").exists()
 
 
-def test_a_run_that_began_from_another_says_so():
-    quick_train(out="source").close()
+def test_a_run_that_began_from_another_says_so(source):
     quick_train(steps=10, init_from="source", out="tuned").close()
     with pytest.raises(error.UsageError, match="--init-from"):
         baconian.train("tuned/config.json")
@@ -179,11 +190,10 @@ def test_a_fine_tuned_run_resumes_even_if_it_failed_at_once():
             assert not differences(source.algo, resumed.algo, [Role.MODEL])
 
 
-def test_a_refused_call_changes_nothing():
-    quick_train(steps=10, out="taken").close()
+def test_a_refused_call_changes_nothing(source):
     with quick_train(steps=10, out="run") as agent:
         with pytest.raises(error.FolderInUseError):
-            agent.learn(10, out="taken")
+            agent.learn(10, out="source")
         assert agent.learn(10).out.name == "run"
     with pytest.raises(error.UsageError, match="closed"):
         agent.learn(10)
