@@ -39,6 +39,7 @@ class NumpyPlanner:
         self._layers = list(zip(weights[::2], weights[1::2], strict=True))
         self._low, self._high = algo.env_spec.obs_space.bounds
         self._shape = (algo.config("horizon"), algo.config("paths"))
+        self._outputs = [np.empty((self._shape[1], len(b)), np.float32) for _, b in self._layers]
         self._rng = np.random.default_rng(0)
 
     def __call__(self, observation: np.ndarray) -> np.ndarray:
@@ -54,11 +55,12 @@ class NumpyPlanner:
     def next_states(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         rows = (np.column_stack([states, actions]) - self._input_scale[0]) / self._input_scale[1]
         for position, (kernel, bias) in enumerate(self._layers):
-            rows = (np.maximum(rows, 0, out=rows) if position else rows) @ kernel
+            rows = np.maximum(rows, 0, out=rows) if position else rows
+            rows = np.matmul(rows, kernel, out=self._outputs[position][: len(rows)])
             rows += bias
         rows *= self._change_scale[1]
-        rows += self._change_scale[0] + states
-        return np.clip(rows, self._low, self._high, out=rows)
+        rows += self._change_scale[0]
+        return np.clip(states + rows, self._low, self._high)
 
 
 def in_turns(jobs: Mapping[Any, Callable[[], Any]], rounds: int) -> dict[Any, list[float]]:

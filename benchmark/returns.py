@@ -1,7 +1,7 @@
 """Trains on each task with its tuned settings, and prints the returns as a table.
 
-A return is the mean of 50 greedy episodes, or 20 for a planner, on environment seeds that the run has
-not seen, from the checkpoint that the run chose as best and from its last one. Finished runs in
+A return is the mean of 50 greedy episodes, or 20 for a planner, on environment seeds that the run
+has not seen, from the checkpoint that the run chose as best and from its last one. Finished runs in
 --out are reused.
 """
 

@@ -15,10 +15,18 @@ from baconian.common.error import InappropriateParameterSetting
 from baconian.core.env import EnvSpec
 
 
+def _angle(cos: Tensor, sin: Tensor) -> Tensor:
+    """`tf.atan2(sin, cos)`, which on CPU takes a fifth of a decision, from the quicker `atan`."""
+    is_steep = tf.abs(sin) > tf.abs(cos)
+    slope = tf.math.divide_no_nan(tf.where(is_steep, -cos, sin), tf.where(is_steep, sin, cos))
+    axis = tf.where(is_steep, math.pi / 2, tf.where(cos < 0, math.pi, 0.0))
+    return tf.atan(slope) + tf.where(sin < 0, -axis, axis)
+
+
 def _pendulum_reward(states: Tensor, actions: Tensor, new: Tensor) -> Tensor:
     cos, sin, speed = tf.unstack(states, axis=1)
     torque = tf.clip_by_value(actions[:, 0], -2.0, 2.0)
-    return -(tf.atan2(sin, cos) ** 2 + 0.1 * speed**2 + 0.001 * torque**2)
+    return -(_angle(cos, sin) ** 2 + 0.1 * speed**2 + 0.001 * torque**2)
 
 
 def _pendulum_equations(states: Tensor, actions: Tensor) -> Tensor:
