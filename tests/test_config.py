@@ -28,7 +28,10 @@ def test_templates_are_schemas_that_their_own_settings_pass(name):
     for env, tuned in template.tuned.items():
         GymEnv(env).close()
         spec = resolve_spec(name, env)
-        assert tuned.items() <= {**spec.config, "steps": spec.steps}.items()
+        nested = tuned.get("learner_config", {})
+        assert nested.items() <= spec.config.get("learner_config", {}).items()
+        plain = {key: value for key, value in tuned.items() if value is not nested}
+        assert plain.items() <= {**spec.config, "steps": spec.steps}.items()
 
 
 def test_numpy_values_tuples_and_aliases_are_accepted():

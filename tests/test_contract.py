@@ -18,10 +18,14 @@ needs_gpu_build = pytest.mark.skipif(
 )
 
 
-ON_POLICY = [
-    name for name in algorithm_names() if "replay_size" not in load_template(name).settings
-]
-REPLAY = [name for name in algorithm_names() if name not in ON_POLICY]
+def having(setting):
+    """A `-large` spec differs from its small one only in sizes, which the tests set anyway."""
+    names = [name for name in algorithm_names() if not name.endswith("-large")]
+    return [name for name in names if setting in load_template(name).settings]
+
+
+ON_POLICY, REPLAY = having("rollout_steps"), having("replay_size")
+PLANNING, IMAGINING = having("horizon"), having("learner")
 DISCRETE = [name for name in REPLAY if load_template(name).actions == ("discrete",)]
 
 
@@ -46,6 +50,46 @@ class TestDiscreteReplay(AlgorithmContract):
         | {"target_update_every": 4, "gamma": 0.5, "learning_rate": 0.005, "bonus_scale": 0.1}
     )
     discrete, steps_to_learn, steps_to_update = True, 2000, 80
+
+
+SMALL_MODEL = {
+    **{"model_hidden_sizes": [8], "ensemble_size": 2, "reward_hidden_sizes": [32]},
+    **{"warm_up_steps": 40, "model_train_every": 20, "dynamics_model_train_iter": 100},
+    **{"model_lr": 0.01, "eval_episodes": 1},
+}
+
+
+@pytest.mark.parametrize("algorithm", PLANNING)
+class TestPlanning(AlgorithmContract):
+    config = MappingProxyType(SMALL_MODEL | {"horizon": 2})
+    steps_to_learn, steps_to_update = 400, 40
+
+
+@pytest.mark.parametrize("algorithm", [name for name in IMAGINING if name != "me-ppo"])
+class TestImaginedReplay(AlgorithmContract):
+    learner = MappingProxyType(
+        {"hidden_sizes": [32, 32], "batch_size": 32, "replay_size": 1000, "gamma": 0.5}
+        | {"actor_lr": 0.003, "critic_lr": 0.003, "temperature": 0.1}
+    )
+    config = MappingProxyType(
+        SMALL_MODEL | {"rollouts": 200, "model_free_algo_train_iter": 30, "learner_config": learner}
+    )
+    steps_to_learn, steps_to_update = 400, 40
+
+
+@pytest.mark.parametrize("algorithm", ["me-ppo"])
+class TestImaginedOnPolicy(AlgorithmContract):
+    config = MappingProxyType(
+        SMALL_MODEL
+        | {"train_every": 40, "rollouts": 128, "rollout_length": 2, "policy_rounds": 4}
+        | {"learner_config": {"hidden_sizes": [16], "batch_size": 64, "gamma": 0.5}}
+    )
+    steps_to_learn, steps_to_update = 600, 40
+
+
+def test_the_contract_covers_the_registry():
+    small = {name.removesuffix("-large") for name in algorithm_names()}
+    assert {*ON_POLICY, *REPLAY, *PLANNING, *IMAGINING} == small
 
 
 def test_every_option_of_replay_resumes_bit_for_bit_under_xla():
@@ -86,11 +130,12 @@ def test_prioritised_replay_of_choices_has_gpu_kernels():
 
 @pytest.mark.gpu
 @pytest.mark.skipif(not tf.config.list_physical_devices("GPU"), reason="no GPU")
-@pytest.mark.parametrize("algorithm", algorithm_names())
+@pytest.mark.parametrize("algorithm", having("xla"))
 def test_learns_on_a_gpu_and_loads_on_the_cpu(algorithm):
     observations = np.linspace(-1, 1, 5)[:, None]
     env = MatchTarget(discrete=algorithm in DISCRETE)
-    with baconian.train(algorithm, env, 30_000, out="run", device="gpu") as agent:
+    steps = 3000 if algorithm in having("model") else 30_000
+    with baconian.train(algorithm, env, steps, out="run", device="gpu") as agent:
         assert agent.evaluate(50).mean_return > 0.15 * MatchTarget.BLIND_RETURN
         with baconian.load("run", device="cpu") as on_cpu:
             expected = agent.predict(observations)

@@ -18,13 +18,16 @@ from baconian.algo.dynamics import (
     ModelEnsemble,
     ProbabilisticEnsembleModel,
     QuadraticCostFunc,
+    RandomRewardFunc,
 )
 from baconian.algo.dynamics.regressor import _lowest_hashes
 from baconian.common import MinMaxScaler, RunningStandardScaler, error
 from baconian.common.spaces import Box, Discrete
 from baconian.core import EnvSpec
 from baconian.envs import Sampler
-from baconian.tf import from_numpy, make_mlp_config
+from baconian.tf import Workspace, from_numpy, make_mlp_config
+from baconian.tf.checkpoint import Checkpoint, write_checkpoint
+from baconian.tf.variables import assign
 from model_helpers import LINE, MASS, F, add, f, mass_steps, steps_from
 
 PLAIN = Fitting(0.01, xla=False)
@@ -94,9 +97,9 @@ def test_the_ensemble_recovers_the_noise_and_disagrees_away_from_its_data(worksp
     far, _ = model.predict_members(5 * near.state_set, 5 * near.action_set)
     assert far.std(axis=0).mean() > 5 * means.std(axis=0).mean()
 
-    drawn = workspace.session.run(model.sample(tf.zeros([5000, 2]), tf.zeros([5000, 1]), KEY))
-    np.testing.assert_allclose(drawn.std(axis=0), noise, rtol=0.2)
-    np.testing.assert_allclose(drawn.mean(axis=0), f, atol=0.02)
+    inputs = (tf.constant(near.state_set), tf.constant(near.action_set))
+    errors = workspace.session.run(model.sample(*inputs, KEY)) - near.new_state_set
+    np.testing.assert_allclose(np.sqrt(np.mean(errors**2, axis=0)), noise, rtol=0.2)
 
 
 def test_a_fit_stops_early_on_noise_and_keeps_its_best_weights(workspace):
@@ -113,12 +116,31 @@ def test_a_fit_stops_early_on_noise_and_keeps_its_best_weights(workspace):
 
 def test_a_constant_feature_neither_drifts_nor_upsets_the_others(workspace):
     data = mass_steps(100)
+    data.new_state_set[:, 0] = data.state_set[:, 0] + 0.2 * data.action_set[:, 0]
     data.state_set[:, 1] = data.new_state_set[:, 1] = 3.0
     model = ready(LEARNED["ensemble"]("model"))
     model.train(data, train_iter=100)
     seen, nudged = model.predict([[0, 3.0], [0, 3.001]], [[0], [0]])
     assert seen[1] == 3.0
     np.testing.assert_allclose(nudged, seen, atol=0.002)
+
+    data.state_set[:, 1] = data.new_state_set[:, 1] = 2000 + 0.01 * data.action_set[::-1, 0]
+    model.train(data, train_iter=300)
+    np.testing.assert_allclose(
+        model.predict(data.state_set, data.action_set), data.new_state_set, atol=0.05
+    )
+
+
+def test_the_elites_are_the_members_with_the_lowest_error(workspace):
+    model = ready(ProbabilisticEnsembleModel(MASS, "model", [], size=3, elites=2, fitting=PLAIN))
+    _, bias, *_ = model.parameters("tf_var_list")
+    assign(workspace.session, [bias], [np.reshape([9.0, 0, 0], (3, 1, 1)) * np.ones(4)])
+    data = mass_steps(50)
+    model.train(data, train_iter=1)
+    means, _ = model.predict_members(data.state_set, data.action_set)
+    assert (
+        np.abs(means - data.new_state_set).mean(axis=(1, 2)).max() < 0.3
+    )  # The first is off by 1.
 
 
 def test_the_classic_mlp_adds_an_unscaled_change_to_the_raw_state(workspace):
@@ -208,12 +230,32 @@ def test_an_ensemble_shares_rows_among_its_members_and_moves_on_together(workspa
     assert {ensemble.step([0], state=[0]).item() for _ in range(20)} == {1, 3}
 
 
+def test_an_ensemble_around_a_trained_model_keeps_it(workspace):
+    model = ready(LinearRegressionDynamicsModel(MASS, name="first"))
+    model.train(mass_steps(20))
+    ensemble = ModelEnsemble(model, n_models=2)
+    ensemble.make_ready()
+    np.testing.assert_allclose(ensemble[0].F, F, atol=1e-5)
+    assert ensemble.make_copy()[0] is not model
+
+
+def test_a_prediction_is_clipped_to_inside_a_float64_space(workspace):
+    spec = EnvSpec(Box(-0.1, 0.1, (1,), np.float64), LINE.action_space)
+    model = ready(LinearDynamicsModel(spec, [[1, 1]], [0]))
+    assert model.step([3], state=[0]) == pytest.approx([0.1])
+
+
 def test_a_step_refuses_or_clips_what_lies_outside_its_space(workspace):
     model = ready(EquationsModel(EnvSpec(Box(0, 2, (1,)), LINE.action_space), add))
     for what, action, state in (("action", 4, 0), ("state", 0, -1), ("new state", 3, 0)):
         with pytest.raises(error.StateOrActionOutOfBoundError, match=f"The {what} "):
             model.step([action], state=[state])
     assert model.step([-7], state=[9], allow_clip=True) == 1
+
+
+class Push:
+    def predict(self, obs):
+        return [2.0]
 
 
 def test_a_model_acts_as_an_environment_whose_time_limit_restarts(workspace):
@@ -224,16 +266,33 @@ def test_a_model_acts_as_an_environment_whose_time_limit_restarts(workspace):
     env.set_terminal_reward_func(limit, QuadraticCostFunc(2 * np.eye(3), np.zeros(3)))
     env.init()
 
-    class Push:
-        def predict(self, obs):
-            return [2.0]
-
     steps = Sampler.sample(env, Push(), 7)
     assert steps.truncated_set.tolist() == [False, False, True] * 2 + [False]
     assert not steps.terminated_set.any()
     inputs = np.hstack([steps.state_set, steps.action_set])
     np.testing.assert_allclose(steps.new_state_set, inputs @ F.T + f, atol=1e-5)
     np.testing.assert_allclose(steps.reward_set, -(inputs**2).sum(axis=1), rtol=1e-5)
+
+
+def test_a_model_as_an_environment_goes_on_from_its_saved_state():
+    def build():
+        env = LinearDynamicsModel(MASS, F, f).return_as_env()
+        limit = FixedEpisodeLengthTerminalFunc(3, env.total_step_count_fn)
+        env.set_terminal_reward_func(limit, RandomRewardFunc())
+        return env, {"env": env, "world": env.world}
+
+    for stop in (3, 4):
+        with Workspace(seed=0):
+            env, parts = build()
+            Sampler.sample(env, Push(), stop)
+            write_checkpoint("saved", parts, {"step": stop})
+            unbroken = Sampler.sample(env, Push(), 6)
+        with Workspace(seed=1):
+            env, parts = build()
+            Checkpoint("saved").restore(parts)
+            resumed = Sampler.sample(env, Push(), 6)
+        for name in ("state_set", "reward_set", "done_set"):
+            np.testing.assert_array_equal(resumed(name), unbroken(name))
 
 
 def test_a_model_for_single_steps_serves_a_batch(workspace):

@@ -10,11 +10,13 @@ BRIEFLY = {
     "dqn_from_parts.py": (["--steps", "5200"], 50, 500),
     "reward_scale.py": (["ddpg-popart", "--steps", "1100"], -2000, -100),
     "own_bonus.py": (["--steps", "1100"], -200, -80),
+    "own_equations.py": ([], -0.1, 0.1),
+    "learn_a_model.py": (["--steps", "1000"], 0, 0.3),
 }
 
 
 @pytest.mark.parametrize("path", sorted(TESTS.parent.glob("examples/*.py")), ids=lambda p: p.name)
-def test_each_example_runs_and_reports_a_return(path, monkeypatch, capsys):
+def test_each_example_runs_and_reports_its_result(path, monkeypatch, capsys):
     arguments, lowest, highest = BRIEFLY[path.name]
     monkeypatch.setattr(sys, "argv", [str(path), *arguments])
     runpy.run_path(str(path), run_name="__main__")

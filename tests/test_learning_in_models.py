@@ -92,7 +92,9 @@ class Pusher(Algo):
 def ensemble_algo(**settings):
     slopes = (1, 2, 3, -1)
     members = [LinearDynamicsModel(LINE, [[1, k]], [0], name=f"member{k}") for k in slopes]
-    config = DictConfig.from_template("me-ppo", rollout_length=2, validate_every=1, **settings)
+    config = DictConfig.from_template(
+        "me-ppo", rollout_length=2, **{"validate_every": 1, **settings}
+    )
     algo = ModelEnsembleAlgo(LINE, ModelEnsemble(members), Pusher(LINE), config, reward_func=height)
     algo.init()
     algo.append_to_memory(steps_of(LINE, ([0.0], [1.0], [1.0], False, 1.0)))
@@ -105,6 +107,14 @@ def test_validation_gives_the_share_of_members_that_show_a_gain(workspace):
     algo.model_free_algo.train()
     assert [algo.validate(), algo.validate()] == [0.75, 0]
 
+    # Stopping early would spare a rollout its costs.
+    algo.dynamics_env.set_terminal_reward_func(
+        None, lambda s, a, n: tf.where(s[:, 0] > 0, np.nan, -1.0)
+    )
+    algo.validate()
+    algo.model_free_algo.train()
+    assert algo.validate() == 0
+
 
 @pytest.mark.parametrize(
     ("settings", "rounds"),
@@ -112,6 +122,7 @@ def test_validation_gives_the_share_of_members_that_show_a_gain(workspace):
         ({}, 4 + 2),
         ({"validation_threshold": 0.8, "validation_patience": 3}, 3),
         ({"policy_rounds": 2}, 2),
+        ({"validate_every": 3}, 12),
     ],
 )
 def test_the_rounds_stop_when_too_few_members_gain(workspace, settings, rounds):

@@ -13,7 +13,9 @@ from baconian.algo.dynamics import (
     QuadraticCostFunc,
 )
 from baconian.algo.planning.riccati import LinearQuadratic, feedback_laws
+from baconian.common.spaces import Box
 from baconian.config import DictConfig
+from baconian.core import EnvSpec
 from baconian.tf import from_numpy
 from model_helpers import LINE, MASS, F, f
 
@@ -75,9 +77,9 @@ def test_ilqr_is_lqr_on_a_linear_problem(workspace, is_exact):
             np.testing.assert_allclose(agent.predict(STATES), expected, atol=1e-4)
 
 
-def ilqr(equations, reward, **settings):
+def ilqr(equations, reward, spec=LINE, **settings):
     config = DictConfig.from_template("ilqr", **{"xla": False, "warm_start": False, **settings})
-    return ILQR(LINE, EquationsModel(LINE, equations), config, reward_func=reward)
+    return ILQR(spec, EquationsModel(spec, equations), config, reward_func=reward)
 
 
 def test_ilqr_finds_the_bounded_optimum_of_a_curved_problem(workspace):
@@ -107,3 +109,9 @@ def test_ilqr_steps_short_of_divergence_and_random_starts_leave_a_local_optimum(
     assert algo.predict([0.0]) == pytest.approx([1])
     algo.parameters.set("random_starts", 31)
     assert 2.2 < algo.predict([0.0]) <= 2.5
+
+
+def test_ilqr_descends_a_cost_without_curvature(workspace):
+    wide = EnvSpec(LINE.obs_space, Box(-1000, 1000, (1,)))
+    algo = ilqr(tf.add, lambda s, a, new: -tf.abs(new[:, 0] - 1.5), wide, horizon=1, iterations=30)
+    assert algo.predict([0.0]) == pytest.approx([1.5], abs=0.02)

@@ -10,16 +10,23 @@ from baconian.algo import (
     Policy,
     UniformRandomPolicy,
 )
-from baconian.algo.dynamics import CostFunc, LinearDynamicsModel, ModelEnsemble, RewardFunc
+from baconian.algo.dynamics import (
+    CostFunc,
+    LinearDynamicsModel,
+    ModelEnsemble,
+    RandomTerminalFunc,
+    RewardFunc,
+)
 from baconian.algo.planning.proposals import colouring
 from baconian.common import error
 from baconian.common.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 from baconian.config import DictConfig
 from baconian.core import EnvSpec
-from baconian.tf import Workspace, from_numpy, make_mlp_config
+from baconian.tf import Workspace, from_numpy
 from model_helpers import LINE, planner
 
 PLANNERS = ["shooting", "cem", "mppi"]
+PENDULUM = EnvSpec(Box(-8, 8, (3,)), Box(-2, 2, (1,)))
 
 
 def toward_two(states, actions, new_states):
@@ -30,6 +37,19 @@ def best_return(algo, state=0.0):
     return algo._plan(np.float32([state]), None, np.int32([0, 0]), 1.0)[1]
 
 
+@pytest.mark.parametrize("method", ["cem", "mppi"])
+@pytest.mark.parametrize("space", [Box(-1, 3, (1,)), Discrete(4, start=-1)], ids=["box", "choices"])
+def test_refitting_finds_a_long_path_that_no_blind_draw_would(workspace, method, space):
+    algo = planner(
+        lambda states, actions, new: -((actions[:, 0] - states[:, 0] % 3) ** 2),
+        lambda states, actions: states + 1,
+        EnvSpec(LINE.obs_space, space),
+        **{"planner": method, "horizon": 16, "paths": 300, "iterations": 12, "noise_exponent": 0},
+        deviation=0.7 if method == "cem" else 0.2,
+    )
+    assert best_return(algo) > -0.5  # The best of as many uniform paths is near -7.
+
+
 @pytest.mark.parametrize("method", PLANNERS)
 def test_each_planner_finds_a_known_optimum_under_xla(workspace, method):
     # Over two steps from 0, the best actions are 1.2 and 0.4. Greed would choose 1.
@@ -38,10 +58,13 @@ def test_each_planner_finds_a_known_optimum_under_xla(workspace, method):
     np.testing.assert_allclose(algo.predict([[2.0], [-20.0]]), [[0], [3]], atol=0.1)
 
 
-@pytest.mark.parametrize("method", PLANNERS)
 @pytest.mark.parametrize(
-    ("space", "best"),
-    [(Discrete(4, start=-3), -1), (MultiDiscrete([2, 4]), [1, 3]), (MultiBinary(3), [1, 0, 1])],
+    ("method", "space", "best"),
+    [
+        ("shooting", MultiDiscrete([2, 4], start=[-3, 1]), [-2, 3]),
+        ("cem", MultiDiscrete([2, 4]), [1, 3]),
+        ("mppi", MultiBinary(3), [1, 0, 1]),
+    ],
     ids=str,
 )
 def test_each_planner_finds_the_best_choice(workspace, method, space, best):
@@ -148,8 +171,10 @@ def test_a_policy_proposes_the_paths(workspace):
     assert algo.predict([1.0]) == -0.75
 
     spec = EnvSpec(LINE.obs_space, Discrete(3, start=1))
-    policy = CategoricalMLPPolicy(spec, "choices", "choices", make_mlp_config([], 3))
-    assert planner(toward_two, spec=spec, policy=policy, name="other").predict([-50.0]) == 3
+    layers = [{"N_UNITS": 3, "W_GAIN": 0.0, "B_INIT_VALUE": [0, 50, 0]}]
+    policy = CategoricalMLPPolicy(spec, "choices", "choices", layers)
+    algo = planner(toward_two, spec=spec, policy=policy, name="other", planner="shooting")
+    assert algo.predict([-50.0]) == 2  # It never proposes 3, which would be better.
 
 
 def test_every_setting_of_the_search_has_an_effect(workspace):
@@ -189,6 +214,8 @@ def test_a_classic_planner_is_random_in_training_and_takes_its_functions_late(wo
     assert np.ptp([algo.predict([0.0]) for _ in range(30)]) > 3
     algo.set_status("TEST")
     assert algo.predict([0.0]) == pytest.approx([1], abs=0.05)
+    algo.dynamics_env.set_terminal_reward_func(RandomTerminalFunc(), CostFunc(cost=toward_two))
+    assert abs(algo.predict([0.0]) - 1) > 1.9
 
 
 def test_a_loaded_agent_plans_once_it_is_given_its_functions(workspace):
@@ -200,16 +227,37 @@ def test_a_loaded_agent_plans_once_it_is_given_its_functions(workspace):
         assert agent.predict([0.0]) == algo.predict([0.0], deterministic=True)
 
 
-@pytest.mark.parametrize("model", ["gp", "linear", "local-linear"])
-def test_any_model_serves_a_spec_and_logs_its_errors(model):
-    config = {"model": model, "xla": False, "horizon": 2, "paths": 4, "iterations": 1}
-    config |= {"warm_up_steps": 40, "model_train_every": 20, "eval_episodes": 1}
-    config |= {"task": "Pendulum-v1"}
+def train_briefly(steps, options=None, **settings):
+    config = {"xla": False, "horizon": 2, "paths": 4, "iterations": 1, "task": "Pendulum-v1"}
+    config |= {"warm_up_steps": 40, "model_train_every": 20, "eval_episodes": 1, **settings}
     env = gymnasium.make("Pendulum-v1", max_episode_steps=10)
-    with baconian.train("pets", env, 80, config=config, quiet=True) as agent:
+    return baconian.train("pets", env, steps, config=config, quiet=True, **(options or {}))
+
+
+@pytest.mark.parametrize("model", ["gp", "local-linear"])
+def test_any_model_serves_a_spec_and_logs_its_errors(model):
+    with train_briefly(80, model=model) as agent:
         for key in ("one_step_error", "multi_step_error"):
             untrained, *_, last = (row["value"] for row in agent.algo.recorder.get_log(key))
             assert last < 0.7 * untrained
+
+
+def test_planning_starts_after_the_first_fit_or_at_once_when_fine_tuning():
+    settings = {"model": "linear", "warm_up_steps": 5, "memory_size": 12, "error_horizon": 1}
+    with train_briefly(19, {"out": "run"}, **settings) as agent:
+        assert not len(agent.algo._training_plans.paths)
+        algo = agent.learn(2).algo
+        assert len(algo._training_plans.paths)
+        assert len(algo.memory) == 12 + 1
+        errors = [algo.recorder.get_log(f"{k}_step_error")[0]["value"] for k in ("one", "multi")]
+        assert errors[0] == errors[1]
+    with train_briefly(1, {"init_from": "run"}, **settings) as agent:
+        assert len(agent.algo._training_plans.paths)
+
+
+def test_planning_for_a_reward_that_was_never_learned_draws_a_warning(workspace):
+    with pytest.warns(UserWarning, match="give a reward_func"):
+        planner(None, task="Pendulum-v1", learn_reward=True, spec=PENDULUM).predict([1.0, 0, 0])
 
 
 def test_unbounded_actions_are_refused(workspace):

@@ -86,6 +86,9 @@ def test_rewards_and_ends_are_learned(workspace):
     highest = steps.reward_set[:500].max() + np.ptp(steps.reward_set[:500])
     assert reward([1e6], [0], [1e6]) == pytest.approx(highest)
 
+    terminal.train(steps.take(np.flatnonzero(~steps.terminated_set)[:20]), 1)
+    assert terminal([1], [0.8], [1.8]), "A batch without an end must not erase those seen before."
+
 
 def column(states, actions, new_states):
     return new_states

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from baconian.algo.algo import Algo, OnPolicyAlgo, SamplingPlan
+from baconian.algo.algo import Algo, OnPolicyAlgo, SamplingPlan, ValueBasedAlgo
 from baconian.algo.dynamics import DynamicsModel
 from baconian.algo.dynamics.defaults import default_model
 from baconian.algo.dynamics.imagination import imagine
@@ -69,7 +69,7 @@ class Dyna(ModelBasedAlgo):
 
     @classmethod
     def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str | None = None) -> Self:
-        cls._check_actions(env_spec)
+        super()._check_actions(env_spec)
         name = name or str(cls.template).replace("-", "_")
         model = default_model(env_spec, config, name)
         return cls(env_spec, model, _default_learner(env_spec, config, name), config, name)
@@ -82,9 +82,14 @@ class Dyna(ModelBasedAlgo):
     def predict(self, obs: Any, **kwargs: Any) -> Any:
         """The action of `model_free_algo`, or during the warm-up a random one."""
         self._status.update_info("predict_counter", 1)
-        count = len(self.env_spec.obs_space.as_batch(obs)[0])
-        actions = self._random_actions(count, kwargs.get("deterministic", False))
-        return self.model_free_algo.predict(obs, **kwargs) if actions is None else actions
+        observations, is_single = self.env_spec.obs_space.as_batch(obs)
+        actions = self._random_actions(len(observations), kwargs.get("deterministic", False))
+        if actions is None:
+            return self.model_free_algo.predict(obs, **kwargs)
+        gives_int = isinstance(self.model_free_algo, ValueBasedAlgo) and not kwargs.get(
+            "batch_flag"
+        )
+        return actions.item() if is_single and gives_int else actions
 
     def append_to_memory(self, samples: Samples) -> None:
         super().append_to_memory(samples)
@@ -137,6 +142,10 @@ class Dyna(ModelBasedAlgo):
 
     def declare_state(self) -> Parts:
         return {**super().declare_state(), "learner": self.model_free_algo}
+
+    @classmethod
+    def _check_actions(cls, env_spec: EnvSpec) -> None:
+        """A learner that is given has checked them itself, and may take more kinds than ours."""
 
     def _improve(self) -> dict[str, float]:
         """Updates on real steps, then on imagined ones, which are shared among the updates."""

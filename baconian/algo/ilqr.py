@@ -1,6 +1,5 @@
 """The linear-quadratic regulator, and its iterated form for any model."""
 
-import functools
 from typing import Any, Self
 
 import numpy as np
@@ -60,16 +59,8 @@ class ILQR(PlanningAlgo):
         cls._check_actions(env_spec)
         return cls(env_spec, default_model(env_spec, config, name), config, name)
 
-    def _init_parts(self) -> None:
-        super()._init_parts()
-        vars(self).pop("_descent", None)
-        _ = self._descent
-
-    @functools.cached_property
-    def _descent(self) -> PathDescent:
-        with self.workspace.active():
-            settings = map(self.config, ("horizon", "xla", "difference_step"))
-            return PathDescent(self._world, *settings)
+    def _build_planner(self) -> PathDescent:
+        return PathDescent(self._world, *map(self.config, ("horizon", "xla", "difference_step")))
 
     def _plan(
         self, state: np.ndarray, guess: np.ndarray | None, key: np.ndarray, sign: float
@@ -78,7 +69,7 @@ class ILQR(PlanningAlgo):
             raise InappropriateParameterSetting("iLQR takes a cost as a CostFunc, not by a flag.")
         iterations, starts = (round(self._setting(k)) for k in ("iterations", "random_starts"))
         rng = np.random.default_rng(key)
-        return self._descent(state, guess, iterations, self._setting("gamma"), starts, rng)
+        return self._planner(state, guess, iterations, self._setting("gamma"), starts, rng)
 
 
 class LQRPolicy(DeterministicPolicy, Rebuildable):
@@ -93,8 +84,15 @@ class LQRPolicy(DeterministicPolicy, Rebuildable):
         check_action_space("LQRPolicy", _CONTINUOUS, env_spec.action_space)
         cost_fn.check_fits(env_spec)
         dynamics.env_spec.check_fits(env_spec, f"The model {dynamics.name}", "the policy")
+        if np.linalg.eigvalsh(cost_fn.C + cost_fn.C.T)[0] < -1e-9 * np.abs(cost_fn.C).max():
+            raise InappropriateParameterSetting(
+                "LQR needs a cost whose C is positive semidefinite."
+            )
         super().__init__(env_spec)
         self.T, self.cost_fn, self.dynamics = whole_number("T", T, minimum=1), cost_fn, dynamics
+
+    def init(self) -> None:
+        self.dynamics.make_ready()
 
     def feedback_laws(self) -> tuple[np.ndarray, np.ndarray]:
         """K [T, A, O] and k [T, A]: the best action at step t is K[t] state + k[t]."""
@@ -140,6 +138,9 @@ class iLQRPolicy(DeterministicPolicy, Rebuildable):
             self._descent = PathDescent(world, self.T, delta=delta)
         self._paths: list[np.ndarray] = []
 
+    def init(self) -> None:
+        self.dynamics.init()
+
     def forward(self, obs: Any, step: int | None = None) -> np.ndarray:
         """A batch of first actions. At a `step` above 0, each row starts from its last path."""
         states = self.obs_space.flatten_n(obs)
@@ -184,7 +185,10 @@ class iLQRAlgoWrapper(PlanningAlgo):
     def constructor_arguments(self) -> dict[str, Any]:
         return super().constructor_arguments() | {"dynamics_env": None}  # The policy holds it.
 
+    def _build_planner(self) -> iLQRPolicy:
+        return self.policy
+
     def _plan(
         self, state: np.ndarray, guess: np.ndarray | None, key: np.ndarray, sign: float
     ) -> tuple[np.ndarray, float]:
-        return self.policy._plan(state, guess)
+        return self._planner._plan(state, guess)

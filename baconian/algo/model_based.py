@@ -19,7 +19,6 @@ from baconian.algo.dynamics.defaults import default_reward, default_terminal
 from baconian.algo.dynamics.step_func import StepFunction
 from baconian.algo.dynamics.world import World
 from baconian.algo.sample_processor import Samples, separate_runs
-from baconian.common.error import UsageError
 from baconian.common.sample_data import TransitionData
 from baconian.common.seeding import RandomStream
 from baconian.common.state import Attributes, Parts, Role
@@ -75,6 +74,7 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
         self.memory = TransitionData(env_spec)
         self._draws = RandomStream(self.workspace.scope.seed_for("exploring", name))
         self._steps = self._steps_at_fit = 0
+        self._has_been_fitted = False
         parameters = ParametersWithTensorflowVariable(
             [], {}, f"{name}_parameters", source_config=config, variable_role=Role.LEARNER
         )
@@ -92,8 +92,6 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
     def set_terminal_reward_function_for_dynamics_env(
         self, terminal_func: Terminal, reward_func: RewardFunc | StepFunction
     ) -> None:
-        if self.workspace.graph.finalized:
-            raise UsageError("This agent's graph is final: give the functions as it is built.")
         self.dynamics_env.set_terminal_reward_func(terminal_func, reward_func)
         if self.get_status()["status"] != "CREATED":
             self._init_parts()
@@ -137,6 +135,8 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
         return {
             **super().declare_state(),
             **self._world.declare_state(),
+            "fits": Attributes(self, Role.MODEL, "_has_been_fitted"),
+            "dynamics_env": self.dynamics_env,
             "memory": self.memory,
             "draws": self._draws,
             "progress": Attributes(self, Role.PROGRESS, "_steps", "_steps_at_fit"),
@@ -155,19 +155,15 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
     @property
     def _warm_up_steps(self) -> float:
         steps = self._setting("warm_up_steps")
-        return math.inf if steps is None else steps
+        if steps is None:
+            return math.inf
+        return 0 if self._has_been_fitted and not self._steps_at_fit else steps  # when fine-tuning
 
     def _random_actions(self, count: int, deterministic: bool) -> np.ndarray | None:
         """Packed actions while the warm-up lasts, and then None."""
         if deterministic or not self.is_training or self._steps >= self._warm_up_steps:
             return None
         return self.env_spec.action_space.sample_batch(count, self._draws.rng)
-
-    @property
-    def _learns(self) -> bool:
-        world = self._world
-        has_model = isinstance(world.model, TrainableDynamicsModel)
-        return has_model or world.reward.learns or world.terminal.learns
 
     def _fit(self, batch_data: Samples | None, prefix: str) -> dict[str, float]:
         """Fits all that learns to `batch_data`, or else to the memory.
@@ -184,7 +180,7 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
             logs |= prefixed(prefix, world.model.train(batch_data=data, train_iter=updates))
         logs |= prefixed("reward", world.reward.train(data, updates))
         logs |= prefixed("terminal", world.terminal.train(data, updates))
-        self._steps_at_fit = self._steps
+        self._steps_at_fit, self._has_been_fitted = self._steps, True
         return logs
 
     def _unseen_rows(self) -> slice:

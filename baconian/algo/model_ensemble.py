@@ -41,7 +41,8 @@ class ModelEnsembleAlgo(Dyna):
     def validate(self, agent: Any = None) -> float:
         """The share of the members in which the greedy return is higher than at the last call.
 
-        Every call until the next fit has the same starts and noise, and the first gives 1.
+        Every call until the next fit has the same starts and noise, and the first gives 1. A member
+        in which a rollout diverges shows no gain.
         """
         members = self.dynamics_model.members
         if not len(self._starts):
@@ -49,11 +50,13 @@ class ModelEnsembleAlgo(Dyna):
             self._starts, self._seed = np.concatenate([starts] * members), self._new_seed()
         act = functools.partial(self.model_free_algo.predict, batch_flag=True, deterministic=True)
         steps = imagine(self._world, act, self._starts, self._rollout_length(), self._seed)
-        member_of_step = steps.env_index_set // (len(self._starts) // members)
-        earlier, self._returns = (
-            self._returns,
-            np.bincount(member_of_step, steps.reward_set, members),
+        returns, lengths, ends = (
+            np.bincount(steps.env_index_set, weights, len(self._starts))
+            for weights in (steps.reward_set, None, steps.terminated_set)
         )
+        has_diverged = (lengths < self._rollout_length()) & (ends == 0)
+        by_member = np.where(has_diverged, -np.inf, returns).reshape(members, -1)
+        earlier, self._returns = self._returns, by_member.mean(axis=1)
         return float(np.mean(self._returns > earlier))
 
     def declare_state(self) -> Parts:

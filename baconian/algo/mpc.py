@@ -1,6 +1,5 @@
 """Model-predictive control, and with a probabilistic ensemble and particles, PETS."""
 
-import functools
 from typing import Any, Self
 
 import numpy as np
@@ -59,17 +58,13 @@ class ModelPredictiveControl(PlanningAlgo):
         super()._init_parts()
         if self.policy is not None and is_blank(self.policy):
             self.policy.init()
-        vars(self).pop("_search", None)
-        _ = self._search
 
-    @functools.cached_property
-    def _search(self) -> PathSearch:
-        with self.workspace.active():
-            return PathSearch(self._world, self.config, self.policy)
+    def _build_planner(self) -> PathSearch:
+        return PathSearch(self._world, self.config, self.policy)
 
     def _plan(
         self, state: np.ndarray, guess: np.ndarray | None, key: np.ndarray, sign: float
     ) -> tuple[np.ndarray, float]:
         settings = self.parameters.present_values()
         fed = {name: settings[name] or 0.0 for name in FED_SETTINGS}
-        return self._search(state, guess, key, fed | {"sign": sign})
+        return self._planner(state, guess, key, fed | {"sign": sign})

@@ -92,6 +92,8 @@ class AlgorithmContract:
     ) -> None:
         copy.algo.copy_from(source.algo)
         assert not differences(source.algo, copy.algo, _LEARNED)
+        for agent in (source, copy):
+            agent.reset()
         copied = source.predict(_OBSERVATIONS)
         source.learn(self.steps_to_update)
         assert differences(source.algo, copy.algo, [Role.MODEL])

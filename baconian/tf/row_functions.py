@@ -43,8 +43,12 @@ def on_rows(
             )
 
     def on_arrays(*arrays: np.ndarray) -> np.ndarray:
-        # Copies, since the arrays are TensorFlow's own memory, and the function may change them.
-        result = np.asarray(function(*(array.copy() for array in arrays)), np.float32)
+        try:
+            # Copies, since the arrays are TensorFlow's own memory, which the function may change.
+            result = np.asarray(function(*(array.copy() for array in arrays)), np.float32)
+        except Exception as error:
+            error.add_note(f"{name} was given batches of shapes {[a.shape for a in arrays]}.")
+            raise
         check(result.shape, len(arrays[0]))
         return result
 
@@ -67,7 +71,8 @@ def _traced(function: Callable[..., Any], name: str, tensors: Sequence[tf.Tensor
         reason = str(error).partition("\n")[0]
         raise UsageError(
             f"{name} failed on tensors of shapes {shapes}: {reason} "
-            "If it is written with NumPy, wrap it in baconian.tf.from_numpy."
+            "It gets a batch, with a row for each step. If it is written with NumPy, wrap it in "
+            "baconian.tf.from_numpy."
         ) from error
 
 

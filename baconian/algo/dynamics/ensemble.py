@@ -1,7 +1,7 @@
 """Several models as one."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import tensorflow as tf
@@ -52,6 +52,20 @@ class ModelEnsemble(DynamicsModel, TrainableDynamicsModel):
     def __getitem__(self, index: int) -> DynamicsModel:
         return self.model[index]
 
+    @property
+    def learns(self) -> bool:
+        return any(member.learns for member in self.model)
+
+    def make_ready(self) -> None:
+        for member in self.model:  # One that is blank must not cost the others their values.
+            member.make_ready()
+        super().make_ready()
+
+    def make_copy(self, **kwargs: Any) -> Self:
+        name = kwargs.get("name", f"{self.name}_copy")
+        members = [member.make_copy(name=f"{name}_{i}") for i, member in enumerate(self.model)]
+        return super().make_copy(**{"model": members, **kwargs})
+
     def mean(self, states: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
         return tf.add_n([member.next_states(states, actions) for member in self.model]) / len(self)
 
@@ -79,11 +93,6 @@ class ModelEnsemble(DynamicsModel, TrainableDynamicsModel):
     def _init_values(self) -> None:
         for member in self.model:
             member.init()
-
-    def _build_calls(self) -> None:
-        for member in self.model:
-            member.make_ready()
-        super()._build_calls()
 
     def _state_transit(self, state: np.ndarray, action: Any, **kwargs: Any) -> Any:
         self._predictions = [

@@ -122,7 +122,9 @@ class GaussianProcessDynamicsModel(LocalDynamicsModel, TrainableDynamicsModel):
 
     def make_copy(self, **kwargs: Any) -> Any:
         name = kwargs.pop("name", f"{self.name}_copy")
-        return super().make_copy(**{"name": name, "name_scope": name, **kwargs})
+        return super().make_copy(
+            **{"name": name, "name_scope": name, "batch_data": self._data, **kwargs}
+        )
 
     def _state_transit(self, state: np.ndarray, action: Any, **kwargs: Any) -> Any:
         if not kwargs.get("required_var"):

@@ -14,7 +14,7 @@ from baconian.algo.dynamics.steps import Samples, StepRows, box_observations
 from baconian.algo.dynamics.terminals import TerminalFunc
 from baconian.algo.flattener import Flattener
 from baconian.common.seeding import RandomStream
-from baconian.common.state import Parts, is_blank
+from baconian.common.state import Attributes, Parts, Role, is_blank
 from baconian.core.env import EnvSpec
 from baconian.tf.placeholder_input import PlaceholderInput
 from baconian.tf.tf_parameters import ParametersWithTensorflowVariable
@@ -32,6 +32,7 @@ class _LearnedFunc(StepFunc, PlaceholderInput):
     ) -> None:
         box_observations(env_spec, type(self).__name__)
         self.env_spec, self._workspace = env_spec, current_workspace()
+        self._has_seen_data = False
         self._flatten_actions = Flattener(env_spec.action_space)
         self._draws = RandomStream(self._workspace.scope.seed_for("fitting", self.name))
         width = 2 * env_spec.flat_obs_dim + env_spec.flat_action_dim
@@ -48,6 +49,7 @@ class _LearnedFunc(StepFunc, PlaceholderInput):
     def init(self) -> None:
         self.parameters.init()
         self._regressor.init()
+        self._has_seen_data = False
 
     def make_ready(self) -> None:
         if is_blank(self):
@@ -61,10 +63,12 @@ class _LearnedFunc(StepFunc, PlaceholderInput):
             batch_data, self.env_spec, self.name, self._regressor.fitting.fewest_rows
         )
         targets = self._targets(steps).astype(float)[:, None]
-        assign(
-            self._workspace.session, [self._seen_range], [np.array([targets.min(), targets.max()])]
-        )
-        if targets.min() == targets.max():
+        seen = [targets.min(), targets.max()]
+        if self._has_seen_data:
+            seen += list(self._workspace.session.run(self._seen_range))
+        assign(self._workspace.session, [self._seen_range], [np.array([min(seen), max(seen)])])
+        self._has_seen_data = True
+        if np.float32(min(seen)) == np.float32(max(seen)):
             return {}
         scale = standard_scale(targets) if self._LOSS == "squared" else (np.zeros(1), np.ones(1))
         self._regressor.set_scales(standard_scale(steps.whole), scale)
@@ -72,7 +76,12 @@ class _LearnedFunc(StepFunc, PlaceholderInput):
         return self._regressor.fit(steps.whole, targets, train_iter, rate, self._draws.rng)
 
     def declare_state(self) -> Parts:
-        return {**super().declare_state(), "regressor": self._regressor, "draws": self._draws}
+        return {
+            **super().declare_state(),
+            "regressor": self._regressor,
+            "draws": self._draws,
+            "seen": Attributes(self, Role.MODEL, "_has_seen_data"),
+        }
 
     def _targets(self, steps: StepRows) -> np.ndarray:
         raise NotImplementedError
@@ -107,6 +116,10 @@ class LearnedRewardFunc(_LearnedFunc, RewardFunc):
         low, high = tf.unstack(self._seen_range)
         rewards = self._output(states, actions, new_states)
         return tf.minimum(tf.maximum(rewards, 2 * low - high), 2 * high - low)
+
+    @property
+    def is_untrained(self) -> bool:
+        return not self._has_seen_data
 
     def _targets(self, steps: StepRows) -> np.ndarray:
         return steps.rewards

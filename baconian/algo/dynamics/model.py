@@ -67,6 +67,10 @@ class DynamicsModel(Basic, PlaceholderInput):
         self._flatten_actions = Flattener(env_spec.action_space)
         self._draws = RandomStream(self.workspace.scope.seed_for("dynamics", name))
 
+    @property
+    def learns(self) -> bool:
+        return isinstance(self, TrainableDynamicsModel)
+
     def mean(self, states: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
         """[B, O]: the expected next states."""
         if type(self)._state_transit is DynamicsModel._state_transit:
@@ -144,10 +148,10 @@ class DynamicsModel(Basic, PlaceholderInput):
         Anything outside its space is an error, or with `allow_clip` is clipped.
         """
         box, actions = self._box, self.env_spec.action_space
-        state = _inside(box, self.state if state is None else state, "state", allow_clip)
-        action = _inside(actions, action, "action", allow_clip)
+        state = inside(box, self.state if state is None else state, "state", allow_clip)
+        action = inside(actions, action, "action", allow_clip)
         new_state = self._state_transit(state.ravel(), action, **kwargs)
-        self.state = _inside(box, np.reshape(new_state, box.item_shape), "new state", allow_clip)
+        self.state = inside(box, np.reshape(new_state, box.item_shape), "new state", allow_clip)
         return self.state.copy()
 
     def return_as_env(self) -> Any:
@@ -211,6 +215,9 @@ class DynamicsModel(Basic, PlaceholderInput):
     def _clipped(self, states: tf.Tensor) -> tf.Tensor:
         with np.errstate(over="ignore"):
             low, high = (bound.ravel().astype(np.float32) for bound in self._box.bounds)
+        # Rounding to float32 must not widen the space.
+        low = np.where(low < self._box.low.ravel(), np.nextafter(low, high), low)
+        high = np.where(high > self._box.high.ravel(), np.nextafter(high, low), high)
         # Unlike a plain clip, this leaves what has diverged for a planner to see.
         return tf.where(tf.math.is_finite(states), tf.clip_by_value(states, low, high), states)
 
@@ -231,7 +238,8 @@ class TrainableDynamicsModel:
         raise NotImplementedError
 
 
-def _inside(space: Space, item: Any, what: str, allow_clip: bool) -> Any:
+def inside(space: Space, item: Any, what: str, allow_clip: bool) -> Any:
+    """`item` as the space has it. Raises if it lies outside, and may not be clipped."""
     item = space.unpack(space.pack(space.clip(item) if allow_clip and _clips(space) else item))
     if not space.contains(item):
         cure = " Pass allow_clip=True to clip it." if _clips(space) and not allow_clip else ""

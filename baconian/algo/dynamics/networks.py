@@ -173,9 +173,13 @@ class ProbabilisticEnsembleModel(_NetworkModel):
             raise InappropriateParameterSetting(
                 f"An ensemble of {size} cannot have {elites} elites."
             )
+        fitting = fitting or Fitting()
+        if self.members < size and not fitting.held_out:
+            raise InappropriateParameterSetting(
+                "Elites are chosen on held-out data: hold some out."
+            )
         layers = model_layers(hidden_sizes, 2 * env_spec.flat_obs_dim, activation, weight_decay)
         with self.workspace.active(), tf.compat.v1.variable_scope(name):
-            fitting = fitting or Fitting()
             self._adopt(Regressor(self._input_width, layers, "gaussian", fitting, size, elites))
             inputs = self._placeholders()
             changes, deviations = self._regressor(self._inputs(*inputs))

@@ -6,8 +6,10 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.dynamics.step_func import StepFunc, StepFunction
-from baconian.common.error import ShapeNotCompatibleError
+from baconian.algo.dynamics.steps import Samples
+from baconian.common.error import ShapeNotCompatibleError, WrongTypeError
 from baconian.common.seeding import Seeded
+from baconian.common.state import Parts
 from baconian.core.env import EnvSpec
 from baconian.core.scope import current_scope
 
@@ -26,7 +28,9 @@ class CostFunc(RewardFunc):
 
     def __init__(self, name: str = "reward_func", *, cost: StepFunction | None = None) -> None:
         if isinstance(cost, str):
-            raise TypeError("For a known task's cost, wrap its reward in RewardFuncCostWrapper.")
+            raise WrongTypeError(
+                "For a known task's cost, wrap its reward in RewardFuncCostWrapper."
+            )
         super().__init__(name, reward=cost)
 
 
@@ -35,7 +39,7 @@ class RewardFuncCostWrapper(CostFunc):
 
     def __init__(self, reward_func: RewardFunc, name: str = "reward_func") -> None:
         super().__init__(name)
-        self.reward_func = reward_func
+        self.reward_func, self.learns = reward_func, reward_func.learns
 
     def __call__(self, state: Any, action: Any, new_state: Any, **kwargs: Any) -> Any:
         return -self.reward_func(state=state, action=action, new_state=new_state)
@@ -46,17 +50,38 @@ class RewardFuncCostWrapper(CostFunc):
     def check_fits(self, env_spec: EnvSpec) -> None:
         self.reward_func.check_fits(env_spec)
 
+    def init(self) -> None:
+        self.reward_func.init()
+
+    def make_ready(self) -> None:
+        self.reward_func.make_ready()
+
+    def train(self, batch_data: Samples, train_iter: int) -> dict[str, float]:
+        return self.reward_func.train(batch_data, train_iter)
+
+    def declare_state(self) -> Parts:
+        return self.reward_func.declare_state()
+
 
 class QuadraticCostFunc(CostFunc):
     """zᵀ C z / 2 + zᵀ c, for z = [state; action]."""
 
     def __init__(self, C: Any, c: Any, name: str = "reward_func") -> None:
         super().__init__(name)
-        self.C, self.c = np.asarray(C, float), np.asarray(c, float)
+        self._C, self._c = np.array(C, float), np.array(c, float)
+        self._C.flags.writeable = self._c.flags.writeable = False  # Graphs hold copies.
         if self.c.ndim != 1 or self.C.shape != 2 * self.c.shape:
             raise ShapeNotCompatibleError(
                 f"C must be [D, D] and c [D], not {self.C.shape} and {self.c.shape}."
             )
+
+    @property
+    def C(self) -> np.ndarray:
+        return self._C
+
+    @property
+    def c(self) -> np.ndarray:
+        return self._c
 
     def batch(self, states: tf.Tensor, actions: tf.Tensor, new_states: tf.Tensor) -> tf.Tensor:
         both = tf.concat([states, actions], axis=1)

@@ -29,7 +29,7 @@ class StepFunc(Basic, Rebuildable):
     """
 
     allow_duplicate_name = True
-    learns: ClassVar[bool] = False
+    learns = False
     _KIND: ClassVar[str]
 
     def __init__(self, name: str, function: StepFunction | None) -> None:
@@ -81,11 +81,11 @@ class StepFunc(Basic, Rebuildable):
         return False
 
     def _one_by_one(self, env_spec: EnvSpec | None, *step: np.ndarray) -> np.ndarray:
-        states, actions, new_states = step
+        columns: Any = step
         if env_spec is not None:
-            space = env_spec.action_space
-            actions = [space.unpack(action) for action in space.from_numbers(actions)]  # type: ignore[assignment]
-        steps = zip(states, actions, new_states, strict=True)
+            spaces = (env_spec.obs_space, env_spec.action_space, env_spec.obs_space)
+            columns = [map(s.unpack, s.from_numbers(r)) for s, r in zip(spaces, step, strict=True)]
+        steps = zip(*columns, strict=True)
         return np.array([np.squeeze(self(state=s, action=a, new_state=n)) for s, a, n in steps])
 
     def _call_for(self, *widths: int) -> GraphCall:

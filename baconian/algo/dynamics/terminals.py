@@ -8,6 +8,7 @@ import tensorflow as tf
 from baconian.algo.dynamics.step_func import StepFunc, StepFunction
 from baconian.common.checks import whole_number
 from baconian.common.seeding import Seeded
+from baconian.common.state import Attributes, Parts, Role
 from baconian.core.scope import current_scope
 
 
@@ -73,9 +74,12 @@ class FixedEpisodeLengthTerminalFunc(TerminalFunc):
     def constructor_arguments(self) -> dict[str, Any]:
         return super().constructor_arguments() | {"step_count_fn": None, "status": None}
 
+    def declare_state(self) -> Parts:
+        return {"episode": Attributes(self, Role.PROGRESS, "_calls", "_start")}
+
 
 class RandomTerminalFunc(Seeded, TerminalFunc):
-    """The toss of a coin."""
+    """The toss of a coin. Planners do not see it, since they would pick the luckiest path."""
 
     def __init__(self, name: str = "random_terminal_func") -> None:
         super().__init__(name)
@@ -85,3 +89,5 @@ class RandomTerminalFunc(Seeded, TerminalFunc):
         self, state: Any = None, action: Any = None, new_state: Any = None, **_: Any
     ) -> Any:
         return self.rng.random() < 0.5
+
+    batch = TerminalFunc.batch

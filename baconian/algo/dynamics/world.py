@@ -13,13 +13,15 @@ import tensorflow as tf
 from baconian.algo.dynamics.model import DynamicsModel
 from baconian.algo.dynamics.rewards import CostFunc, RewardFunc
 from baconian.algo.dynamics.terminals import TerminalFunc
-from baconian.common.state import Parts, Stateful
+from baconian.common.state import Parts, Role, Signature, Stateful
 from baconian.tf import draws
 from baconian.tf.calls import GraphCall
 from baconian.tf.row_functions import needs_host
 
 Act = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 """The actions [N, A] at a step's index, in states [N, O]."""
+
+_DIVERGED = 1e15  # The square of a state beyond this would soon overflow.
 
 
 class Paths(NamedTuple):
@@ -48,6 +50,10 @@ class World(Stateful):
         terminal.check_fits(spec)
         with model.workspace.active():  # Tracing finds a wrong shape now.
             self.needs_host = needs_host(self._step, self.state_width, self.action_width)
+
+    @property
+    def learns(self) -> bool:
+        return self.model.learns or self.reward.learns or self.terminal.learns
 
     def rewards(self, states: tf.Tensor, actions: tf.Tensor, new_states: tf.Tensor) -> tf.Tensor:
         """[B], in which a cost is negative."""
@@ -86,11 +92,12 @@ class World(Stateful):
 
     def declare_state(self) -> Parts:
         funcs = {"reward": self.reward, "terminal": self.terminal}
-        return {"model": self.model, **{name: f for name, f in funcs.items() if f.learns}}
+        kinds = {f"{key}_func": "learned" if f.learns else "given" for key, f in funcs.items()}
+        return {"functions": Signature(Role.MODEL, **kinds), "model": self.model, **funcs}
 
     def _outcomes(self, *step: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        is_finite = tf.reduce_all(tf.math.is_finite(step[-1]), axis=1)
-        rewards = tf.where(is_finite, self.rewards(*step), np.nan)
+        is_sound = tf.reduce_all(tf.abs(step[-1]) < _DIVERGED, axis=1)  # false for NaN too
+        rewards = tf.where(is_sound, self.rewards(*step), np.nan)
         return rewards, self.terminal.in_graph(*step, env_spec=self.env_spec)
 
     def _step(

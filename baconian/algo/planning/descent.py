@@ -110,7 +110,7 @@ class PathDescent:
         bounds = (self._low - path.actions.astype(float), self._high - path.actions.astype(float))
         for damping in _DAMPINGS:
             with contextlib.suppress(np.linalg.LinAlgError):
-                gains, step = feedback_laws(problem, bounds, damping)
+                gains, step = feedback_laws(problem, bounds, damping, self._half_width.max())
                 trial = self._best(path, _STEP_SIZES[:, None] * step[:, None], gains, gamma)
                 if trial.cost <= path.cost:
                     return trial

@@ -1,6 +1,7 @@
 """What the algorithms that plan afresh at each step share."""
 
 import math
+import warnings
 import zlib
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 
 from baconian.algo.algo import SamplingPlan
 from baconian.algo.dynamics import ContinuousMLPGlobalDynamicsModel
+from baconian.algo.dynamics.world import World
 from baconian.algo.model_based import ModelBasedAlgo
 from baconian.algo.sample_processor import Samples
 from baconian.common.checks import all_finite
@@ -21,15 +23,16 @@ from baconian.core.status import register_counter_info_to_status_decorator
 
 
 class PlanningAlgo(ModelBasedAlgo):
-    """A subclass implements `_plan`."""
+    """A subclass implements `_build_planner`, and `_plan` by way of `_planner`."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._training_plans, self._testing_plans = _LastPlans(), _LastPlans()
+        self._built_for: World | None = None
 
     def sampling_plan(self, num_envs: int) -> SamplingPlan:
         first = self._warm_up_steps if math.isfinite(self._warm_up_steps) else 0
-        every = max(self.config("model_train_every"), 1) if self._learns else num_envs
+        every = max(self.config("model_train_every"), 1) if self._world.learns else num_envs
         return SamplingPlan(every, num_envs, int(first))
 
     @register_counter_info_to_status_decorator(1, "predict_counter")
@@ -61,7 +64,7 @@ class PlanningAlgo(ModelBasedAlgo):
     def train(self, batch_data: Samples | None = None, **_: Any) -> dict[str, float]:
         """Fits the model to `batch_data`, or else to the memory."""
         super().train()
-        if not self._learns:
+        if not self._world.learns:
             return {}
         is_mlp = isinstance(self.dynamics_model, ContinuousMLPGlobalDynamicsModel)
         return self._fit(batch_data, "mlp_dynamics" if is_mlp else self.dynamics_model.name)
@@ -82,7 +85,24 @@ class PlanningAlgo(ModelBasedAlgo):
     @property
     def _warm_up_steps(self) -> float:
         steps = super()._warm_up_steps
-        return steps if self._learns or math.isinf(steps) else 0
+        if math.isfinite(steps) and not (steps and self._world.learns):
+            return 0
+        return max(steps, self.config("model_train_every"))  # The first fit comes no sooner.
+
+    def _build_planner(self) -> Any:
+        raise NotImplementedError
+
+    @property
+    def _planner(self) -> Any:
+        """It is built again if the reward or the ends have been replaced."""
+        if self._built_for is not self._world:
+            with self.workspace.active():
+                self._built_planner, self._built_for = self._build_planner(), self._world
+        return self._built_planner
+
+    def _init_parts(self) -> None:
+        super()._init_parts()
+        _ = self._planner
 
     @property
     def _plans(self) -> "_LastPlans":
@@ -90,6 +110,12 @@ class PlanningAlgo(ModelBasedAlgo):
 
     def _planned(self, observations: np.ndarray, sign: float, deterministic: bool) -> np.ndarray:
         states = self.env_spec.obs_space.to_numbers(observations).astype(np.float32)
+        if getattr(self._world.reward, "is_untrained", False):
+            warnings.warn(
+                f"{self.name} plans for a learned reward that has not been trained yet. "
+                "Train it, or give a reward_func.",
+                stacklevel=1,
+            )
         guesses = self._plans.guesses(len(states))
         paths = []
         for state, guess in zip(states, guesses, strict=True):

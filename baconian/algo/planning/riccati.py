@@ -22,11 +22,13 @@ def feedback_laws(
     problem: LinearQuadratic,
     bounds: tuple[np.ndarray, np.ndarray] | None = None,
     damping: float = 0.0,
+    reach: float = 1.0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """K [H, A, O] and k [H, A], such that the best action at step t is K[t] state + k[t].
 
     `bounds`, both [H, A], limit k, and an action on one gets no feedback (Tassa et al., 2014).
-    `damping` adds that share of the actions' mean curvature to each, which shortens the steps.
+    `damping` shortens the steps. It adds that share of the actions' mean curvature to each, or
+    where the cost is flat, enough to keep a step within `reach` / `damping`.
     """
     horizon, states, width = problem.F.shape
     gains = np.zeros((horizon, width - states, states))
@@ -37,7 +39,8 @@ def feedback_laws(
         F, f, C, c = (part[t] for part in problem)
         Q, q = C + F.T @ V @ F, c + F.T @ (V @ f + v)
         Q_aa, Q_as, q_a = Q[states:, states:], Q[states:, :states], q[states:]
-        curvature = Q_aa + (damping * Q_aa.trace() / len(identity) + 1e-12) * identity
+        added = damping and damping * max(Q_aa.trace() / len(q_a), np.abs(q_a).max() / reach)
+        curvature = Q_aa + (added + 1e-12) * identity
         solution = -np.linalg.solve(curvature, np.column_stack([Q_as, q_a]))
         K, k = solution[:, :-1], solution[:, -1]
         if bounds is not None and ((k < bounds[0][t]) | (k > bounds[1][t])).any():
