@@ -40,7 +40,10 @@ class Task(NamedTuple):
     """Whether it is judged against the rows beside it, and not by a target."""
 
 
-_EQUATIONS = ("model", "equations")
+def _planner(name: str, env: str, steps: int, target: int, seeds: int = 3, **settings: Any) -> Task:
+    return Task(name, env, steps, target, seeds=seeds, episodes=20, settings=(*settings.items(),))
+
+
 _BONUSES = (
     (None, 1.0),
     ("constant", 1.0),
@@ -82,24 +85,14 @@ TABLES = {
         Task("sac", "InvertedPendulum-v5", 15_000, seeds=1),
     ),
     "model-based": (
-        Task("mpc", "Pendulum-v1", 1, -180, episodes=20, settings=(_EQUATIONS,)),
-        Task(
-            "mpc", "Pendulum-v1", 1, -180, episodes=20, settings=(_EQUATIONS, ("planner", "mppi"))
-        ),
-        Task("ilqr", "Pendulum-v1", 1, -200, episodes=20, settings=(_EQUATIONS,)),
-        Task("mpc", "Pendulum-v1", 4000, -220, episodes=20),
-        Task("pets", "Pendulum-v1", 2000, -180, episodes=20, seeds=1),
-        Task(
-            "pets",
-            "Pendulum-v1",
-            2000,
-            -180,
-            episodes=20,
-            seeds=1,
-            settings=(("learn_reward", True),),
-        ),
-        Task("pets", "CartPole-v1", 3000, 475, episodes=20, seeds=1),
-        Task("pets", "Reacher-v5", 5000, -6, episodes=20, seeds=1),
+        _planner("mpc", "Pendulum-v1", 1, -180, model="equations"),
+        _planner("mpc", "Pendulum-v1", 1, -180, model="equations", planner="mppi"),
+        _planner("ilqr", "Pendulum-v1", 1, -200, model="equations"),
+        _planner("mpc", "Pendulum-v1", 4000, -220),
+        _planner("pets", "Pendulum-v1", 2000, -180, seeds=1),
+        _planner("pets", "Pendulum-v1", 2000, -180, seeds=1, learn_reward=True),
+        _planner("pets", "CartPole-v1", 3000, 475, seeds=1),
+        _planner("pets", "Reacher-v5", 5000, -6, seeds=1),
         Task("mbpo", "Pendulum-v1", 4000, -180, seeds=1),
         Task("mbpo", "InvertedPendulum-v5", 10_000, 950, seeds=1),
         Task("me-ppo", "Pendulum-v1", 10_000, -300, seeds=1),
