@@ -72,7 +72,13 @@ class TestImaginedReplay(AlgorithmContract):
         | {"actor_lr": 0.003, "critic_lr": 0.003, "temperature": 0.1}
     )
     config = MappingProxyType(
-        SMALL_MODEL | {"rollouts": 200, "model_free_algo_train_iter": 30, "learner_config": learner}
+        SMALL_MODEL
+        | {
+            "model": "linear",
+            "rollouts": 200,
+            "model_free_algo_train_iter": 30,
+            "learner_config": learner,
+        }
     )
     steps_to_learn, steps_to_update = 400, 40
 

@@ -7,8 +7,8 @@ values. Saving, loading and copying all walk this tree.
 import copy
 import enum
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 
@@ -51,6 +51,24 @@ class Slot(ABC):
     @abstractmethod
     def write(self, values: Values) -> None:
         """Takes a copy of `values` as the present ones."""
+
+
+class BatchedSlot(Slot):
+    """A slot for which each access has a fixed cost, so that many are read or written at once."""
+
+    @classmethod
+    @abstractmethod
+    def read_all(cls, slots: Sequence[Self]) -> list[Values]: ...
+
+    @classmethod
+    @abstractmethod
+    def write_all(cls, slots: Sequence[Self], values: Sequence[Values]) -> None: ...
+
+    def read(self) -> Values:
+        return self.read_all([self])[0]
+
+    def write(self, values: Values) -> None:
+        self.write_all([self], [values])
 
 
 class Stateful:
@@ -133,7 +151,18 @@ def walk(parts: Parts, roles: Collection[Role] = tuple(Role)) -> Iterator[tuple[
 
 
 def take_snapshot(parts: Parts, roles: Collection[Role] = tuple(Role)) -> Snapshot:
-    return {path: slot.read() for path, slot in walk(parts, roles)}
+    slots, batched = dict(walk(parts, roles)), dict[str, Values]()
+    for kind, batch in _batches(slots).items():
+        batched.update(zip(batch, kind.read_all(list(batch.values())), strict=True))
+    return {path: batched[path] if path in batched else slot.read() for path, slot in slots.items()}
+
+
+def _batches(slots: Mapping[str, Slot]) -> dict[type[BatchedSlot], dict[str, BatchedSlot]]:
+    batches: dict[type[BatchedSlot], dict[str, BatchedSlot]] = {}
+    for path, slot in slots.items():
+        if isinstance(slot, BatchedSlot):
+            batches.setdefault(type(slot), {})[path] = slot
+    return batches
 
 
 def is_blank(part: Stateful) -> bool:
@@ -155,8 +184,11 @@ def restore(parts: Parts, snapshot: Snapshot, roles: Collection[Role] = tuple(Ro
             slot.check(snapshot[path])
         except ValueError as error:
             raise CheckpointError(f"The stored state of {path!r} does not fit: {error}.") from None
+    for kind, batch in _batches(slots).items():
+        kind.write_all(list(batch.values()), [snapshot[path] for path in batch])
     for path, slot in slots.items():
-        slot.write(snapshot[path])
+        if not isinstance(slot, BatchedSlot):
+            slot.write(snapshot[path])
 
 
 def copy_state(source: Stateful, target: Stateful) -> None:

@@ -17,7 +17,7 @@ import tensorflow as tf
 from baconian._version import __version__
 from baconian.common.error import CheckpointError, FolderInUseError, LogPathOrFileNotExistedError
 from baconian.common.files import PathLike, as_json, sync, write_json
-from baconian.common.state import Parts, Role, Slot, Snapshot, restore, walk
+from baconian.common.state import Parts, Role, Slot, Snapshot, restore, take_snapshot, walk
 from baconian.core.blueprint import Rebuildable, to_blueprint
 from baconian.tf.devices import session_config
 from baconian.tf.variables import VariablesSlot
@@ -66,10 +66,10 @@ def _check_replaceable(folder: Path) -> None:
 
 def _write_contents(folder: Path, parts: Parts, info: Mapping[str, Any]) -> None:
     arrays: dict[str, dict[str, np.ndarray]] = defaultdict(dict, {_ARRAYS: {}})
-    slots = {}
+    slots, snapshot = {}, take_snapshot(parts)
     for path, slot in walk(parts):
         values, in_file = {}, []
-        for key, value in slot.read().items():
+        for key, value in snapshot[path].items():
             if isinstance(slot, VariablesSlot) or isinstance(value, np.ndarray):
                 arrays[_file_for(slot)][f"{path}/{key}"] = value
                 in_file.append(key)

@@ -1,12 +1,13 @@
 """Making variables, and moving their values through the session without adding to the graph."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 import tensorflow as tf
 
 from baconian.common.error import UsageError
-from baconian.common.state import Role, Slot, Values, check_keys, check_shape
+from baconian.common.state import BatchedSlot, Role, Values, check_keys, check_shape
 from baconian.tf.calls import UNINITIALISED_ERRORS, not_initialised
 from baconian.tf.workspace import WORKING_STORAGE, Session, Workspace, current_workspace
 
@@ -63,25 +64,44 @@ class LazyVariables:
         self.session().run([v.initializer for v in self._variables if v is not keep])
 
 
-class VariablesSlot(Slot):
-    """Variables by position, so that objects with other names and scopes can exchange them."""
+class VariablesSlot(BatchedSlot):
+    """Variables by position, so that objects with other names and scopes can exchange them.
+
+    A session prepares anew for each set of variables that it is asked for, which takes a while.
+    """
 
     def __init__(self, workspace: Workspace, role: Role, variables: Sequence[tf.Variable]) -> None:
         super().__init__(role)
         self._workspace = workspace
         self._variables = {str(position): v for position, v in enumerate(variables)}
 
-    def read(self) -> Values:
+    @classmethod
+    def read_all(cls, slots: Sequence[Self]) -> list[Values]:
+        values: list[Values] = [{} for _ in slots]
         try:
-            return self._workspace.session.run(self._variables) if self._variables else {}
+            for session, places in cls._by_session(slots).items():
+                for place, read in session.run({i: slots[i]._variables for i in places}).items():
+                    values[place] = read
         except UNINITIALISED_ERRORS as error:
             raise not_initialised() from error
+        return values
+
+    @classmethod
+    def write_all(cls, slots: Sequence[Self], values: Sequence[Values]) -> None:
+        for session, places in cls._by_session(slots).items():
+            variables = [variable for i in places for variable in slots[i]._variables.values()]
+            assign(session, variables, [values[i][k] for i in places for k in slots[i]._variables])
 
     def check(self, values: Values) -> None:
         check_keys(values, self._variables)
         for key, variable in self._variables.items():
             check_shape(variable.op.name, values[key], tuple(variable.shape))
 
-    def write(self, values: Values) -> None:
-        if variables := list(self._variables.values()):
-            assign(self._workspace.session, variables, [values[key] for key in self._variables])
+    @staticmethod
+    def _by_session(slots: Sequence["VariablesSlot"]) -> dict[Session, list[int]]:
+        """The places among `slots` of those that have variables."""
+        places: dict[Session, list[int]] = {}
+        for place, slot in enumerate(slots):
+            if slot._variables:
+                places.setdefault(slot._workspace.session, []).append(place)
+        return places

@@ -10,9 +10,10 @@ from baconian.algo.dynamics.regressor import standard_scale
 from baconian.algo.dynamics.steps import Samples, StepRows
 from baconian.common.error import ShapeNotCompatibleError
 from baconian.common.scalers import DataScaler
+from baconian.common.state import Role
 from baconian.core.env import EnvSpec
 from baconian.core.recorder import record_return_decorator
-from baconian.tf.variables import assign, get_variable
+from baconian.tf.variables import VariablesSlot, assign, get_variable
 
 
 class LinearModel(DynamicsModel):
@@ -108,4 +109,4 @@ class LinearRegressionDynamicsModel(_FixedLinearModel, TrainableDynamicsModel):
         return {"average_loss": float(np.mean(errors**2))}
 
     def _present_map(self) -> np.ndarray:
-        return self.parameters.declare_state()["variables"].read()["0"].astype(float)
+        return VariablesSlot(self.workspace, Role.MODEL, [self._map]).read()["0"].astype(float)
