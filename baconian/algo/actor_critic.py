@@ -8,10 +8,11 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo import losses
+from baconian.algo.algo import Config
 from baconian.algo.bonus import ExplorationBonus
 from baconian.algo.replay import BaseReplayBuffer
 from baconian.algo.replay.descent import td_loss
-from baconian.algo.replay.replay_algo import Config, ReplayAlgo
+from baconian.algo.replay.replay_algo import ReplayAlgo
 from baconian.algo.replay.rows import Batch
 from baconian.algo.replay.update import Moment
 from baconian.algo.value_func import MLPQValueFunction

@@ -1,6 +1,6 @@
 """What every algorithm offers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -17,6 +17,8 @@ from baconian.core.blueprint import Rebuildable
 from baconian.core.env import EnvSpec
 from baconian.core.recorder import Recorder
 from baconian.tf.workspace import current_workspace
+
+Config = DictConfig | Mapping[str, Any]
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,13 @@ import tensorflow as tf
 
 from baconian.algo import losses
 from baconian.algo.actor_critic import ActorCritic, lowest_value
+from baconian.algo.algo import Config
 from baconian.algo.bonus import ExplorationBonus
 from baconian.algo.default_networks import default_critic, default_deterministic_policy
 from baconian.algo.policy import DeterministicMLPPolicy
 from baconian.algo.pop_art import PopArt
 from baconian.algo.replay import BaseReplayBuffer
-from baconian.algo.replay.replay_algo import Config, Schedules
+from baconian.algo.replay.replay_algo import Schedules
 from baconian.algo.replay.rows import Batch
 from baconian.algo.replay.update import Moment, Timing
 from baconian.algo.value_func import MLPQValueFunction

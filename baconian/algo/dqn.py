@@ -6,14 +6,14 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo import losses
-from baconian.algo.algo import ValueBasedAlgo
+from baconian.algo.algo import Config, ValueBasedAlgo
 from baconian.algo.bonus import ExplorationBonus
 from baconian.algo.default_networks import default_action_values
 from baconian.algo.exploration import epsilon_greedy
 from baconian.algo.mlp_owner import rows_placeholder
 from baconian.algo.replay import BaseReplayBuffer
 from baconian.algo.replay.descent import td_loss
-from baconian.algo.replay.replay_algo import Config, ReplayAlgo, Schedules
+from baconian.algo.replay.replay_algo import ReplayAlgo, Schedules
 from baconian.algo.replay.rows import Batch
 from baconian.algo.replay.update import Moment, Timing
 from baconian.algo.sample_processor import Samples

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from baconian.algo.algo import Algo, OnPolicyAlgo, SamplingPlan, ValueBasedAlgo
+from baconian.algo.algo import Algo, Config, OnPolicyAlgo, SamplingPlan, ValueBasedAlgo
 from baconian.algo.dynamics import DynamicsModel
 from baconian.algo.dynamics.defaults import default_model
 from baconian.algo.dynamics.imagination import imagine
-from baconian.algo.model_based import Config, ModelBasedAlgo, Reward, Terminal, prefixed
+from baconian.algo.model_based import ModelBasedAlgo, Reward, Terminal, prefixed
 from baconian.algo.sample_processor import Samples
 from baconian.common.checks import typechecked
 from baconian.common.error import InappropriateParameterSetting
@@ -198,9 +198,10 @@ class Dyna(ModelBasedAlgo):
 
     def _init_parts(self) -> None:
         super()._init_parts()
-        parts = (self, self.model_free_algo)
-        if is_blank(parts[1]) or all(part.get_status()["status"] == "CREATED" for part in parts):
-            self.model_free_algo.init()
+        learner = self.model_free_algo
+        is_new = self.get_status()["status"] == learner.get_status()["status"] == "CREATED"
+        if is_new or is_blank(learner):
+            learner.init()
         self._world.prepare_steps()
 
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from baconian.algo.action_kinds import check_action_space
+from baconian.algo.algo import Config
 from baconian.algo.dynamics import (
     DynamicsEnvWrapper,
     DynamicsModel,
@@ -14,7 +15,7 @@ from baconian.algo.dynamics import (
 from baconian.algo.dynamics.defaults import default_model
 from baconian.algo.dynamics.linear import LinearModel
 from baconian.algo.dynamics.world import World
-from baconian.algo.model_based import Config, Reward, Terminal
+from baconian.algo.model_based import Reward, Terminal
 from baconian.algo.planning.descent import PathDescent
 from baconian.algo.planning.planning_algo import PlanningAlgo, checked_plan, first_actions, shifted
 from baconian.algo.planning.riccati import LinearQuadratic, feedback_laws

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from baconian.algo.algo import Algo
+from baconian.algo.algo import Algo, Config
 from baconian.algo.dynamics import (
     DynamicsEnvWrapper,
     DynamicsModel,
@@ -22,7 +22,7 @@ from baconian.algo.sample_processor import Samples, separate_runs
 from baconian.common.sample_data import TransitionData
 from baconian.common.seeding import RandomStream
 from baconian.common.state import Attributes, Parts, Role
-from baconian.config.dict_config import DictConfig, construct_dict_config
+from baconian.config.dict_config import construct_dict_config
 from baconian.core.env import Env, EnvSpec
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
@@ -31,7 +31,6 @@ from baconian.envs.vector import VectorEnv
 from baconian.tf.placeholder_input import MultiPlaceholderInput
 from baconian.tf.tf_parameters import ParametersWithTensorflowVariable
 
-Config = DictConfig | Mapping[str, Any]
 Reward = RewardFunc | StepFunction | None
 Terminal = TerminalFunc | StepFunction | None
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from baconian.algo.algo import Algo, OnPolicyAlgo
+from baconian.algo.algo import Algo, Config, OnPolicyAlgo
 from baconian.algo.dyna import Dyna
 from baconian.algo.dynamics import DynamicsModel
 from baconian.algo.dynamics.imagination import imagine
-from baconian.algo.model_based import Config, Reward, Terminal
+from baconian.algo.model_based import Reward, Terminal
 from baconian.algo.sample_processor import Samples
 from baconian.common.state import Attributes, GrowingArrays, Parts, Role
 from baconian.core.env import EnvSpec

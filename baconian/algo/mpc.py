@@ -4,9 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from baconian.algo.algo import Config
 from baconian.algo.dynamics import DynamicsModel
 from baconian.algo.dynamics.defaults import default_model
-from baconian.algo.model_based import Config, Reward, Terminal
+from baconian.algo.model_based import Reward, Terminal
 from baconian.algo.planning.planning_algo import PlanningAlgo
 from baconian.algo.planning.search import FED_SETTINGS, PathSearch
 from baconian.algo.policy import Policy

@@ -50,7 +50,6 @@ class AlgorithmContract:
         """One test, so that its checks share agents: building them takes most of the time."""
         with self._start(algorithm, out=tmp_path / "run") as agent:
             self._learn_until_stop(agent)
-            self._check_that_a_seed_decides_every_bit(algorithm, agent)
             self._check_that_resuming_changes_nothing(algorithm, tmp_path / "run", tmp_path)
             self._check_that_a_moved_checkpoint_gives_the_same_agent(agent, tmp_path)
 
@@ -61,12 +60,8 @@ class AlgorithmContract:
                 self._check_that_a_copy_is_equal_and_separate(agent, other)
                 self._check_that_the_graph_stays_as_built(other, size_as_built, tmp_path)
 
-    def _check_that_a_seed_decides_every_bit(self, algorithm: str, stopped: AgentHandle) -> None:
-        with self._start(algorithm) as again:
-            self._learn_until_stop(again)
-            assert not differences(stopped.algo, again.algo)
-
     def _check_that_resuming_changes_nothing(self, algorithm: str, run: Path, folder: Path) -> None:
+        """The two runs share only their seed, so this also shows that it decides every bit."""
         whole, parts = folder / "whole", shutil.copytree(run, folder / "parts")
         with (
             self._train(algorithm, 2 * self._stop, out=whole) as unbroken,
@@ -75,6 +70,7 @@ class AlgorithmContract:
             # The stop added an evaluation, which only the state of testing may show.
             changed = differences(unbroken.algo, resumed.algo)
             assert not [path for path in changed if not _STATE_OF_TESTING.search(path)]
+            assert unbroken.evaluate(1, 0, False) == resumed.evaluate(1, 0, False)
         assert (whole / "episodes.csv").read_text() == (parts / "episodes.csv").read_text()
 
     def _check_that_a_moved_checkpoint_gives_the_same_agent(

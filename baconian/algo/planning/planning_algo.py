@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from baconian.algo.algo import SamplingPlan
-from baconian.algo.dynamics import ContinuousMLPGlobalDynamicsModel
+from baconian.algo.dynamics import ContinuousMLPGlobalDynamicsModel, LearnedRewardFunc
 from baconian.algo.dynamics.world import World
 from baconian.algo.model_based import ModelBasedAlgo
 from baconian.algo.sample_processor import Samples
@@ -110,7 +110,7 @@ class PlanningAlgo(ModelBasedAlgo):
 
     def _planned(self, observations: np.ndarray, sign: float, deterministic: bool) -> np.ndarray:
         states = self.env_spec.obs_space.to_numbers(observations).astype(np.float32)
-        if getattr(self._world.reward, "is_untrained", False):
+        if isinstance(reward := self._world.reward, LearnedRewardFunc) and reward.is_untrained:
             warnings.warn(
                 f"{self.name} plans for a learned reward that has not been trained yet. "
                 "Train it, or give a reward_func.",

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.algo import ModelFreeAlgo, OffPolicyAlgo, SamplingPlan
+from baconian.algo.algo import Config, ModelFreeAlgo, OffPolicyAlgo, SamplingPlan
 from baconian.algo.bonus import ExplorationBonus, bonus_for
 from baconian.algo.mlp_owner import MLPOwner
 from baconian.algo.replay.buffer import BaseReplayBuffer
@@ -24,7 +24,7 @@ from baconian.common.files import PathLike
 from baconian.common.schedules import linear_interpolation
 from baconian.common.seeding import RandomStream, derive_seed
 from baconian.common.state import Attributes, Parts, Role
-from baconian.config.dict_config import DictConfig, construct_dict_config
+from baconian.config.dict_config import construct_dict_config
 from baconian.config.template import load_template
 from baconian.core.env import EnvSpec
 from baconian.core.recorder import record_return_decorator
@@ -34,7 +34,6 @@ from baconian.tf.placeholder_input import MultiPlaceholderInput
 from baconian.tf.tf_parameters import ParametersWithTensorflowVariable, default_session
 from baconian.tf.workspace import Session
 
-Config = DictConfig | Mapping[str, Any]
 Schedules = Sequence[Mapping[str, Any]]
 
 _NEVER = 2**31 - 1
