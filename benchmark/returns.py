@@ -90,7 +90,7 @@ TABLES = {
         _planner("ilqr", "Pendulum-v1", 1, -200, model="equations"),
         _planner("mpc", "Pendulum-v1", 4000, -220),
         _planner("pets", "Pendulum-v1", 2000, -180),
-        _planner("pets", "Pendulum-v1", 2000, -180, seeds=1, learn_reward=True),
+        _planner("pets", "Pendulum-v1", 2000, -180, learn_reward=True),
         _planner("pets", "CartPole-v1", 3000, 475, seeds=1),
         _planner("pets", "Reacher-v5", 5000, -6, seeds=1),
         Task("mbpo", "Pendulum-v1", 4000, -180),
