@@ -35,9 +35,13 @@ setup(
     extras_require={
         "box2d": ["gymnasium[box2d]"],
         "mujoco": ["gymnasium[mujoco]"],
+        "ray": ["ray>=2.61,<3"],
+        "minari": ["minari[hdf5]>=0.5.3", "pillow"],
         "gpu": ["tensorflow[and-cuda]"],
         "dev": [
             "gymnasium[box2d,mujoco]",
+            "minari[hdf5]>=0.5.3",
+            "ray>=2.61,<3",
             "build",
             "import-linter",
             "mypy",

@@ -9,6 +9,7 @@ from baconian.algo.algo import (
     SamplingPlan,
     ValueBasedAlgo,
 )
+from baconian.algo.awr import AWR
 from baconian.algo.bonus import (
     ConstantBonus,
     ContrastiveRandomWalk,
@@ -24,11 +25,13 @@ from baconian.algo.mbpo import MBPO
 from baconian.algo.model_based import ModelBasedAlgo
 from baconian.algo.model_ensemble import ModelEnsembleAlgo
 from baconian.algo.mpc import ModelPredictiveControl
+from baconian.algo.mpo import MPO
 from baconian.algo.policy import (
     BernoulliMLPPolicy,
     CategoricalMLPPolicy,
     DeterministicMLPPolicy,
     DeterministicPolicy,
+    MultivariateNormalMLPPolicy,
     NormalDistributionMLPPolicy,
     Policy,
     SquashedNormalMLPPolicy,
@@ -53,10 +56,12 @@ from baconian.algo.value_func import (
 )
 
 __all__ = [
+    "AWR",
     "DDPG",
     "DQN",
     "ILQR",
     "MBPO",
+    "MPO",
     "PPO",
     "SAC",
     "TD3",
@@ -80,6 +85,7 @@ __all__ = [
     "ModelEnsembleAlgo",
     "ModelFreeAlgo",
     "ModelPredictiveControl",
+    "MultivariateNormalMLPPolicy",
     "NormalDistributionMLPPolicy",
     "OffPolicyAlgo",
     "OnPolicyAlgo",

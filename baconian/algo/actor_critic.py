@@ -1,4 +1,4 @@
-"""What DDPG, TD3 and SAC share: critics of continuous actions, and an actor that climbs them."""
+"""What DDPG, TD3, SAC and MPO share: critics of actions, and an actor that learns from them."""
 
 import functools
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ class ActorCritic(ReplayAlgo):
         self,
         env_spec: EnvSpec,
         config_or_config_dict: Config,
-        value_func: MLPQValueFunction,
+        value_func: Any,
         policy: Any,
         name: str,
         replay_buffer: BaseReplayBuffer | None,
@@ -49,7 +49,9 @@ class ActorCritic(ReplayAlgo):
         weights = [weight for critic in self.critics for weight in critic.variables]
         actor_norm, critic_norm = self.config("actor_clip_norm"), self.config("critic_clip_norm")
         self._descend_critics = self._add_descent("critic", weights, critic_norm)
-        self._descend_actor = self._add_descent("actor", policy.variables, actor_norm)
+        self._descend_actor = self._add_descent(
+            "actor", policy.variables, actor_norm, self.config("actor_max_grad_norm")
+        )
 
     @register_counter_info_to_status_decorator(1, "predict")
     def predict(

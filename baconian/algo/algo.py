@@ -16,6 +16,7 @@ from baconian.core.basic import Basic
 from baconian.core.blueprint import Rebuildable
 from baconian.core.env import EnvSpec
 from baconian.core.recorder import Recorder
+from baconian.tf.exchange import Exchange
 from baconian.tf.workspace import current_workspace
 
 Config = DictConfig | Mapping[str, Any]
@@ -32,6 +33,8 @@ class SamplingPlan:
     store_every: int
     """The most steps that are sampled before `append_to_memory` gets them."""
     start_train_after: int = 0
+    takes_steps: bool = True
+    """False for learning from fixed data, where the steps are only counted."""
 
 
 class Algo(Basic, Rebuildable):
@@ -58,6 +61,8 @@ class Algo(Basic, Rebuildable):
         self.workspace = current_workspace()
         self.planned_steps: int | None = None
         """The length of the run that schedules spread over. The first experiment sets it."""
+        self.exchange = Exchange()
+        """A data-parallel algorithm gives this several workers, and a run then starts them."""
         seed_for = self.workspace.scope.seed_for
         self.update_keys = KeyStream(seed_for("updates", name))
         self._training_keys = KeyStream(seed_for("acting", name))

@@ -9,6 +9,7 @@ from baconian.algo.policy import (
     BernoulliMLPPolicy,
     CategoricalMLPPolicy,
     DeterministicMLPPolicy,
+    MultivariateNormalMLPPolicy,
     NormalDistributionMLPPolicy,
     SquashedNormalMLPPolicy,
 )
@@ -24,13 +25,13 @@ _POLICY_OUTPUT_GAIN = 0.01  # The first policy hardly depends on the state, and 
 
 
 def default_stochastic_policy(
-    env_spec: EnvSpec, config: DictConfig, owner: str
+    env_spec: EnvSpec, config: DictConfig, owner: str, log_var_speed: int = 1
 ) -> StochasticMLPPolicy:
     space = env_spec.action_space
     arguments = _arguments(f"{owner}_policy", config, space.flat_dim, _POLICY_OUTPUT_GAIN)
     if isinstance(space, Box) and space.item_dtype.kind == "f":
         return NormalDistributionMLPPolicy(
-            env_spec, **arguments, scale_actions=True, log_var_speed=config("log_var_speed")
+            env_spec, **arguments, scale_actions=True, log_var_speed=log_var_speed
         )
     if isinstance(space, Discrete | MultiDiscrete):
         return CategoricalMLPPolicy(env_spec, **arguments)
@@ -55,6 +56,17 @@ def default_squashed_policy(
     outputs = 2 * env_spec.flat_action_dim
     arguments = _arguments(f"{owner}_actor", config, outputs, _POLICY_OUTPUT_GAIN)
     return SquashedNormalMLPPolicy(env_spec, **arguments)
+
+
+def default_multivariate_policy(
+    env_spec: EnvSpec, config: DictConfig, owner: str
+) -> MultivariateNormalMLPPolicy:
+    is_full = config("full_covariance")
+    outputs = MultivariateNormalMLPPolicy.output_size(env_spec.flat_action_dim, is_full)
+    arguments = _arguments(f"{owner}_actor", config, outputs, _POLICY_OUTPUT_GAIN)
+    return MultivariateNormalMLPPolicy(
+        env_spec, **arguments, full_covariance=is_full, action_std=config("action_std")
+    )
 
 
 def default_critic(env_spec: EnvSpec, config: DictConfig, owner: str) -> MLPQValueFunction:

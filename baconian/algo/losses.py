@@ -6,7 +6,10 @@
 import math
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
+
+from baconian.common.spaces import Box
 
 
 def weighted_mean(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
@@ -16,6 +19,11 @@ def weighted_mean(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
 def normalised_mean(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
     """The mean under weights of any sum, such as importance weights."""
     return weighted_mean(values, weights) / tf.reduce_sum(weights)
+
+
+def higher(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+    """The maximum, which keeps a NaN where XLA's own may drop it."""
+    return tf.where(tf.math.is_nan(first) | (first > second), first, second)
 
 
 def weighted_variance(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
@@ -73,6 +81,15 @@ def gaussian_crps(errors: tf.Tensor, log_variances: tf.Tensor) -> tf.Tensor:
     scores = errors / deviations
     spread = math.sqrt(2) * tf.exp(-0.5 * tf.square(scores)) - 1
     return errors * tf.math.erf(scores / math.sqrt(2)) + deviations * spread / math.sqrt(math.pi)
+
+
+def overshoot(means: tf.Tensor, box: Box) -> tf.Tensor:
+    """[B]: half the squared distance of `means` [B, A] from `box`, in units of half its width."""
+    centre, half_width = box.centre_and_half_width
+    low, high = ((np.clip(b.ravel(), -1e30, 1e30) - centre) / half_width for b in box.bounds)
+    scaled = (means - centre) / half_width
+    excess = tf.nn.relu(scaled - high) + tf.nn.relu(-scaled + low)
+    return 0.5 * tf.reduce_sum(tf.square(excess), axis=1)
 
 
 def at_actions(values: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:

@@ -103,7 +103,7 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
             self.memory.extend({name: steps(name) for name in self.memory.as_dict()})
             self._steps += len(steps)
         if len(self.memory) > 2 * self._setting("memory_size"):
-            self._forget_oldest()
+            self.memory.keep_newest(round(self._setting("memory_size")))
 
     @register_counter_info_to_status_decorator(1, "test_counter", under_status="TEST")
     def test(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
@@ -170,7 +170,7 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
         First it measures the model on the steps since its last fit, which it has never seen.
         """
         if batch_data is None:
-            self._forget_oldest()
+            self.memory.keep_newest(round(self._setting("memory_size")))
         data = self.memory if batch_data is None else batch_data
         unseen = data if batch_data is not None else self.memory.take(self._unseen_rows())
         world, updates = self._world, round(self._setting("dynamics_model_train_iter"))
@@ -184,11 +184,6 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
 
     def _unseen_rows(self) -> slice:
         return slice(max(len(self.memory) - (self._steps - self._steps_at_fit), 0), None)
-
-    def _forget_oldest(self) -> None:
-        size = round(self._setting("memory_size"))
-        if len(self.memory) > size:
-            self.memory._replace(self.memory.take(slice(-size, None)).as_dict())
 
 
 class _RandomActor:

@@ -13,6 +13,7 @@ from baconian.common.scalers import RunningStandardScaler
 from baconian.common.spaces import Space
 from baconian.common.state import Parts, Role, Signature, Stateful
 from baconian.config.dict_config import DictConfig
+from baconian.tf.exchange import Exchange
 
 _TIME_INDEX_VARIANCE = 1000.0**2
 
@@ -86,6 +87,12 @@ class ObservationInput(Stateful):
 
     def update(self, observations: Any) -> None:
         self._update_with_rows(self._space.flatten_n(observations))
+
+    def update_jointly(self, observations: Any, exchange: Exchange) -> None:
+        """Learns from the observations of all the workers, each of which calls this."""
+        if self.scales:
+            self.scaler.add_moments(*exchange.moments(self._space.flatten_n(observations)))
+            self._pin_time_index()
 
     def update_with_numbers(self, numbers: np.ndarray) -> None:
         self._update_with_rows(self._flatten(numbers))

@@ -7,24 +7,19 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.algo import ModelFreeAlgo, OnPolicyAlgo, SamplingPlan
+from baconian.algo.algo import OnPolicyAlgo
 from baconian.algo.default_networks import default_stochastic_policy, default_value_function
 from baconian.algo.observation_input import ObservationInput
-from baconian.algo.policy import NormalDistributionMLPPolicy
 from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
 from baconian.algo.ppo_update import PPOUpdate
+from baconian.algo.rollout_algo import RolloutAlgo
 from baconian.algo.sample_processor import Samples, horizon_scale, separate_runs
 from baconian.algo.value_func import MLPVValueFunc
 from baconian.algo.value_memory import ValueMemory
-from baconian.common.checks import typechecked, whole_number
-from baconian.common.error import (
-    InappropriateParameterSetting,
-    MemoryBufferLessThanBatchSizeError,
-    NonFiniteError,
-)
+from baconian.common.checks import check_finite_results, typechecked, whole_number
+from baconian.common.error import InappropriateParameterSetting, MemoryBufferLessThanBatchSizeError
 from baconian.common.sample_data import TrajectoryData, TransitionData
 from baconian.common.scalers import ReturnScaler
-from baconian.common.schedules import linear_interpolation
 from baconian.common.state import Attributes, Parts, Role, Signature
 from baconian.config.dict_config import DictConfig, construct_dict_config
 from baconian.core.env import EnvSpec
@@ -32,8 +27,6 @@ from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
 from baconian.tf.calls import CompiledCall
 from baconian.tf.loops import pad_rows
-from baconian.tf.placeholder_input import MultiPlaceholderInput
-from baconian.tf.tf_parameters import ParametersWithTensorflowVariable, default_session
 from baconian.tf.workspace import Session
 
 _FED_SETTINGS = {
@@ -43,11 +36,9 @@ _FED_SETTINGS = {
     **dict.fromkeys(("beta", "eta", "kl_target"), (tf.float32, [])),
     "clipping_range": (tf.float32, [2]),
 }
-# Storing this often lets the scaler find the observations' scale early in the first rollout.
-_STORE_EVERY_PER_ENV = 128
 
 
-class PPO(ModelFreeAlgo, OnPolicyAlgo, MultiPlaceholderInput):
+class PPO(RolloutAlgo, OnPolicyAlgo):
     """PPO (Schulman et al., 2017) for Box, Discrete, MultiDiscrete and MultiBinary actions."""
 
     template = "ppo"
@@ -78,53 +69,14 @@ class PPO(ModelFreeAlgo, OnPolicyAlgo, MultiPlaceholderInput):
             self._job = PPOUpdate(self.policy, self.old_policy, value_func, config)
             inputs = self._placeholders()
             self._update = CompiledCall(self._job, inputs, config("xla"))
-            parameters = ParametersWithTensorflowVariable(
-                tf_var_list=[*self._job.variables, *self.old_policy.variables],
-                rest_parameters={},
-                name=f"{name}_parameters",
-                source_config=config,
-                to_ph_parameter_dict={key: inputs[key] for key in _FED_SETTINGS},
-                variable_role=Role.LEARNER,
-            )
-        parts = {"policy": self.policy, "value_func": value_func}
-        listed = [{"obj": part, "attr_name": key} for key, part in parts.items()]
-        MultiPlaceholderInput.__init__(self, listed, parameters)
+            variables = [*self._job.variables, *self.old_policy.variables]
+            self._assemble(variables, {key: inputs[key] for key in _FED_SETTINGS})
 
     @classmethod
     def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str = "ppo") -> Self:
-        policy = default_stochastic_policy(env_spec, config, name)
+        policy = default_stochastic_policy(env_spec, config, name, config("log_var_speed"))
         value_func = default_value_function(env_spec, config, name)
         return cls(env_spec, policy, config, value_func, warm_up_trajectories_number=0, name=name)
-
-    def sampling_plan(self, num_envs: int) -> SamplingPlan:
-        return SamplingPlan(self.config("rollout_steps"), _STORE_EVERY_PER_ENV * num_envs)
-
-    @register_counter_info_to_status_decorator(1, "init", under_status="INITED")
-    def init(self, sess: Session | None = None, source_obj: Self | None = None) -> None:
-        with default_session(sess):
-            self.policy.init()
-            self.value_func.init()
-            self.parameters.init()
-            if isinstance(self.policy, NormalDistributionMLPPolicy):
-                self.policy.set_log_variance(self.config("log_var_init"))
-            if source_obj is not None:
-                self.copy_from(source_obj)
-        super().init()
-
-    @register_counter_info_to_status_decorator(1, "predict")
-    def predict(
-        self,
-        obs: Any,
-        sess: Session | None = None,
-        batch_flag: bool = False,
-        deterministic: bool = False,
-    ) -> np.ndarray:
-        """A batch of actions inside the space, of length 1 for a single observation."""
-        key = None if deterministic else self.acting_keys.next_key()
-        return self.policy.act(self._input(obs), key, sess)
-
-    def warm_up(self, trajectory_data: TrajectoryData) -> None:
-        self._input.update(trajectory_data("state_set"))
 
     def append_to_memory(self, samples: Samples) -> None:
         """Stores the samples as the policy saw them, and only then lets the scaler move.
@@ -166,36 +118,28 @@ class PPO(ModelFreeAlgo, OnPolicyAlgo, MultiPlaceholderInput):
             trajectory_data.reset()
         return results
 
-    @register_counter_info_to_status_decorator(1, "test", under_status="TEST")
-    def test(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        return super().test()
-
-    save = record_return_decorator(which_recorder="self")(MultiPlaceholderInput.save)
-    load = record_return_decorator(which_recorder="self")(MultiPlaceholderInput.load)
-
     def declare_state(self) -> Parts:
         return {
             **super().declare_state(),
             "objective": Signature(Role.LEARNER, clips=self._job.clips),
-            "observations": self._input,
             "rewards": self._return_scaler,
             "memory": self.trajectory_memory,
             "value_memory": self._value_memory,
             "progress": Attributes(self, Role.PROGRESS, "_trained_steps"),
         }
 
+    def _first_log_variance(self) -> float:
+        return self.config("log_var_init")
+
     def _placeholders(self) -> dict[str, tf.Tensor]:
-        states = (tf.float32, [None, self.env_spec.flat_obs_dim])
-        column = (tf.float32, [None])
         kinds = {
             **_FED_SETTINGS,
-            **dict.fromkeys(("states", "next_states", "value_states"), states),
-            **dict.fromkeys(("rewards", "terminated", "continues", "value_old_targets"), column),
-            **dict.fromkeys(("count", "value_count"), (tf.int32, [])),
-            "actions": (tf.float32, [None, self.policy.action_width]),
+            **self._path_kinds(),
+            "value_states": (tf.float32, [None, self.env_spec.flat_obs_dim]),
+            "value_old_targets": (tf.float32, [None]),
             "value_sources": (tf.int32, [None]),
+            "value_count": (tf.int32, []),
             "lr_fraction": (tf.float32, []),
-            "key": (tf.int32, [2]),
         }
         return {name: tf.compat.v1.placeholder(*kind, name) for name, kind in kinds.items()}
 
@@ -218,11 +162,10 @@ class PPO(ModelFreeAlgo, OnPolicyAlgo, MultiPlaceholderInput):
         if train_iter is not None:
             epochs = whole_number("train_iter", train_iter, minimum=0)
             fed |= {"policy_train_iter": epochs, "value_func_train_iter": epochs}
-        progress = self._share_of_run(self._trained_steps)
         return fed | {
             "clipping_range": np.broadcast_to(fed["clipping_range"] or 0.0, 2),
             "max_grad_norm": fed["max_grad_norm"] or math.inf,
-            "lr_fraction": linear_interpolation(1.0, self._setting("final_lr_fraction"), progress),
+            "lr_fraction": self._lr_fraction(self._trained_steps),
         }
 
     def _update_on(
@@ -249,9 +192,7 @@ class PPO(ModelFreeAlgo, OnPolicyAlgo, MultiPlaceholderInput):
 
         targets = outputs.pop("value_targets")[place]
         results = {name: value.item() for name, value in outputs.items()}
-        for name, value in results.items():
-            if not math.isfinite(value):
-                raise NonFiniteError(f"{name} is {value} after {self._trained_steps} steps.")
+        check_finite_results(results, self._trained_steps)
         if self._setting("value_func_memory_size"):
             self._value_memory.keep(window, targets)
         return results

@@ -1,11 +1,14 @@
 """What each command does. Their docstrings are their help."""
 
+import functools
 import json
 import re
 import sys
 import textwrap
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from baconian.common.quiet import STDERR, STDOUT, import_tensorflow_quietly, redirected
 from baconian.config.registry import algorithm_names
@@ -51,22 +54,12 @@ def resume(arguments: Namespace) -> None:
 
 def evaluate(arguments: Namespace) -> None:
     """Play episodes with a saved agent and report the returns."""
-    import_tensorflow_quietly()
-    from baconian.experiment import api
+    _play(arguments, lambda agent: agent.evaluate)
 
-    with (
-        redirected(STDOUT, STDERR),  # An environment may print, and our result must stand alone.
-        api.load(arguments.run, arguments.checkpoint, device=arguments.device) as agent,
-    ):
-        greedy = not arguments.stochastic
-        result = agent.evaluate(arguments.episodes, arguments.seed, greedy, arguments.env)
-    if arguments.json:
-        print(json.dumps(result.to_json()))
-    else:
-        print(
-            f"Return {result.mean_return:.2f} +/- {result.std_return:.2f} "
-            f"over {len(result.returns)} episodes, at step {result.step}."
-        )
+
+def record(arguments: Namespace) -> None:
+    """Play episodes with a saved agent and write them to a .npz file."""
+    _play(arguments, lambda agent: functools.partial(agent.record, arguments.file))
 
 
 def list_(arguments: Namespace) -> None:
@@ -82,6 +75,25 @@ def list_(arguments: Namespace) -> None:
         _print_settings(section)
     if template.tuned:
         print(f"Tuned settings exist for {', '.join(template.tuned)}.")
+
+
+def _play(arguments: Namespace, method_of: Callable[[Any], Any]) -> None:
+    import_tensorflow_quietly()
+    from baconian.experiment import api
+
+    with (
+        redirected(STDOUT, STDERR),  # An environment may print, and our result must stand alone.
+        api.load(arguments.run, arguments.checkpoint, device=arguments.device) as agent,
+    ):
+        greedy = not arguments.stochastic
+        result = method_of(agent)(arguments.episodes, arguments.seed, greedy, arguments.env)
+    if arguments.json:
+        print(json.dumps(result.to_json()))
+    else:
+        print(
+            f"Return {result.mean_return:.2f} +/- {result.std_return:.2f} "
+            f"over {len(result.returns)} episodes, at step {result.step}."
+        )
 
 
 def _print_settings(template: Template) -> None:

@@ -47,18 +47,12 @@ def build_parser() -> argparse.ArgumentParser:
     _add_env(resume, "the environment, if the run has no id for it")
     _add_steps(resume, "new total of steps (default: the old one)")
 
-    evaluate = add("evaluate", commands.evaluate)
-    evaluate.add_argument("run", metavar="DIR", help="run folder or checkpoint")
-    evaluate.add_argument("--episodes", type=_count, default=10, metavar="N", help="default 10")
-    evaluate.add_argument("--seed", type=int, default=0, metavar="S", help="default 0")
-    evaluate.add_argument(
-        "--checkpoint", default="latest", metavar="latest|best|STEP", help="default latest"
-    )
-    _add_env(evaluate, "play here instead of in the training environment")
-    evaluate.add_argument("--stochastic", action="store_true", help="sample the actions")
-    evaluate.add_argument("--json", action="store_true", help="print one JSON object")
+    evaluate, record = add("evaluate", commands.evaluate), add("record", commands.record)
+    for command in (evaluate, record):
+        _add_playing(command)
+    record.add_argument("file", metavar="FILE", help="the new .npz file")
 
-    for command in (train, resume, evaluate):
+    for command in (train, resume, evaluate, record):
         command.add_argument(
             "--device", default="auto", metavar="D", help="auto, cpu, gpu or a TensorFlow name"
         )
@@ -68,6 +62,18 @@ def build_parser() -> argparse.ArgumentParser:
     listing = add("list", commands.list_)
     listing.add_argument("algorithm", nargs="?", metavar="ALGORITHM")
     return parser
+
+
+def _add_playing(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="DIR", help="run folder or checkpoint")
+    parser.add_argument("--episodes", type=_count, default=10, metavar="N", help="default 10")
+    parser.add_argument("--seed", type=int, default=0, metavar="S", help="default 0")
+    parser.add_argument(
+        "--checkpoint", default="latest", metavar="latest|best|STEP", help="default latest"
+    )
+    _add_env(parser, "play here instead of in the training environment")
+    parser.add_argument("--stochastic", action="store_true", help="sample the actions")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def _add_env(parser: argparse.ArgumentParser, help_text: str) -> None:

@@ -1,6 +1,7 @@
 """Errors, spaces, sample data, scalers, schedules and the state interface. No TensorFlow."""
 
 from baconian.common import error, spaces
+from baconian.common.episode_files import load_episodes, save_episodes
 from baconian.common.noise import (
     ActionNoise,
     AgentActionNoiseWrapper,
@@ -60,5 +61,7 @@ __all__ = [
     "TransitionData",
     "UniformNoise",
     "error",
+    "load_episodes",
+    "save_episodes",
     "spaces",
 ]

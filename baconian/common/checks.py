@@ -6,13 +6,13 @@ import inspect
 import math
 import numbers
 import typing
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import typeguard
 
-from baconian.common.error import InappropriateParameterSetting, WrongTypeError
+from baconian.common.error import InappropriateParameterSetting, NonFiniteError, WrongTypeError
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -58,6 +58,13 @@ def whole_number(name: str, value: Any, minimum: int) -> int:
 def all_finite(array: np.ndarray) -> bool:
     # The sum of squares is the quickest test, but it can overflow.
     return math.isfinite(np.vdot(array, array)) or bool(np.isfinite(array).all())
+
+
+def check_finite_results(results: Mapping[str, float], steps: int) -> None:
+    """Raises, and names each of an update's `results` that is NaN or infinite."""
+    if not all(map(math.isfinite, results.values())):
+        faults = (f"{name} is {x}" for name, x in results.items() if not math.isfinite(x))
+        raise NonFiniteError(f"{', '.join(faults)} after {steps} steps.")
 
 
 def suggestion(word: object, choices: Iterable[str]) -> str:

@@ -41,6 +41,14 @@ class CheckpointError(UsageError):
     """A checkpoint is damaged, too new, or does not fit the object that loads it."""
 
 
+class DataError(UsageError, ValueError):
+    """A file of recorded episodes is damaged, or does not fit the task."""
+
+
+class MissingExtraError(UsageError, ImportError):
+    """A feature needs an optional package that is not installed."""
+
+
 class LogPathOrFileNotExistedError(UsageError, FileNotFoundError):
     """A file, run folder or checkpoint is absent."""
 
@@ -94,4 +102,4 @@ class NonFiniteError(BaconianError, FloatingPointError):
 
 
 class WorkerError(BaconianError):
-    """An environment's worker process failed."""
+    """A worker process failed or died."""

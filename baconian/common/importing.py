@@ -6,7 +6,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
-from baconian.common.error import InappropriateParameterSetting, WrongTypeError
+from baconian.common.error import InappropriateParameterSetting, MissingExtraError, WrongTypeError
 
 _T = TypeVar("_T")
 
@@ -23,6 +23,16 @@ def import_module(name: str) -> ModuleType:
     except ImportError as error:
         raise InappropriateParameterSetting(
             f"Cannot import {name!r} from Python's path or the working directory: {error}."
+        ) from error
+
+
+def import_extra(module: str, extra: str, feature: str) -> Any:
+    """An optional package's module, or an error with the command that installs it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f'{feature} needs the {extra} extra. In the checkout: pip install ".[{extra}]"'
         ) from error
 
 

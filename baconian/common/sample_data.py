@@ -21,7 +21,7 @@ Step = tuple[np.ndarray, np.ndarray, np.ndarray, float, bool, bool, bool, int]
 """One step's packed values, in the order of a `TransitionData`'s sets."""
 
 
-class _HasSpaces(Protocol):
+class HasSpaces(Protocol):
     @property
     def obs_space(self) -> Space: ...
     @property
@@ -35,7 +35,7 @@ class SampleData(Stateful):
 
     def __init__(
         self,
-        env_spec: _HasSpaces | None = None,
+        env_spec: HasSpaces | None = None,
         obs_shape: Sequence[int] | None = None,
         action_shape: Sequence[int] | None = None,
     ) -> None:
@@ -191,6 +191,12 @@ class TransitionData(SampleData):
 
     def get_copy(self) -> Self:
         return self.take(slice(None))
+
+    def keep_newest(self, count: int) -> None:
+        if len(self) > count:
+            self._replace(
+                {name: rows[len(self) - count :] for name, rows in self.as_dict().items()}
+            )
 
     def check_finite(self) -> None:
         checks = {

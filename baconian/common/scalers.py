@@ -235,13 +235,18 @@ class RunningStandardScaler(StandardScaler):
 
     def update_scaler(self, data: ArrayLike) -> None:
         rows = self._finite_rows(data)
-        if not len(rows):
+        if len(rows):
+            self.add_moments(len(rows), rows.mean(axis=0), rows.var(axis=0))
+
+    def add_moments(self, count: int, mean: np.ndarray, variance: np.ndarray) -> None:
+        """Learns from `count` rows, of which only these moments are known."""
+        if not count:
             return
         # Merging centred moments (Chan et al.) stays exact where a sum of squares would cancel.
-        self._data_count += len(rows)
-        share = min(len(rows) / min(self._data_count, self._memory or self._data_count), 1.0)
-        shift = rows.mean(axis=0) - self._mean
-        within = (1 - share) * self._var + share * rows.var(axis=0)
+        self._data_count += count
+        share = min(count / min(self._data_count, self._memory or self._data_count), 1.0)
+        shift = mean - self._mean
+        within = (1 - share) * self._var + share * variance
         self.set_param(self._mean + share * shift, within + share * (1 - share) * shift**2)
 
     def declare_state(self) -> Parts:
@@ -260,14 +265,21 @@ class ReturnScaler(Stateful):
         return float(self._moments.divisor[0])
 
     def update(self, steps: TransitionData, gamma: float) -> None:
-        running = self._open_returns
-        running += [0.0] * (int(steps.env_index_set.max()) + 1 - len(running))
-        returns = []
-        columns = (steps.reward_set, steps.start_set, steps.done_set, steps.env_index_set)
-        for reward, is_start, done, index in zip(*(c.tolist() for c in columns), strict=True):
-            returns.append(reward if is_start else gamma * running[index] + reward)
-            running[index] = 0.0 if done else returns[-1]
-        self._moments.update_scaler(np.array(returns)[:, None])
+        self._moments.update_scaler(returns_so_far(steps, gamma, self._open_returns)[:, None])
 
     def declare_state(self) -> Parts:
         return {"returns": self._moments, "open": Attributes(self, Role.PROGRESS, "_open_returns")}
+
+
+def returns_so_far(steps: TransitionData, gamma: float, running: list[float]) -> np.ndarray:
+    """Each step's reward plus gamma times the last step's result, within its episode.
+
+    `running` carries each environment's result from one call to the next.
+    """
+    running += [0.0] * (int(steps.env_index_set.max()) + 1 - len(running))
+    returns = []
+    columns = (steps.reward_set, steps.start_set, steps.done_set, steps.env_index_set)
+    for reward, is_start, done, index in zip(*(c.tolist() for c in columns), strict=True):
+        returns.append(reward if is_start else gamma * running[index] + reward)
+        running[index] = 0.0 if done else returns[-1]
+    return np.array(returns)

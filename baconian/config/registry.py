@@ -14,6 +14,8 @@ _CLASSES = {
     "ddpg-popart": "baconian.algo:DDPG",
     "td3": "baconian.algo:TD3",
     "sac": "baconian.algo:SAC",
+    "mpo": "baconian.algo:MPO",
+    "awr": "baconian.algo:AWR",
     "mpc": "baconian.algo:ModelPredictiveControl",
     "pets": "baconian.algo:ModelPredictiveControl",
     "pets-large": "baconian.algo:ModelPredictiveControl",

@@ -4,6 +4,7 @@ Beyond JSON Schema, a setting may have `aliases`, a `classic` default (Baconian 
 and `fixed` (it shapes the graph, so it cannot change later). A template may have `tuned` settings
 by environment, and may `extend` another, whose defaults it changes through `defaults`. It
 inherits the tuned settings unless it has its own, and the classic values unless `"classic": false`.
+`shares` takes single settings from other templates, as lists of keys by template.
 `actions` lists the kinds of action space that it fits, and `run` gives its own defaults for `steps`
 and the settings of a run. A setting marked `names_env` defaults to the environment's id, if that is
 among its choices. One of type object is changed key by key, and `outer.inner` names such a key.
@@ -141,7 +142,10 @@ def _packaged(name: str) -> Template:
 def _build(name: str, content: Mapping[str, Any]) -> Template:
     parent = load_template(content["extends"]) if "extends" in content else Template("", "", {}, {})
     settings = {**content.get("properties", {})}
-    for key, schema in parent.settings.items():
+    inherited = dict(parent.settings)
+    for source, keys in content.get("shares", {}).items():
+        inherited |= {key: load_template(source).settings[key] for key in keys}
+    for key, schema in inherited.items():
         kept = {k: v for k, v in schema.items() if k != "classic" or content.get("classic", True)}
         settings.setdefault(key, kept)
     for key, default in content.get("defaults", {}).items():

@@ -67,6 +67,7 @@ class Agent(Basic):
                 part.seed(algo.workspace.scope.seed_for("exploration", role, name))
 
         self.train_envs = VectorEnv.around(env)
+        self.episode_listeners = self.train_envs.episode_listeners
         time_limit = load_template("run").defaults()["eval_episode_limit"]
         self.test_envs = VectorEnv.around(test_env or self.train_envs.make_twin(time_limit))
         self._is_greedy = False
@@ -171,11 +172,11 @@ class Agent(Basic):
     @contextlib.contextmanager
     def pausing(self, when: Callable[[], bool]) -> Iterator[None]:
         """Asks `when` before each training step. If it says so, the running flow stops there."""
-        self._should_pause = when
+        earlier, self._should_pause = self._should_pause, when
         try:
             yield
         finally:
-            self._should_pause = None
+            self._should_pause = earlier
 
     def begin_episodes(self, env_indices: Sequence[int]) -> None:
         self.algo.reset(env_indices)

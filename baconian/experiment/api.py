@@ -73,7 +73,7 @@ def resume(
     experiment = _reopened(folder, env, device)
     with _closed_on_failure(experiment, quiet):
         done = experiment.agent.step_count
-        if steps is not None and total + experiment.agent.train_envs.num_envs <= done:
+        if steps is not None and total + experiment.agent.stride <= done:
             raise InappropriateParameterSetting(
                 f"{path} has already taken {done} steps; steps is the new total, not an addition."
             )

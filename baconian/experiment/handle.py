@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from baconian.common.checks import whole_number
+from baconian.common.episode_files import reserve_file, save_episodes
 from baconian.common.files import PathLike
+from baconian.common.sample_data import TrajectoryData
 from baconian.common.seeding import derive_seed
 from baconian.envs.gym_env import EnvSource
 from baconian.envs.vector import VectorEnv
@@ -48,16 +50,21 @@ class AgentHandle:
         env: EnvSource | None = None,
     ) -> EvaluationResult:
         """Plays `episodes` in `env`, by default the kind it trained in. Training is unmoved."""
-        stream = derive_seed(whole_number("seed", seed, minimum=0), "evaluation")
-        with contextlib.ExitStack() as stack:
-            envs = None
-            if env is not None:
-                limit = self._experiment.spec.config["eval_episode_limit"]
-                envs = VectorEnv(
-                    env, seed=0, env_spec=self.algo.env_spec, fallback_time_limit=limit
-                )
-                stack.enter_context(envs)
-            played = self._agent.test(episodes, deterministic=deterministic, seed=stream, env=envs)
+        played = self._play(episodes, seed, deterministic, env, "evaluation")
+        return EvaluationResult.of(played, self.step)
+
+    def record(
+        self,
+        path: PathLike,
+        episodes: int = 10,
+        seed: int = 0,
+        deterministic: bool = True,
+        env: EnvSource | None = None,
+    ) -> EvaluationResult:
+        """Plays as `evaluate` does, from other starting states, and writes a new `.npz` file."""
+        reserve_file(path)
+        played = self._play(episodes, seed, deterministic, env, "recording")
+        save_episodes(path, played)
         return EvaluationResult.of(played, self.step)
 
     def learn(self, steps: int, out: PathLike | None = None) -> Self:
@@ -88,3 +95,17 @@ class AgentHandle:
 
     def __exit__(self, *exc_info: object) -> None:
         self.close()
+
+    def _play(
+        self, episodes: int, seed: int, deterministic: bool, env: EnvSource | None, stream: str
+    ) -> TrajectoryData:
+        seed = derive_seed(whole_number("seed", seed, minimum=0), stream)
+        with contextlib.ExitStack() as stack:
+            envs = None
+            if env is not None:
+                limit = self._experiment.spec.config["eval_episode_limit"]
+                envs = VectorEnv(
+                    env, seed=0, env_spec=self.algo.env_spec, fallback_time_limit=limit
+                )
+                stack.enter_context(envs)
+            return self._agent.test(episodes, deterministic=deterministic, seed=seed, env=envs)

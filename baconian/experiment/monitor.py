@@ -53,7 +53,7 @@ class Monitor:
     @contextlib.contextmanager
     def watching(self, flow: Flow) -> Iterator[None]:
         hooks: list[tuple[list[Any], Callable[..., None]]] = [
-            (self._agent.train_envs.episode_listeners, self._on_episode),
+            (self._agent.episode_listeners, self._on_episode),
             (self._agent.algo.recorder.listeners, self._on_record),
             (self._agent.test_listeners, self._on_test),
             (flow.pass_listeners, self._after_pass),

@@ -1,27 +1,31 @@
 """The agent, flow and experiment that a spec describes: the same ones that a script would build."""
 
+import contextlib
+import copy
 import dataclasses
-import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NoReturn, Self
 
 from baconian.algo.algo import Algo
-from baconian.common.error import CheckpointError, InappropriateParameterSetting
+from baconian.common.error import CheckpointError, InappropriateParameterSetting, WorkerError
 from baconian.common.files import PathLike
 from baconian.common.importing import class_reference, import_class
 from baconian.common.seeding import derive_seed
+from baconian.common.state import restore, take_snapshot
 from baconian.config.dict_config import DictConfig
 from baconian.config.registry import class_reference_of
 from baconian.config.spec import DEFAULT_STEPS, Spec, template_of
 from baconian.core.blueprint import from_blueprint
 from baconian.envs.gym_env import EnvSource
 from baconian.envs.vector import VectorEnv
-from baconian.experiment.agent import Agent
 from baconian.experiment.experiment import STEP_LIMIT, Experiment
 from baconian.experiment.flow import TrainTestFlow, create_train_test_flow
+from baconian.experiment.leader import Leader
 from baconian.experiment.monitor import Monitor
 from baconian.experiment.run_folder import RunFolder
+from baconian.experiment.spec_agent import SpecAgent, training_envs
+from baconian.experiment.stop_signals import DeferredStop
 from baconian.tf.checkpoint import MODEL, Checkpoint, write_checkpoint
 from baconian.tf.workspace import Workspace
 
@@ -29,11 +33,11 @@ from baconian.tf.workspace import Workspace
 class SpecExperiment(Experiment):
     """Follows the algorithm's sampling plan, and ends each stretch with an evaluation."""
 
+    agent: SpecAgent
     flow: TrainTestFlow
 
     def __init__(self, spec: Spec, algo: Algo, envs: VectorEnv) -> None:
-        test_envs = envs.make_twin(spec.config["eval_episode_limit"])
-        agent = Agent("agent", envs, algo, algo.env_spec, test_env=test_envs)
+        agent = (Leader if algo.exchange.workers > 1 else SpecAgent)(spec, algo, envs)
         super().__init__("experiment", agent, envs, _flow_for(agent, spec, self._evaluate))
         self._spec = spec
 
@@ -42,7 +46,7 @@ class SpecExperiment(Experiment):
         algo_class = import_class(class_reference_of(spec.algorithm), Algo)
         config = DictConfig._complete(template_of(spec.algorithm), spec.algorithm_settings)
         workspace = Workspace(spec.seed, device, spec.config["threads"])
-        envs = _training_envs(spec, env)
+        envs = training_envs(spec, env)
         try:
             with workspace.active():
                 algo = algo_class.from_config(envs.env_spec, config)
@@ -67,7 +71,7 @@ class SpecExperiment(Experiment):
                     f"{checkpoint.folder} holds no whole algorithm: use its owner's load method."
                 )
             spec = spec or Spec.of_script(class_reference(type(algo)), None, DEFAULT_STEPS, 0, {})
-            envs = _training_envs(spec, env or spec.env or no_env, algo)
+            envs = training_envs(spec, env or spec.env or no_env, algo)
             experiment = cls(spec, algo, envs)._finalised()
 
         if spec.origin == "script":
@@ -116,6 +120,43 @@ class SpecExperiment(Experiment):
         self.agent.test_envs.close()
         self.agent.algo.workspace.close()
 
+    def _check_ready(self) -> None:
+        super()._check_ready()
+        if isinstance(self.agent, Leader):
+            self.agent.check_ready()
+
+    def _launch(self, stop: DeferredStop) -> None:
+        with contextlib.ExitStack() as stack:
+            if isinstance(self.agent, Leader):
+                stack.enter_context(self._saved_if_a_worker_fails())
+                stack.enter_context(self.agent.leading(self.flow.limits[STEP_LIMIT]))
+            super()._launch(stop)
+
+    @contextlib.contextmanager
+    def _saved_if_a_worker_fails(self) -> Iterator[None]:
+        """A dead worker's state is lost, so the whole run's is copied after each update."""
+        kept, updates = {}, -1
+
+        def keep() -> None:
+            nonlocal kept, updates
+            if updates != self.TOTAL_AGENT_UPDATE_COUNT():
+                kept = copy.deepcopy(dict(take_snapshot(self.declare_state())))
+                updates = self.TOTAL_AGENT_UPDATE_COUNT()
+
+        keep()
+        self.flow.pass_listeners.append(keep)
+        try:
+            yield
+        except WorkerError as error:
+            restore(self.declare_state(), kept)
+            if self._folder is None:
+                raise
+            self._save()
+            how = self._folder.how_to_resume()
+            raise WorkerError(f"{error}\nThe last update is saved. To go on: {how}") from error
+        finally:
+            self.flow.pass_listeners.remove(keep)
+
     def _move_to(self, folder: RunFolder, total: int) -> None:
         spec = self._spec
         if self.agent.step_count or spec.origin == "script":
@@ -130,7 +171,7 @@ class SpecExperiment(Experiment):
         agent_parts = self.agent.declare_state() if checkpoint.holds("agent") else {}
         parts = {f"agent/{name}": p for name, p in agent_parts.items() if name != "test_envs"}
         self._restore(checkpoint, {MODEL: self.agent.algo, **parts})
-        self.agent.train_envs.step_count = checkpoint.step
+        self.agent.train_envs.step_count = self.agent.algo.exchange.share_of(checkpoint.step)
         self.flow.restart_timers()
 
     def _finalised(self) -> Self:
@@ -148,16 +189,6 @@ class SpecExperiment(Experiment):
             self._evaluate()
 
 
-def _training_envs(spec: Spec, source: EnvSource, algo: Algo | None = None) -> VectorEnv:
-    return VectorEnv(
-        source,
-        spec.config["num_envs"],
-        spec.config["env_workers"],
-        seed=derive_seed(spec.seed, "training envs"),
-        env_spec=algo.env_spec if algo else None,
-    )
-
-
 def no_env() -> NoReturn:
     raise InappropriateParameterSetting(
         "This run names no environment, as no id made the one that it trained in. "
@@ -165,26 +196,16 @@ def no_env() -> NoReturn:
     )
 
 
-def _flow_for(agent: Agent, spec: Spec, evaluate: Callable[[], None]) -> TrainTestFlow:
-    envs = agent.train_envs
-    plan = agent.algo.sampling_plan(envs.num_envs)
-    train_every = math.ceil(plan.train_every / envs.num_envs) * envs.num_envs
+def _flow_for(agent: SpecAgent, spec: Spec, evaluate: Callable[[], None]) -> TrainTestFlow:
     eval_every = spec.config["eval_every"]
-
-    def sample() -> None:
-        # Counted from where a paused sample began, so that a stop moves no boundary.
-        since_update = (envs.step_count - envs.unfinished_steps) % train_every
-        count = min(plan.store_every, train_every - since_update)
-        agent.sample(envs, count, store_flag=True)
-
     return create_train_test_flow(
         test_every_sample_count=eval_every,
-        train_every_sample_count=train_every,
-        start_train_after_sample_count=max(train_every, plan.start_train_after) - 1,
+        train_every_sample_count=agent.train_every,
+        start_train_after_sample_count=max(agent.train_every, agent.plan.start_train_after) - 1,
         start_test_after_sample_count=eval_every - 1,
         train_func_and_args=(agent.train, (), {}),
         test_func_and_args=(evaluate, (), {}) if eval_every else None,
-        sample_func_and_args=(sample, (), {}),
-        train_samples_counter_func=lambda: envs.step_count,
+        sample_func_and_args=(agent.advance, (), {}),
+        train_samples_counter_func=lambda: agent.step_count,
         end_point={STEP_LIMIT: spec.steps},
     )

@@ -1,9 +1,10 @@
 """Graphs and sessions, compiled calls, networks, optimisers and checkpoints."""
 
 from baconian.tf.calls import CompiledCall, GraphCall
+from baconian.tf.exchange import Exchange
 from baconian.tf.loops import for_each_minibatch, pad_rows, repeat, row_mask
 from baconian.tf.mlp import MLP, make_mlp_config
-from baconian.tf.optimizers import Adam, clip_by_global_norm, gradients_of
+from baconian.tf.optimizers import Adam, Momentum, clip_by_global_norm, gradients_of
 from baconian.tf.placeholder_input import MultiPlaceholderInput, PlaceholderInput
 from baconian.tf.row_functions import from_numpy
 from baconian.tf.tf_parameters import ParametersWithTensorflowVariable
@@ -13,7 +14,9 @@ __all__ = [
     "MLP",
     "Adam",
     "CompiledCall",
+    "Exchange",
     "GraphCall",
+    "Momentum",
     "MultiPlaceholderInput",
     "ParametersWithTensorflowVariable",
     "PlaceholderInput",

@@ -82,6 +82,25 @@ class Adam:
                 self.weights[position].assign_sub(step)
 
 
+class Momentum:
+    """Gradient descent with momentum for `weights`. Its own `variables` are their velocities."""
+
+    _DECAY = 0.9
+
+    def __init__(self, name: str, weights: Sequence[tf.Variable]) -> None:
+        self.weights = list(weights)
+        zeros = (np.zeros(weight.shape, np.float32) for weight in weights)
+        self.variables = [
+            get_variable(f"{name}/velocity_{i}", z, False) for i, z in enumerate(zeros)
+        ]
+
+    def apply(self, gradients: Sequence[tf.Tensor], learning_rate: tf.Tensor) -> None:
+        for weight, gradient, slot in zip(self.weights, gradients, self.variables, strict=True):
+            velocity = self._DECAY * slot + gradient
+            slot.assign(velocity)
+            weight.assign_sub(learning_rate * velocity)
+
+
 class _Group:
     """Weights, given as shapes by position, that an optimiser treats as one tensor."""
 

@@ -2,6 +2,7 @@
 
 from baconian.algo.policy.deterministic_mlp import DeterministicMLPPolicy
 from baconian.algo.policy.discrete_mlp import BernoulliMLPPolicy, CategoricalMLPPolicy
+from baconian.algo.policy.multivariate_normal_mlp import MultivariateNormalMLPPolicy
 from baconian.algo.policy.normal_distribution_mlp import NormalDistributionMLPPolicy
 from baconian.algo.policy.policy import DeterministicPolicy, Policy, StochasticPolicy
 from baconian.algo.policy.random_policy import UniformRandomPolicy
@@ -12,6 +13,7 @@ __all__ = [
     "CategoricalMLPPolicy",
     "DeterministicMLPPolicy",
     "DeterministicPolicy",
+    "MultivariateNormalMLPPolicy",
     "NormalDistributionMLPPolicy",
     "Policy",
     "SquashedNormalMLPPolicy",

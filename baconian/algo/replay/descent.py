@@ -27,10 +27,11 @@ class Descent:
         weights: Sequence[tf.Variable],
         config: DictConfig,
         variable_norm: float | None = None,
+        norm: float | None = None,
     ) -> None:
         self._adam = Adam(name, weights, config("adam_epsilon"), join_small=True)
         self._variable_norm = variable_norm
-        self._entry_limit, self._norm = config("max_grad_value"), config("max_grad_norm")
+        self._entry_limit, self._norm = config("max_grad_value"), norm or config("max_grad_norm")
         self.variables = self._adam.variables
 
     def __call__(self, loss_of: Callable[[], Any], rate: tf.Tensor) -> Any:

@@ -1,7 +1,6 @@
 """What the algorithms that learn from replay share: all but their networks and their losses."""
 
 import contextlib
-import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
@@ -16,10 +15,9 @@ from baconian.algo.replay.buffer import BaseReplayBuffer
 from baconian.algo.replay.descent import Descent
 from baconian.algo.replay.memory import ReplayMemory
 from baconian.algo.replay.rows import Batch
-from baconian.algo.replay.update import Moment, ReplayUpdate, Timing
+from baconian.algo.replay.update import Moment, ReplayUpdate, Timing, is_peak
 from baconian.algo.sample_processor import Samples
-from baconian.common.checks import whole_number
-from baconian.common.error import NonFiniteError
+from baconian.common.checks import check_finite_results, whole_number
 from baconian.common.files import PathLike
 from baconian.common.schedules import linear_interpolation
 from baconian.common.seeding import RandomStream, derive_seed
@@ -47,6 +45,8 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
 
     _RATES: ClassVar[tuple[str, ...]]
     """Learning rates, which decay over the run. The first is that of the action values."""
+    _iterates = False
+    """Whether `train` makes the set number of shuffled `passes` over the table, and empties it."""
 
     def __init__(
         self,
@@ -124,18 +124,21 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         """
         self.set_status("TRAIN")
         settings = self.parameters.present_values()
-        updates = round(settings["train_iter"]) if train_iter is None else train_iter
-        timing = self._timing(settings, whole_number("train_iter", updates, 1), update_target)
+        if train_iter is None:
+            train_iter = round(settings["passes" if self._iterates else "train_iter"])
+        updates = whole_number("train_iter", train_iter, 1)
         with self._using(sess):
             rows = None if batch_data is None else self._memory.as_rows(batch_data)
             if rows is None:
                 self._memory.check_ready()
+                updates *= self._update.batches_in_a_pass if self._iterates else 1
+            timing = self._timing(settings, updates, update_target)
             fed = self._fed_settings(settings, timing.updates if rows is None else 0)
             sums = self._update(fed, timing, self.update_keys.next_key(), rows)
             results = self._summarised(sums, timing)
-            for name, value in results.items():
-                if not math.isfinite(value):
-                    raise NonFiniteError(f"{name} is {value} after {self._steps} steps.")
+            check_finite_results(results, self._steps)
+            if self._iterates and rows is None:
+                self.replay_buffer.reset()
             if self.bonus is not None:
                 results |= self.bonus.after_updates(results)
         self._updates += timing.updates
@@ -192,7 +195,7 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         raise NotImplementedError
 
     def _summarised(self, sums: dict[str, float], timing: Timing) -> dict[str, float]:
-        return {name: total / timing.updates for name, total in sums.items()}
+        return {name: x if is_peak(name) else x / timing.updates for name, x in sums.items()}
 
     # What a subclass builds with.
 
@@ -208,10 +211,10 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         return target
 
     def _add_descent(
-        self, role: str, weights: Sequence[tf.Variable], variable_norm: float | None = None
+        self, role: str, weights: Sequence[tf.Variable], *norms: float | None
     ) -> Descent:
         with self.workspace.active(), tf.compat.v1.variable_scope(self.name):
-            descent = Descent(f"{role}_adam", weights, self.config, variable_norm)
+            descent = Descent(f"{role}_adam", weights, self.config, *norms)
         self._learner_variables += descent.variables
         return descent
 
@@ -223,7 +226,13 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
                 if "number" in load_template(self.template or "").settings[name].get("type", "")
             }
             self._update = ReplayUpdate(
-                self._learn, self._target_pairs, settings, self._RATES[0], self._memory, self.config
+                self._learn,
+                self._target_pairs,
+                settings,
+                self._RATES[0],
+                self._memory,
+                self.config,
+                self._iterates,
             )
             parameters = ParametersWithTensorflowVariable(
                 tf_var_list=self._learner_variables,

@@ -1,12 +1,14 @@
 """A run of off-policy updates as one compiled call: draw a batch, learn, move the targets."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from baconian.algo import losses
 from baconian.algo.replay.memory import ReplayMemory
 from baconian.algo.replay.rows import Batch, one_step_batch
 from baconian.config.dict_config import DictConfig
@@ -48,11 +50,17 @@ Learn = Callable[[Batch, Moment], tuple[Tensors, tf.Tensor]]
 """One update. It gives scalars to log, and each row's temporal-difference error."""
 
 
+def is_peak(name: str) -> bool:
+    """Whether a call keeps the highest of what is logged under `name`, in place of the sum."""
+    return name.startswith("max_")
+
+
 class ReplayUpdate:
     """Repeats `learn`, and blends the second variable of each of `targets` toward the first.
 
     `settings` holds a scalar placeholder for each number that may change, among them gamma, tau,
-    priority_beta and the one named `value_rate`, which a bonus learns by.
+    priority_beta and the one named `value_rate`, which a bonus learns by. With `in_passes`, the
+    batches are shuffled passes over the table, in place of draws from it.
     """
 
     def __init__(
@@ -63,6 +71,7 @@ class ReplayUpdate:
         value_rate: str,
         memory: ReplayMemory,
         config: DictConfig,
+        in_passes: bool = False,
     ) -> None:
         self._learn, self._targets, self._settings = learn, targets, settings
         self._value_rate = settings[value_rate]
@@ -80,11 +89,18 @@ class ReplayUpdate:
         rows = tf.compat.v1.placeholder(tf.float32, [None, self._buffer._layout.width], "rows")
         xla, prelude = config("xla"), self._buffer._table.prelude
         self._given = CompiledCall(self._job, inputs | {"rows": rows}, xla)
+        self._in_passes = in_passes
+        if in_passes:
+            inputs["order"] = tf.compat.v1.placeholder(tf.int32, [None, config("batch_size")])
         self._moving = self._still = CompiledCall(self._job, inputs, xla, prelude)
-        if config("target_update_every") > _RARELY * config("train_iter"):
+        if not in_passes and config("target_update_every") > _RARELY * config("train_iter"):
             # Each variable that a call may write adds to its cost, written or not.
             still_job = functools.partial(self._job, moves_targets=False)
             self._still = CompiledCall(still_job, inputs, xla, prelude)
+
+    @property
+    def batches_in_a_pass(self) -> int:
+        return math.ceil(self._buffer.nb_entries / self._config("batch_size"))
 
     def __call__(
         self, values: dict[str, Any], timing: Timing, key: np.ndarray, rows: np.ndarray | None
@@ -101,6 +117,8 @@ class ReplayUpdate:
             table = self._buffer._table
             call = self._moving if timing.first_move < timing.updates else self._still
             values.update(table.take_waiting(), size=table.size)
+            if self._in_passes:
+                values["order"] = pad_rows(self._shuffled_passes(timing.updates, key))
         else:
             call = self._given
             values.update(rows=pad_rows(rows), size=len(rows))
@@ -123,7 +141,11 @@ class ReplayUpdate:
                 is_due = (since_first >= 0) & tf.equal(since_first % x["move_every"], 0)
                 _blend(self._targets, tf.where(is_due, x["tau"], 0.0))
             self._logged = list(logs)
-            return sums + tf.stack([*logs.values(), *[0.0] * (_MOST_LOGGED - len(logs))])
+            latest = tf.stack([*logs.values(), *[0.0] * (_MOST_LOGGED - len(logs))])
+            peaks = np.pad(list(map(is_peak, logs)), (0, _MOST_LOGGED - len(logs)))
+            if peaks.any():
+                return tf.where(peaks, losses.higher(sums, latest), sums + latest)
+            return sums + latest
 
         return {"sums": repeat(x["updates"], update, tf.zeros(_MOST_LOGGED))[1]}
 
@@ -136,8 +158,22 @@ class ReplayUpdate:
 
     def _drawn(self, x: Tensors, moment: Moment) -> tuple[tf.Tensor, Batch]:
         count, n_step = self._config("batch_size"), self._config("n_step")
-        places, weights = self._buffer.draw(moment.new_key(), count, x["size"], x["priority_beta"])
-        return places, self._buffer._batch_at(places, weights / count, x["gamma"], n_step)
+        if self._in_passes:
+            places = tf.gather(x["order"], moment.index_in_call)
+            is_real = tf.cast(places >= 0, tf.float32)
+            places, weights = tf.maximum(places, 0), is_real / tf.reduce_sum(is_real)
+        else:
+            key, beta = moment.new_key(), x["priority_beta"]
+            places, weights = self._buffer.draw(key, count, x["size"], beta)
+            weights /= count
+        return places, self._buffer._batch_at(places, weights, x["gamma"], n_step)
+
+    def _shuffled_passes(self, updates: int, key: np.ndarray) -> np.ndarray:
+        """[updates, batch_size]: places in the table, and -1 where a pass ends short."""
+        rng, size = np.random.default_rng(key), self._buffer.nb_entries
+        passes = [rng.permutation(size) for _ in range(updates // self.batches_in_a_pass)]
+        padding = [(0, 0), (0, -size % self._config("batch_size"))]
+        return np.pad(passes, padding, constant_values=-1).reshape(updates, -1)
 
     def _all_of(self, x: Tensors) -> Batch:
         rows, mask = x["rows"], row_mask(x["rows"], x["size"])

@@ -43,6 +43,10 @@ class DiscreteMLPQValueFunction(QValueFunction, MLPOwner):
             self.state_input = rows_placeholder(sizes[0], "state")
             self._forward = GraphCall([self.state_input], [self.action_values(self.state_input)])
 
+    def __call__(self, states: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
+        """[B, O] and one-hot actions [B, N] to [B]."""
+        return tf.reduce_sum(self.action_values(states) * actions, axis=1)
+
     def action_values(self, states: tf.Tensor) -> tf.Tensor:
         """[B, O] to [B, N]."""
         outputs = self.network(states)
@@ -50,6 +54,12 @@ class DiscreteMLPQValueFunction(QValueFunction, MLPOwner):
             return outputs
         value, advantages = tf.split(outputs, [1, -1], axis=1)
         return value + advantages - tf.reduce_mean(advantages, axis=1, keepdims=True)
+
+    def evaluate(
+        self, states: np.ndarray, actions: np.ndarray, sess: Session | None = None
+    ) -> np.ndarray:
+        """Flat states [B, O] and one-hot actions [B, N] to [B, 1]."""
+        return (self._forward(states, sess=sess)[0] * actions).sum(axis=1, keepdims=True)
 
     def forward(
         self,

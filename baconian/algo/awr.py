@@ -1,0 +1,206 @@
+"""Advantage-weighted regression."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+
+from baconian.algo.algo import Config, OffPolicyAlgo, SamplingPlan
+from baconian.algo.awr_update import AWRUpdate
+from baconian.algo.default_networks import default_stochastic_policy, default_value_function
+from baconian.algo.observation_input import ObservationInput
+from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
+from baconian.algo.rollout_algo import RolloutAlgo
+from baconian.algo.sample_processor import Samples, horizon_scale, separate_runs
+from baconian.algo.value_func import MLPVValueFunc
+from baconian.common.checks import check_finite_results, typechecked, whole_number
+from baconian.common.episode_files import load_episodes
+from baconian.common.error import MemoryBufferLessThanBatchSizeError
+from baconian.common.sample_data import TransitionData
+from baconian.common.state import Attributes, Parts, Role
+from baconian.config.dict_config import DictConfig, construct_dict_config
+from baconian.core.env import EnvSpec
+from baconian.core.recorder import record_return_decorator
+from baconian.core.status import register_counter_info_to_status_decorator
+from baconian.tf.calls import CompiledCall
+from baconian.tf.exchange import Exchange
+from baconian.tf.flat_weights import get_flat, set_flat
+from baconian.tf.loops import pad_rows
+from baconian.tf.workspace import Session
+
+_FED_SETTINGS = {
+    **dict.fromkeys(("actor_train_iter", "critic_train_iter"), (tf.int32, [])),
+    **dict.fromkeys(("gamma", "lam", "actor_lr", "critic_lr"), (tf.float32, [])),
+    **dict.fromkeys(("temperature", "max_weight", "bound_penalty"), (tf.float32, [])),
+}
+_MOST_PADDING = 2**16  # Up to here, working on a filling buffer's blanks beats compiling again.
+
+
+class AWR(RolloutAlgo, OffPolicyAlgo):
+    """AWR (Peng et al., 2019) for Box, Discrete, MultiDiscrete and MultiBinary actions."""
+
+    template = "awr"
+
+    @typechecked
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        config_or_config_dict: Config,
+        value_func: MLPVValueFunc,
+        policy: StochasticMLPPolicy,
+        name: str = "awr",
+    ) -> None:
+        self.config = config = construct_dict_config(config_or_config_dict, self)
+        for network in (policy, value_func):
+            network.env_spec.check_fits(env_spec, f"The network {network.name}", "the algorithm")
+        super().__init__(env_spec, name)
+        self.policy, self.value_func = policy, value_func
+        self.exchange = Exchange(config("workers"))
+        self._input = ObservationInput.from_config(env_spec.obs_space, config)
+        self.scaler = self._input.scaler
+        self._paths = TransitionData(env_spec)
+        self._has_fixed_data = config("data") is not None
+        self._limit = self.exchange.share_of(config("replay_size"))
+        self._new_steps = 0  # the newest of the paths, which no update has yet seen
+        self._progress = 0  # in a run's steps
+
+        with self.workspace.active(), tf.compat.v1.variable_scope(name):
+            self._job = AWRUpdate(policy, value_func, config, self.exchange)
+            inputs = self._placeholders()
+            xla = config("xla") and self.exchange.workers == 1
+            self._update = CompiledCall(self._job, inputs, xla)
+            self._assemble(self._job.variables, {key: inputs[key] for key in _FED_SETTINGS})
+
+    @classmethod
+    def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str = "awr") -> Self:
+        policy = default_stochastic_policy(env_spec, config, name)
+        return cls(env_spec, config, default_value_function(env_spec, config, name), policy, name)
+
+    def sampling_plan(self, num_envs: int) -> SamplingPlan:
+        if not self._has_fixed_data:
+            return super().sampling_plan(num_envs)
+        steps = max(self.config("actor_train_iter"), 1)
+        return SamplingPlan(steps, steps, takes_steps=False)
+
+    def prepare_to_train(self) -> None:
+        """Reads the fixed data, unless a checkpoint has brought it."""
+        self._reset_deviation()  # Weights from another run came with its deviation.
+        if self._has_fixed_data and not len(self._paths):
+            steps = load_episodes(self.config("data"), self.env_spec)
+            shares = np.array_split(np.arange(len(steps)), self.exchange.workers)
+            self.append_to_memory(steps.take(shares[self.exchange.rank]))
+
+    @register_counter_info_to_status_decorator(1, "append_to_memory")
+    def append_to_memory(self, samples: Samples) -> None:
+        """A `TransitionData` continues the one before it. Each trajectory stands alone."""
+        steps = self._joined(samples)
+        self._paths.extend(steps.as_dict())
+        self._new_steps += len(steps)
+        if len(self._paths) > 2 * self._limit:  # Trimming copies, so it mostly waits for an update.
+            self._forget_oldest()
+
+    @record_return_decorator(which_recorder="self")
+    @register_counter_info_to_status_decorator(1, "train", under_status="TRAIN")
+    def train(
+        self,
+        batch_data: Samples | None = None,
+        train_iter: int | None = None,
+        sess: Session | None = None,
+    ) -> dict[str, float]:
+        """One update on the stored paths, or else on `batch_data`, which is not stored.
+
+        `train_iter` replaces the number of steps for the policy and for the value function.
+        """
+        super().train()
+        settings = self._fed_settings(train_iter)
+        if batch_data is None:
+            paths = self._paths_to_train_on(settings["actor_train_iter"])
+        else:
+            paths = self._joined(batch_data)
+            if not self._input.is_fitted:
+                self._input.update_jointly(paths.state_set, self.exchange)
+        outputs = self._update(settings | self._fed_paths(paths), sess)
+        results = {name: value.item() for name, value in outputs.items()}
+        check_finite_results(results, self._progress)
+        return results
+
+    def get_params(self, sess: Session | None = None) -> dict[str, np.ndarray]:
+        """The weights of the `actor` and of the `critic`, each as one vector."""
+        return get_flat(sess or self.workspace.session, self._weights)
+
+    def set_params(self, params: Mapping[str, Any], sess: Session | None = None) -> None:
+        """Takes either or both of the vectors that `get_params` gives."""
+        set_flat(sess or self.workspace.session, self._weights, params)
+
+    def declare_state(self) -> Parts:
+        return {
+            **super().declare_state(),
+            "paths": self._paths,
+            "new_paths": Attributes(self, Role.BULK, "_new_steps"),
+            "progress": Attributes(self, Role.PROGRESS, "_progress"),
+        }
+
+    @property
+    def _weights(self) -> dict[str, list[tf.Variable]]:
+        return {"actor": self.policy.network.variables, "critic": self.value_func.network.variables}
+
+    def _first_log_variance(self) -> float:
+        return 2 * math.log(self.config("action_std"))
+
+    def _placeholders(self) -> dict[str, tf.Tensor]:
+        kinds = {
+            **_FED_SETTINGS,
+            **dict.fromkeys(("total", "reward_scale", "lr_fraction"), (tf.float32, [])),
+            **self._path_kinds(),
+        }
+        return {name: tf.compat.v1.placeholder(*kind, name) for name, kind in kinds.items()}
+
+    def _joined(self, samples: Samples) -> TransitionData:
+        """A checked copy, without any sets that the caller has added."""
+        joined = TransitionData(self.env_spec)
+        for steps in separate_runs(samples):
+            joined.extend({name: steps(name) for name in joined.as_dict()})
+        joined.check_finite()
+        self.policy.encode_actions(joined.action_set)
+        return joined
+
+    def _forget_oldest(self) -> None:
+        if not self._has_fixed_data:
+            self._paths.keep_newest(self._limit)
+
+    def _paths_to_train_on(self, actor_steps: int) -> TransitionData:
+        self._forget_oldest()
+        new_steps, self._new_steps = self._new_steps, 0
+        oldest = max(len(self._paths) - new_steps, 0)
+        self._input.update_jointly(self._paths.state_set[oldest:], self.exchange)
+        self._progress += actor_steps if self._has_fixed_data else int(self.exchange.sum(new_steps))
+        return self._paths
+
+    def _fed_settings(self, train_iter: int | None) -> dict[str, Any]:
+        fed = {key: self._setting(key) for key in _FED_SETTINGS}
+        if train_iter is not None:
+            steps = whole_number("train_iter", train_iter, minimum=0)
+            fed |= {"actor_train_iter": steps, "critic_train_iter": steps}
+        return fed | {
+            "temperature": fed["temperature"] or math.inf,
+            "reward_scale": horizon_scale(fed["gamma"]),
+            "lr_fraction": self._lr_fraction(self._progress),
+        }
+
+    def _fed_paths(self, paths: TransitionData) -> dict[str, Any]:
+        if not (total := self.exchange.sum(len(paths))):
+            raise MemoryBufferLessThanBatchSizeError(f"{self.name} has no samples to train on.")
+        order, continues = paths.chain()
+        rows = {
+            "states": self._input(paths.state_set[order]),
+            "next_states": self._input(paths.new_state_set[order]),
+            "actions": self.policy.encode_actions(paths.action_set[order]),
+            "rewards": paths.reward_set[order],
+            "terminated": paths.terminated_set[order],
+            "continues": continues,
+        }
+        length = max(len(paths), 1) if self._has_fixed_data else min(self._limit, _MOST_PADDING)
+        padded = {name: pad_rows(values, length) for name, values in rows.items()}
+        return {**padded, "count": len(paths), "total": total, "key": self.update_keys.next_key()}

@@ -1,0 +1,110 @@
+"""What PPO and AWR share: a stochastic policy and state values, learned from runs of steps."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+
+from baconian.algo.algo import ModelFreeAlgo, SamplingPlan
+from baconian.algo.observation_input import ObservationInput
+from baconian.algo.policy import NormalDistributionMLPPolicy
+from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
+from baconian.algo.value_func import MLPVValueFunc
+from baconian.common.sample_data import TrajectoryData
+from baconian.common.schedules import linear_interpolation
+from baconian.common.state import Parts, Role
+from baconian.config.dict_config import DictConfig
+from baconian.core.recorder import record_return_decorator
+from baconian.core.status import register_counter_info_to_status_decorator
+from baconian.tf.calls import Tensors
+from baconian.tf.placeholder_input import MultiPlaceholderInput
+from baconian.tf.tf_parameters import ParametersWithTensorflowVariable, default_session
+from baconian.tf.workspace import Session
+
+# Storing this often lets a scaler find the observations' scale early in the first rollout.
+_STORE_EVERY_PER_ENV = 128
+
+
+class RolloutAlgo(ModelFreeAlgo, MultiPlaceholderInput):
+    """A subclass's constructor sets the attributes below, and ends with `_assemble`."""
+
+    config: DictConfig
+    policy: StochasticMLPPolicy
+    value_func: MLPVValueFunc
+    _input: ObservationInput
+
+    def sampling_plan(self, num_envs: int) -> SamplingPlan:
+        return SamplingPlan(self.config("rollout_steps"), _STORE_EVERY_PER_ENV * num_envs)
+
+    @register_counter_info_to_status_decorator(1, "init", under_status="INITED")
+    def init(self, sess: Session | None = None, source_obj: Self | None = None) -> None:
+        with default_session(sess):
+            self.policy.init()
+            self.value_func.init()
+            self.parameters.init()
+            self._reset_deviation()
+            if source_obj is not None:
+                self.copy_from(source_obj)
+        super().init()
+
+    @register_counter_info_to_status_decorator(1, "predict")
+    def predict(
+        self,
+        obs: Any,
+        sess: Session | None = None,
+        batch_flag: bool = False,
+        deterministic: bool = False,
+    ) -> np.ndarray:
+        """A batch of actions inside the space, of length 1 for a single observation."""
+        key = None if deterministic else self.acting_keys.next_key()
+        return self.policy.act(self._input(obs), key, sess)
+
+    def warm_up(self, trajectory_data: TrajectoryData) -> None:
+        self._input.update(trajectory_data("state_set"))
+
+    @register_counter_info_to_status_decorator(1, "test", under_status="TEST")
+    def test(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        return super().test()
+
+    save = record_return_decorator(which_recorder="self")(MultiPlaceholderInput.save)
+    load = record_return_decorator(which_recorder="self")(MultiPlaceholderInput.load)
+
+    def declare_state(self) -> Parts:
+        return {**super().declare_state(), "observations": self._input}
+
+    def _first_log_variance(self) -> float:
+        raise NotImplementedError
+
+    def _reset_deviation(self) -> None:
+        if isinstance(self.policy, NormalDistributionMLPPolicy):
+            self.policy.set_log_variance(self._first_log_variance())
+
+    def _lr_fraction(self, steps: int) -> float:
+        return linear_interpolation(
+            1.0, self._setting("final_lr_fraction"), self._share_of_run(steps)
+        )
+
+    def _path_kinds(self) -> dict[str, tuple[tf.DType, list[int | None]]]:
+        """The types and shapes of the placeholders for steps, in the order of `chain`."""
+        states = (tf.float32, [None, self.env_spec.flat_obs_dim])
+        return {
+            **dict.fromkeys(("states", "next_states"), states),
+            **dict.fromkeys(("rewards", "terminated", "continues"), (tf.float32, [None])),
+            "actions": (tf.float32, [None, self.policy.action_width]),
+            "count": (tf.int32, []),
+            "key": (tf.int32, [2]),
+        }
+
+    def _assemble(self, learner_variables: Sequence[tf.Variable], fed_settings: Tensors) -> None:
+        parameters = ParametersWithTensorflowVariable(
+            tf_var_list=learner_variables,
+            rest_parameters={},
+            name=f"{self.name}_parameters",
+            source_config=self.config,
+            to_ph_parameter_dict=fed_settings,
+            variable_role=Role.LEARNER,
+        )
+        parts = {"policy": self.policy, "value_func": self.value_func}
+        listed = [{"obj": part, "attr_name": key} for key, part in parts.items()]
+        MultiPlaceholderInput.__init__(self, listed, parameters)

@@ -1,0 +1,114 @@
+"""Joining a Ray cluster, or starting one that only this machine can reach."""
+
+import contextlib
+import logging
+import os
+import signal
+import socket
+import threading
+from collections.abc import Iterator
+from typing import Any
+from unittest import mock
+
+import psutil
+
+from baconian.common.error import InappropriateParameterSetting
+from baconian.common.importing import import_extra
+
+_SECONDS_TO_CONNECT = _SECONDS_TO_EXIT = 5
+_QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}
+
+
+def check_ray(address: str | None) -> Any:
+    """Returns the module. Raises at once what Ray would find out only after minutes of trying."""
+    ray = import_extra("ray", "ray", "Training on several workers")
+    if address not in (None, "auto") and not ray.is_initialized():
+        host, _, port = str(address).rpartition(":")
+        if not (host and port.isdecimal() and int(port) < 2**16) or "/" in host:
+            raise InappropriateParameterSetting(
+                f'ray_address must be HOST:PORT, "auto" or null; got {address!r}.'
+            )
+        try:
+            socket.create_connection((host.strip("[]"), int(port)), _SECONDS_TO_CONNECT).close()
+        except (OSError, UnicodeError) as error:
+            raise _no_cluster(address, error) from None
+    return ray
+
+
+@contextlib.contextmanager
+def connected_to_ray(address: str | None, cpus: int) -> Iterator[Any]:
+    """Gives the module, connected to `address` or else to a private cluster of that many `cpus`.
+
+    A connection that the caller has made already is used, and left open.
+    """
+    ray = check_ray(address)
+    if ray.is_initialized():
+        yield ray
+        return
+    earlier, started = set(psutil.Process().children()), set[psutil.Process]()
+    try:
+        with _signal_handlers_kept():
+            if address is None:
+                _start_private(ray, cpus)
+            else:
+                _join(ray, address)
+        started = set(psutil.Process().children()) - earlier
+        started |= _descendants(started)  # Noted now, since their parent may die before them.
+        yield ray
+    finally:
+        started |= _descendants(started)
+        with _signal_handlers_kept():
+            ray.shutdown()
+        _end(started)
+
+
+def _join(ray: Any, address: str) -> None:
+    try:
+        ray.init(address, **_QUIET)
+    except (ConnectionError, RuntimeError) as error:
+        raise _no_cluster(address, error) from None
+
+
+def _start_private(ray: Any, cpus: int) -> None:
+    switches = {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds every server to loopback, on Linux too
+        "RAY_worker_niceness": "0",  # or a busy machine starves them, and the run waits
+    }
+    with (
+        mock.patch.dict(os.environ, switches),
+        mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # read on import
+        # With dashboard and reports both off, that server would still probe cloud metadata hosts.
+        mock.patch("ray._private.node.Node.start_api_server"),
+    ):
+        ray.init("local", num_cpus=cpus, num_gpus=0, include_dashboard=False, **_QUIET)
+
+
+@contextlib.contextmanager
+def _signal_handlers_kept() -> Iterator[None]:
+    """Ray takes SIGTERM for itself, which would keep a run from saving."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
+
+
+def _descendants(processes: set[psutil.Process]) -> set[psutil.Process]:
+    found = set[psutil.Process]()
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            found.update(process.children(recursive=True))
+    return found
+
+
+def _end(processes: set[psutil.Process]) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+    psutil.wait_procs(processes, _SECONDS_TO_EXIT)
+
+
+def _no_cluster(address: str | None, error: Exception) -> InappropriateParameterSetting:
+    return InappropriateParameterSetting(f"Cannot join a Ray cluster at {address}: {error}")

@@ -1,0 +1,66 @@
+"""Sums over the workers of a data-parallel run, whatever carries them."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from baconian.common.checks import whole_number
+from baconian.common.error import UsageError
+from baconian.tf.calls import call_host
+
+AddUp = Callable[[np.ndarray], np.ndarray]
+"""Takes one worker's array, waits for the others', and gives each of them the same sum."""
+
+
+class Exchange:
+    """An algorithm's link to its copies in the other `workers`. Alone, a sum is its one term.
+
+    Every worker must ask for the same sums in the same order.
+    """
+
+    def __init__(self, workers: int = 1) -> None:
+        self.workers = whole_number("workers", workers, minimum=1)
+        self.rank = 0
+        """This worker's number."""
+        self._add_up: AddUp | None = None
+
+    @contextlib.contextmanager
+    def connected(self, add_up: AddUp) -> Iterator[None]:
+        self._add_up = add_up
+        try:
+            yield
+        finally:
+            self._add_up = None
+
+    def share_of(self, count: int) -> int:
+        """Each worker's part of `count`, rounded up."""
+        return -(-count // self.workers)
+
+    def sum(self, values: Any) -> np.ndarray:
+        if self.workers == 1:
+            return np.asarray(values)
+        if self._add_up is None:
+            raise UsageError(
+                f"workers is {self.workers}, but the others are not running. Train with "
+                "baconian.train, resume or learn, which start them."
+            )
+        return np.asarray(self._add_up(np.asarray(values)))
+
+    def sum_tensors(self, tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        """Sums float32 tensors in one message. With several workers, XLA cannot compile this."""
+        if self.workers == 1:
+            return list(tensors)
+        joined = tf.concat([tf.reshape(tensor, [-1]) for tensor in tensors], 0)
+        parts = tf.split(call_host(self.sum, joined), [t.shape.num_elements() for t in tensors])
+        return [tf.reshape(part, like.shape) for part, like in zip(parts, tensors, strict=True)]
+
+    def moments(self, rows: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
+        """The count, mean and variance of all the workers' `rows`."""
+        totals = self.sum(np.append(rows.sum(axis=0, dtype=np.float64), len(rows)))
+        count = int(totals[-1])
+        mean = totals[:-1] / max(count, 1)
+        # Squares about the joint mean, since those about zero would cancel.
+        return count, mean, self.sum(np.square(rows - mean).sum(axis=0)) / max(count, 1)
