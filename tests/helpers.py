@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 
 import baconian
+from baconian.algo import AWR
 from baconian.common import TransitionData
 from baconian.common.state import restore, take_snapshot
 from baconian.config import DictConfig
+from baconian.tf.variables import assign
 
 TESTS = Path(__file__).parent
 
@@ -36,6 +38,27 @@ def new_algo(cls, env_spec, name=None, **settings):
     algo = cls.from_config(env_spec, config, name or cls.template)
     algo.init()
     return algo
+
+
+def new_awr(env_spec, **settings):
+    small = {"xla": False, "hidden_sizes": [8], "actor_train_iter": 2, "critic_train_iter": 2}
+    config = DictConfig.from_template("awr", **{**small, "replay_size": 100, **settings})
+    awr = AWR.from_config(env_spec, config)
+    awr.init()
+    return awr
+
+
+def change(algo, **settings):
+    for key, value in settings.items():
+        algo.parameters.set(key, value)
+    return algo
+
+
+def scramble(*networks):
+    rng = np.random.default_rng(1)
+    variables = [variable for network in networks for variable in network.variables]
+    values = [rng.normal(0, 0.5, variable.shape) for variable in variables]
+    assign(networks[0].parameters.workspace.session, variables, values)
 
 
 def rewinder(algo):

@@ -12,7 +12,7 @@ from baconian.common import error
 from baconian.core import EnvSpec
 from baconian.tf import Workspace, make_mlp_config
 from baconian.tf.variables import assign
-from helpers import new_algo, steps_of, weights_of
+from helpers import new_algo, scramble, steps_of, weights_of
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
@@ -29,12 +29,6 @@ def random_steps(count=20, seed=0, reward_scale=1.0):
     return steps_of(SPEC, *steps)
 
 
-def scramble(algo, *networks):
-    rng = np.random.default_rng(1)
-    variables = [variable for network in networks for variable in network.variables]
-    assign(algo.workspace.session, variables, [rng.normal(0, 0.5, v.shape) for v in variables])
-
-
 def values(critics, states, actions):
     return np.array([critic.forward(states, actions)[:, 0] for critic in critics])
 
@@ -43,7 +37,7 @@ def values(critics, states, actions):
 def test_deterministic_losses(cls):
     smoothing = {"target_noise": 5, "target_noise_clip": 0, "policy_delay": 1} if cls is TD3 else {}
     algo = new_algo(cls, SPEC, gamma=0.9, actor_lr=0, critic_lr=0, **smoothing)
-    scramble(algo, algo.actor, algo.target_actor, *algo.target_critics)
+    scramble(algo.actor, algo.target_actor, *algo.target_critics)
     steps = random_steps()
     states, next_states = steps.state_set, steps.new_state_set
     next_values = values(algo.target_critics, next_states, algo.target_actor.forward(next_states))
@@ -109,7 +103,7 @@ def test_rates_decay_and_each_clip_norm_holds_its_own_network():
     # With so large an epsilon, Adam's first step is the gradient times rate / epsilon.
     rates = {"actor_lr": 1e4, "critic_lr": 1e4, "adam_epsilon": 1e4, "final_lr_fraction": 0.5}
     ddpg = new_algo(DDPG, SPEC, actor_clip_norm=1e-3, critic_clip_norm=0.1, **rates)
-    scramble(ddpg, ddpg.actor)
+    scramble(ddpg.actor)
     ddpg.planned_steps = 10
     ddpg.append_to_memory(random_steps())
     variables = [*ddpg.actor.variables, *ddpg.critic.variables]
@@ -176,7 +170,7 @@ def test_a_saturated_policy_sits_on_its_bounds_with_finite_gradients(workspace):
 
 def test_sac_losses_and_temperature():
     sac = new_algo(SAC, SPEC, gamma=0.9, temperature=3, actor_lr=0, critic_lr=0, tau=0)
-    scramble(sac, sac.actor, *sac.target_critics)
+    scramble(sac.actor, *sac.target_critics)
     one = random_steps(2).take(np.ones(20_000, int))
     rng, states = np.random.default_rng(0), (one.state_set, one.new_state_set)
 
@@ -232,7 +226,7 @@ def test_the_walk_restarts_with_an_episode_and_tests_leave_it_alone():
 @pytest.mark.parametrize("high", [np.inf, np.finfo(np.float32).max])
 def test_unbounded_actions_are_refused(high):
     with pytest.raises(
-        error.UnsupportedSpaceError, match=r"finite bounds.*fit: ppo, ppo-kl, ilqr, me-ppo\."
+        error.UnsupportedSpaceError, match=r"finite bounds.*fit: ppo, ppo-kl, awr, ilqr, me-ppo\."
     ):
         new_algo(TD3, EnvSpec(SPEC.obs_space, spaces.Box(0, high, (1,))))
 

@@ -24,7 +24,7 @@ def having(setting):
     return [name for name in names if setting in load_template(name).settings]
 
 
-ON_POLICY, REPLAY = having("rollout_steps"), having("replay_size")
+ON_POLICY, REPLAY, REGRESSING = having("kl_target"), having("n_step"), having("max_weight")
 PLANNING, IMAGINING = having("horizon"), having("learner")
 DISCRETE = [name for name in REPLAY if load_template(name).actions == ("discrete",)]
 
@@ -50,6 +50,15 @@ class TestDiscreteReplay(AlgorithmContract):
         | {"target_update_every": 4, "gamma": 0.5, "learning_rate": 0.005, "bonus_scale": 0.1}
     )
     discrete, steps_to_learn, steps_to_update = True, 2000, 80
+
+
+@pytest.mark.parametrize("algorithm", REGRESSING)
+class TestRegression(AlgorithmContract):
+    config = MappingProxyType(
+        {"hidden_sizes": [32], "rollout_steps": 100, "replay_size": 150, "batch_size": 64}
+        | {"actor_train_iter": 50, "critic_train_iter": 20, "gamma": 0.5, "actor_lr": 0.003}
+    )
+    steps_to_learn, steps_to_update = 3000, 100
 
 
 SMALL_MODEL = {
@@ -95,7 +104,7 @@ class TestImaginedOnPolicy(AlgorithmContract):
 
 def test_the_contract_covers_the_registry():
     small = {name.removesuffix("-large") for name in algorithm_names()}
-    assert {*ON_POLICY, *REPLAY, *PLANNING, *IMAGINING} == small
+    assert {*ON_POLICY, *REPLAY, *REGRESSING, *PLANNING, *IMAGINING} == small
 
 
 def test_every_option_of_replay_resumes_bit_for_bit_under_xla():

@@ -1,5 +1,7 @@
 """Small environments whose right behaviour is known. Importing this registers some."""
 
+import os
+
 import gymnasium
 import numpy as np
 from gymnasium import spaces
@@ -74,6 +76,20 @@ class Lopsided(gymnasium.Env):
         self.level = np.clip(self.level + 10 * (action[0] - 30), 0, 10_000)
         reward = -abs(self.level - 5000) / 1000 - abs(action[1] - 5) / 10
         return np.array([self.level, 2000.0]), reward, False, False, {}
+
+
+class DiesInAWorker(gymnasium.Wrapper):
+    """Ends its own process at that step, unless that is the process `spared`."""
+
+    def __init__(self, make_env, spared, at_step):
+        super().__init__(make_env())
+        self.spared, self.steps_left = spared, at_step
+
+    def step(self, action):
+        self.steps_left -= 1
+        if self.steps_left < 0 and os.getpid() != self.spared:
+            os._exit(1)
+        return super().step(action)
 
 
 class Chatty(Counter):

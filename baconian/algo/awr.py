@@ -76,7 +76,9 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
     @classmethod
     def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str = "awr") -> Self:
         policy = default_stochastic_policy(env_spec, config, name)
-        return cls(env_spec, config, default_value_function(env_spec, config, name), policy, name)
+        # First values of the usual size would drown rewards that are scaled by 1 - gamma.
+        value_func = default_value_function(env_spec, config, name, output_gain=0.01)
+        return cls(env_spec, config, value_func, policy, name)
 
     def sampling_plan(self, num_envs: int) -> SamplingPlan:
         if not self._has_fixed_data:

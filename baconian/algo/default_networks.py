@@ -88,8 +88,10 @@ def default_action_values(
     return DiscreteMLPQValueFunction(env_spec, **arguments, duelling=duelling)
 
 
-def default_value_function(env_spec: EnvSpec, config: DictConfig, owner: str) -> MLPVValueFunc:
-    return MLPVValueFunc(env_spec, **_arguments(f"{owner}_value", config, 1, output_gain=1.0))
+def default_value_function(
+    env_spec: EnvSpec, config: DictConfig, owner: str, output_gain: float = 1.0
+) -> MLPVValueFunc:
+    return MLPVValueFunc(env_spec, **_arguments(f"{owner}_value", config, 1, output_gain))
 
 
 def _arguments(name: str, config: DictConfig, outputs: int, output_gain: float) -> dict[str, Any]:
