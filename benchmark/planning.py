@@ -10,8 +10,7 @@ import itertools
 import json
 import os
 import statistics
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +19,13 @@ if hasattr(os, "sched_setaffinity"):  # before NumPy and XLA count the cores
 
 import gymnasium
 import numpy as np
+from timing import in_turns, milliseconds, ratios
 
 import baconian
 from baconian.experiment import AgentHandle
 
 SPEC = Path(__file__).resolve().parent / "speed" / "mpc.json"
 OBSERVATION = np.array([0.6, 0.8, -1.0], np.float32)
-SECONDS_IN_A_TURN = 0.2
 
 
 class NumpyPlanner:
@@ -61,31 +60,6 @@ class NumpyPlanner:
         rows *= self._change_scale[1]
         rows += self._change_scale[0]
         return np.clip(states + rows, self._low, self._high)
-
-
-def in_turns(jobs: Mapping[Any, Callable[[], Any]], rounds: int) -> dict[Any, list[float]]:
-    """For each job, the seconds that one call took in each round."""
-
-    def turn(job: Callable[[], Any]) -> float:
-        started, calls = time.perf_counter(), 0
-        while (seconds := time.perf_counter() - started) < SECONDS_IN_A_TURN:
-            job()
-            calls += 1
-        return seconds / calls
-
-    for job in jobs.values():
-        job()  # It compiles.
-    times = [[turn(job) for job in jobs.values()] for _ in range(rounds)]
-    return dict(zip(jobs, map(list, zip(*times, strict=True)), strict=True))
-
-
-def ratios(above: list[float], below: list[float], factor: float = 1.0) -> str:
-    each = [factor * a / b for a, b in zip(above, below, strict=True)]
-    return f"{statistics.median(each):.2f} ({min(each):.2f} to {max(each):.2f})"
-
-
-def milliseconds(times: list[float]) -> str:
-    return f"{1000 * statistics.median(times):,.1f}"
 
 
 def fitted(spec: str | Path, **settings: Any) -> AgentHandle:

@@ -99,6 +99,18 @@ TABLES = {
         Task("dyna", "Pendulum-v1", 4000, is_compared=True),
         Task("dyna", "Pendulum-v1", 4000, is_compared=True, settings=(("imagined_train_iter", 0),)),
     ),
+    "mpo-awr": (
+        Task("mpo", "Pendulum-v1", 40_000, -180),
+        Task("mpo", "CartPole-v1", 50_000, 475),
+        Task("mpo", "CartPole-v1", 50_000, is_compared=True, settings=(("mode", "iteration"),)),
+        Task("mpo", "LunarLander-v3", 300_000, 200),
+        Task("mpo", "LunarLanderContinuous-v3", 300_000, 200, seeds=1),
+        Task("awr", "CartPole-v1", 200_000, 475),
+        Task("awr", "LunarLander-v3", 1_000_000, 185, seeds=1),
+        Task("awr", "Hopper-v5", 1_000_000, 2200, seeds=1),
+        Task("mpo", "InvertedPendulum-v5", 20_000, seeds=1),
+        Task("awr", "InvertedPendulum-v5", 100_000, seeds=1),
+    ),
     "bonuses": tuple(
         Task("dqn", "MountainCar-v0", 200_000, bonus=bonus, bonus_scale=scale, seeds=5)
         for bonus, scale in _BONUSES

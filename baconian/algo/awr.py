@@ -30,7 +30,7 @@ from baconian.tf.flat_weights import get_flat, set_flat
 from baconian.tf.loops import pad_rows
 from baconian.tf.workspace import Session
 
-_FED_SETTINGS = {
+_FED_SETTINGS: dict[str, Any] = {
     **dict.fromkeys(("actor_train_iter", "critic_train_iter"), (tf.int32, [])),
     **dict.fromkeys(("gamma", "lam", "actor_lr", "critic_lr"), (tf.float32, [])),
     **dict.fromkeys(("temperature", "max_weight", "bound_penalty"), (tf.float32, [])),

@@ -45,7 +45,7 @@ class AWRUpdate:
         self.variables = [*self._actor_optimizer.variables, *self._critic_optimizer.variables]
 
     def __call__(self, x: Tensors) -> Tensors:
-        data = (x["states"], self.targets(x))
+        data: tuple[tf.Tensor, ...] = (x["states"], self.targets(x))
         critic_loss = self._repeat(self.critic_step, x, data, x["critic_train_iter"], stream=0)
         emphases = self.emphases(x)
         data = (x["states"], x["actions"], emphases)

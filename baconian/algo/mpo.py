@@ -79,14 +79,15 @@ class MPO(ActorCritic):
     def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str = "mpo") -> Self:
         cls._check_actions(env_spec)
         arguments = (env_spec, config, name)
-        networks: tuple[Any, Any]
+        critic: Any
+        actor: Any
         if isinstance(env_spec.action_space, Discrete):
             critic = default_networks.default_action_values(*arguments)
-            networks = critic, default_networks.default_stochastic_policy(*arguments)
+            actor = default_networks.default_stochastic_policy(*arguments)
         else:
+            critic = default_networks.default_critic(*arguments)
             actor = default_networks.default_multivariate_policy(*arguments)
-            networks = default_networks.default_critic(*arguments), actor
-        return cls(env_spec, config, *networks, name=name)
+        return cls(env_spec, config, critic, actor, name=name)
 
     def sampling_plan(self, num_envs: int) -> SamplingPlan:
         if not self._iterates:
