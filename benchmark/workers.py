@@ -48,9 +48,8 @@ def main() -> None:
     parser.add_argument("--costs", type=float, nargs="+", default=[0, 3, 6], help="in ms")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    print(
-        "| Added to a step, ms | One worker, s | Two workers, s | Times as fast |\n|---|---|---|---|"
-    )
+    print("| Added to a step, ms | One worker, s | Two workers, s | Times as fast |")
+    print("|---|---|---|---|")
     savings = []
     for cost in arguments.costs:
         one, two = (seconds_a_round(workers, cost, arguments.rounds) for workers in (1, 2))
