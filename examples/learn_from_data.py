@@ -17,7 +17,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=10_000, help="of gradient descent")
     parser.add_argument("--out", type=Path, default=Path("runs", "from-data"))
     arguments = parser.parse_args()
-    novice, expert = (str(arguments.out / name) for name in ("novice.npz", "expert.npz"))
+    novice, expert = arguments.out / "novice.npz", arguments.out / "expert.npz"
 
     with baconian.train("awr", ENV, steps=2048) as teacher:
         print("Novice:", teacher.record(novice, episodes=100, deterministic=False).mean_return)

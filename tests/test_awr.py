@@ -107,7 +107,7 @@ def test_flat_parameters_move_a_policy_and_a_bad_vector_changes_nothing(whole_ba
     }
     for bad, message in [
         ({"actor": np.ones(8), "critic": np.ones(5)}, "critic needs a vector of 4"),
-        ({"critic": np.ones(4), "actor": np.full(8, np.nan)}, "actor has NaN"),
+        ({"critic": np.ones(4), "actor": np.full(8, np.nan)}, "actor needs finite"),
         ({"policy": np.ones(8)}, "actor or critic"),
         (np.ones(12), "actor or critic"),
     ]:

@@ -6,8 +6,10 @@ import os
 import signal
 import socket
 import sys
+import threading
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import psutil
 import pytest
@@ -115,6 +117,8 @@ def test_a_dead_worker_stops_the_run_which_resumes_to_the_bits_of_an_unbroken_on
     config |= {"actor_train_iter": 40, "critic_train_iter": 10, "actor_lr": 0.03, "gamma": 0.5}
     options = {"config": config | {"eval_every": 0, "checkpoint_every": 0}, "quiet": True}
     env = functools.partial(MatchTarget, discrete=True)
+    registration = gymnasium.envs.registration.EnvSpec("OnlyHere-v0", env)
+    monkeypatch.setitem(gymnasium.registry, registration.id, registration)
     fatal = functools.partial(DiesInAWorker, env, os.getpid(), at_step=125)
     with pytest.raises(error.WorkerError, match=r"Worker 1 died.*\n.*baconian resume parts"):
         baconian.train("awr", fatal, 1010, out="parts", **options)
@@ -133,14 +137,14 @@ def test_a_dead_worker_stops_the_run_which_resumes_to_the_bits_of_an_unbroken_on
     monkeypatch.setattr(Leader, "train", update_and_compare)
     with (
         connected_to_ray(None, cpus=1),
-        baconian.train("awr", env, 1010, out="whole", **options) as whole,
+        baconian.train("awr", "OnlyHere-v0", 1010, out="whole", **options) as whole,
         baconian.resume("parts", env=env, quiet=True) as resumed,
     ):
         assert (resumed.step, gaps) == (1012, [0] * 2 * (5 + 3))
         assert not differences(whole.algo, resumed.algo, [Role.MODEL, Role.LEARNER, Role.BULK])
         assert whole.evaluate(20).mean_return > -0.5
         assert whole.algo.scaler._data_count == 1000
-        followers = take_snapshot(resumed._agent.declare_state())["followers"]
+        followers = take_snapshot(resumed._agent.declare_state())["followers_bulk"]
         theirs, ours = followers["1/model/paths/steps:state_set"], whole.algo._paths.state_set
         assert theirs.shape == ours.shape
         assert not np.isin(theirs, ours).any()
@@ -165,6 +169,10 @@ def test_a_missing_ray_or_cluster_is_a_mistake_that_leaves_nothing(capsys, monke
         assert f"Cannot join a Ray cluster at {address}" in complaint(
             "workers=2", f"ray_address={address}"
         )
+    assert "no use unless workers" in complaint(f"ray_address={address}")
+    lock = threading.Lock()
+    with pytest.raises(error.UsageError, match="cannot be sent to another process"):
+        baconian.train("awr", lambda: lock and Counter(), out="run", config={"workers": 2})
     monkeypatch.setitem(sys.modules, "ray", None)
     assert 'pip install ".[ray]"' in complaint("workers=2")
     with baconian.train("awr", Counter(), 1, quiet=True) as alone:

@@ -87,12 +87,8 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
         return SamplingPlan(steps, steps, takes_steps=False)
 
     def prepare_to_train(self) -> None:
-        """Reads the fixed data, unless a checkpoint has brought it."""
         self._reset_deviation()  # Weights from another run came with its deviation.
-        if self._has_fixed_data and not len(self._paths):
-            steps = load_episodes(self.config("data"), self.env_spec)
-            shares = np.array_split(np.arange(len(steps)), self.exchange.workers)
-            self.append_to_memory(steps.take(shares[self.exchange.rank]))
+        self._read_fixed_data()
 
     @register_counter_info_to_status_decorator(1, "append_to_memory")
     def append_to_memory(self, samples: Samples) -> None:
@@ -168,11 +164,20 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
         self.policy.encode_actions(joined.action_set)
         return joined
 
+    def _read_fixed_data(self) -> None:
+        """Stores this worker's share of whole episodes, unless a checkpoint has brought it."""
+        if self._has_fixed_data and not len(self._paths):
+            steps = load_episodes(self.config("data"), self.env_spec)
+            starts = np.maximum.accumulate(np.arange(len(steps)) * steps.start_set)
+            is_ours = starts * self.exchange.workers // len(steps) == self.exchange.rank
+            self.append_to_memory(steps.take(is_ours))
+
     def _forget_oldest(self) -> None:
         if not self._has_fixed_data:
             self._paths.keep_newest(self._limit)
 
     def _paths_to_train_on(self, actor_steps: int) -> TransitionData:
+        self._read_fixed_data()
         self._forget_oldest()
         new_steps, self._new_steps = self._new_steps, 0
         oldest = max(len(self._paths) - new_steps, 0)

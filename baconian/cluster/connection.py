@@ -12,7 +12,7 @@ from unittest import mock
 
 import psutil
 
-from baconian.common.error import InappropriateParameterSetting
+from baconian.common.error import InappropriateParameterSetting, UsageError
 from baconian.common.importing import import_extra
 
 _SECONDS_TO_CONNECT = _SECONDS_TO_EXIT = 5
@@ -75,12 +75,19 @@ def _start_private(ray: Any, cpus: int) -> None:
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds every server to loopback, on Linux too
         "RAY_worker_niceness": "0",  # or a busy machine starves them, and the run waits
     }
-    with (
-        mock.patch.dict(os.environ, switches),
-        mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # read on import
-        # With dashboard and reports both off, that server would still probe cloud metadata hosts.
-        mock.patch("ray._private.node.Node.start_api_server"),
-    ):
+    with mock.patch.dict(os.environ, switches), contextlib.ExitStack() as patches:
+        try:
+            # The switch as Ray read it on import; and a server that would probe cloud metadata
+            # hosts, even with the dashboard and the reports off.
+            patches.enter_context(
+                mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
+            )
+            patches.enter_context(mock.patch("ray._private.node.Node.start_api_server"))
+        except (AttributeError, ImportError) as error:
+            raise UsageError(
+                f"baconian cannot keep Ray {ray.__version__} private. Install Ray 2.61, or start "
+                "a cluster yourself and set ray_address."
+            ) from error
         ray.init("local", num_cpus=cpus, num_gpus=0, include_dashboard=False, **_QUIET)
 
 

@@ -191,9 +191,11 @@ def _check_value(key: str, value: Any, schema: Mapping[str, Any]) -> Any:
 
 
 def _as_json(key: str, value: Any, schema: Mapping[str, Any]) -> Any:
-    """NumPy values and tuples as JSON's, and 1e5 as an integer where one is asked for."""
+    """NumPy values, paths and tuples as JSON's, and 1e5 as an integer where one is asked for."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
+    if isinstance(value, Path):
+        return str(value)
     if isinstance(value, list | tuple):
         return [_as_json(key, item, schema.get("items", {})) for item in value]
     if isinstance(value, Mapping):

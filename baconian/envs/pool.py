@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import cloudpickle
 import numpy as np
 
-from baconian.common.error import WorkerError, WrongTypeError
+from baconian.common.error import InappropriateParameterSetting, WorkerError, WrongTypeError
 from baconian.core.env import TRUNCATED, Env
 from baconian.envs.gym_env import quickest_step
 
@@ -67,7 +67,7 @@ class WorkerPool:
         self._places = [(w, i) for w, share in enumerate(shares) for i in range(len(share))]
         # Spawn, since a fork can hang once the parent has run TensorFlow.
         context = multiprocessing.get_context("spawn")
-        recipe = cloudpickle.dumps(make_env)
+        recipe = pickled_for_workers(make_env)
         self._pipes, self._processes = [], []
         for share in shares:
             ours, theirs = context.Pipe()
@@ -121,6 +121,16 @@ class WorkerPool:
             self.close()
             raise WorkerError(f"Environment worker {worker} failed:\n{failure}")
         return result
+
+
+def pickled_for_workers(env_recipe: Any) -> bytes:
+    try:
+        return cloudpickle.dumps(env_recipe)
+    except Exception as error:
+        raise InappropriateParameterSetting(
+            f"The environment cannot be sent to another process ({error}). Give an id, or a "
+            "function that makes all that it needs."
+        ) from error
 
 
 def _serve(pipe: Connection, recipe: bytes, count: int) -> None:

@@ -3,6 +3,7 @@
 import math
 
 from baconian.algo.algo import Algo
+from baconian.common.error import InappropriateParameterSetting
 from baconian.common.seeding import derive_seed
 from baconian.config.spec import Spec
 from baconian.envs.gym_env import EnvSource
@@ -22,6 +23,10 @@ class SpecAgent(Agent):
         self.stride = (envs.num_envs if self.plan.takes_steps else 1) * algo.exchange.workers
         """The fewest steps by which the run can advance."""
         self.train_every = math.ceil(self.plan.train_every / self.stride) * self.stride
+
+    def check_ready(self) -> None:
+        if self.spec.config.get("ray_address"):
+            raise InappropriateParameterSetting("ray_address has no use unless workers is above 1.")
 
     def advance(self) -> None:
         """Samples and stores, at most up to the next update."""

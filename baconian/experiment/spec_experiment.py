@@ -84,6 +84,11 @@ class SpecExperiment(Experiment):
     def spec(self) -> Spec:
         return self._spec
 
+    def init(self) -> None:
+        """Leaves the environments to `run_until`, which makes only those that are needed."""
+        self.agent.init()
+        self.set_status("INITED")
+
     def learn_until(self, step: int, out: PathLike | None = None) -> None:
         """`run_until`, with a warning if that made no update."""
         updates = self.TOTAL_AGENT_UPDATE_COUNT()
@@ -95,9 +100,10 @@ class SpecExperiment(Experiment):
         """Trains up to `step`. With `out`, the run moves to that new folder first."""
         self.agent.algo.workspace.check_open()
         self.flow.end_point = {STEP_LIMIT: step}
-        self.env.init()
+        envs = self.agent.train_envs if self.agent.plan.takes_steps else self.agent.test_envs
+        envs.init()
         self._check_ready()
-        env_id = self.agent.train_envs.env_id
+        env_id = envs.env_id
         if self._folder is not None and out is None and self._spec.env not in (None, env_id):
             raise InappropriateParameterSetting(
                 f"This run trains in {self._spec.env}. To carry its weights to another "
@@ -122,18 +128,17 @@ class SpecExperiment(Experiment):
 
     def _check_ready(self) -> None:
         super()._check_ready()
-        if isinstance(self.agent, Leader):
-            self.agent.check_ready()
+        self.agent.check_ready()
 
     def _launch(self, stop: DeferredStop) -> None:
         with contextlib.ExitStack() as stack:
             if isinstance(self.agent, Leader):
-                stack.enter_context(self._saved_if_a_worker_fails())
+                stack.enter_context(self._saved_if_a_worker_fails(stop))
                 stack.enter_context(self.agent.leading(self.flow.limits[STEP_LIMIT]))
             super()._launch(stop)
 
     @contextlib.contextmanager
-    def _saved_if_a_worker_fails(self) -> Iterator[None]:
+    def _saved_if_a_worker_fails(self, stop: DeferredStop) -> Iterator[None]:
         """A dead worker's state is lost, so the whole run's is copied after each update."""
         kept, updates = {}, -1
 
@@ -149,11 +154,13 @@ class SpecExperiment(Experiment):
             yield
         except WorkerError as error:
             restore(self.declare_state(), kept)
+            if stop.received is not None:
+                return  # A scheduler signals all of a job's processes at once.
             if self._folder is None:
                 raise
             self._save()
             how = self._folder.how_to_resume()
-            raise WorkerError(f"{error}\nThe last update is saved. To go on: {how}") from error
+            raise WorkerError(f"{error}\nThe run is saved. Once that is mended: {how}") from error
         finally:
             self.flow.pass_listeners.remove(keep)
 

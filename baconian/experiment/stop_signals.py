@@ -29,5 +29,5 @@ class DeferredStop:
         self._restore_handlers()
 
     def _restore_handlers(self) -> None:
-        while self._previous:
-            signal.signal(*self._previous.popitem())
+        for number, handler in self._previous.items():
+            signal.signal(number, handler)

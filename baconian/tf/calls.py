@@ -89,7 +89,7 @@ def call_host(function: Callable[..., np.ndarray], *tensors: tf.Tensor) -> tf.Te
     def guarded(*arrays: np.ndarray) -> np.ndarray:
         try:
             return function(*arrays)
-        except Exception as error:
+        except BaseException as error:  # Ctrl-C too
             _host.error = error
             raise
 

@@ -28,16 +28,13 @@ def set_flat(session: Session, groups: Groups, vectors: Mapping[str, Any]) -> No
         raise InappropriateParameterSetting(f"Give a dict of vectors for {' or '.join(groups)}.")
     variables, values = list[tf.Variable](), list[np.ndarray]()
     for name, given in vectors.items():
-        vector, sizes = (
-            np.asarray(given, np.float32),
-            [v.shape.num_elements() for v in groups[name]],
-        )
+        vector, sizes = np.asarray(given), [v.shape.num_elements() for v in groups[name]]
         if vector.shape != (sum(sizes),):
             raise ShapeNotCompatibleError(
                 f"{name} needs a vector of {sum(sizes)} numbers, not shape {vector.shape}."
             )
-        if not np.isfinite(vector).all():
-            raise InappropriateParameterSetting(f"The vector for {name} has NaN or infinity.")
+        if vector.dtype.kind not in "iuf" or not np.isfinite(vector.astype(np.float32)).all():
+            raise InappropriateParameterSetting(f"{name} needs finite numbers.")
         pieces = zip(groups[name], np.split(vector, np.cumsum(sizes)[:-1]), strict=True)
         variables += groups[name]
         values += [piece.reshape(variable.shape) for variable, piece in pieces]
