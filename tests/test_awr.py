@@ -98,6 +98,23 @@ def test_only_the_newest_steps_are_kept_and_the_deviation_stays(whole_batch):
     assert change(whole_batch(), actor_lr=0.01).train(steps.take(slice(30, None)), 2) == from_memory
 
 
+def test_the_rates_decay_over_the_run(whole_batch):
+    def weights_after(planned_steps, **settings):
+        awr = change(whole_batch(), **settings)
+        awr.planned_steps = planned_steps
+        for _ in range(2):
+            awr.append_to_memory(three_episodes())
+            awr.train()
+            change(
+                awr, **{key: value / 2 for key, value in settings.items() if planned_steps is None}
+            )
+        return np.concatenate(list(awr.get_params().values()))
+
+    rates = {"actor_lr": 0.01, "critic_lr": 0.1}
+    decayed = weights_after(13, **rates, final_lr_fraction=0.5)
+    np.testing.assert_array_equal(decayed, weights_after(None, **rates))
+
+
 def test_flat_parameters_move_a_policy_and_a_bad_vector_changes_nothing(whole_batch):
     awr = whole_batch()
     before = awr.get_params()

@@ -256,3 +256,26 @@ def test_a_nan_in_a_kl_is_named(continuous):
 def test_settings_that_an_iteration_cannot_use_are_refused(workspace, settings, message):
     with pytest.raises(error.InappropriateParameterSetting, match=message):
         new_algo(MPO, DISCRETE, mode="iteration", **settings)
+
+
+def test_each_setting_of_the_m_step_has_an_effect(continuous):
+    def outcome(**settings):
+        mpo = change(continuous(), **settings)
+        set_outputs(mpo.actor, [1.5, 0, 1, 0, 0])
+        return mpo.train(random_steps(CONTINUOUS))["loss_l"]
+
+    changes = {"dual_bound": 0.5, "kl_mean_bound": 1, "kl_cov_bound": 1, "multiplier_rate": 1}
+    changes |= {"bound_penalty": 0, "actor_lr": 0.1}
+    assert len({outcome(), outcome(), *(outcome(**{k: v}) for k, v in changes.items())}) == 7
+
+
+def test_a_diagonal_policy_starts_at_its_deviation_and_moves_by_a_limited_gradient(workspace):
+    """With so large an epsilon, Adam's first step is the gradient times a tenth."""
+    settings = {"full_covariance": False, "action_std": 0.1, "actor_train_iter": 1}
+    mpo = new_algo(MPO, CONTINUOUS, **SETTINGS, **settings, adam_epsilon=1e3, actor_lr=100)
+    actions = mpo.predict(np.zeros((4000, 3)))
+    np.testing.assert_allclose(actions.std(axis=0), [0.05, 0.5], rtol=0.05)
+    assert mpo.actor.network.widths[-1] == 4
+    before = weights_of(mpo.actor)
+    mpo.train(random_steps(CONTINUOUS))
+    assert np.linalg.norm(weights_of(mpo.actor) - before) == pytest.approx(0.1 * 0.1, rel=1e-3)

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from baconian.algo.algo import Algo, Config, OnPolicyAlgo, SamplingPlan, ValueBasedAlgo
+from baconian.algo.algo import Algo, Config, SamplingPlan, ValueBasedAlgo
 from baconian.algo.dynamics import DynamicsModel
 from baconian.algo.dynamics.defaults import default_model
 from baconian.algo.dynamics.imagination import imagine
@@ -187,10 +187,7 @@ class Dyna(ModelBasedAlgo):
         return True
 
     def _fewest_real_steps(self) -> int:
-        learner = self.model_free_algo
-        return (
-            0 if isinstance(learner, OnPolicyAlgo) else learner.sampling_plan(1).start_train_after
-        )
+        return self.model_free_algo.sampling_plan(1).start_train_after
 
     def _learner_steps(self) -> int | None:
         """The steps that the learner will store in the whole run, for its schedules."""

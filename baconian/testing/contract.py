@@ -16,6 +16,7 @@ from baconian.common.state import Role, take_snapshot
 from baconian.config.spec import template_of
 from baconian.experiment import AgentHandle, load, resume, train
 from baconian.testing.tasks import MatchTarget
+from baconian.tf.devices import op_types
 
 _OBSERVATIONS = np.linspace(-1, 1, 9, dtype=np.float32)[:, None]
 _LEARNED = (Role.MODEL, Role.LEARNER)
@@ -153,11 +154,9 @@ def differences(first: Any, second: Any, roles: Collection[Role] = tuple(Role)) 
 
 def ops_without_gpu_kernel(graph: tf.Graph) -> set[str]:
     """The op types in `graph`, function bodies included, that a GPU could not run."""
-    definition = graph.as_graph_def()
-    bodies = [definition.node, *(function.node_def for function in definition.library.function)]
     return {
         op
-        for op in {node.op for body in bodies for node in body}
+        for op in op_types(graph)
         if not any(
             kernel.device_type in ("GPU", "DEFAULT")
             for kernel in kernels.get_registered_kernels_for_op(op).kernel

@@ -65,3 +65,10 @@ def session_config(
         # Half the cost per op, but it runs neither TensorFlow 1's loops nor several devices.
         config.experimental.executor_type = "SINGLE_THREADED_EXECUTOR"
     return config
+
+
+def op_types(graph: tf.Graph) -> set[str]:
+    """Those in `graph` and in its functions' bodies, which decide where it can run."""
+    definition = graph.as_graph_def()
+    bodies = [definition.node, *(function.node_def for function in definition.library.function)]
+    return {node.op for body in bodies for node in body}

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from baconian.common.error import BaconianError, ShapeNotCompatibleError, UsageError
 from baconian.tf.calls import call_host
+from baconian.tf.devices import op_types
 
 
 class _NumpyFunction:
@@ -81,9 +82,7 @@ def needs_host(function: Callable[..., Any], *widths: int) -> bool:
     rows = max(widths) + 2  # unlike every width, so that mixed-up axes are found here
     specs = [tf.TensorSpec([rows, width]) for width in widths]
     traced = tf.function(lambda *tensors: function(*tensors), autograph=False)
-    graph = traced.get_concrete_function(*specs).graph.as_graph_def()
-    bodies = [graph.node, *(inner.node_def for inner in graph.library.function)]
-    return any("PyFunc" in node.op for body in bodies for node in body)
+    return any("PyFunc" in op for op in op_types(traced.get_concrete_function(*specs).graph))
 
 
 def row_jacobians(

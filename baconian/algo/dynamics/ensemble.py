@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.dynamics.model import DynamicsModel, TrainableDynamicsModel
-from baconian.algo.dynamics.steps import Samples
+from baconian.algo.sample_processor import Samples
 from baconian.common.checks import typechecked, whole_number
 from baconian.common.error import InappropriateParameterSetting, WrongTypeError
 from baconian.common.state import Parts

@@ -11,7 +11,8 @@ import tensorflow as tf
 
 from baconian.algo.dynamics.model import LocalDynamicsModel, TrainableDynamicsModel
 from baconian.algo.dynamics.regressor import standard_scale
-from baconian.algo.dynamics.steps import Samples, StepRows
+from baconian.algo.dynamics.steps import StepRows
+from baconian.algo.sample_processor import Samples
 from baconian.common.checks import whole_number
 from baconian.common.error import WrongTypeError
 from baconian.core.env import EnvSpec

@@ -10,9 +10,10 @@ from baconian.algo.dynamics.networks import model_layers
 from baconian.algo.dynamics.regressor import Fitting, Loss, Regressor, standard_scale
 from baconian.algo.dynamics.rewards import RewardFunc
 from baconian.algo.dynamics.step_func import StepFunc
-from baconian.algo.dynamics.steps import Samples, StepRows, box_observations
+from baconian.algo.dynamics.steps import StepRows, box_observations
 from baconian.algo.dynamics.terminals import TerminalFunc
 from baconian.algo.flattener import Flattener
+from baconian.algo.sample_processor import Samples
 from baconian.common.seeding import RandomStream
 from baconian.common.state import Attributes, Parts, Role, is_blank
 from baconian.core.env import EnvSpec

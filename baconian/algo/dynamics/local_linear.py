@@ -8,7 +8,8 @@ import tensorflow as tf
 from baconian.algo.dynamics.linear import LinearModel
 from baconian.algo.dynamics.mixture_prior import GaussianMixtureDynamicsPrior, whitening
 from baconian.algo.dynamics.model import LocalDynamicsModel, TrainableDynamicsModel
-from baconian.algo.dynamics.steps import Samples, StepRows
+from baconian.algo.dynamics.steps import StepRows
+from baconian.algo.sample_processor import Samples
 from baconian.common.checks import typechecked, whole_number
 from baconian.common.error import InappropriateParameterSetting, MemoryBufferLessThanBatchSizeError
 from baconian.common.state import Parts

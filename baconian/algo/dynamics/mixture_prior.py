@@ -10,7 +10,8 @@ import numpy as np
 from scipy.special import logsumexp
 
 from baconian.algo.dynamics.regressor import standard_scale
-from baconian.algo.dynamics.steps import Samples, StepRows
+from baconian.algo.dynamics.steps import StepRows
+from baconian.algo.sample_processor import Samples
 from baconian.common.checks import whole_number
 from baconian.common.error import NotInitializedError
 from baconian.common.seeding import RandomStream

@@ -11,9 +11,10 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.dynamics.steps import Samples, StepRows, box_observations
+from baconian.algo.dynamics.steps import StepRows, box_observations
 from baconian.algo.flattener import Flattener
 from baconian.algo.mlp_owner import rows_placeholder
+from baconian.algo.sample_processor import Samples
 from baconian.common.checks import whole_number
 from baconian.common.error import ShapeNotCompatibleError, StateOrActionOutOfBoundError
 from baconian.common.scalers import DataScaler
@@ -163,6 +164,8 @@ class DynamicsModel(Basic, PlaceholderInput):
     def make_copy(self, **kwargs: Any) -> Self:
         """A model of the same form, with variables of its own. `kwargs` replace its arguments."""
         arguments = {**self.constructor_arguments(), "name": f"{self.name}_copy", **kwargs}
+        if "name_scope" in arguments.keys() - kwargs.keys():
+            arguments["name_scope"] = arguments["name"]
         with self.workspace.active():
             return type(self)(**arguments)
 

@@ -1,6 +1,7 @@
 """Models whose networks predict the change of state."""
 
 import copy
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -9,8 +10,9 @@ import tensorflow as tf
 
 from baconian.algo.dynamics.model import GlobalDynamicsModel, TrainableDynamicsModel
 from baconian.algo.dynamics.regressor import Fitting, Regressor, standard_scale
-from baconian.algo.dynamics.steps import Samples, StepRows
+from baconian.algo.dynamics.steps import StepRows
 from baconian.algo.mlp_owner import rows_placeholder
+from baconian.algo.sample_processor import Samples
 from baconian.common.checks import typechecked, whole_number
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.scalers import DataScaler, IdenticalDataScaler
@@ -102,8 +104,8 @@ class ContinuousMLPGlobalDynamicsModel(_NetworkModel):
         if (dims := tuple(scaler.data_dims for scaler in self._scalers)) != widths:
             raise InappropriateParameterSetting(f"The scalers have dims {dims}, not {widths}.")
 
-        settings = (fitting or Fitting(batch_size=None, held_out=0.0)).constructor_arguments()
-        fitting = Fitting(**{**settings, "learning_rate": learning_rate})
+        fitting = fitting or Fitting(batch_size=None, held_out=0.0)
+        fitting = dataclasses.replace(fitting, learning_rate=learning_rate)
         with self.workspace.active(), tf.compat.v1.variable_scope(name_scope):
             self._adopt(Regressor(self._input_width, mlp_config, "squared", fitting))
             if (units := self._regressor.network.widths[-1]) != widths[0]:
@@ -121,8 +123,7 @@ class ContinuousMLPGlobalDynamicsModel(_NetworkModel):
     def make_copy(self, **kwargs: Any) -> Self:
         arguments = self.constructor_arguments()
         scalers = {k: copy.deepcopy(v) for k, v in arguments.items() if isinstance(v, DataScaler)}
-        name = kwargs.pop("name", f"{self.name}_copy")
-        return super().make_copy(**{**scalers, "name": name, "name_scope": name, **kwargs})
+        return super().make_copy(**scalers | kwargs)
 
     def declare_state(self) -> Parts:
         roles = ("state_scaler", "action_scaler", "change_scaler")

@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.dynamics.known_tasks import known_part
-from baconian.algo.dynamics.steps import Samples
 from baconian.algo.mlp_owner import rows_placeholder
+from baconian.algo.sample_processor import Samples
 from baconian.common.error import WrongTypeError
 from baconian.core.basic import Basic
 from baconian.core.blueprint import Rebuildable
