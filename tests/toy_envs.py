@@ -1,6 +1,7 @@
 """Small environments whose right behaviour is known. Importing this registers some."""
 
 import os
+from typing import ClassVar
 
 import gymnasium
 import numpy as np
@@ -92,6 +93,28 @@ class DiesInAWorker(gymnasium.Wrapper):
         return super().step(action)
 
 
+class Screen(Counter):
+    """Draws an even grey of odd sides, which brightens by 40 in each step."""
+
+    metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 10}
+
+    def __init__(self, length=2, render_mode=None):
+        super().__init__(length)
+        self.render_mode = render_mode
+
+    def render(self):
+        return np.full((9, 15, 3), 40 * self.count[0], np.uint8)
+
+
+class Shifted(gymnasium.ObservationWrapper):
+    def __init__(self, env, by):
+        super().__init__(env)
+        self.by = by
+
+    def observation(self, observation):
+        return observation + self.by
+
+
 class Chatty(Counter):
     def step(self, action):
         print("the environment speaks")
@@ -108,6 +131,7 @@ class Compound(Counter):
 
 gymnasium.register("Lopsided-v0", Lopsided, max_episode_steps=30)
 gymnasium.register("Chatty-v0", Chatty, disable_env_checker=True)
+gymnasium.register("Screen-v0", Screen, disable_env_checker=True)
 gymnasium.register("Wordy-v0", Wordy)
 gymnasium.register("Compound-v0", Compound)
 gymnasium.register(

@@ -54,7 +54,8 @@ def resume(arguments: Namespace) -> None:
 
 def evaluate(arguments: Namespace) -> None:
     """Play episodes with a saved agent and report the returns."""
-    _play(arguments, lambda agent: agent.evaluate)
+    viewing = {"render": arguments.render, "video": arguments.video}
+    _play(arguments, lambda agent: functools.partial(agent.evaluate, **viewing))
 
 
 def record(arguments: Namespace) -> None:

@@ -50,6 +50,8 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate, record = add("evaluate", commands.evaluate), add("record", commands.record)
     for command in (evaluate, record):
         _add_playing(command)
+    evaluate.add_argument("--render", action="store_true", help="show the episodes in a window")
+    evaluate.add_argument("--video", metavar="FILE", help="write them to an .mp4 or .gif file")
     record.add_argument("file", metavar="FILE", help="the new .npz file")
 
     for command in (train, resume, evaluate, record):

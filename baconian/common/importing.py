@@ -6,7 +6,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
-from baconian.common.error import InappropriateParameterSetting, MissingExtraError, WrongTypeError
+from baconian.common.error import (
+    InappropriateParameterSetting,
+    MissingExtraError,
+    UsageError,
+    WrongTypeError,
+)
 
 _T = TypeVar("_T")
 
@@ -31,9 +36,13 @@ def import_extra(module: str, extra: str, feature: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise MissingExtraError(
-            f'{feature} needs the {extra} extra. In the checkout: pip install ".[{extra}]"'
-        ) from error
+        raise missing_extra(feature, extra) from error
+
+
+def missing_extra(
+    feature: str, extra: str, kind: type[UsageError] = MissingExtraError
+) -> UsageError:
+    return kind(f'{feature} needs the {extra} extra. In the checkout: pip install ".[{extra}]"')
 
 
 def import_class(reference: str, base: type[_T]) -> type[_T]:

@@ -90,8 +90,12 @@ def resolve_spec(
         if not isinstance(layer, Mapping):
             raise WrongTypeError(f"config must map settings to values; got {layer!r}.")
     if stored.get("env") not in (None, env):  # What the file says of its own does not hold here.
-        from_file = {key: value for key, value in from_file.items() if key not in template.env_keys}
+        own_keys = (*template.env_keys, "env_kwargs")
+        from_file = {key: value for key, value in from_file.items() if key not in own_keys}
     settings = template.layered(tuned, from_file, given)
+    if settings["env_kwargs"] or settings["wrappers"]:  # The id's known equations may not hold.
+        tuned = {key: value for key, value in tuned.items() if key not in template.env_keys}
+        settings = template.layered(tuned, from_file, given)
     seed = resolve_seed(_first(seed, stored.get("seed"), 0))
     origin = "weights" if has_weights else "spec"
     return Spec(stored["algorithm"], env, steps, seed, with_intervals(settings, steps), origin)

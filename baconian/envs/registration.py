@@ -1,23 +1,33 @@
 """Making a gymnasium environment from its id, with errors that say what to do."""
 
+import importlib
+import re
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
 
 from baconian.common.checks import suggestion
-from baconian.common.error import EnvNotExistedError
-from baconian.common.importing import import_module
+from baconian.common.error import EnvNotExistedError, InappropriateParameterSetting
+from baconian.common.importing import import_module, missing_extra
 
 _EXTRAS = {"gymnasium.envs.mujoco": "mujoco", "gymnasium.envs.box2d": "box2d"}
+_SUITES = {
+    r"ALE/.*|\w+NoFrameskip-v\d": ("ale_py", "atari"),
+    r"dm_control/.*": ("shimmy.dm_control_compatibility", "dm-control"),
+}
+"""For ids that a package registers as it is imported: that package, and its extra."""
 
 
-def make_gymnasium(env_id: str) -> gymnasium.Env[Any, Any]:
+def make_gymnasium(env_id: str, kwargs: Mapping[str, Any] | None = None) -> gymnasium.Env[Any, Any]:
     """The environment `Id-v0`, or `module:Id-v0` if importing `module` registers it."""
     module, _, plain_id = env_id.rpartition(":")
     if module:
         import_module(module)
+    if plain_id not in gymnasium.registry:
+        _import_suite_of(plain_id)
     if newer := replacement_for(plain_id):
         raise EnvNotExistedError(f"The environment {plain_id} is retired. Use {newer}.")
     if plain_id not in gymnasium.registry:
@@ -27,15 +37,27 @@ def make_gymnasium(env_id: str) -> gymnasium.Env[Any, Any]:
             "For one that your own module registers, give module:Id-v0."
         )
     try:
-        return gymnasium.make(plain_id)
+        return gymnasium.make(plain_id, **kwargs or {})
     except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
         entry_point = str(gymnasium.registry[plain_id].entry_point)
         for package, extra in _EXTRAS.items():
             if entry_point.startswith(package):
-                raise EnvNotExistedError(
-                    f'{plain_id} needs the {extra} extra. In the checkout: pip install ".[{extra}]"'
-                ) from error
+                raise missing_extra(plain_id, extra, EnvNotExistedError) from error
         raise EnvNotExistedError(f"{plain_id} needs a missing package: {error}") from error
+    except (TypeError, ValueError, AssertionError, OSError, gymnasium.error.Error) as error:
+        if not kwargs:
+            raise
+        reason = str(error).partition(" was raised from the environment creator")[0]
+        raise InappropriateParameterSetting(f"{plain_id} cannot take {kwargs}: {reason}") from error
+
+
+def _import_suite_of(env_id: str) -> None:
+    for pattern, (module, extra) in _SUITES.items():
+        if re.fullmatch(pattern, env_id):
+            try:
+                importlib.import_module(module)
+            except ImportError as error:
+                raise missing_extra(env_id, extra, EnvNotExistedError) from error
 
 
 def replacement_for(env_id: str) -> str | None:

@@ -10,7 +10,7 @@ from baconian.common.files import PathLike
 from baconian.common.sample_data import TrajectoryData
 from baconian.common.seeding import derive_seed
 from baconian.envs.gym_env import EnvSource
-from baconian.envs.vector import VectorEnv
+from baconian.envs.viewer import Viewer
 from baconian.experiment.evaluation import EvaluationResult
 from baconian.experiment.spec_experiment import SpecExperiment
 
@@ -48,9 +48,17 @@ class AgentHandle:
         seed: int = 0,
         deterministic: bool = True,
         env: EnvSource | None = None,
+        *,
+        render: bool = False,
+        video: PathLike | None = None,
     ) -> EvaluationResult:
-        """Plays `episodes` in `env`, by default the kind it trained in. Training is unmoved."""
-        played = self._play(episodes, seed, deterministic, env, "evaluation")
+        """Plays `episodes` in `env`, by default the kind it trained in. Training is unmoved.
+
+        `render` shows them in a window, and `video` names an mp4 or gif file to write.
+        """
+        viewer = Viewer(render, video) if render or video is not None else None
+        with viewer or contextlib.nullcontext():
+            played = self._play(episodes, seed, deterministic, env, "evaluation", viewer)
         return EvaluationResult.of(played, self.step)
 
     def record(
@@ -97,15 +105,17 @@ class AgentHandle:
         self.close()
 
     def _play(
-        self, episodes: int, seed: int, deterministic: bool, env: EnvSource | None, stream: str
+        self,
+        episodes: int,
+        seed: int,
+        deterministic: bool,
+        env: EnvSource | None,
+        stream: str,
+        viewer: Viewer | None = None,
     ) -> TrajectoryData:
         seed = derive_seed(whole_number("seed", seed, minimum=0), stream)
         with contextlib.ExitStack() as stack:
             envs = None
-            if env is not None:
-                limit = self._experiment.spec.config["eval_episode_limit"]
-                envs = VectorEnv(
-                    env, seed=0, env_spec=self.algo.env_spec, fallback_time_limit=limit
-                )
-                stack.enter_context(envs)
+            if env is not None or viewer is not None:
+                envs = stack.enter_context(self._experiment.other_test_envs(env, viewer))
             return self._agent.test(episodes, deterministic=deterministic, seed=seed, env=envs)

@@ -18,7 +18,9 @@ from baconian.config.registry import class_reference_of
 from baconian.config.spec import DEFAULT_STEPS, Spec, template_of
 from baconian.core.blueprint import from_blueprint
 from baconian.envs.gym_env import EnvSource
+from baconian.envs.setup import EnvSetup
 from baconian.envs.vector import VectorEnv
+from baconian.envs.viewer import Viewer
 from baconian.experiment.experiment import STEP_LIMIT, Experiment
 from baconian.experiment.flow import TrainTestFlow, create_train_test_flow
 from baconian.experiment.leader import Leader
@@ -36,21 +38,22 @@ class SpecExperiment(Experiment):
     agent: SpecAgent
     flow: TrainTestFlow
 
-    def __init__(self, spec: Spec, algo: Algo, envs: VectorEnv) -> None:
+    def __init__(self, spec: Spec, algo: Algo, envs: VectorEnv, source: EnvSource) -> None:
         agent = (Leader if algo.exchange.workers > 1 else SpecAgent)(spec, algo, envs)
         super().__init__("experiment", agent, envs, _flow_for(agent, spec, self._evaluate))
-        self._spec = spec
+        self._spec, self._source = spec, source
 
     @classmethod
     def new(cls, spec: Spec, env: EnvSource, device: str) -> Self:
         algo_class = import_class(class_reference_of(spec.algorithm), Algo)
         config = DictConfig._complete(template_of(spec.algorithm), spec.algorithm_settings)
         workspace = Workspace(spec.seed, device, spec.config["threads"])
-        envs = training_envs(spec, env)
+        setup = EnvSetup(spec.config["env_kwargs"], spec.config["wrappers"])
+        envs = training_envs(spec, setup.applied_to(env))
         try:
             with workspace.active():
                 algo = algo_class.from_config(envs.env_spec, config)
-                return cls(spec, algo, envs)._finalised()
+                return cls(spec, algo, envs, env)._finalised()
         except BaseException:
             envs.close()
             raise
@@ -71,8 +74,9 @@ class SpecExperiment(Experiment):
                     f"{checkpoint.folder} holds no whole algorithm: use its owner's load method."
                 )
             spec = spec or Spec.of_script(class_reference(type(algo)), None, DEFAULT_STEPS, 0, {})
-            envs = training_envs(spec, env or spec.env or no_env, algo)
-            experiment = cls(spec, algo, envs)._finalised()
+            source = env or spec.env or no_env
+            envs = training_envs(spec, _setup_for(source, spec).applied_to(source), algo)
+            experiment = cls(spec, algo, envs, source)._finalised()
 
         if spec.origin == "script":
             experiment._take_over_from_script(checkpoint)
@@ -113,6 +117,16 @@ class SpecExperiment(Experiment):
         if out is not None:
             self._move_to(RunFolder(out), step)
         self._run_stretch()
+
+    def other_test_envs(self, source: EnvSource | None, viewer: Viewer | None) -> VectorEnv:
+        """`source`, or else the run's own kind of environment, with the run's set-up."""
+        source = source or self._source
+        return VectorEnv(
+            _setup_for(source, self.spec).applied_to(source, viewer),
+            seed=0,
+            env_spec=self.agent.algo.env_spec,
+            fallback_time_limit=self.spec.config["eval_episode_limit"],
+        )
 
     def continue_in(self, folder: RunFolder) -> None:
         """Takes `folder` as this run's own."""
@@ -194,6 +208,13 @@ class SpecExperiment(Experiment):
     def _conclude(self, monitor: Monitor) -> None:
         if monitor.present_return is None:
             self._evaluate()
+
+
+def _setup_for(source: EnvSource, spec: Spec) -> EnvSetup:
+    """The agent needs its wrappers anywhere, but the arguments belong to the run's own id."""
+    return EnvSetup(
+        spec.config["env_kwargs"] if source == spec.env else {}, spec.config["wrappers"]
+    )
 
 
 def no_env() -> NoReturn:
