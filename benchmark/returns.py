@@ -107,7 +107,7 @@ TABLES = {
         Task("mpo", "LunarLanderContinuous-v3", 300_000, 200, seeds=1),
         Task("awr", "CartPole-v1", 200_000, 475),
         Task("awr", "LunarLander-v3", 1_000_000, 185, seeds=1),
-        Task("awr", "Hopper-v5", 1_000_000, 2200, seeds=1),
+        Task("awr", "Hopper-v5", 1_000_000, 2200),
         Task("mpo", "InvertedPendulum-v5", 20_000, seeds=1),
         Task("awr", "InvertedPendulum-v5", 100_000, seeds=1),
     ),

@@ -5,6 +5,7 @@ minibatches that NumPy draws. Its lambda-returns stay compiled, since a plain sc
 """
 
 import argparse
+import functools
 import os
 from collections.abc import Callable
 from typing import Any
@@ -92,7 +93,7 @@ def mpo_by_steps(mpo: MPO) -> Callable[[], None]:
 
     critic_step = SessionStep(lambda batch, key: mpo._critic_step(batch, moment(key, 0)))
     e_step = SessionStep(lambda batch, key: mpo._e_step(batch, moment(key, 1)))
-    m_step = SessionStep(lambda *tensors: mpo._m_step(*tensors, settings))
+    m_step = SessionStep(functools.partial(mpo._m_step, settings=settings))
     move_targets = SessionStep(lambda _: [new.assign(old)[:1] for old, new in mpo._target_pairs])
 
     def update() -> None:

@@ -50,6 +50,7 @@ class EnvSetup:
 
     def _make(self, source: EnvSource, viewer: Viewer | None) -> GymEnv:
         wraps = [*([viewer.watching] if viewer else []), *map(_wrap_for, self.wrappers)]
+        env_id: str | None
         if isinstance(source, str):
             mode = {"render_mode": viewer.render_mode} if viewer else {}
             env, env_id = make_gymnasium(source, {**self.kwargs, **mode}), source
