@@ -43,7 +43,7 @@ def run(tmp_path_factory):
 
 def test_wrappers_apply_in_order():
     wrappers = [
-        {"resize": {"shape": [2, 4]}},
+        {"resize": {"shape": [2.0, 4]}},
         "grey",
         STACK,
         {"time_limit": {"max_episode_steps": 2}},
@@ -65,6 +65,10 @@ def test_evaluating_and_resuming_see_what_training_saw(run):
         )
         assert agent.evaluate(1, env=Counter(10)).lengths == [5]
         assert agent.learn(10).algo.scaler.get_param()["mean"][0] == 100
+    with baconian.load(run, env="toy_envs:Chatty-v0", quiet=True) as moved:
+        with pytest.warns(match="does not repeat itself"):
+            moved.learn(2, out="moved")
+        assert json.loads(Path("moved/config.json").read_text())["config"]["env_kwargs"] == {}
     assert resolve_spec(run / "config.json").config["env_kwargs"] == {"length": 6}
     elsewhere = resolve_spec(run / "config.json", "CartPole-v1").config
     assert (elsewhere["env_kwargs"], len(elsewhere["wrappers"])) == ({}, 3)

@@ -80,8 +80,7 @@ def _wrap_for(entry: str | Mapping[str, Any]) -> _Wrap:
         )
     (name,) = table
     cls = _wrapper_class(name)
-    # JSON has no tuples, and gymnasium's wrappers insist on them for shapes.
-    keywords = {k: tuple(v) if isinstance(v, list) else v for k, v in arguments.items()}
+    keywords = {key: _as_argument(value, name in _WRAPPERS) for key, value in arguments.items()}
 
     def wrap(env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:
         try:
@@ -97,6 +96,14 @@ def _wrap_for(entry: str | Mapping[str, Any]) -> _Wrap:
             ) from error
 
     return wrap
+
+
+def _as_argument(value: Any, numbers_are_counts: bool) -> Any:
+    """gymnasium's wrappers insist on tuples and on ints, which JSON does not tell apart."""
+    if isinstance(value, list):
+        return tuple(_as_argument(item, numbers_are_counts) for item in value)
+    is_count = numbers_are_counts and isinstance(value, float) and value.is_integer()
+    return int(value) if is_count else value
 
 
 def _wrapper_class(name: str) -> Any:

@@ -113,7 +113,8 @@ class SpecExperiment(Experiment):
                 f"This run trains in {self._spec.env}. To carry its weights to another "
                 "environment, start a new run with --init-from."
             )
-        self._spec = dataclasses.replace(self._spec, env=env_id)
+        config = {**self._spec.config, "env_kwargs": _setup_for(self._source, self._spec).kwargs}
+        self._spec = dataclasses.replace(self._spec, env=env_id, config=config)
         if out is not None:
             self._move_to(RunFolder(out), step)
         self._run_stretch()
