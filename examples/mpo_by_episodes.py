@@ -18,7 +18,9 @@ def train(iterations: int, episodes: int) -> float:
     layers = make_mlp_config([64, 64], spec.flat_action_dim, "relu", output_gain=0.01)
     policy = CategoricalMLPPolicy(spec, "policy", "policy", layers)
     critic = DiscreteMLPQValueFunction(spec, "critic", "critic", layers)
-    config = DictConfig.from_template("mpo", mode="iteration", batch_size=64, warm_up_steps=0)
+    # The target critic moves once an iteration, so long returns are what carries rewards back.
+    settings = {"n_step": 10, "critic_lr": 0.003, "batch_size": 64, "warm_up_steps": 0}
+    config = DictConfig.from_template("mpo", mode="iteration", **settings)
     mpo = MPO(spec, config, critic, policy)
     agent = Agent("agent", env, mpo, spec)
     agent.init()
@@ -32,7 +34,7 @@ def train(iterations: int, episodes: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--iterations", type=int, default=15)
+    parser.add_argument("--iterations", type=int, default=30)
     parser.add_argument("--episodes", type=int, default=30, help="in each iteration")
     arguments = parser.parse_args()
     with Workspace(seed=0):

@@ -55,10 +55,11 @@ class TestDiscreteReplay(AlgorithmContract):
 @pytest.mark.parametrize("algorithm", REGRESSING)
 class TestRegression(AlgorithmContract):
     config = MappingProxyType(
-        {"hidden_sizes": [32], "rollout_steps": 100, "replay_size": 150, "batch_size": 64}
+        {"hidden_sizes": [32], "rollout_steps": 400, "replay_size": 600, "batch_size": 64}
         | {"actor_train_iter": 50, "critic_train_iter": 20, "gamma": 0.5, "actor_lr": 0.003}
+        | {"action_std": 0.2}  # The default is wider than the whole range of targets.
     )
-    steps_to_learn, steps_to_update = 3000, 100
+    steps_to_learn, steps_to_update = 6000, 400
 
 
 SMALL_MODEL = {

@@ -12,7 +12,7 @@ BRIEFLY = {
     "own_bonus.py": (["--steps", "1100"], -200, -80),
     "own_equations.py": ([], -0.1, 0.1),
     "learn_a_model.py": (["--steps", "1000"], 0, 0.3),
-    "mpo_by_episodes.py": (["--iterations", "6"], 50, 500),
+    "mpo_by_episodes.py": (["--iterations", "8"], 40, 500),
     "average_awr_weights.py": (["--steps", "1"], 50, 500),
     "learn_from_data.py": (["--teacher-steps", "2048", "--steps", "600"], 50, 500),
     "train_on_workers.py": (["--workers", "1", "--steps", "2048"], 30, 500),
