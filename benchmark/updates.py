@@ -125,7 +125,7 @@ def table_row(cls: Any, env_id: str, tuned: bool, rounds: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--untuned", action="store_true", help="use the default settings")
     arguments = parser.parse_args()
     print("| Algorithm | Task | Compiled, ms | A call for each step, ms | Times as fast (range) |")

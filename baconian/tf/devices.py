@@ -59,7 +59,7 @@ def session_config(
         config.allow_soft_placement = True  # for the host's own ops, such as a NumPy callback
     else:
         config.device_count.update({"CPU": spec.device_index + 1, "GPU": 0})
-        # Grappler spends a tenth of a second on each new call, and speeds up none of ours.
+        # Grappler spends a tenth of a second on each new call, and hardly speeds ours up.
         config.graph_options.rewrite_options.disable_meta_optimizer = is_own_graph
     if is_own_graph and device == "/device:CPU:0":
         # Half the cost per op, but it runs neither TensorFlow 1's loops nor several devices.
