@@ -19,8 +19,9 @@ def train(iterations: int, episodes: int) -> float:
     policy = CategoricalMLPPolicy(spec, "policy", "policy", layers)
     critic = DiscreteMLPQValueFunction(spec, "critic", "critic", layers)
     # The target critic moves once an iteration, so long returns are what carries rewards back.
-    settings = {"n_step": 10, "critic_lr": 0.003, "batch_size": 64, "warm_up_steps": 0}
-    config = DictConfig.from_template("mpo", mode="iteration", **settings)
+    config = DictConfig.from_template(
+        "mpo", mode="iteration", n_step=10, critic_lr=0.003, batch_size=64, warm_up_steps=0
+    )
     mpo = MPO(spec, config, critic, policy)
     agent = Agent("agent", env, mpo, spec)
     agent.init()
