@@ -19,6 +19,7 @@ from baconian.algo.bonus import (
 from baconian.algo.ddpg import DDPG, TD3
 from baconian.algo.dqn import DQN
 from baconian.algo.dyna import Dyna
+from baconian.algo.encoders import AtariEncoder, Encoder, ImageEncoder, RecurrentEncoder
 from baconian.algo.exploration import EpsilonGreedy, ExplorationStrategy
 from baconian.algo.ilqr import ILQR, LQRPolicy, iLQRAlgoWrapper, iLQRPolicy
 from baconian.algo.mbpo import MBPO
@@ -39,6 +40,7 @@ from baconian.algo.policy import (
     UniformRandomPolicy,
 )
 from baconian.algo.ppo import PPO
+from baconian.algo.rdpg import RDPG, RSVG
 from baconian.algo.replay import (
     BaseReplayBuffer,
     PrioritisedReplayBuffer,
@@ -63,9 +65,12 @@ __all__ = [
     "MBPO",
     "MPO",
     "PPO",
+    "RDPG",
+    "RSVG",
     "SAC",
     "TD3",
     "Algo",
+    "AtariEncoder",
     "BaseReplayBuffer",
     "BernoulliMLPPolicy",
     "CategoricalMLPPolicy",
@@ -75,9 +80,11 @@ __all__ = [
     "DeterministicPolicy",
     "DiscreteMLPQValueFunction",
     "Dyna",
+    "Encoder",
     "EpsilonGreedy",
     "ExplorationBonus",
     "ExplorationStrategy",
+    "ImageEncoder",
     "LQRPolicy",
     "MLPQValueFunction",
     "MLPVValueFunc",
@@ -94,6 +101,7 @@ __all__ = [
     "PrioritisedReplayBuffer",
     "QValueFunction",
     "RandomNetworkDistillation",
+    "RecurrentEncoder",
     "SampleProcessor",
     "SamplingPlan",
     "SquashedNormalMLPPolicy",

@@ -10,7 +10,7 @@ import tensorflow as tf
 from baconian.algo.algo import Config, OffPolicyAlgo, SamplingPlan
 from baconian.algo.awr_update import AWRUpdate
 from baconian.algo.default_networks import default_stochastic_policy, default_value_function
-from baconian.algo.observation_input import ObservationInput
+from baconian.algo.encoders import Encoder, Network, encoder_for
 from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
 from baconian.algo.rollout_algo import RolloutAlgo
 from baconian.algo.sample_processor import Samples, horizon_scale, separate_runs
@@ -51,15 +51,13 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
         value_func: MLPVValueFunc,
         policy: StochasticMLPPolicy,
         name: str = "awr",
+        *,
+        encoder: Encoder | None = None,
     ) -> None:
         self.config = config = construct_dict_config(config_or_config_dict, self)
-        for network in (policy, value_func):
-            network.env_spec.check_fits(env_spec, f"The network {network.name}", "the algorithm")
         super().__init__(env_spec, name)
-        self.policy, self.value_func = policy, value_func
+        self._add_networks(policy, value_func, encoder)
         self.exchange = Exchange(config("workers"))
-        self._input = ObservationInput.from_config(env_spec.obs_space, config)
-        self.scaler = self._input.scaler
         self._paths = TransitionData(env_spec)
         self._has_fixed_data = config("data") is not None
         self._limit = self.exchange.share_of(config("replay_size"))
@@ -67,18 +65,28 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
         self._progress = 0  # in a run's steps
 
         with self.workspace.active(), tf.compat.v1.variable_scope(name):
-            self._job = AWRUpdate(policy, value_func, config, self.exchange)
+            self._job = AWRUpdate(policy, value_func, self._encoders, config, self.exchange)
             inputs = self._placeholders()
-            xla = config("xla") and self.exchange.workers == 1
-            self._update = CompiledCall(self._job, inputs, xla)
+            self._uses_xla = (
+                config("xla") and self.exchange.workers == 1 and self._encoders.policy.suits_xla
+            )
+            self._update = CompiledCall(self._job, inputs, self._uses_xla)
             self._assemble(self._job.variables, {key: inputs[key] for key in _FED_SETTINGS})
 
     @classmethod
-    def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str = "awr") -> Self:
-        policy = default_stochastic_policy(env_spec, config, name)
+    def from_config(
+        cls,
+        env_spec: EnvSpec,
+        config: DictConfig,
+        name: str = "awr",
+        *,
+        network: Network | None = None,
+    ) -> Self:
+        encoder, seen = encoder_for(env_spec, config, name, network)
+        policy = default_stochastic_policy(seen, config, name)
         # First values of the usual size would drown rewards that are scaled by 1 - gamma.
-        value_func = default_value_function(env_spec, config, name, output_gain=0.01)
-        return cls(env_spec, config, value_func, policy, name)
+        value_func = default_value_function(seen, config, name, output_gain=0.01)
+        return cls(env_spec, config, value_func, policy, name, encoder=encoder)
 
     def sampling_plan(self, num_envs: int) -> SamplingPlan:
         if not self._has_fixed_data:
@@ -126,11 +134,11 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
 
     def get_params(self, sess: Session | None = None) -> dict[str, np.ndarray]:
         """The weights of the `actor` and of the `critic`, each as one vector."""
-        return get_flat(sess or self.workspace.session, self._weights)
+        return get_flat(sess or self.workspace.session, self._job.weights)
 
     def set_params(self, params: Mapping[str, Any], sess: Session | None = None) -> None:
         """Takes either or both of the vectors that `get_params` gives."""
-        set_flat(sess or self.workspace.session, self._weights, params)
+        set_flat(sess or self.workspace.session, self._job.weights, params)
 
     def declare_state(self) -> Parts:
         return {
@@ -139,10 +147,6 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
             "new_paths": Attributes(self, Role.BULK, "_new_steps"),
             "progress": Attributes(self, Role.PROGRESS, "_progress"),
         }
-
-    @property
-    def _weights(self) -> dict[str, list[tf.Variable]]:
-        return {"actor": self.policy.network.variables, "critic": self.value_func.network.variables}
 
     def _first_log_variance(self) -> float:
         return 2 * math.log(self.config("action_std"))
@@ -208,6 +212,7 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
             "terminated": paths.terminated_set[order],
             "continues": continues,
         }
-        length = max(len(paths), 1) if self._has_fixed_data else min(self._limit, _MOST_PADDING)
+        keeps_shape = self._uses_xla and not self._has_fixed_data
+        length = min(self._limit, _MOST_PADDING) if keeps_shape else max(len(paths), 1)
         padded = {name: pad_rows(values, length) for name, values in rows.items()}
         return {**padded, "count": len(paths), "total": total, "key": self.update_keys.next_key()}

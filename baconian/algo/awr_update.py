@@ -10,6 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from baconian.algo import losses, returns
+from baconian.algo.encoders import Encoders
 from baconian.algo.policy import NormalDistributionMLPPolicy
 from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
 from baconian.algo.value_func import MLPVValueFunc
@@ -33,15 +34,21 @@ class AWRUpdate:
         self,
         policy: StochasticMLPPolicy,
         value_func: MLPVValueFunc,
+        encoders: Encoders,
         config: DictConfig,
         exchange: Exchange,
     ) -> None:
         self._policy, self._value_func, self._exchange = policy, value_func, exchange
+        self._encoders = encoders
         self._batch_size = config("batch_size") and exchange.share_of(config("batch_size"))
         optimizer = Adam if config("optimizer") == "adam" else Momentum
         # The networks' variables alone, which leaves a Gaussian's deviation fixed.
-        self._actor_optimizer = optimizer("actor_optimizer", policy.network.variables)
-        self._critic_optimizer = optimizer("critic_optimizer", value_func.network.variables)
+        self.weights = {
+            "actor": [*policy.network.variables, *encoders.policy.variables],
+            "critic": [*value_func.network.variables, *encoders.value.variables],
+        }
+        self._actor_optimizer = optimizer("actor_optimizer", self.weights["actor"])
+        self._critic_optimizer = optimizer("critic_optimizer", self.weights["critic"])
         self.variables = [*self._actor_optimizer.variables, *self._critic_optimizer.variables]
 
     def __call__(self, x: Tensors) -> Tensors:
@@ -61,7 +68,7 @@ class AWRUpdate:
 
     def targets(self, x: Tensors) -> tf.Tensor:
         """[N]: the lambda-returns, times `reward_scale`."""
-        values = self._value_func(x["states"])
+        values = self._values(x["states"])
         return values + self._advantages(x, values)
 
     def emphases(self, x: Tensors) -> tf.Tensor:
@@ -70,7 +77,7 @@ class AWRUpdate:
         def mean(values: tf.Tensor) -> tf.Tensor:
             return self._exchange.sum_tensors([losses.weighted_mean(values, _weights(x))])[0]
 
-        advantages = self._advantages(x, self._value_func(x["states"]))
+        advantages = self._advantages(x, self._values(x["states"]))
         centred = advantages - mean(advantages)
         deviation = tf.sqrt(mean(tf.square(centred))) + _DEVIATION_EPSILON * x["reward_scale"]
         return tf.minimum(tf.exp(centred / deviation / x["temperature"]), x["max_weight"])
@@ -79,7 +86,7 @@ class AWRUpdate:
         states, targets = batch
 
         def costs() -> tf.Tensor:
-            errors = self._value_func(states) - targets
+            errors = self._values(states) - targets
             return 0.5 * tf.square(errors) + self._value_func.regularisation()
 
         return self._descend(
@@ -90,7 +97,7 @@ class AWRUpdate:
         (states, actions, emphases), policy = batch, self._policy
 
         def costs() -> tf.Tensor:
-            distribution = policy.distribution(states)
+            distribution = policy.distribution(self._encoders.policy(states))
             terms = -emphases * policy.log_likelihood(distribution, actions)
             if isinstance(policy, NormalDistributionMLPPolicy):
                 terms += x["bound_penalty"] * losses.overshoot(distribution.mean(), policy._box)
@@ -100,9 +107,12 @@ class AWRUpdate:
             self._actor_optimizer, costs, weights, x["actor_lr"] * x["lr_fraction"]
         )
 
+    def _values(self, states: tf.Tensor) -> tf.Tensor:
+        return self._value_func(self._encoders.value(states))
+
     def _advantages(self, x: Tensors, values: tf.Tensor) -> tf.Tensor:
         rewards, discounts = x["reward_scale"] * x["rewards"], x["gamma"] * (1 - x["terminated"])
-        next_values = self._value_func(x["next_states"])
+        next_values = self._values(x["next_states"])
         return returns.generalised_advantages(
             rewards, discounts, x["continues"], values, next_values, x["lam"]
         )

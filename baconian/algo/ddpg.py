@@ -7,20 +7,21 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo import losses
+from baconian.algo.action_noise import ActorNoise
 from baconian.algo.actor_critic import ActorCritic, lowest_value
 from baconian.algo.algo import Config
 from baconian.algo.bonus import ExplorationBonus
 from baconian.algo.default_networks import default_critic, default_deterministic_policy
+from baconian.algo.encoders import Encoder, Network, encoder_for
 from baconian.algo.policy import DeterministicMLPPolicy
 from baconian.algo.pop_art import PopArt
 from baconian.algo.replay import BaseReplayBuffer
 from baconian.algo.replay.replay_algo import Schedules
 from baconian.algo.replay.rows import Batch
-from baconian.algo.replay.update import Moment, Timing
+from baconian.algo.replay.sources import Moment
+from baconian.algo.replay.update import Timing
 from baconian.algo.value_func import MLPQValueFunction
 from baconian.common.checks import typechecked
-from baconian.common.noise import ActionNoise, NormalActionNoise, OrnsteinUhlenbeckActionNoise
-from baconian.common.seeding import derive_seed
 from baconian.common.state import Parts, Role, Signature
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
@@ -48,15 +49,14 @@ class DDPG(ActorCritic):
         replay_buffer: BaseReplayBuffer | None = None,
         *,
         bonus: ExplorationBonus | None = None,
+        encoder: Encoder | None = None,
     ) -> None:
         name = name or type(self).__name__.lower()
-        super().__init__(
-            env_spec, config_or_config_dict, value_func, policy, name, replay_buffer, bonus
-        )
+        super().__init__(env_spec, config_or_config_dict, name, replay_buffer, bonus, encoder)
+        self._add_critics(value_func, policy)
         self.target_actor = self._add_network("actor", policy, f"{name}_target_actor")
         self._box = policy._box
-        self._centre, self._half_width = self._box.centre_and_half_width
-        self._training_noise, self._testing_noise = map(self._new_noise, ("training", "testing"))
+        self._noise = ActorNoise(self, self._box, self.config("action_noise_type"))
         self._pop_art = None
         if self.config("pop_art"):
             with self.workspace.active(), tf.compat.v1.variable_scope(name):
@@ -65,11 +65,20 @@ class DDPG(ActorCritic):
         self._assemble(schedule_param_list)
 
     @classmethod
-    def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str | None = None) -> Self:
+    def from_config(
+        cls,
+        env_spec: EnvSpec,
+        config: DictConfig,
+        name: str | None = None,
+        *,
+        network: Network | None = None,
+    ) -> Self:
         cls._check_actions(env_spec)
         name = name or cls.__name__.lower()
-        actor = default_deterministic_policy(env_spec, config, name)
-        return cls(env_spec, config, default_critic(env_spec, config, name), actor, name=name)
+        encoder, seen = encoder_for(env_spec, config, name, network)
+        actor = default_deterministic_policy(seen, config, name)
+        critic = default_critic(seen, config, name)
+        return cls(env_spec, config, critic, actor, name=name, encoder=encoder)
 
     def init(self, sess: Session | None = None, source_obj: Self | None = None) -> None:
         if self._pop_art is not None:
@@ -89,51 +98,38 @@ class DDPG(ActorCritic):
 
     def seed_testing(self, seed: int) -> None:
         super().seed_testing(seed)
-        self._testing_noise.seed(derive_seed(seed, "noise in tests"))
+        self._noise.seed_testing(seed)
 
     def declare_state(self) -> Parts:
         return {
             **super().declare_state(),
             "units": Signature(Role.MODEL, pop_art=self._pop_art is not None),
             **({} if self._pop_art is None else {"pop_art": self._pop_art}),
-            "training_noise": self._training_noise,
-            "testing_noise": self._testing_noise,
+            **self._noise.declare_state(),
         }
 
-    @property
-    def _noise(self) -> ActionNoise:
-        return self._testing_noise if self.is_testing else self._training_noise
-
-    def _new_noise(self, stream: str) -> ActionNoise:
-        is_walk = self.config("action_noise_type") == "ou"
-        noise = OrnsteinUhlenbeckActionNoise(0.0, 1.0) if is_walk else NormalActionNoise()
-        noise.seed(self.workspace.scope.seed_for("noise", stream, self.name))
-        return noise
-
     def _act(self, states: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
-        rows = self.actor.evaluate(states, sess)
-        if explores and (size := self._setting("action_noise")):
-            rows = rows + size * self._half_width * self._noise(rows.shape)
-        return self._box.clip_rows(rows)
+        rows = self.actor.evaluate(self._encoder.evaluate(states, sess), sess)
+        return self._noise.actions_from(rows, explores)
 
     def _next_actions(self, states: tf.Tensor, moment: Moment) -> tf.Tensor:
         return self.target_actor(states)
 
     def _learn(self, batch: Batch, moment: Moment) -> tuple[Tensors, tf.Tensor]:
         pop_art = self._pop_art
-        next_actions = self._next_actions(batch.next_states, moment)
-        next_values = lowest_value(self.target_critics, batch.next_states, next_actions)
+        following = self._target_encoder(batch.next_states)
+        next_actions = self._next_actions(following, moment)
+        next_values = lowest_value(self.target_critics, following, next_actions)
         if pop_art is not None:
             next_values = pop_art.unnormalised(next_values, pop_art.target)
         targets = batch.rewards + batch.discounts * next_values
         if pop_art is not None:
             targets = pop_art.adapt(targets, batch.weights, moment.settings["pop_art_rate"])
-        critic_loss, mean_q, errors = self._fit_critics(batch, targets, moment)
-        if pop_art is not None:
-            mean_q = pop_art.unnormalised(mean_q, pop_art.online)
+        fit = self._fit_critics(batch, targets, moment)
+        mean_q = fit.mean_q if pop_art is None else pop_art.unnormalised(fit.mean_q, pop_art.online)
 
         def actor_loss_of() -> tf.Tensor:
-            values = self.critic(batch.states, self.actor(batch.states))
+            values = self.critic(fit.encoded, self.actor(fit.encoded))
             return -losses.weighted_mean(values, batch.weights) + self.actor.regularisation()
 
         def improve_actor() -> tf.Tensor:
@@ -145,8 +141,8 @@ class DDPG(ActorCritic):
             actor_loss = tf.cond(
                 moment.is_multiple_of(delay), improve_actor, lambda: tf.constant(0.0)
             )
-        logs = {"average_critic_loss": critic_loss, "average_actor_loss": actor_loss}
-        return {**logs, "mean_q": mean_q}, errors
+        logs = {"average_critic_loss": fit.loss, "average_actor_loss": actor_loss}
+        return {**logs, "mean_q": mean_q}, fit.errors
 
     def _summarised(self, sums: dict[str, float], timing: Timing) -> dict[str, float]:
         delay, actor_sum = self._setting("policy_delay"), sums.pop("average_actor_loss")
@@ -166,4 +162,5 @@ class TD3(DDPG):
         noise = moment.settings["target_noise"] * draws.normal(tf.shape(actions), moment.new_key())
         noise = tf.clip_by_value(noise, -limit, limit)
         low, high = (bound.ravel().astype(np.float32) for bound in self._box.bounds)
-        return tf.clip_by_value(actions + self._half_width * noise, low, high)
+        _, half_width = self._box.centre_and_half_width
+        return tf.clip_by_value(actions + half_width * noise, low, high)

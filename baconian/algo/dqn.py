@@ -9,13 +9,14 @@ from baconian.algo import losses
 from baconian.algo.algo import Config, ValueBasedAlgo
 from baconian.algo.bonus import ExplorationBonus
 from baconian.algo.default_networks import default_action_values
+from baconian.algo.encoders import Encoder, Network, encoder_for
 from baconian.algo.exploration import epsilon_greedy
-from baconian.algo.mlp_owner import rows_placeholder
 from baconian.algo.replay import BaseReplayBuffer
 from baconian.algo.replay.descent import td_loss
 from baconian.algo.replay.replay_algo import ReplayAlgo, Schedules
 from baconian.algo.replay.rows import Batch
-from baconian.algo.replay.update import Moment, Timing
+from baconian.algo.replay.sources import Moment
+from baconian.algo.replay.update import Timing
 from baconian.algo.sample_processor import Samples
 from baconian.algo.value_func import DiscreteMLPQValueFunction, MLPQValueFunction
 from baconian.common.checks import all_finite, typechecked
@@ -46,23 +47,32 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
         replay_buffer: BaseReplayBuffer | None = None,
         *,
         bonus: ExplorationBonus | None = None,
+        encoder: Encoder | None = None,
     ) -> None:
-        super().__init__(env_spec, config_or_config_dict, name, replay_buffer, bonus)
+        super().__init__(env_spec, config_or_config_dict, name, replay_buffer, bonus, encoder)
         self._first_action, _ = env_spec.action_space.bound()
         self.q_value_func = value_func
         self.target_q_value_func = self._add_network("q_value_func", value_func, f"{name}_target")
-        self._descend = self._add_descent("q", value_func.variables)
+        self._descend = self._add_descent("q", [*value_func.variables, *self._encoder.variables])
         with self.workspace.active():
-            states = rows_placeholder(env_spec.flat_obs_dim, "state")
-            self._values = GraphCall([states], [value_func.action_values(states)])
-            target_values = self.target_q_value_func.action_values(states)
-            self._target_values = GraphCall([states], [target_values])
+            states = self._input.rows_placeholder("state")
+            self._values = GraphCall([states], [self._values_at(states)])
+            self._target_values = GraphCall([states], [self._target_values_at(states)])
         self._assemble(schedule_param_list)
 
     @classmethod
-    def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str = "dqn") -> Self:
+    def from_config(
+        cls,
+        env_spec: EnvSpec,
+        config: DictConfig,
+        name: str = "dqn",
+        *,
+        network: Network | None = None,
+    ) -> Self:
         cls._check_actions(env_spec)
-        return cls(env_spec, config, default_action_values(env_spec, config, name), name=name)
+        encoder, seen = encoder_for(env_spec, config, name, network)
+        value_func = default_action_values(seen, config, name)
+        return cls(env_spec, config, value_func, name=name, encoder=encoder)
 
     @property
     def epsilon(self) -> float:
@@ -125,11 +135,16 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
         best = values.argmax(axis=1)
         return best + self._first_action if self._first_action else best
 
+    def _values_at(self, states: tf.Tensor) -> tf.Tensor:
+        return self.q_value_func.action_values(self._encoder(states))
+
+    def _target_values_at(self, states: tf.Tensor) -> tf.Tensor:
+        return self.target_q_value_func.action_values(self._target_encoder(states))
+
     def _learn(self, batch: Batch, moment: Moment) -> tuple[Tensors, tf.Tensor]:
-        q = self.q_value_func
-        next_values = self.target_q_value_func.action_values(batch.next_states)  # [B, N]
+        next_values = self._target_values_at(batch.next_states)  # [B, N]
         if self.config("double"):
-            best = tf.argmax(q.action_values(batch.next_states), axis=1, output_type=tf.int32)
+            best = tf.argmax(self._values_at(batch.next_states), axis=1, output_type=tf.int32)
             next_value = losses.at_actions(next_values, best)
         else:
             next_value = tf.reduce_max(next_values, axis=1)
@@ -137,10 +152,9 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
         actions = tf.cast(batch.actions[:, 0], tf.int32) - self._first_action
 
         def loss_of() -> tuple[tf.Tensor, tf.Tensor]:
-            values = losses.at_actions(q.action_values(batch.states), actions)
-            return td_loss(
-                values - targets, batch.weights, self.config
-            ) + q.regularisation(), values
+            values = losses.at_actions(self._values_at(batch.states), actions)
+            loss = td_loss(values - targets, batch.weights, self.config)
+            return loss + self.q_value_func.regularisation(), values
 
         loss, values = self._descend(loss_of, moment.settings["learning_rate"])
         logs = {"average_loss": loss, "mean_q": losses.normalised_mean(values, batch.weights)}

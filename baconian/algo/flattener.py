@@ -11,6 +11,7 @@ from baconian.common.spaces import Discrete, MultiDiscrete, Space
 class Flattener:
     def __init__(self, space: Space) -> None:
         self._sources, self._choices = _flattening_of(space)
+        self._leaves = space.leaves
 
     def __call__(self, numbers: np.ndarray) -> np.ndarray:
         rows = numbers[:, self._sources]
@@ -19,6 +20,10 @@ class Flattener:
     def in_graph(self, numbers: tf.Tensor) -> tf.Tensor:
         if np.isnan(self._choices).all():
             return numbers
+        if len(self._leaves) > 1:  # Gathering an image's columns one by one would be slow.
+            pieces = tf.split(numbers, [leaf.number_count for leaf in self._leaves], axis=1)
+            pairs = zip(self._leaves, pieces, strict=True)
+            return tf.concat([Flattener(leaf).in_graph(piece) for leaf, piece in pairs], axis=1)
         rows = tf.gather(numbers, self._sources, axis=1)
         one_hot = tf.cast(tf.equal(rows, self._choices), tf.float32)
         return tf.where(np.isnan(self._choices), rows, one_hot)

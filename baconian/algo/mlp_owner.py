@@ -1,59 +1,26 @@
 """What the policies and value functions that are built from an `mlp_config` share."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Any
 
 import tensorflow as tf
 
+from baconian.algo.network_owner import NetworkOwner
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.state import Parts
 from baconian.tf.mlp import MLP, MLPConfig
-from baconian.tf.placeholder_input import PlaceholderInput
-from baconian.tf.tf_parameters import ParametersWithTensorflowVariable
-from baconian.tf.workspace import current_workspace
 
 
-class MLPOwner(PlaceholderInput):
-    """An object around one `MLP`, whose variables live under `name_scope`."""
+class MLPOwner(NetworkOwner):
+    """An object around one `MLP`."""
 
     network: MLP
-
-    @property
-    def variables(self) -> list[tf.Variable]:
-        return self.parameters("tf_var_list")
 
     def regularisation(self) -> tf.Tensor:
         return self.network.regularisation()
 
-    def init(self, source_obj: Self | None = None) -> None:
-        """Gives the variables their first values, or those of `source_obj`."""
-        self.parameters.init()
-        if source_obj is not None:
-            self.copy_from(source_obj)
-
-    def make_copy(self, **kwargs: Any) -> Self:
-        """The same network under another `name`.
-
-        With `reuse=True` it shares the variables. Otherwise it has new ones under `name_scope`.
-        """
-        reuse = kwargs.setdefault("reuse", False)
-        scope = kwargs.setdefault("name_scope", self.name_scope if reuse else kwargs.get("name"))
-        if reuse != (scope == self.name_scope):
-            raise InappropriateParameterSetting(
-                "A copy keeps the name_scope if it reuses the variables, and only then."
-            )
-        with self.parameters.workspace.active():
-            return type(self)(**{**self.constructor_arguments(), **kwargs})
-
     def declare_state(self) -> Parts:
         return {"network": self.network.signature(), **super().declare_state()}
-
-    @contextlib.contextmanager
-    def _building(self, name_scope: str, reuse: bool) -> Iterator[None]:
-        self.name_scope = name_scope
-        with current_workspace().active(), tf.compat.v1.variable_scope(name_scope, reuse=reuse):
-            yield
 
     def _build_network(
         self, prefix: str, sizes: tuple[int, int], mlp_config: MLPConfig, norms: Sequence[Any]
@@ -66,12 +33,8 @@ class MLPOwner(PlaceholderInput):
                 f"The last layer of {self.name} has {self.network.widths[-1]} units, "
                 f"where {sizes[1]} are needed."
             )
-        self.parameters = ParametersWithTensorflowVariable(
-            tf_var_list=sorted(self.network.variables, key=lambda variable: variable.name),
-            rest_parameters={"mlp_config": mlp_config, "name_scope": self.name_scope},
-            name=f"{self.name}_parameters",
-            save_rest_param_flag=False,
-        )
+        by_name = sorted(self.network.variables, key=lambda variable: variable.name)
+        self._own(by_name, mlp_config=mlp_config)
 
 
 class _WrongWidth(InappropriateParameterSetting, AssertionError):

@@ -7,17 +7,19 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo import default_networks, losses
-from baconian.algo.actor_critic import ActorCritic
+from baconian.algo.actor_critic import ActorCritic, CriticFit
 from baconian.algo.algo import Config, SamplingPlan
 from baconian.algo.bonus import ExplorationBonus
 from baconian.algo.earnings import Earnings
+from baconian.algo.encoders import Encoder, Network, encoder_for
 from baconian.algo.flattener import Flattener
 from baconian.algo.mpo_policies import AllActions, Candidates, SampledActions
 from baconian.algo.policy import CategoricalMLPPolicy, MultivariateNormalMLPPolicy
 from baconian.algo.replay import BaseReplayBuffer
 from baconian.algo.replay.replay_algo import Schedules
 from baconian.algo.replay.rows import Batch
-from baconian.algo.replay.update import Moment, Timing
+from baconian.algo.replay.sources import Moment, Passes
+from baconian.algo.replay.update import Timing
 from baconian.algo.reweighting import solve_dual, tilted
 from baconian.algo.sample_processor import Samples
 from baconian.algo.value_func import DiscreteMLPQValueFunction, MLPQValueFunction
@@ -51,13 +53,14 @@ class MPO(ActorCritic):
         replay_buffer: BaseReplayBuffer | None = None,
         *,
         bonus: ExplorationBonus | None = None,
+        encoder: Encoder | None = None,
     ) -> None:
-        super().__init__(
-            env_spec, config_or_config_dict, value_func, policy, name, replay_buffer, bonus
-        )
+        super().__init__(env_spec, config_or_config_dict, name, replay_buffer, bonus, encoder)
+        self._add_critics(value_func, policy)
         self._iterates = self.config("mode") == "iteration"
         if self._iterates:
             self._check_iteration_settings()
+            self._source_kind = Passes
         self.target_actor = self._add_network("actor", policy, f"{name}_target_actor")
         networks = (self.actor, self.target_actor, self.target_critic)
         self._choices: AllActions | SampledActions
@@ -76,9 +79,17 @@ class MPO(ActorCritic):
         self._assemble(schedule_param_list)
 
     @classmethod
-    def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str = "mpo") -> Self:
+    def from_config(
+        cls,
+        env_spec: EnvSpec,
+        config: DictConfig,
+        name: str = "mpo",
+        *,
+        network: Network | None = None,
+    ) -> Self:
         cls._check_actions(env_spec)
-        arguments = (env_spec, config, name)
+        encoder, seen = encoder_for(env_spec, config, name, network)
+        arguments = (seen, config, name)
         critic: Any
         actor: Any
         if isinstance(env_spec.action_space, Discrete):
@@ -87,7 +98,7 @@ class MPO(ActorCritic):
         else:
             critic = default_networks.default_critic(*arguments)
             actor = default_networks.default_multivariate_policy(*arguments)
-        return cls(env_spec, config, critic, actor, name=name)
+        return cls(env_spec, config, critic, actor, name=name, encoder=encoder)
 
     def sampling_plan(self, num_envs: int) -> SamplingPlan:
         if not self._iterates:
@@ -122,35 +133,39 @@ class MPO(ActorCritic):
         return super()._timing(settings, updates, moves_targets)
 
     def _act(self, states: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
-        return self.actor.act(states, self.acting_keys.next_key() if explores else None, sess)
+        key = self.acting_keys.next_key() if explores else None
+        return self.actor.act(self._encoder.evaluate(states, sess), key, sess)
 
     def _summarised(self, sums: dict[str, float], timing: Timing) -> dict[str, float]:
         return super()._summarised(sums, timing) | self._earnings.take()
 
     def _learn(self, batch: Batch, moment: Moment) -> tuple[Tensors, tf.Tensor]:
-        loss_q, mean_q, errors = self._critic_step(batch, moment)
+        fit = self._critic_step(batch, moment)
         candidates, shares, eta = self._e_step(batch, moment)
+        encoded = batch._replace(states=fit.encoded)
 
         def m_step(_: tf.Tensor, earlier: Any) -> Any:
-            loss_pair, kls = self._m_step(batch, candidates, shares, moment.settings)
+            loss_pair, kls = self._m_step(encoded, candidates, shares, moment.settings)
             return earlier[0] + loss_pair, losses.higher(earlier[1], kls)
 
         steps, terms = self.config("actor_train_iter"), self._choices.TERMS
         _, (loss_sums, kls) = repeat(steps, m_step, (tf.zeros(2), tf.zeros(len(terms))))
         loss_p, loss_l = tf.unstack(loss_sums / steps)
         logs = {f"max_{term}": kl for term, kl in zip(terms, tf.unstack(kls), strict=True)}
-        logs |= {"loss_q": loss_q, "loss_p": loss_p, "loss_l": loss_l}
-        return logs | {"mean_q": mean_q, "eta": eta}, errors
+        logs |= {"loss_q": fit.loss, "loss_p": loss_p, "loss_l": loss_l}
+        return logs | {"mean_q": fit.mean_q, "eta": eta}, fit.errors
 
-    def _critic_step(self, batch: Batch, moment: Moment) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        following = self._choices.candidates(batch.next_states, moment.new_key())
+    def _critic_step(self, batch: Batch, moment: Moment) -> CriticFit:
+        following = self._choices.candidates(
+            self._target_encoder(batch.next_states), moment.new_key()
+        )
         targets = batch.rewards + batch.discounts * following.expected_values
         flat_actions = Flattener(self.env_spec.action_space).in_graph(batch.actions)
         return self._fit_critics(batch._replace(actions=flat_actions), targets, moment)
 
     def _e_step(self, batch: Batch, moment: Moment) -> tuple[Candidates, tf.Tensor, tf.Tensor]:
         """Actions at each state, the share [B, M] that the policy should give each, and eta."""
-        candidates = self._choices.candidates(batch.states, moment.new_key())
+        candidates = self._choices.candidates(self._target_encoder(batch.states), moment.new_key())
         values, log_priors, _ = candidates
         eta = solve_dual(values, log_priors, batch.weights, moment.settings["dual_bound"])
         return candidates, tf.exp(tilted(values, log_priors, eta)), eta

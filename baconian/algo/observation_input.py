@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.flattener import Flattener
+from baconian.common.images import image_form
 from baconian.common.scalers import RunningStandardScaler
 from baconian.common.spaces import Space
 from baconian.common.state import Parts, Role, Signature, Stateful
@@ -18,10 +19,16 @@ from baconian.tf.exchange import Exchange
 _TIME_INDEX_VARIANCE = 1000.0**2
 
 
+def rows_dtype(space: Space) -> Any:
+    """That of an encoder's flat observations: bytes if they are all images, as that is quicker."""
+    return np.uint8 if all(map(image_form, space.leaves)) else np.float32
+
+
 class ObservationInput(Stateful):
     """Flattens observations and, if `scale`, standardises them by running moments and clips them.
 
-    With `time_index`, the last feature counts an episode's steps and keeps a fixed scale.
+    With `time_index`, the last feature counts an episode's steps and keeps a fixed scale. With
+    `keeps_images`, images stay as they are, for an encoder, and the scaler knows only the rest.
     """
 
     def __init__(
@@ -32,9 +39,15 @@ class ObservationInput(Stateful):
         clip: float | None = None,
         time_index: bool = False,
         role: Role = Role.MODEL,
+        keeps_images: bool = False,
     ) -> None:
-        self.scaler = RunningStandardScaler(space.flat_dim, epsilon=epsilon, role=role)
-        self.scales = scale
+        self._widths = [leaf.flat_dim for leaf in space.leaves]
+        self._is_kept = [keeps_images and bool(image_form(leaf)) for leaf in space.leaves]
+        columns = np.flatnonzero(~np.repeat(self._is_kept, self._widths))
+        self._scaled_columns = columns if any(self._is_kept) else None
+        self.scaler = RunningStandardScaler(len(columns), epsilon=epsilon, role=role)
+        self.scales = scale and len(columns) > 0
+        self.dtype = rows_dtype(space) if keeps_images else np.float32
         self._space = space
         self._limits = None if clip is None else [np.array(-float(clip)), np.array(float(clip))]
         self._time_index = time_index
@@ -50,9 +63,12 @@ class ObservationInput(Stateful):
         self._pin_time_index()
 
     @classmethod
-    def from_config(cls, space: Space, config: DictConfig, time_index: bool = False) -> Self:
-        epsilon, clip = config("scaler_epsilon"), config("observation_clip")
-        return cls(space, config("scale_observations"), epsilon, clip, time_index)
+    def from_config(
+        cls, space: Space, config: DictConfig, keeps_images: bool, time_index: bool = False
+    ) -> Self:
+        scale, epsilon = config("scale_observations"), config("scaler_epsilon")
+        clip = config("observation_clip")
+        return cls(space, scale, epsilon, clip, time_index, keeps_images=keeps_images)
 
     @property
     def is_fitted(self) -> bool:
@@ -66,24 +82,35 @@ class ObservationInput(Stateful):
         return self._moments
 
     def __call__(self, observations: Any) -> np.ndarray:
-        """One observation or many as float32 rows [B, O]."""
+        """One observation or many as rows [B, O] of `dtype`."""
         rows = self._space.flatten_n(observations)
-        if self.scales:
-            rows = self.scaler.process_rows(rows)
-            if self._limits:
-                np.minimum(np.maximum(rows, self._limits[0], out=rows), self._limits[1], out=rows)
-        return rows.astype(np.float32)
+        if not self.scales:
+            return rows.astype(self.dtype)
+        if self._scaled_columns is None:
+            return self._standardised(rows).astype(np.float32)
+        seen = rows.astype(np.float32)
+        seen[:, self._scaled_columns] = self._standardised(rows[:, self._scaled_columns])
+        return seen
+
+    def rows_placeholder(self, name: str) -> tf.Tensor:
+        return tf.compat.v1.placeholder(self.dtype, [None, self._space.flat_dim], name)
 
     def moments_placeholder(self) -> tf.Tensor:
-        return tf.compat.v1.placeholder(tf.float32, [2, self._space.flat_dim], "moments")
+        return tf.compat.v1.placeholder(tf.float32, [2, self.scaler.data_dims], "moments")
 
     def in_graph(self, numbers: tf.Tensor, moments: tf.Tensor) -> tf.Tensor:
         """The same rows, from observations that `Space.to_numbers` gave as [B, S]."""
-        rows = self._flatten.in_graph(numbers)
+        rows = self._flatten.in_graph(tf.cast(numbers, self.dtype))
         if not self.scales:
             return rows
-        rows = (rows - moments[0]) / moments[1]
-        return tf.clip_by_value(rows, *map(float, self._limits)) if self._limits else rows
+        if self._scaled_columns is None:
+            return self._standardised_in_graph(rows, moments)
+        pieces, start = tf.split(rows, self._widths, axis=1), 0
+        for place in np.flatnonzero(np.logical_not(self._is_kept)):
+            own_moments = moments[:, start : start + self._widths[place]]
+            pieces[place] = self._standardised_in_graph(pieces[place], own_moments)
+            start += self._widths[place]
+        return tf.concat(pieces, axis=1)
 
     def update(self, observations: Any) -> None:
         self._update_with_rows(self._space.flatten_n(observations))
@@ -91,7 +118,8 @@ class ObservationInput(Stateful):
     def update_jointly(self, observations: Any, exchange: Exchange) -> None:
         """Learns from the observations of all the workers, each of which calls this."""
         if self.scales:
-            self.scaler.add_moments(*exchange.moments(self._space.flatten_n(observations)))
+            rows = self._scaled_part(self._space.flatten_n(observations))
+            self.scaler.add_moments(*exchange.moments(rows))
             self._pin_time_index()
 
     def update_with_numbers(self, numbers: np.ndarray) -> None:
@@ -100,13 +128,26 @@ class ObservationInput(Stateful):
     def declare_state(self) -> Parts:
         return {"form": self._form, "scaler": self.scaler}
 
+    def _standardised(self, rows: np.ndarray) -> np.ndarray:
+        rows = self.scaler.process_rows(rows)
+        if self._limits:
+            np.minimum(np.maximum(rows, self._limits[0], out=rows), self._limits[1], out=rows)
+        return rows
+
+    def _standardised_in_graph(self, rows: tf.Tensor, moments: tf.Tensor) -> tf.Tensor:
+        rows = (rows - moments[0]) / moments[1]
+        return tf.clip_by_value(rows, *map(float, self._limits)) if self._limits else rows
+
+    def _scaled_part(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self._scaled_columns is None else rows[:, self._scaled_columns]
+
     def _update_with_rows(self, rows: np.ndarray) -> None:
         if self.scales:
-            self.scaler.update_scaler(rows)
+            self.scaler.update_scaler(self._scaled_part(rows))
             self._pin_time_index()
 
     def _pin_time_index(self) -> None:
-        if self._time_index:
+        if self._time_index and self.scaler.data_dims:
             moments = self.scaler.get_param()
             moments["mean"][-1], moments["var"][-1] = 0.0, _TIME_INDEX_VARIANCE
             self.scaler.set_param(**moments)

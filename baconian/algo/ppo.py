@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from baconian.algo.algo import OnPolicyAlgo
 from baconian.algo.default_networks import default_stochastic_policy, default_value_function
-from baconian.algo.observation_input import ObservationInput
+from baconian.algo.encoders import Encoder, Network, encoder_for
 from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
 from baconian.algo.ppo_update import PPOUpdate
 from baconian.algo.rollout_algo import RolloutAlgo
@@ -53,30 +53,45 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
         warm_up_trajectories_number: int = 5,
         use_time_index_flag: bool = False,
         name: str = "ppo",
+        *,
+        encoder: Encoder | None = None,
     ) -> None:
         self.config = config = construct_dict_config(config_or_config_dict, self)
         super().__init__(env_spec, name, warm_up_trajectories_number)
-        self.policy, self.value_func = stochastic_policy, value_func
+        self._add_networks(stochastic_policy, value_func, encoder, use_time_index_flag)
         self.old_policy = self.policy.make_copy(name=f"{name}_old_policy")
         self.trajectory_memory = TrajectoryData(env_spec)
-        self._input = ObservationInput.from_config(env_spec.obs_space, config, use_time_index_flag)
-        self.scaler = self._input.scaler
         self._return_scaler = ReturnScaler()
-        self._value_memory = ValueMemory(env_spec.flat_obs_dim)
+        self._value_memory = ValueMemory(env_spec.flat_obs_dim, self._input.dtype)
         self._trained_steps = 0
 
         with self.workspace.active(), tf.compat.v1.variable_scope(name):
-            self._job = PPOUpdate(self.policy, self.old_policy, value_func, config)
+            self._job = PPOUpdate(self.policy, self.old_policy, value_func, self._encoders, config)
             inputs = self._placeholders()
-            self._update = CompiledCall(self._job, inputs, config("xla"))
+            self._update = CompiledCall(
+                self._job, inputs, config("xla") and self._encoders.policy.suits_xla
+            )
             variables = [*self._job.variables, *self.old_policy.variables]
             self._assemble(variables, {key: inputs[key] for key in _FED_SETTINGS})
 
     @classmethod
-    def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str = "ppo") -> Self:
-        policy = default_stochastic_policy(env_spec, config, name, config("log_var_speed"))
-        value_func = default_value_function(env_spec, config, name)
-        return cls(env_spec, policy, config, value_func, warm_up_trajectories_number=0, name=name)
+    def from_config(
+        cls,
+        env_spec: EnvSpec,
+        config: DictConfig,
+        name: str = "ppo",
+        *,
+        network: Network | None = None,
+    ) -> Self:
+        encoder, seen = encoder_for(env_spec, config, name, network)
+        policy = default_stochastic_policy(seen, config, name, config("log_var_speed"))
+        value_func = default_value_function(seen, config, name)
+        options: dict[str, Any] = {
+            "warm_up_trajectories_number": 0,
+            "name": name,
+            "encoder": encoder,
+        }
+        return cls(env_spec, policy, config, value_func, **options)
 
     def append_to_memory(self, samples: Samples) -> None:
         """Stores the samples as the policy saw them, and only then lets the scaler move.
@@ -135,7 +150,7 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
         kinds = {
             **_FED_SETTINGS,
             **self._path_kinds(),
-            "value_states": (tf.float32, [None, self.env_spec.flat_obs_dim]),
+            "value_states": (self._input.dtype, [None, self.env_spec.flat_obs_dim]),
             "value_old_targets": (tf.float32, [None]),
             "value_sources": (tf.int32, [None]),
             "value_count": (tf.int32, []),

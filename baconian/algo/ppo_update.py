@@ -9,7 +9,8 @@ from typing import Any
 import tensorflow as tf
 
 from baconian.algo import losses, returns
-from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
+from baconian.algo.encoders import Encoders
+from baconian.algo.policy.stochastic_mlp import Distribution, StochasticMLPPolicy
 from baconian.algo.value_func import MLPVValueFunc
 from baconian.config.dict_config import DictConfig
 from baconian.tf.calls import Tensors
@@ -27,19 +28,22 @@ class PPOUpdate:
         policy: StochasticMLPPolicy,
         old_policy: StochasticMLPPolicy,
         value_func: MLPVValueFunc,
+        encoders: Encoders,
         config: DictConfig,
     ) -> None:
         self._policy, self._old_policy, self._value_func = policy, old_policy, value_func
-        self._config = config
+        self._encoders, self._config = encoders, config
         self.clips = config("clipping_range") is not None
         self.controls_kl = config("kl_control") or not self.clips
-        self._policy_adam = Adam("policy_adam", policy.variables, config("adam_epsilon"))
-        self._value_adam = Adam("value_adam", value_func.variables, config("adam_epsilon"))
+        policy_weights = [*policy.variables, *encoders.policy.variables]
+        value_weights = [*value_func.variables, *encoders.value.variables]
+        self._policy_adam = Adam("policy_adam", policy_weights, config("adam_epsilon"))
+        self._value_adam = Adam("value_adam", value_weights, config("adam_epsilon"))
         self.variables = [*self._policy_adam.variables, *self._value_adam.variables]
 
     def __call__(self, x: Tensors) -> Tensors:
         weights = _mean_weights(x["states"], x["count"])  # [N]
-        values, next_values = self._value_func(x["states"]), self._value_func(x["next_states"])
+        values, next_values = self._values(x["states"]), self._values(x["next_states"])
         steps = (x["rewards"], x["gamma"] * (1 - x["terminated"]), x["continues"])
         advantages = returns.generalised_advantages(*steps, values, next_values, x["lam"])
         if self._config("value_target") == "lambda":
@@ -51,7 +55,7 @@ class PPOUpdate:
         advantages = losses.standardise(advantages, weights) * row_mask(weights, x["count"])
         policy_results = self._improve_policy(x, advantages, weights, policy_key)
         value_loss = self._fit_values(x, targets, value_key)
-        fitted = self._value_func(x["states"])
+        fitted = self._values(x["states"])
         return {
             **policy_results,
             "value_func_loss": value_loss,
@@ -60,24 +64,37 @@ class PPOUpdate:
             "value_targets": targets,
         }
 
+    def _values(self, states: tf.Tensor) -> tf.Tensor:
+        return self._value_func(self._encoders.value(states))
+
+    def _distribution(self, states: tf.Tensor) -> Distribution:
+        return self._policy.distribution(self._encoders.policy(states))
+
     def _improve_policy(
         self, x: Tensors, advantages: tf.Tensor, weights: tf.Tensor, key: tf.Tensor
     ) -> Tensors:
         policy, states = self._policy, x["states"]
         for old_weight, weight in zip(self._old_policy.variables, policy.variables, strict=True):
             old_weight.assign(weight)
-        old = self._old_policy.distribution(states)
-        data = (states, x["actions"], advantages, policy.log_likelihood(old, x["actions"]))
+        old_features = self._encoders.policy(states)  # These spare the encoder an old copy.
+        old = self._old_policy.distribution(old_features)
+        data: tuple[tf.Tensor, ...] = (
+            states,
+            x["actions"],
+            advantages,
+            policy.log_likelihood(old, x["actions"]),
+        )
+        data = data if self.clips else (*data, old_features)
         rate = x["policy_lr"] * x["lr_multiplier"] * x["lr_fraction"]
         step = _descent(x, self._policy_loss, self._policy_adam, rate)
 
-        def mean_kl() -> tf.Tensor:
-            return losses.weighted_mean(old.kl_divergence(policy.distribution(states)), weights)
+        def mean_kl(new: Distribution) -> tf.Tensor:
+            return losses.weighted_mean(old.kl_divergence(new), weights)
 
         def epoch(index: tf.Tensor, state: Tensors) -> Tensors:
             shuffle = tf.random.fold_in(key, index, alg="philox")
             loss = for_each_minibatch(step, data, x["count"], self._config("batch_size"), shuffle)
-            kl = mean_kl() if self.controls_kl else state["kl"]
+            kl = mean_kl(self._distribution(states)) if self.controls_kl else state["kl"]
             return {"loss_sum": state["loss_sum"] + loss, "kl": kl}
 
         epochs, last = repeat(
@@ -86,17 +103,17 @@ class PPOUpdate:
             {"loss_sum": tf.constant(0.0), "kl": tf.constant(0.0)},
             until=lambda state: state["kl"] > _KL_STOP_FACTOR * x["kl_target"],
         )
-        entropy = policy.distribution(states).entropy()
+        new = self._distribution(states)
         return {
             "policy_average_loss": last["loss_sum"] / tf.cast(tf.maximum(epochs, 1), tf.float32),
-            "policy_average_kl": mean_kl(),
-            "policy_average_entropy": losses.weighted_mean(entropy, weights),
+            "policy_average_kl": mean_kl(new),
+            "policy_average_entropy": losses.weighted_mean(new.entropy(), weights),
             "policy_total_train_epoch": epochs,
         }
 
     def _policy_loss(self, x: Tensors, batch: Any, weights: tf.Tensor) -> tf.Tensor:
-        states, actions, advantages, old_log_likelihoods = batch
-        new = self._policy.distribution(states)
+        states, actions, advantages, old_log_likelihoods, *old_features = batch
+        new = self._distribution(states)
         log_ratios = self._policy.log_likelihood(new, actions) - old_log_likelihoods
         ratios = tf.exp(tf.where(weights > 0, log_ratios, 0.0))  # Padding must not overflow.
         if self.clips:
@@ -104,7 +121,7 @@ class PPOUpdate:
             surrogate = losses.clipped_surrogate_loss(ratios, advantages, below, above)
             loss = losses.weighted_mean(surrogate, weights)
         else:
-            old = self._old_policy.distribution(states)
+            old = self._old_policy.distribution(*old_features)
             kl = losses.weighted_mean(old.kl_divergence(new), weights)
             loss = -losses.weighted_mean(ratios * advantages, weights)
             loss += losses.kl_penalty(kl, x["beta"], x["eta"], x["kl_target"])
@@ -129,7 +146,7 @@ class PPOUpdate:
 
     def _value_loss(self, x: Tensors, batch: Any, weights: tf.Tensor) -> tf.Tensor:
         states, targets = batch
-        errors = tf.square(self._value_func(states) - targets)
+        errors = tf.square(self._values(states) - targets)
         return losses.weighted_mean(errors, weights) + self._value_func.regularisation()
 
 

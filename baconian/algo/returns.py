@@ -36,3 +36,18 @@ def discounted_returns(
     """[T]: discounted sums of rewards, which end in `next_values` where an episode is cut."""
     bootstraps = discounts * (1 - continues) * next_values
     return discounted_sums(rewards + bootstraps, discounts * continues)
+
+
+def n_step_returns(
+    n: int, rewards: tf.Tensor, discounts: tf.Tensor, next_values: tf.Tensor, is_real: tf.Tensor
+) -> tf.Tensor:
+    """[T, B]: up to `n` rewards and then a value, along B sequences of T steps.
+
+    A return stops short at its sequence's end, or before a step that is not real.
+    """
+    targets = rewards + discounts * next_values
+    follows = tf.concat([is_real[1:], tf.zeros_like(is_real[:1])], axis=0)
+    for _ in range(n - 1):
+        later = tf.concat([targets[1:], targets[:1]], axis=0)
+        targets = rewards + discounts * tf.where(follows, later, next_values)
+    return targets

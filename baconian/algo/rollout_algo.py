@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.algo import ModelFreeAlgo, SamplingPlan
+from baconian.algo.encoders import Encoder, Encoders, check_takes, or_none
 from baconian.algo.observation_input import ObservationInput
 from baconian.algo.policy import NormalDistributionMLPPolicy
 from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
@@ -27,12 +28,9 @@ _STORE_EVERY_PER_ENV = 128
 
 
 class RolloutAlgo(ModelFreeAlgo, MultiPlaceholderInput):
-    """A subclass's constructor sets the attributes below, and ends with `_assemble`."""
+    """A subclass's constructor sets `config`, calls `_add_networks`, and ends with `_assemble`."""
 
     config: DictConfig
-    policy: StochasticMLPPolicy
-    value_func: MLPVValueFunc
-    _input: ObservationInput
 
     def sampling_plan(self, num_envs: int) -> SamplingPlan:
         return SamplingPlan(self.config("rollout_steps"), _STORE_EVERY_PER_ENV * num_envs)
@@ -40,9 +38,8 @@ class RolloutAlgo(ModelFreeAlgo, MultiPlaceholderInput):
     @register_counter_info_to_status_decorator(1, "init", under_status="INITED")
     def init(self, sess: Session | None = None, source_obj: Self | None = None) -> None:
         with default_session(sess):
-            self.policy.init()
-            self.value_func.init()
-            self.parameters.init()
+            for part in (*self._parts.values(), self.parameters):
+                part.init()
             self._reset_deviation()
             if source_obj is not None:
                 self.copy_from(source_obj)
@@ -58,7 +55,7 @@ class RolloutAlgo(ModelFreeAlgo, MultiPlaceholderInput):
     ) -> np.ndarray:
         """A batch of actions inside the space, of length 1 for a single observation."""
         key = None if deterministic else self.acting_keys.next_key()
-        return self.policy.act(self._input(obs), key, sess)
+        return self.policy.act(self._encoders.policy.evaluate(self._input(obs), sess), key, sess)
 
     def warm_up(self, trajectory_data: TrajectoryData) -> None:
         self._input.update(trajectory_data("state_set"))
@@ -72,6 +69,25 @@ class RolloutAlgo(ModelFreeAlgo, MultiPlaceholderInput):
 
     def declare_state(self) -> Parts:
         return {**super().declare_state(), "observations": self._input}
+
+    def _add_networks(
+        self,
+        policy: StochasticMLPPolicy,
+        value_func: MLPVValueFunc,
+        encoder: Encoder | None,
+        time_index: bool = False,
+    ) -> None:
+        """The values get a copy of `encoder`, since fitting them must not move the policy."""
+        spec = self.env_spec
+        self.policy, self.value_func, self.encoder = policy, value_func, encoder
+        self.value_encoder = encoder and encoder.make_copy(name=f"{self.name}_value_encoder")
+        self._encoders = Encoders(or_none(encoder, spec), or_none(self.value_encoder, spec))
+        for network in (policy, value_func):
+            check_takes(network, self._encoders.policy.feature_spec)
+        self._input = ObservationInput.from_config(
+            spec.obs_space, self.config, bool(encoder), time_index
+        )
+        self.scaler = self._input.scaler
 
     def _first_log_variance(self) -> float:
         raise NotImplementedError
@@ -87,7 +103,7 @@ class RolloutAlgo(ModelFreeAlgo, MultiPlaceholderInput):
 
     def _path_kinds(self) -> dict[str, tuple[tf.DType, list[int | None]]]:
         """The types and shapes of the placeholders for steps, in the order of `chain`."""
-        states = (tf.float32, [None, self.env_spec.flat_obs_dim])
+        states = (self._input.dtype, [None, self.env_spec.flat_obs_dim])
         return {
             **dict.fromkeys(("states", "next_states"), states),
             **dict.fromkeys(("rewards", "terminated", "continues"), (tf.float32, [None])),
@@ -105,6 +121,6 @@ class RolloutAlgo(ModelFreeAlgo, MultiPlaceholderInput):
             to_ph_parameter_dict=fed_settings,
             variable_role=Role.LEARNER,
         )
-        parts = {"policy": self.policy, "value_func": self.value_func}
-        listed = [{"obj": part, "attr_name": key} for key, part in parts.items()]
+        names = ("policy", "value_func", "encoder", "value_encoder")
+        listed = [{"obj": part, "attr_name": key} for key in names if (part := getattr(self, key))]
         MultiPlaceholderInput.__init__(self, listed, parameters)

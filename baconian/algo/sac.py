@@ -11,11 +11,12 @@ from baconian.algo.actor_critic import ActorCritic, lowest_value
 from baconian.algo.algo import Config
 from baconian.algo.bonus import ExplorationBonus
 from baconian.algo.default_networks import default_critic, default_squashed_policy
+from baconian.algo.encoders import Encoder, Network, encoder_for
 from baconian.algo.policy import SquashedNormalMLPPolicy
 from baconian.algo.replay import BaseReplayBuffer
 from baconian.algo.replay.replay_algo import Schedules
 from baconian.algo.replay.rows import Batch
-from baconian.algo.replay.update import Moment
+from baconian.algo.replay.sources import Moment
 from baconian.algo.value_func import MLPQValueFunction
 from baconian.common.checks import typechecked
 from baconian.config.dict_config import DictConfig
@@ -44,10 +45,10 @@ class SAC(ActorCritic):
         replay_buffer: BaseReplayBuffer | None = None,
         *,
         bonus: ExplorationBonus | None = None,
+        encoder: Encoder | None = None,
     ) -> None:
-        super().__init__(
-            env_spec, config_or_config_dict, value_func, policy, name, replay_buffer, bonus
-        )
+        super().__init__(env_spec, config_or_config_dict, name, replay_buffer, bonus, encoder)
+        self._add_critics(value_func, policy)
         self._add_network("actor", policy)
         with self.workspace.active():
             # The temperature is its setting times the exponential of this.
@@ -57,10 +58,19 @@ class SAC(ActorCritic):
         self._assemble(schedule_param_list)
 
     @classmethod
-    def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str = "sac") -> Self:
+    def from_config(
+        cls,
+        env_spec: EnvSpec,
+        config: DictConfig,
+        name: str = "sac",
+        *,
+        network: Network | None = None,
+    ) -> Self:
         cls._check_actions(env_spec)
-        actor = default_squashed_policy(env_spec, config, name)
-        return cls(env_spec, config, default_critic(env_spec, config, name), actor, name=name)
+        encoder, seen = encoder_for(env_spec, config, name, network)
+        actor = default_squashed_policy(seen, config, name)
+        critic = default_critic(seen, config, name)
+        return cls(env_spec, config, critic, actor, name=name, encoder=encoder)
 
     def _fed_settings(self, settings: Mapping[str, Any], batches: int) -> dict[str, Any]:
         fed = super()._fed_settings(settings, batches)
@@ -69,27 +79,30 @@ class SAC(ActorCritic):
         return fed
 
     def _act(self, states: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
-        return self.actor.act(states, self.acting_keys.next_key() if explores else None, sess)
+        key = self.acting_keys.next_key() if explores else None
+        return self.actor.act(self._encoder.evaluate(states, sess), key, sess)
 
     def _learn(self, batch: Batch, moment: Moment) -> tuple[Tensors, tf.Tensor]:
         settings = moment.settings
         temperature = settings["temperature"] * tf.exp(self._log_gain)
 
-        def soft_values(critics: Any, states: tf.Tensor) -> tuple[tf.Tensor, Any]:
-            actions, log_probs = self.actor.sample_with_log_prob(states, moment.new_key())
-            return lowest_value(critics, states, actions) - temperature * log_probs, log_probs
+        def soft_values(critics: Any, actor_sees: tf.Tensor, critics_see: tf.Tensor) -> Any:
+            actions, log_probs = self.actor.sample_with_log_prob(actor_sees, moment.new_key())
+            return lowest_value(critics, critics_see, actions) - temperature * log_probs, log_probs
 
-        next_values, _ = soft_values(self.target_critics, batch.next_states)
+        following = [encode(batch.next_states) for encode in (self._encoder, self._target_encoder)]
+        next_values, _ = soft_values(self.target_critics, *following)
         targets = batch.rewards + batch.discounts * next_values
-        critic_loss, mean_q, errors = self._fit_critics(batch, targets, moment)
+        fit = self._fit_critics(batch, targets, moment)
 
         def actor_loss_of() -> tuple[tf.Tensor, tf.Tensor]:
-            values, log_probs = soft_values(self.critics, batch.states)
+            values, log_probs = soft_values(self.critics, fit.encoded, fit.encoded)
             loss = -losses.weighted_mean(values, batch.weights) + self.actor.regularisation()
             return loss, -losses.normalised_mean(log_probs, batch.weights)
 
         actor_loss, entropy = self._descend_actor(actor_loss_of, settings["actor_lr"])
         excess = entropy - settings["target_entropy"]  # Too much entropy lowers the temperature.
         self._descend_temperature(lambda: self._log_gain * excess, settings["temperature_lr"])
-        logs = {"average_critic_loss": critic_loss, "average_actor_loss": actor_loss}
-        return {**logs, "mean_q": mean_q, "entropy": entropy, "temperature": temperature}, errors
+        logs = {"average_critic_loss": fit.loss, "average_actor_loss": actor_loss}
+        logs |= {"mean_q": fit.mean_q, "entropy": entropy, "temperature": temperature}
+        return logs, fit.errors

@@ -6,8 +6,8 @@ from baconian.common.state import GrowingArrays, Parts, Role, Stateful
 
 
 class ValueMemory(Stateful):
-    def __init__(self, width: int) -> None:
-        self.states = np.empty((0, width), np.float32)
+    def __init__(self, width: int, dtype: type[np.generic]) -> None:
+        self.states = np.empty((0, width), dtype)
         self.targets = np.empty(0, np.float32)
 
     def window(self, new_states: np.ndarray, size: int | None) -> dict[str, np.ndarray]:

@@ -8,7 +8,7 @@ single array and each part keeps its own dtype.
 import copy
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -56,6 +56,14 @@ class Space(gymnasium.Space[Any]):
         """The parts that have no parts of their own, in the order of flattening."""
         return [self]
 
+    def split_leaves(self, batch: np.ndarray) -> list[np.ndarray]:
+        """A packed batch as one for each of `leaves`."""
+        return [batch]
+
+    def join_leaves(self, values: Iterator[Any]) -> Any:
+        """The next of `values` for each of `leaves`, in dicts and tuples as in an item."""
+        return next(values)
+
     @functools.cached_property
     def number_count(self) -> int:
         return sum(math.prod(leaf.item_shape) for leaf in self.leaves)
@@ -68,7 +76,7 @@ class Space(gymnasium.Space[Any]):
 
     def pack(self, item: Any) -> np.ndarray:
         """A copy of one item in packed form. A leading batch axis of length 1 is dropped."""
-        packed = np.array(item, self.item_dtype)
+        packed = np.array(self._whole(item) if self._is_whole else item, self.item_dtype)
         shape = self.item_shape
         if packed.shape == shape:
             return packed
@@ -82,7 +90,7 @@ class Space(gymnasium.Space[Any]):
 
     def as_batch(self, items: Any) -> tuple[np.ndarray, bool]:
         """One item or many as a packed batch, and whether it was a single item."""
-        array = np.asarray(items, self.item_dtype)
+        array = np.asarray(self._whole(items) if self._is_whole else items, self.item_dtype)
         shape = self.item_shape
         if array.shape == shape:
             return array[None], True
@@ -123,13 +131,28 @@ class Space(gymnasium.Space[Any]):
         return np.stack([self.pack(twin.sample()) for _ in range(count)])
 
     def is_finite(self, packed: np.ndarray) -> bool:
-        return all_finite(packed)
+        return self._is_whole or all_finite(packed)
 
     def bound(self) -> tuple[Any, Any]:
         raise NotImplementedError(f"{self} has no bounds.")
 
     def clip(self, x: Any) -> Any:
         raise NotImplementedError(f"{self} has no bounds.")
+
+    @functools.cached_property
+    def _is_whole(self) -> bool:
+        return self.item_dtype.kind in "iu"
+
+    def _whole(self, items: Any) -> Any:
+        """Refuses fractions, which NumPy would round: a picture in [0, 1] would turn black."""
+        if type(items) is int:
+            return items
+        array = np.asarray(items)
+        if array.dtype.kind == "f" and (is_odd := array != np.floor(array)).any():
+            raise StateOrActionOutOfBoundError(
+                f"{self} holds whole numbers, not {array[is_odd][0]}."
+            )
+        return array
 
     def _flatten_batch(self, batch: np.ndarray) -> np.ndarray:
         return batch if batch.ndim == 2 else batch.reshape(len(batch), math.prod(self.item_shape))
@@ -199,26 +222,7 @@ class Box(Space, gymnasium.spaces.Box):
         return super().contains(array)
 
 
-class _Choices(Space):
-    """A space of whole numbers, which refuses others where NumPy would round them."""
-
-    def is_finite(self, packed: np.ndarray) -> bool:
-        return True
-
-    def pack(self, item: Any) -> np.ndarray:
-        return super().pack(item if type(item) is int else self._whole(item))
-
-    def as_batch(self, items: Any) -> tuple[np.ndarray, bool]:
-        return super().as_batch(self._whole(items))
-
-    def _whole(self, items: Any) -> np.ndarray:
-        array = np.asarray(items)
-        if array.dtype.kind == "f" and (array != np.floor(array)).any():
-            raise StateOrActionOutOfBoundError(f"{self} holds whole numbers, not {items}.")
-        return array
-
-
-class Discrete(_Choices, gymnasium.spaces.Discrete):
+class Discrete(Space, gymnasium.spaces.Discrete):
     """The `n` integers from `start`."""
 
     def unpack(self, packed: np.ndarray) -> int:
@@ -248,7 +252,7 @@ class Discrete(_Choices, gymnasium.spaces.Discrete):
         return self._one_hot((batch - self.start)[:, None], np.array([self.n]))
 
 
-class MultiDiscrete(_Choices, gymnasium.spaces.MultiDiscrete):
+class MultiDiscrete(Space, gymnasium.spaces.MultiDiscrete):
     """An array of choices, each among its own number of integers."""
 
     def _flatten_batch(self, batch: np.ndarray) -> np.ndarray:
@@ -256,7 +260,7 @@ class MultiDiscrete(_Choices, gymnasium.spaces.MultiDiscrete):
         return self._one_hot(choices, self.nvec.ravel().astype(np.int64))
 
 
-class MultiBinary(_Choices, gymnasium.spaces.MultiBinary):
+class MultiBinary(Space, gymnasium.spaces.MultiBinary):
     """An array of zeros and ones."""
 
 
@@ -295,8 +299,8 @@ class _Composite(Space):
                 columns[str(key)], is_single = part.as_batch(items[key])
             except (LookupError, TypeError):
                 raise ShapeNotCompatibleError(f"Part {key!r} of {self} is missing.") from None
-            except ShapeNotCompatibleError as error:
-                raise ShapeNotCompatibleError(f"Part {key!r}: {error}") from None
+            except (ShapeNotCompatibleError, StateOrActionOutOfBoundError) as error:
+                raise type(error)(f"Part {key!r}: {error}") from None
             are_single.append(is_single)
         lengths = {name: len(column) for name, column in columns.items()}
         if len(set(lengths.values())) != 1:
@@ -309,6 +313,13 @@ class _Composite(Space):
     @property
     def leaves(self) -> list[Space]:
         return [leaf for part in self._parts().values() for leaf in part.leaves]
+
+    def split_leaves(self, batch: np.ndarray) -> list[np.ndarray]:
+        parts = self._parts().items()
+        return [leaf for key, part in parts for leaf in part.split_leaves(batch[str(key)])]
+
+    def join_leaves(self, values: Iterator[Any]) -> Any:
+        return self._join({key: part.join_leaves(values) for key, part in self._parts().items()})
 
     def to_numbers(self, batch: np.ndarray) -> np.ndarray:
         return np.hstack([part.to_numbers(batch[str(key)]) for key, part in self._parts().items()])

@@ -16,6 +16,8 @@ _CLASSES = {
     "sac": "baconian.algo:SAC",
     "mpo": "baconian.algo:MPO",
     "awr": "baconian.algo:AWR",
+    "rdpg": "baconian.algo:RDPG",
+    "rsvg": "baconian.algo:RSVG",
     "mpc": "baconian.algo:ModelPredictiveControl",
     "pets": "baconian.algo:ModelPredictiveControl",
     "pets-large": "baconian.algo:ModelPredictiveControl",

@@ -4,7 +4,8 @@ Beyond JSON Schema, a setting may have `aliases`, a `classic` default (Baconian 
 and `fixed` (it shapes the graph, so it cannot change later). A template may have `tuned` settings
 by environment, and may `extend` another, whose defaults it changes through `defaults`. It
 inherits the tuned settings unless it has its own, and the classic values unless `"classic": false`.
-`shares` takes single settings from other templates, as lists of keys by template.
+`shares` takes single settings from other templates, as lists of keys by template, and `without`
+lists inherited ones to leave out.
 `actions` lists the kinds of action space that it fits, and `run` gives its own defaults for `steps`
 and the settings of a run. A setting marked `names_env` defaults to the environment's id, if that is
 among its choices. One of type object is changed key by key, and `outer.inner` names such a key.
@@ -142,7 +143,7 @@ def _packaged(name: str) -> Template:
 def _build(name: str, content: Mapping[str, Any]) -> Template:
     parent = load_template(content["extends"]) if "extends" in content else Template("", "", {}, {})
     settings = {**content.get("properties", {})}
-    inherited = dict(parent.settings)
+    inherited = {k: v for k, v in parent.settings.items() if k not in content.get("without", ())}
     for source, keys in content.get("shares", {}).items():
         inherited |= {key: load_template(source).settings[key] for key in keys}
     for key, schema in inherited.items():
@@ -162,6 +163,8 @@ def describe(schema: Mapping[str, Any]) -> str:
     """The values that a setting takes, in words."""
     if "enum" in schema:
         return "one of " + ", ".join(json.dumps(choice) for choice in schema["enum"])
+    if "pattern" in schema and "title" in schema:
+        return schema["title"]
     limits = " and ".join(f"{word} {schema[k]}" for k, word in _LIMIT_WORDS.items() if k in schema)
     options = []
     for kind in _types(schema):

@@ -154,20 +154,28 @@ class Agent(Basic):
         env: Env | VectorEnv | None = None,
     ) -> TrajectoryData:
         """Plays whole episodes, and leaves training undisturbed. A `seed` makes them repeatable."""
-        episode_count = whole_number("The number of episodes", sample_count, minimum=1)
-        envs = VectorEnv.around(env or self.test_envs)
-        if seed is not None:
-            envs.seed(seed)
-            self.algo.seed_testing(seed)
-        envs.finish_sample()  # Drops what an interrupted test has left.
-        self._is_greedy = deterministic
-        try:
-            episodes = self.sample(envs, episode_count, "TEST", sample_type="trajectory")
-        finally:
-            self._is_greedy = False
-        for listener in self.test_listeners:
-            listener(EvaluationResult.of(episodes, self.step_count))
+        count = whole_number("The number of episodes", sample_count, minimum=1)
+        with self._testing(deterministic, seed, env) as play:
+            episodes = play(count)
+        self._announce(EvaluationResult.of(episodes.trajectories, self.step_count))
         return episodes
+
+    def evaluate(
+        self,
+        episodes: int,
+        *,
+        deterministic: bool = True,
+        seed: int | None = None,
+        env: Env | VectorEnv | None = None,
+    ) -> EvaluationResult:
+        """Plays as `test` does, but keeps only the returns, since images would fill the memory."""
+        count = whole_number("The number of episodes", episodes, minimum=1)
+        with self._testing(deterministic, seed, env) as play:
+            rounds = range(0, count, VectorEnv.around(env or self.test_envs).num_envs)
+            played = (episode for _ in rounds for episode in play(1).trajectories)
+            result = EvaluationResult.of(played, self.step_count)
+        self._announce(result)
+        return result
 
     @contextlib.contextmanager
     def pausing(self, when: Callable[[], bool]) -> Iterator[None]:
@@ -206,6 +214,26 @@ class Agent(Basic):
             "train_envs": self.train_envs,
             "test_envs": self.test_envs,
         }
+
+    @contextlib.contextmanager
+    def _testing(
+        self, deterministic: bool, seed: int | None, env: Env | VectorEnv | None
+    ) -> Iterator[Callable[[int], TrajectoryData]]:
+        envs = VectorEnv.around(env or self.test_envs)
+        if seed is not None:
+            envs.seed(seed)
+            self.algo.seed_testing(seed)
+        envs.finish_sample()  # Drops what an interrupted test has left.
+        self._is_greedy = deterministic
+        try:
+            yield lambda count: self.sample(envs, count, "TEST", sample_type="trajectory")
+        finally:
+            self._is_greedy = False
+        self.algo.reset()  # The user's next `predict` must not remember these episodes.
+
+    def _announce(self, result: EvaluationResult) -> None:
+        for listener in self.test_listeners:
+            listener(result)
 
     def _sample(self, env: Env | VectorEnv, count: int, sample_type: str) -> Any:
         # Resuming would repeat the real steps before a model's, so those are never paused.

@@ -1,17 +1,19 @@
 """`baconian.train`, `baconian.resume` and `baconian.load`."""
 
 import contextlib
+import dataclasses
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import gymnasium
 
+from baconian.algo.encoders import SUPPLIED, Network
 from baconian.common.checks import whole_number
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.files import PathLike
 from baconian.common.state import Role
-from baconian.config.spec import resolve_spec
+from baconian.config.spec import Spec, resolve_spec
 from baconian.envs.gym_env import EnvSource, as_classic
 from baconian.experiment.handle import AgentHandle
 from baconian.experiment.run_checkpoints import RunCheckpoints, find_checkpoint
@@ -28,6 +30,7 @@ def train(
     out: PathLike | None = None,
     config: Mapping[str, Any] | None = None,
     *,
+    network: Network | None = None,
     init_from: PathLike | None = None,
     device: str = "auto",
     quiet: bool = False,
@@ -36,11 +39,14 @@ def train(
 
     `spec` is an algorithm's name, a JSON file or `module:Class`. `env` is an id, a gymnasium
     environment or a function that makes one. `config` overrides settings, and `init_from` is a run
-    or checkpoint whose weights and scalers to start from.
+    or checkpoint whose weights and scalers to start from. `network` is an encoder of your own: a
+    function of tensors, or a Keras model.
     """
     env_id = as_classic(env).env_id if isinstance(env, gymnasium.Env) else env
     env_id = env_id if isinstance(env_id, str) else None
     resolved = resolve_spec(spec, env_id, steps, seed, config, has_weights=init_from is not None)
+    if network is not None:
+        resolved = _with_supplied_encoder(resolved)
     source = resolved.env if env is None else env
     if source is None:
         raise InappropriateParameterSetting("Give an environment: --env ID, or env=... in Python.")
@@ -48,11 +54,20 @@ def train(
         RunFolder(out).check_unused()
     start = None if init_from is None else find_checkpoint(init_from)
 
-    with _closed_on_failure(SpecExperiment.new(resolved, source, device), quiet) as experiment:
+    experiment = SpecExperiment.new(resolved, source, device, network)
+    with _closed_on_failure(experiment, quiet):
         if start is not None:
             start.restore({MODEL: experiment.agent.algo}, [Role.MODEL])
         experiment.learn_until(resolved.steps, out)
     return AgentHandle(experiment)
+
+
+def _with_supplied_encoder(spec: Spec) -> Spec:
+    if "encoder" not in spec.config:
+        raise InappropriateParameterSetting(
+            f"{spec.algorithm} takes no network: only the model-free algorithms have an encoder."
+        )
+    return dataclasses.replace(spec, config={**spec.config, "encoder": SUPPLIED})
 
 
 def resume(
@@ -61,16 +76,20 @@ def resume(
     *,
     env: EnvSource | None = None,
     device: str = "auto",
+    supply: Mapping[str, Any] | None = None,
     quiet: bool = False,
 ) -> AgentHandle:
-    """Carries a run on from its latest checkpoint, to `steps` in all or else to its own total."""
+    """Carries a run on from its latest checkpoint, to `steps` in all or else to its own total.
+
+    `env` and `supply` are as for `load`.
+    """
     folder = RunFolder(path)
     if folder.read_spec().origin == "script":
         how = folder.how_to_resume()
         raise InappropriateParameterSetting(f"A script built {path}. Resume it there: {how}")
     status = folder.read_status()
     total = whole_number("steps", status["steps"] if steps is None else steps, minimum=1)
-    experiment = _reopened(folder, env, device)
+    experiment = _reopened(folder, env, device, dict(supply or {}))
     with _closed_on_failure(experiment, quiet):
         done = experiment.agent.step_count
         if steps is not None and total + experiment.agent.stride <= done:
@@ -83,16 +102,18 @@ def resume(
     return AgentHandle(experiment)
 
 
-def _reopened(folder: RunFolder, env: EnvSource | None, device: str) -> SpecExperiment:
+def _reopened(
+    folder: RunFolder, env: EnvSource | None, device: str, supply: dict[str, Any]
+) -> SpecExperiment:
     if RunCheckpoints(folder.path).paths():
-        experiment = SpecExperiment.restored(find_checkpoint(folder.path), env, device, {})
+        experiment = SpecExperiment.restored(find_checkpoint(folder.path), env, device, supply)
         if experiment.spec.config != folder.read_spec().config:
             warnings.warn(
                 f"Changes to {CONFIG} are ignored: a run keeps its settings.", stacklevel=3
             )
         return experiment
     spec = resolve_spec(folder.path / CONFIG)  # Stopped before its first checkpoint: start over.
-    experiment = SpecExperiment.new(spec, env or spec.env or no_env, device)
+    experiment = SpecExperiment.new(spec, env or spec.env or no_env, device, supply.get("network"))
     experiment.agent.algo.planned_steps = spec.steps
     return experiment
 

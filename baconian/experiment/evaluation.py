@@ -1,11 +1,12 @@
 """The outcome of an evaluation."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from baconian.common.sample_data import TrajectoryData
+from baconian.common.sample_data import TransitionData
 
 
 @dataclass(frozen=True)
@@ -17,9 +18,9 @@ class EvaluationResult:
     step: int
 
     @classmethod
-    def of(cls, episodes: TrajectoryData, step: int) -> Self:
-        returns = [episode.cumulative_reward for episode in episodes.trajectories]
-        return cls(returns, [len(episode) for episode in episodes.trajectories], step)
+    def of(cls, episodes: Iterable[TransitionData], step: int) -> Self:
+        totals = [(episode.cumulative_reward, len(episode)) for episode in episodes]
+        return cls([total for total, _ in totals], [length for _, length in totals], step)
 
     @property
     def mean_return(self) -> float:

@@ -129,7 +129,9 @@ class Experiment(Basic):
         self._register_counters()  # Another experiment in this graph may have taken the names.
         self.flow.check_end_point()
         self.agent.test_envs.init()
-        self.agent.algo.prepare_to_train()
+        algo = self.agent.algo
+        algo.planned_steps = algo.planned_steps or self._total
+        algo.prepare_to_train()
 
     def _describe_script(self) -> Spec:
         algo, envs = self.agent.algo, self.agent.train_envs

@@ -7,9 +7,9 @@ from typing import Any, Self
 from baconian.common.checks import whole_number
 from baconian.common.episode_files import reserve_file, save_episodes
 from baconian.common.files import PathLike
-from baconian.common.sample_data import TrajectoryData
 from baconian.common.seeding import derive_seed
 from baconian.envs.gym_env import EnvSource
+from baconian.envs.vector import VectorEnv
 from baconian.envs.viewer import Viewer
 from baconian.experiment.evaluation import EvaluationResult
 from baconian.experiment.spec_experiment import SpecExperiment
@@ -34,7 +34,10 @@ class AgentHandle:
         return self._experiment.out
 
     def predict(self, obs: Any, deterministic: bool = True) -> Any:
-        """One action for one observation, or a batch of actions for a batch."""
+        """One action for one observation, or a batch of actions for a batch.
+
+        An agent with memory takes each row as the next step of its own episode.
+        """
         spec = self.algo.env_spec
         observations, is_single = spec.obs_space.as_batch(obs)
         self.algo.set_status("TEST")
@@ -57,9 +60,9 @@ class AgentHandle:
         `render` shows them in a window, and `video` names an mp4 or gif file to write.
         """
         viewer = Viewer(render, video) if render or video is not None else None
-        with viewer or contextlib.nullcontext():
-            played = self._play(episodes, seed, deterministic, env, "evaluation", viewer)
-        return EvaluationResult.of(played, self.step)
+        with viewer or contextlib.nullcontext(), self._envs(env, viewer) as envs:
+            seed = _seed_of(seed, "evaluation")
+            return self._agent.evaluate(episodes, deterministic=deterministic, seed=seed, env=envs)
 
     def record(
         self,
@@ -71,9 +74,11 @@ class AgentHandle:
     ) -> EvaluationResult:
         """Plays as `evaluate` does, from other starting states, and writes a new `.npz` file."""
         reserve_file(path)
-        played = self._play(episodes, seed, deterministic, env, "recording")
+        with self._envs(env, None) as envs:
+            seed = _seed_of(seed, "recording")
+            played = self._agent.test(episodes, deterministic=deterministic, seed=seed, env=envs)
         save_episodes(path, played)
-        return EvaluationResult.of(played, self.step)
+        return EvaluationResult.of(played.trajectories, self.step)
 
     def learn(self, steps: int, out: PathLike | None = None) -> Self:
         """Trains for `steps` more.
@@ -104,18 +109,13 @@ class AgentHandle:
     def __exit__(self, *exc_info: object) -> None:
         self.close()
 
-    def _play(
-        self,
-        episodes: int,
-        seed: int,
-        deterministic: bool,
-        env: EnvSource | None,
-        stream: str,
-        viewer: Viewer | None = None,
-    ) -> TrajectoryData:
-        seed = derive_seed(whole_number("seed", seed, minimum=0), stream)
-        with contextlib.ExitStack() as stack:
-            envs = None
-            if env is not None or viewer is not None:
-                envs = stack.enter_context(self._experiment.other_test_envs(env, viewer))
-            return self._agent.test(episodes, deterministic=deterministic, seed=seed, env=envs)
+    def _envs(
+        self, env: EnvSource | None, viewer: Viewer | None
+    ) -> contextlib.AbstractContextManager[VectorEnv | None]:
+        if env is None and viewer is None:
+            return contextlib.nullcontext()
+        return self._experiment.other_test_envs(env, viewer)
+
+
+def _seed_of(seed: int, stream: str) -> int:
+    return derive_seed(whole_number("seed", seed, minimum=0), stream)

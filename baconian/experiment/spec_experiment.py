@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import NoReturn, Self
 
 from baconian.algo.algo import Algo
+from baconian.algo.encoders import Network
 from baconian.common.error import CheckpointError, InappropriateParameterSetting, WorkerError
 from baconian.common.files import PathLike
 from baconian.common.importing import class_reference, import_class
@@ -44,7 +45,7 @@ class SpecExperiment(Experiment):
         self._spec, self._source = spec, source
 
     @classmethod
-    def new(cls, spec: Spec, env: EnvSource, device: str) -> Self:
+    def new(cls, spec: Spec, env: EnvSource, device: str, network: Network | None) -> Self:
         algo_class = import_class(class_reference_of(spec.algorithm), Algo)
         config = DictConfig._complete(template_of(spec.algorithm), spec.algorithm_settings)
         workspace = Workspace(spec.seed, device, spec.config["threads"])
@@ -52,7 +53,8 @@ class SpecExperiment(Experiment):
         envs = training_envs(spec, setup.applied_to(env))
         try:
             with workspace.active():
-                algo = algo_class.from_config(envs.env_spec, config)
+                own = {} if network is None else {"network": network}
+                algo = algo_class.from_config(envs.env_spec, config, **own)
                 return cls(spec, algo, envs, env)._finalised()
         except BaseException:
             envs.close()
@@ -204,7 +206,7 @@ class SpecExperiment(Experiment):
     def _evaluate(self) -> None:
         # The same starting states each time, so that the best checkpoint is not the luckiest.
         seed = derive_seed(self.spec.seed, "evaluation during training")
-        self.agent.test(self.spec.config["eval_episodes"], deterministic=True, seed=seed)
+        self.agent.evaluate(self.spec.config["eval_episodes"], seed=seed)
 
     def _conclude(self, monitor: Monitor) -> None:
         if monitor.present_return is None:

@@ -1,6 +1,6 @@
 """The tests that every algorithm must pass, for use on your own too."""
 
 from baconian.testing.contract import AlgorithmContract
-from baconian.testing.tasks import MatchTarget
+from baconian.testing.tasks import MatchTarget, RecallCue, SeekGoal
 
-__all__ = ["AlgorithmContract", "MatchTarget"]
+__all__ = ["AlgorithmContract", "MatchTarget", "RecallCue", "SeekGoal"]

@@ -1,4 +1,4 @@
-"""A toy task with a known answer."""
+"""Toy tasks with known answers."""
 
 from typing import Any
 
@@ -41,3 +41,85 @@ class MatchTarget(gymnasium.Env[np.ndarray, Any]):
     def _new_target(self) -> np.ndarray:
         self._target = self.np_random.uniform(-1, 1, 1).astype(np.float32)
         return self._target.copy()
+
+
+class RecallCue(gymnasium.Env[np.ndarray, np.ndarray]):
+    """The first observation shows a cue of -1 or 1, and only the action `delay` steps on counts.
+
+    That pays 1 less half its distance from the cue, so the best return is 1, or 0.5 with no memory.
+    The other entry of an observation is 1 at the step that counts.
+    """
+
+    def __init__(self, delay: int = 10) -> None:
+        self.observation_space = gymnasium.spaces.Box(-1, 1, (2,), np.float32)
+        self.action_space = gymnasium.spaces.Box(-1, 1, (1,), np.float32)
+        self._delay = delay
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._cue, self._steps = self.np_random.choice([-1.0, 1.0]), 0
+        return np.array([self._cue, 0], np.float32), {}
+
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        counts, self._steps = self._steps == self._delay, self._steps + 1
+        reward = float(1 - abs(action[0] - self._cue) / 2) if counts else 0.0
+        return np.array([0, self._steps == self._delay], np.float32), reward, counts, False, {}
+
+
+class SeekGoal(gymnasium.Env[Any, Any]):
+    """Steer to a goal on a square. The `image` shows only the goal, and `position` only yourself.
+
+    Each of ten steps pays 1 less the distance left, as the larger of its two parts. An action moves
+    by up to 0.4 along each axis. A discrete one is among the nine moves by 0 or 0.4, from a start
+    and to a goal on that grid. `info["best_return"]` of a reset is what perfect play would earn.
+    """
+
+    _SIDE, _LENGTH, _STRIDE = 16, 10, 0.4
+
+    def __init__(self, discrete: bool = False) -> None:
+        spaces = gymnasium.spaces
+        image = spaces.Box(0, 255, (self._SIDE, self._SIDE, 3), np.uint8)
+        self.observation_space = spaces.Dict(image=image, position=spaces.Box(-1, 1, (2,)))
+        self.action_space = spaces.Discrete(9) if discrete else spaces.Box(-1, 1, (2,))
+        self._discrete = discrete
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+        super().reset(seed=seed)
+        rng, self._steps = self.np_random, 0
+        if self._discrete:
+            self._position, self._goal = self._STRIDE * rng.integers(6, size=(2, 2)) - 1
+        else:
+            self._position, self._goal = rng.uniform(-1, 1, 2), rng.integers(15, size=2) / 7 - 1
+        self._image = rng.integers(64, size=(self._SIDE, self._SIDE, 3), dtype=np.uint8)
+        row, column = np.rint(7 * (self._goal + 1)).astype(int)
+        self._image[row : row + 2, column : column + 2, 0] = 255
+        left = self._distance() - self._STRIDE * np.arange(1, self._LENGTH + 1)
+        return self._observation(), {"best_return": float(np.sum(1 - np.maximum(left, 0)))}
+
+    def step(self, action: Any) -> tuple[dict[str, np.ndarray], float, bool, bool, dict[str, Any]]:
+        move = np.array(divmod(action, 3)) - 1 if self._discrete else action
+        self._position = np.clip(self._position + self._STRIDE * move, -1, 1)
+        self._steps += 1
+        return self._observation(), 1 - self._distance(), False, self._steps == self._LENGTH, {}
+
+    def _distance(self) -> float:
+        return float(np.abs(self._goal - self._position).max())
+
+    def _observation(self) -> dict[str, np.ndarray]:
+        return {"image": self._image.copy(), "position": self._position.astype(np.float32)}
+
+
+def pendulum_without_velocity(**options: Any) -> gymnasium.Env[Any, Any]:
+    """Pendulum-v1, showing only the cosine and sine of its angle."""
+    pendulum, angle = gymnasium.make("Pendulum-v1", **options), gymnasium.spaces.Box(-1, 1, (2,))
+    return gymnasium.wrappers.TransformObservation(pendulum, lambda state: state[:2], angle)
+
+
+gymnasium.register("RecallCue-v0", f"{__name__}:RecallCue")
+gymnasium.register("SeekGoal-v0", f"{__name__}:SeekGoal")
+gymnasium.register("SeekGoalDiscrete-v0", f"{__name__}:SeekGoal", kwargs={"discrete": True})
+gymnasium.register("PendulumAngle-v0", pendulum_without_velocity)

@@ -2,6 +2,7 @@
 
 from baconian.tf.calls import CompiledCall, GraphCall
 from baconian.tf.exchange import Exchange
+from baconian.tf.layers import convolution, dense
 from baconian.tf.loops import for_each_minibatch, pad_rows, repeat, row_mask
 from baconian.tf.mlp import MLP, make_mlp_config
 from baconian.tf.optimizers import Adam, Momentum, clip_by_global_norm, gradients_of
@@ -22,8 +23,10 @@ __all__ = [
     "PlaceholderInput",
     "Workspace",
     "clip_by_global_norm",
+    "convolution",
     "create_new_tf_session",
     "current_workspace",
+    "dense",
     "for_each_minibatch",
     "from_numpy",
     "gradients_of",

@@ -83,8 +83,10 @@ class GraphCall:
             raise
 
 
-def call_host(function: Callable[..., np.ndarray], *tensors: tf.Tensor) -> tf.Tensor:
-    """A NumPy function that gives float32, as an op. A `GraphCall` raises its errors unchanged."""
+def call_host(
+    function: Callable[..., np.ndarray], *tensors: tf.Tensor, dtype: Any = np.float32
+) -> tf.Tensor:
+    """A NumPy function that gives `dtype`, as an op. A `GraphCall` raises its errors unchanged."""
 
     def guarded(*arrays: np.ndarray) -> np.ndarray:
         try:
@@ -93,7 +95,7 @@ def call_host(function: Callable[..., np.ndarray], *tensors: tf.Tensor) -> tf.Te
             _host.error = error
             raise
 
-    return tf.numpy_function(guarded, tensors, tf.float32)
+    return tf.numpy_function(guarded, tensors, tf.as_dtype(dtype))
 
 
 class Prelude(NamedTuple):

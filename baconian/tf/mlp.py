@@ -13,8 +13,7 @@ from baconian.common.checks import suggestion, whole_number
 from baconian.common.error import InappropriateParameterSetting, MissedConfigError
 from baconian.common.state import Role, Signature
 from baconian.tf import draws
-from baconian.tf.variables import get_variable
-from baconian.tf.workspace import current_workspace
+from baconian.tf.variables import get_variable, weights_rng
 
 MLPConfig = Sequence[Mapping[str, Any]]
 
@@ -54,6 +53,11 @@ def make_mlp_config(
     ]
 
 
+def product(rows: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    # `tf.matmul` becomes a oneDNN kernel on CPU, whose set-up dwarfs one row's work.
+    return tf.raw_ops.BatchMatMulV3(x=rows, y=kernel, Tout=tf.float32)
+
+
 def _he(rng: np.random.Generator, inputs: int, units: int) -> np.ndarray:
     weights = rng.standard_normal((inputs, units))
     while (outside := np.abs(weights) > 2).any():
@@ -61,13 +65,13 @@ def _he(rng: np.random.Generator, inputs: int, units: int) -> np.ndarray:
     return weights * math.sqrt(2 / inputs) / _TRUNCATED_NORMAL_DEVIATION
 
 
-def _orthogonal(rng: np.random.Generator, inputs: int, units: int) -> np.ndarray:
+def orthogonal_matrix(rng: np.random.Generator, inputs: int, units: int) -> np.ndarray:
     q, r = np.linalg.qr(rng.standard_normal((max(inputs, units), min(inputs, units))))
     q *= np.sign(np.diag(r))  # QR alone favours some orthogonal matrices over others.
     return q if inputs >= units else q.T
 
 
-_INITIALISERS = {"HE": _he, "ORTHOGONAL": _orthogonal}
+_INITIALISERS = {"HE": _he, "ORTHOGONAL": orthogonal_matrix}
 
 
 @dataclass(frozen=True)
@@ -85,8 +89,7 @@ class _Layer:
 
     def __call__(self, rows: tf.Tensor, members: tf.Tensor | None) -> tf.Tensor:
         kernel, *bias = (v if members is None else tf.gather(v, members) for v in self.variables)
-        # `tf.matmul` becomes a oneDNN kernel on CPU, whose set-up dwarfs one row's work.
-        rows = tf.raw_ops.BatchMatMulV3(x=rows, y=kernel, Tout=tf.float32)
+        rows = product(rows, kernel)
         if bias:
             rows = tf.nn.bias_add(rows, *bias) if kernel.shape.rank == 2 else rows + bias[0]
         return _ACTIVATIONS[self.activation](rows)
@@ -219,8 +222,6 @@ def _build_layer(
     units = whole_number(f"{where}: N_UNITS", layer["N_UNITS"], minimum=1)
 
     prefix = f"{network}_{layer.get('NAME', position + 1)}"
-    stream = ("weights", tf.compat.v1.get_variable_scope().name, prefix)
-    rng = np.random.default_rng(current_workspace().scope.seed_for(*stream))
     gain, first_bias = layer.get("W_GAIN", 1.0), layer.get("B_INIT_VALUE", 0.0)
 
     def draw_one(rng: np.random.Generator) -> list[np.ndarray]:
@@ -233,7 +234,7 @@ def _build_layer(
         by_kind = zip(*(draw_one(rng) for _ in range(members)), strict=True)
         return [np.reshape(weights, (members, -1, units)) for weights in by_kind]
 
-    first_kernel, *rest = draw_weights(rng)
+    first_kernel, *rest = draw_weights(weights_rng(prefix))
     kernel = get_variable(f"{prefix}/kernel", first_kernel)
     bias = get_variable(f"{prefix}/bias", rest[0]) if rest else None
     penalties = layer.get("L1_NORM", 0), layer.get("L2_NORM", 0)

@@ -19,6 +19,12 @@ def get_variable(name: str, value: np.ndarray, trainable: bool = True) -> tf.Var
     )
 
 
+def weights_rng(name: str) -> np.random.Generator:
+    """The generator of first values for the layer `name` of the current variable scope."""
+    stream = ("weights", tf.compat.v1.get_variable_scope().name, name)
+    return np.random.default_rng(current_workspace().scope.seed_for(*stream))
+
+
 def assign(
     session: Session, variables: Sequence[tf.Variable], values: Sequence[np.ndarray]
 ) -> None:

@@ -11,6 +11,7 @@ from baconian.common.error import (
     UnsupportedSpaceError,
     WrongTypeError,
 )
+from baconian.common.images import has_images
 from baconian.common.sample_data import TransitionData
 from baconian.common.spaces import Box
 from baconian.core.env import EnvSpec
@@ -21,9 +22,10 @@ __all__ = ["Samples", "StepRows", "box_observations"]
 def box_observations(env_spec: EnvSpec, user: str) -> Box:
     space = env_spec.obs_space
     if not isinstance(space, Box) or space.item_dtype.kind != "f":
+        given = f"the images of {space}" if has_images(space) else space
         raise UnsupportedSpaceError(
-            f"{user} needs observations in a floating-point Box, not {space}. Wrap the "
-            "environment so that they are, or use a model-free algorithm."
+            f"{user} needs observations that are vectors, in a floating-point Box, not {given}. "
+            "Wrap the environment so that they are, or use a model-free algorithm."
         )
     return space
 

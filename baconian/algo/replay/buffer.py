@@ -142,7 +142,10 @@ class BaseReplayBuffer(Stateful, Rebuildable):
         if links:
             earlier, later = np.array(links).T
             places = (table.position - table.rows_added + earlier) % self.limit
-            table.set_last_column(places, earlier - later)
+            self._store_links(places, later - earlier)
+
+    def _store_links(self, places: np.ndarray, distances: np.ndarray) -> None:
+        self._table.set_last_column(places, -distances)
 
     def _batch_at(
         self, places: tf.Tensor, weights: tf.Tensor, gamma: tf.Tensor, n_step: int

@@ -1,12 +1,17 @@
 """An algorithm's way from samples to its replay buffer, past the bonus and the scaler."""
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 
 from baconian.algo.bonus import ExplorationBonus
 from baconian.algo.observation_input import ObservationInput
 from baconian.algo.replay.buffer import BaseReplayBuffer, UniformRandomReplayBuffer
+from baconian.algo.replay.frames import Frames
 from baconian.algo.replay.prioritised import PrioritisedReplayBuffer
 from baconian.algo.replay.rows import Columns, RowLayout
+from baconian.algo.replay.sequences import SequenceReplayBuffer
 from baconian.algo.sample_processor import Samples, separate_runs
 from baconian.common.checks import all_finite
 from baconian.common.error import (
@@ -14,6 +19,7 @@ from baconian.common.error import (
     MemoryBufferLessThanBatchSizeError,
     NonFiniteError,
 )
+from baconian.common.images import has_images
 from baconian.common.sample_data import TransitionData
 from baconian.common.state import Attributes, Parts, Role, Stateful
 from baconian.config.dict_config import DictConfig
@@ -23,7 +29,10 @@ _SCALER_REFRESH_STEPS = 256
 
 
 class ReplayMemory(Stateful):
-    """Without a `buffer`, it makes the one that `config` describes."""
+    """Without a `buffer`, it makes the one that `config` describes.
+
+    If it `has_encoder`, images go to `frames`, and the buffer's rows hold only their numbers.
+    """
 
     def __init__(
         self,
@@ -31,30 +40,50 @@ class ReplayMemory(Stateful):
         config: DictConfig,
         buffer: BaseReplayBuffer | None,
         bonus: ExplorationBonus | None,
+        has_encoder: bool,
     ) -> None:
-        self.observations = ObservationInput.from_config(env_spec.obs_space, config)
-        self.buffer = buffer or _buffer_for(env_spec, config)
+        space = env_spec.obs_space
+        self.observations = ObservationInput.from_config(space, config, has_encoder)
+        self.frames = Frames(space) if has_encoder and has_images(space) else None
+        if self.frames is not None and buffer is not None:
+            raise InappropriateParameterSetting(
+                "Images need the algorithm's own replay buffer. In place of replay_buffer, set "
+                "replay_size and prioritised."
+            )
+        shape = (space.number_count,) if space.shape is None else env_spec.obs_shape
+        shape = shape if self.frames is None else (self.frames.width,)
+        self.buffer = buffer or _buffer_for(config, env_spec.action_shape, shape)
         self.bonus = bonus
         inputs = [self.observations, *([] if bonus is None else [bonus.observations])]
         self._scaled_inputs = [each for each in inputs if each.scales]
         self.warm_up_steps, self._batch_size = config("warm_up_steps"), config("batch_size")
         self.fewest_steps = max(self.warm_up_steps, self._batch_size)
         self._env_spec = env_spec
-        self._layout = RowLayout([env_spec.obs_space.number_count], env_spec.action_shape)
-        self._links_steps = config("n_step") > 1
+        self._layout = RowLayout(shape, env_spec.action_shape)
+        self._links_steps = config("n_step") > 1 or isinstance(self.buffer, SequenceReplayBuffer)
         self._scaled_steps = 0
         if vars(self.buffer._layout) != vars(self._layout):
             raise InappropriateParameterSetting(f"The replay buffer does not fit {env_spec}.")
-        if config("prioritised") and not isinstance(self.buffer, PrioritisedReplayBuffer):
+        if buffer and config("prioritised") and not isinstance(buffer, PrioritisedReplayBuffer):
             raise InappropriateParameterSetting("prioritised is set, but replay_buffer is not.")
         if self.buffer.limit < self._batch_size:
             raise InappropriateParameterSetting(
                 f"replay_size is {self.buffer.limit}, below batch_size, {self._batch_size}."
             )
 
+    def reserve(self, planned_steps: int | None) -> None:
+        """Raises unless what a run of that length stores would fit in memory."""
+        steps = min(planned_steps or 0, self.buffer.limit) - self.buffer.nb_entries
+        frame_bytes = 0 if self.frames is None else self.frames.bytes_per_step * max(steps, 0)
+        self.buffer._table.reserve(frame_bytes)
+
     def append(self, samples: Samples, bonus_scale: float) -> None:
-        runs = separate_runs(samples)
-        all_rows = [self._rows_of(steps) for steps in runs]  # Bad samples leave nothing stored.
+        runs, frames = separate_runs(samples), self.frames
+        shorten: Callable[[np.ndarray], np.ndarray] = self._env_spec.obs_space.to_numbers
+        if frames is not None:
+            shorten = functools.partial(frames.keep, coming_steps=sum(map(len, runs)))
+        # Bad samples leave nothing stored.
+        all_rows = [self._rows_of(steps, shorten) for steps in runs]
         for steps, rows in zip(runs, all_rows, strict=True):
             if self.bonus is not None:
                 seen = map(self.bonus.observations, (steps.state_set, steps.new_state_set))
@@ -62,6 +91,8 @@ class ReplayMemory(Stateful):
             self.buffer._add(rows)
             if self._links_steps:
                 self.buffer._link(steps, rows)
+            if frames is not None:
+                frames.note_stored(len(rows), self.buffer.nb_entries)
         self._refresh_scaler()
 
     def check_ready(self) -> None:
@@ -78,27 +109,36 @@ class ReplayMemory(Stateful):
         runs = separate_runs(samples)
         if not runs:
             raise MemoryBufferLessThanBatchSizeError("There are no samples to train on.")
-        rows = np.concatenate(list(map(self._rows_of, runs)))
+        shorten: Callable[[np.ndarray], np.ndarray] = self._env_spec.obs_space.to_numbers
+        if self.frames is not None:
+            self.frames.end_loans()
+            shorten = self.frames.lend
+        rows = np.concatenate([self._rows_of(steps, shorten) for steps in runs])
         for each in self._scaled_inputs:
             if not each.is_fitted:
-                each.update_with_numbers(self._layout.split(rows).states)
+                each.update_with_numbers(self._numbers(self._layout.split(rows).states))
         return rows
 
     def declare_state(self) -> Parts:
         return {
             **({} if self.bonus is None else {"bonus": self.bonus}),
+            **({} if self.frames is None else {"images": self.frames}),
             "observations": self.observations,
             "replay": self.buffer,
             "scaling": Attributes(self, Role.PROGRESS, "_scaled_steps"),
         }
 
-    def _rows_of(self, steps: TransitionData) -> np.ndarray:
-        observations, actions = self._env_spec.obs_space, self._env_spec.action_space
+    def _numbers(self, stored: np.ndarray) -> np.ndarray:
+        return stored if self.frames is None else self.frames.expand(stored)
+
+    def _rows_of(
+        self, steps: TransitionData, shorten: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
         rows = RowLayout.join(
             Columns(
-                observations.to_numbers(steps.state_set),
-                observations.to_numbers(steps.new_state_set),
-                actions.to_numbers(steps.action_set),
+                shorten(steps.state_set),
+                shorten(steps.new_state_set),
+                self._env_spec.action_space.to_numbers(steps.action_set),
                 steps.reward_set,
                 steps.terminated_set,
             )
@@ -115,13 +155,15 @@ class ReplayMemory(Stateful):
             self._scaled_steps += unseen
             for each in self._scaled_inputs:
                 newest = self.buffer._newest(min(unseen, self.buffer.nb_entries))
-                each.update_with_numbers(newest.states)
+                each.update_with_numbers(self._numbers(newest.states))
 
 
-def _buffer_for(env_spec: EnvSpec, config: DictConfig) -> BaseReplayBuffer:
-    space = env_spec.obs_space
-    shape = (space.number_count,) if space.shape is None else env_spec.obs_shape
-    arguments = (config("replay_size"), env_spec.action_shape, shape)
+def _buffer_for(
+    config: DictConfig, action_shape: tuple[int, ...], observation_shape: tuple[int, ...]
+) -> BaseReplayBuffer:
+    arguments = (config("replay_size"), action_shape, observation_shape)
+    if "sequence_length" in config:
+        return SequenceReplayBuffer(*arguments)
     if not config("prioritised"):
         return UniformRandomReplayBuffer(*arguments)
     return PrioritisedReplayBuffer(*arguments, config("priority_alpha"), config("priority_beta"), 0)

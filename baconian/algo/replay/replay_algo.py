@@ -10,12 +10,14 @@ import tensorflow as tf
 
 from baconian.algo.algo import Config, ModelFreeAlgo, OffPolicyAlgo, SamplingPlan
 from baconian.algo.bonus import ExplorationBonus, bonus_for
-from baconian.algo.mlp_owner import MLPOwner
+from baconian.algo.encoders import Encoder, check_takes, or_none
+from baconian.algo.network_owner import NetworkOwner
 from baconian.algo.replay.buffer import BaseReplayBuffer
 from baconian.algo.replay.descent import Descent
 from baconian.algo.replay.memory import ReplayMemory
 from baconian.algo.replay.rows import Batch
-from baconian.algo.replay.update import Moment, ReplayUpdate, Timing, is_peak
+from baconian.algo.replay.sources import Draws, Moment, Passes, Source
+from baconian.algo.replay.update import ReplayUpdate, Timing, is_peak
 from baconian.algo.sample_processor import Samples
 from baconian.common.checks import check_finite_results, whole_number
 from baconian.common.files import PathLike
@@ -40,13 +42,14 @@ _NEVER = 2**31 - 1
 class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
     """A subclass's constructor adds its networks and optimisers, and ends with `_assemble`.
 
-    It implements `_learn` and `_act`, and names its `_RATES`.
+    It implements `_learn` and `_act`, and names its `_RATES`. Both get flat observations, and take
+    them through `_encoder`, or for the target networks through `_target_encoder`.
     """
 
     _RATES: ClassVar[tuple[str, ...]]
     """Learning rates, which decay over the run. The first is that of the action values."""
-    _iterates = False
-    """Whether `train` makes the set number of shuffled `passes` over the table, and empties it."""
+    _source_kind: type[Source] = Draws
+    """With `Passes`, `train` makes the set number of `passes` over the table, and empties it."""
 
     def __init__(
         self,
@@ -55,24 +58,33 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         name: str,
         replay_buffer: BaseReplayBuffer | None,
         bonus: ExplorationBonus | None,
+        encoder: Encoder | None,
     ) -> None:
         self.config = config = construct_dict_config(config_or_config_dict, self)
         self._check_actions(env_spec)
         super().__init__(env_spec, name)
         self.bonus = bonus or bonus_for(env_spec, config, name)
-        self._memory = ReplayMemory(env_spec, config, replay_buffer, self.bonus)
+        self._memory = ReplayMemory(env_spec, config, replay_buffer, self.bonus, bool(encoder))
         self._input, self.replay_buffer = self._memory.observations, self._memory.buffer
         self.scaler = self._input.scaler
         self._has_own_buffer = replay_buffer is None
         seed_for = self.workspace.scope.seed_for
         self._training_draws = RandomStream(seed_for("exploring", name))
         self._testing_draws = RandomStream(seed_for("exploring in tests", name))
-        self._networks: dict[str, MLPOwner] = {}
-        self._target_networks: list[tuple[MLPOwner, MLPOwner]] = []
+        self._networks: dict[str, NetworkOwner] = {}
+        self._target_networks: list[tuple[NetworkOwner, NetworkOwner]] = []
         self._target_pairs: list[tuple[tf.Variable, tf.Variable]] = []
         self._learner_variables: list[tf.Variable] = []
         self._storage = self.replay_buffer._table.storage
         self._updates = self._calls = 0
+
+        self.encoder = encoder
+        self._encoder = self._target_encoder = or_none(encoder, env_spec)
+        self._feature_spec = env_spec
+        """What the networks that are added next must take."""
+        if encoder is not None:
+            self._target_encoder = self._add_network("encoder", encoder, f"{name}_target_encoder")
+            self._feature_spec = encoder.feature_spec
 
     def sampling_plan(self, num_envs: int) -> SamplingPlan:
         every = self.config("train_every")
@@ -85,7 +97,7 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         return SamplingPlan(every, every, self._memory.fewest_steps)
 
     def prepare_to_train(self) -> None:
-        self.replay_buffer._table.reserve()
+        self._memory.reserve(self.planned_steps)
 
     def seed_testing(self, seed: int) -> None:
         super().seed_testing(seed)
@@ -124,20 +136,21 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         """
         self.set_status("TRAIN")
         settings = self.parameters.present_values()
+        passes = self._source if isinstance(self._source, Passes) else None
         if train_iter is None:
-            train_iter = round(settings["passes" if self._iterates else "train_iter"])
+            train_iter = round(settings["passes" if passes else "train_iter"])
         updates = whole_number("train_iter", train_iter, 1)
         with self._using(sess):
             rows = None if batch_data is None else self._memory.as_rows(batch_data)
             if rows is None:
                 self._memory.check_ready()
-                updates *= self._update.batches_in_a_pass if self._iterates else 1
+                updates *= passes.batches_in_a_pass if passes else 1
             timing = self._timing(settings, updates, update_target)
             fed = self._fed_settings(settings, timing.updates if rows is None else 0)
             sums = self._update(fed, timing, self.update_keys.next_key(), rows)
             results = self._summarised(sums, timing)
             check_finite_results(results, self._steps)
-            if self._iterates and rows is None:
+            if passes and rows is None:
                 self.replay_buffer.reset()
             if self.bonus is not None:
                 results |= self.bonus.after_updates(results)
@@ -191,7 +204,7 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         raise NotImplementedError
 
     def _act(self, states: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
-        """Packed actions for the networks' inputs `states`."""
+        """Packed actions for the flat observations `states`."""
         raise NotImplementedError
 
     def _summarised(self, sums: dict[str, float], timing: Timing) -> dict[str, float]:
@@ -201,7 +214,7 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
 
     def _add_network(self, role: str, network: Any, target_name: str | None = None) -> Any:
         """Makes `network` a part. Given a name, it gets a target, which is returned."""
-        network.env_spec.check_fits(self.env_spec, f"The network {network.name}", "the algorithm")
+        check_takes(network, self._feature_spec)
         self._networks[role] = network
         if target_name is None:
             return None
@@ -225,6 +238,9 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
                 for name in self.config.changeable()
                 if "number" in load_template(self.template or "").settings[name].get("type", "")
             }
+            self._source = self._source_kind(self.replay_buffer, self.config)
+            # The frames of images are on the host, which XLA cannot call.
+            suits_xla = self._encoder.suits_xla and self._memory.frames is None
             self._update = ReplayUpdate(
                 self._learn,
                 self._target_pairs,
@@ -232,7 +248,8 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
                 self._RATES[0],
                 self._memory,
                 self.config,
-                self._iterates,
+                self._source,
+                self.config("xla") and suits_xla,
             )
             parameters = ParametersWithTensorflowVariable(
                 tf_var_list=self._learner_variables,
@@ -246,7 +263,11 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         MultiPlaceholderInput.__init__(self, parts, parameters)
 
     def _actions(self, obs: Any, deterministic: bool, sess: Session | None) -> np.ndarray:
-        states = self._input(obs)
+        return self._actions_at(self._input(obs), deterministic, sess)
+
+    def _actions_at(
+        self, states: np.ndarray, deterministic: bool, sess: Session | None
+    ) -> np.ndarray:
         if not (deterministic or self.is_testing) and self._steps < self._memory.warm_up_steps:
             return self.env_spec.action_space.sample_batch(len(states), self._rng)
         return self._act(states, not deterministic, sess or self._session)
@@ -298,10 +319,10 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         fed, progress = dict(settings), self._share_of_run(self._steps)
         if fed["target_decay"] is not None:
             fed["tau"] = 1 - fed["target_decay"]
-        if self._has_own_buffer:
-            fed["priority_beta"] = linear_interpolation(fed["priority_beta"], 1.0, progress)
-        else:
+        if not self._has_own_buffer:
             fed["priority_beta"] = self.replay_buffer._take_beta(batches)
+        elif "priority_beta" in fed:
+            fed["priority_beta"] = linear_interpolation(fed["priority_beta"], 1.0, progress)
         for name in self._RATES:
             fed[name] *= linear_interpolation(1.0, fed["final_lr_fraction"], progress)
         return fed

@@ -23,7 +23,7 @@ class Table:
         self.limit, self.width = limit, width
         self.size = self.position = 0
         self.rows_added = 0
-        self.bytes_needed = 4 * limit * width + extra_bytes
+        self.bytes_needed = self._own_bytes = 4 * limit * width + extra_bytes
         if limit > _MOST_ROWS:
             raise self._too_large(f"a table holds at most {_MOST_ROWS:,} rows")
         self.storage = LazyVariables()
@@ -54,10 +54,11 @@ class Table:
         self.prelude = Prelude(inputs, [store, *operations])
         self._write = GraphCall(list(inputs.values()), [], self.prelude.operations)
 
-    def reserve(self) -> None:
-        """Raises unless the full table would fit in memory."""
+    def reserve(self, extra_bytes: int = 0) -> None:
+        """Raises unless the full table would fit in memory, with `extra_bytes` beside it."""
         if self._has_room:
             return
+        self.bytes_needed = self._own_bytes + extra_bytes
         free = free_bytes() + 4 * self.size * self.width
         if self.bytes_needed > free:
             raise self._too_large(f"{in_gigabytes(free)} are free")

@@ -1,7 +1,6 @@
 """A run of off-policy updates as one compiled call: draw a batch, learn, move the targets."""
 
 import functools
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,28 +9,16 @@ import tensorflow as tf
 
 from baconian.algo import losses
 from baconian.algo.replay.memory import ReplayMemory
-from baconian.algo.replay.rows import Batch, one_step_batch
+from baconian.algo.replay.rows import Batch
+from baconian.algo.replay.sources import GivenRows, Moment, Passes, Sequences, Source
 from baconian.config.dict_config import DictConfig
 from baconian.tf import draws
 from baconian.tf.calls import CompiledCall, Tensors
-from baconian.tf.loops import pad_rows, repeat, row_mask
+from baconian.tf.loops import pad_rows, repeat
 
 _RARELY = 2
 _MOST_KEYS = 16  # in one update
 _MOST_LOGGED = 16  # A loop's state needs its shape before the body has named what it logs.
-
-
-class Moment(NamedTuple):
-    """What one update knows beside its batch."""
-
-    settings: Tensors
-    new_key: Callable[[], tf.Tensor]
-    updates_before_call: tf.Tensor
-    index_in_call: tf.Tensor
-
-    def is_multiple_of(self, period: int) -> tf.Tensor:
-        """Whether this update's number, counted from 1, is."""
-        return tf.equal((self.updates_before_call + self.index_in_call + 1) % period, 0)
 
 
 class Timing(NamedTuple):
@@ -59,8 +46,7 @@ class ReplayUpdate:
     """Repeats `learn`, and blends the second variable of each of `targets` toward the first.
 
     `settings` holds a scalar placeholder for each number that may change, among them gamma, tau,
-    priority_beta and the one named `value_rate`, which a bonus learns by. With `in_passes`, the
-    batches are shuffled passes over the table, in place of draws from it.
+    priority_beta and the one named `value_rate`, which a bonus learns by.
     """
 
     def __init__(
@@ -71,11 +57,13 @@ class ReplayUpdate:
         value_rate: str,
         memory: ReplayMemory,
         config: DictConfig,
-        in_passes: bool = False,
+        source: Source,
+        xla: bool,
     ) -> None:
         self._learn, self._targets, self._settings = learn, targets, settings
         self._value_rate = settings[value_rate]
-        self._buffer, self._bonus, self._config = memory.buffer, memory.bonus, config
+        self._buffer, self._bonus, self._frames = memory.buffer, memory.bonus, memory.frames
+        self._source = source
         self._inputs = {"moments": memory.observations}
         if memory.bonus is not None:
             self._inputs["bonus_moments"] = memory.bonus.observations
@@ -86,21 +74,18 @@ class ReplayUpdate:
             "key": tf.compat.v1.placeholder(tf.int32, [2], "key"),
             **{name: each.moments_placeholder() for name, each in self._inputs.items()},
         }
-        rows = tf.compat.v1.placeholder(tf.float32, [None, self._buffer._layout.width], "rows")
-        xla, prelude = config("xla"), self._buffer._table.prelude
-        self._given = CompiledCall(self._job, inputs | {"rows": rows}, xla)
-        self._in_passes = in_passes
-        if in_passes:
-            inputs["order"] = tf.compat.v1.placeholder(tf.int32, [None, config("batch_size")])
-        self._moving = self._still = CompiledCall(self._job, inputs, xla, prelude)
-        if not in_passes and config("target_update_every") > _RARELY * config("train_iter"):
+        if not isinstance(source, Sequences):
+            given = GivenRows(self._buffer, config)
+            job = functools.partial(self._job, given)
+            self._given = CompiledCall(job, {**inputs, **given.placeholders()}, xla)
+        inputs |= source.placeholders()
+        job, prelude = functools.partial(self._job, source), self._buffer._table.prelude
+        self._moving = self._still = CompiledCall(job, inputs, xla, prelude)
+        moves_rarely = config("target_update_every") > _RARELY * config("train_iter")
+        if moves_rarely and not isinstance(source, Passes):
             # Each variable that a call may write adds to its cost, written or not.
-            still_job = functools.partial(self._job, moves_targets=False)
+            still_job = functools.partial(job, moves_targets=False)
             self._still = CompiledCall(still_job, inputs, xla, prelude)
-
-    @property
-    def batches_in_a_pass(self) -> int:
-        return math.ceil(self._buffer.nb_entries / self._config("batch_size"))
 
     def __call__(
         self, values: dict[str, Any], timing: Timing, key: np.ndarray, rows: np.ndarray | None
@@ -117,17 +102,16 @@ class ReplayUpdate:
             table = self._buffer._table
             call = self._moving if timing.first_move < timing.updates else self._still
             values.update(table.take_waiting(), size=table.size)
-            if self._in_passes:
-                values["order"] = pad_rows(self._shuffled_passes(timing.updates, key))
+            values.update(self._source.feed(timing.updates, key))
         else:
             call = self._given
             values.update(rows=pad_rows(rows), size=len(rows))
         return dict(zip(self._logged, call(values)["sums"].tolist(), strict=False))
 
-    def _job(self, x: Tensors, moves_targets: bool = True) -> Tensors:
+    def _job(self, source: Source, x: Tensors, moves_targets: bool = True) -> Tensors:
         def update(index: tf.Tensor, sums: tf.Tensor) -> tf.Tensor:
             moment = Moment(self._settings, _keys_of(x["key"], index).__next__, x["done"], index)
-            places, batch = (None, self._all_of(x)) if "rows" in x else self._drawn(x, moment)
+            places, batch = source.batch(x, moment)
             logs, td_errors = self._learn(self._seen(batch, x, "moments"), moment)
             if self._bonus is not None:
                 if places is not None:  # A bonus is paid for single steps, so it learns from them.
@@ -150,36 +134,11 @@ class ReplayUpdate:
         return {"sums": repeat(x["updates"], update, tf.zeros(_MOST_LOGGED))[1]}
 
     def _seen(self, batch: Batch, x: Tensors, moments: str) -> Batch:
-        states, next_states = (
-            self._inputs[moments].in_graph(numbers, x[moments])
-            for numbers in (batch.states, batch.next_states)
-        )
-        return batch._replace(states=states, next_states=next_states)
+        def seen(stored: tf.Tensor) -> tf.Tensor:
+            numbers = stored if self._frames is None else self._frames.expand_in_graph(stored)
+            return self._inputs[moments].in_graph(numbers, x[moments])
 
-    def _drawn(self, x: Tensors, moment: Moment) -> tuple[tf.Tensor, Batch]:
-        count, n_step = self._config("batch_size"), self._config("n_step")
-        if self._in_passes:
-            places = tf.gather(x["order"], moment.index_in_call)
-            is_real = tf.cast(places >= 0, tf.float32)
-            places, weights = tf.maximum(places, 0), is_real / tf.reduce_sum(is_real)
-        else:
-            key, beta = moment.new_key(), x["priority_beta"]
-            places, weights = self._buffer.draw(key, count, x["size"], beta)
-            weights /= count
-        return places, self._buffer._batch_at(places, weights, x["gamma"], n_step)
-
-    def _shuffled_passes(self, updates: int, key: np.ndarray) -> np.ndarray:
-        """[updates, batch_size]: places in the table, and -1 where a pass ends short."""
-        rng, size = np.random.default_rng(key), self._buffer.nb_entries
-        passes = [rng.permutation(size) for _ in range(updates // self.batches_in_a_pass)]
-        padding = [(0, 0), (0, -size % self._config("batch_size"))]
-        return np.pad(passes, padding, constant_values=-1).reshape(updates, -1)
-
-    def _all_of(self, x: Tensors) -> Batch:
-        rows, mask = x["rows"], row_mask(x["rows"], x["size"])
-        # Padding repeats a real row, since zeros may lie far outside what the networks have seen.
-        steps = self._buffer._layout.split(tf.where(mask[:, None] > 0, rows, rows[:1]))
-        return one_step_batch(steps, x["gamma"], mask / tf.cast(x["size"], tf.float32))
+        return batch._replace(states=seen(batch.states), next_states=seen(batch.next_states))
 
 
 def _keys_of(key: tf.Tensor, index: tf.Tensor) -> Iterator[tf.Tensor]:

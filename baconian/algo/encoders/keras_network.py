@@ -1,0 +1,99 @@
+"""A Keras model as a function of tensors, which keeps its weights in the caller's graph."""
+
+import json
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from baconian.common.error import CheckpointError
+from baconian.core.blueprint import Rebuildable
+from baconian.tf.variables import get_variable
+
+_STRUCTURE = ("Sequential", "Functional", "DTypePolicy", "__keras_tensor__", "__tuple__")
+_WEIGHT_OPTIONS = ("keras.initializers", "keras.regularizers", "keras.constraints")
+_PLAIN_LAYERS = (
+    *("InputLayer", "Dense", "Conv1D", "Conv2D", "Conv3D", "DepthwiseConv2D", "SeparableConv2D"),
+    *("MaxPooling2D", "AveragePooling2D", "GlobalMaxPooling2D", "GlobalAveragePooling2D"),
+    *("BatchNormalization", "LayerNormalization", "GroupNormalization", "Dropout", "Rescaling"),
+    *("Activation", "ReLU", "LeakyReLU", "ELU", "Softmax", "Flatten", "Reshape", "Permute"),
+    *("ZeroPadding2D", "Cropping2D", "Add", "Multiply", "Concatenate"),
+)
+
+
+def is_keras_layer(network: Any) -> bool:
+    return "keras" in sys.modules and isinstance(network, sys.modules["keras"].Layer)
+
+
+class KerasNetwork(Rebuildable):
+    """`network` is a Keras 3 model, which never changes, or the JSON that describes one.
+
+    Only a model of Keras's plain layers is saved as JSON, since others can carry code.
+    """
+
+    def __init__(self, network: Any) -> None:
+        self._model = _eagerly(_usable, network)
+        self._first_weights: list[np.ndarray] | None = None
+
+    def __call__(self, observation: Any) -> tf.Tensor:
+        import keras
+
+        if self._first_weights is None:
+            zeros = tf.nest.map_structure(lambda x: np.zeros((1, *x.shape[1:]), "f"), observation)
+            _eagerly(self._model, zeros)  # A model may make its weights on its first call.
+            self._first_weights = _eagerly(self._model.get_weights)
+        weights = zip(self._model.weights, self._first_weights, strict=True)
+        stand_ins = [
+            (weight, get_variable(f"keras_{place}", first, weight.trainable))
+            for place, (weight, first) in enumerate(weights)
+        ]
+        with keras.StatelessScope(stand_ins):
+            return self._model(observation, training=False)
+
+    def constructor_arguments(self) -> dict[str, Any]:
+        import keras
+
+        try:
+            text = json.dumps(keras.saving.serialize_keras_object(self._model))
+        except (NotImplementedError, TypeError, ValueError):  # It cannot describe itself.
+            return {"network": self._model}
+        return {"network": text if _is_plain(json.loads(text)) else self._model}
+
+
+def _usable(network: Any) -> Any:
+    import keras
+
+    if isinstance(network, str):
+        description = json.loads(network)
+        if not _is_plain(description):
+            raise CheckpointError("The checkpoint's Keras model has more than plain layers.")
+        return keras.saving.deserialize_keras_object(description, safe_mode=True)
+    if any(hasattr(weight.value.handle, "op") for weight in network.weights):
+        # It was made inside a graph, where its weights have no values.
+        return type(network).from_config(network.get_config())
+    return network
+
+
+def _is_plain(node: Any) -> bool:
+    if isinstance(node, list):
+        return all(map(_is_plain, node))
+    if not isinstance(node, dict):
+        return True
+    name, module = node.get("class_name"), node.get("module")
+    is_known = (
+        (name is None and module is None)
+        or (name in _STRUCTURE and module in (None, "keras", "keras.src.models.functional"))
+        or (name in _PLAIN_LAYERS and module == "keras.layers")
+        or (module in _WEIGHT_OPTIONS and str(name)[:1].isupper())
+    )
+    is_keras_own = node.get("registered_name") in (None, name)
+    return is_known and is_keras_own and all(map(_is_plain, node.values()))
+
+
+def _eagerly(function: Callable[..., Any], *arguments: Any) -> Any:
+    """A new thread is outside every graph, where Keras's weights have values."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(function, *arguments).result()

@@ -1,0 +1,74 @@
+"""Memory of an episode so far. T is the number of steps, B of episodes, and O and A flat sizes."""
+
+import numpy as np
+import tensorflow as tf
+
+from baconian.algo.action_kinds import check_action_space
+from baconian.algo.encoders.encoder import feature_spec
+from baconian.algo.mlp_owner import rows_placeholder
+from baconian.algo.network_owner import NetworkOwner
+from baconian.common.checks import typechecked
+from baconian.common.spaces import Box
+from baconian.common.state import Parts, Role, Signature
+from baconian.core.basic import Basic
+from baconian.core.env import EnvSpec
+from baconian.tf.calls import GraphCall
+from baconian.tf.recurrent import Recurrent
+from baconian.tf.workspace import Session
+
+
+class RecurrentEncoder(Basic, NetworkOwner):
+    """A "gru" or "lstm" of `size` units over the observations and the actions before them.
+
+    Its features are the units' outputs and the latest observation, as `feature_spec` says.
+    Actions come as `scaled` gives them, and are 0 before an episode's first observation.
+    """
+
+    @typechecked
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        name: str = "memory",
+        size: int = 64,
+        cell: str = "gru",
+        name_scope: str | None = None,
+        reuse: bool = False,
+    ) -> None:
+        check_action_space(type(self).__name__, ("bounded",), env_spec.action_space)
+        assert isinstance(env_spec.action_space, Box)
+        super().__init__(name)
+        self.env_spec = env_spec
+        self._centre, self._half_width = env_spec.action_space.centre_and_half_width
+        widths = (env_spec.flat_obs_dim, env_spec.flat_action_dim)
+        with self._building(name_scope or name, reuse):
+            self._layer = layer = Recurrent(cell, sum(widths), size, cell)
+            self._own(layer.variables)
+            inputs = [rows_placeholder(width, "input") for width in (*widths, layer.state_size)]
+            state = layer.step(tf.concat(inputs[:2], axis=1), inputs[2])
+            features = tf.concat([state[:, : layer.size], inputs[0]], axis=1)
+            self._step = GraphCall(inputs, [features, state])
+        self.state_size = layer.state_size
+        self.feature_spec = feature_spec(features.shape[1], env_spec)
+
+    def __call__(self, observations: tf.Tensor, earlier_actions: tf.Tensor) -> tf.Tensor:
+        """The features [T, B, F] of [T, B, O] and [T, B, A], from an empty memory."""
+        outputs = self._layer(tf.concat([observations, earlier_actions], axis=2))
+        return tf.concat([outputs, observations], axis=2)
+
+    def step(
+        self,
+        observations: np.ndarray,
+        earlier_actions: np.ndarray,
+        state: np.ndarray,
+        sess: Session | None = None,
+    ) -> list[np.ndarray]:
+        """The features [B, F] of one more step, and the next state. The first state is zeros."""
+        return self._step(observations, earlier_actions, state, sess=sess)
+
+    def scaled(self, actions: tf.Tensor) -> tf.Tensor:
+        """Flat actions, as arrays too, in units where each spans [-1, 1]."""
+        return (actions - self._centre) / self._half_width
+
+    def declare_state(self) -> Parts:
+        form = Signature(Role.MODEL, cell=self._layer.cell, size=self._layer.size)
+        return {"network": form, **super().declare_state()}

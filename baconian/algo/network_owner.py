@@ -1,0 +1,55 @@
+"""What the objects that own a network's variables share."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import tensorflow as tf
+
+from baconian.common.error import InappropriateParameterSetting
+from baconian.tf.placeholder_input import PlaceholderInput
+from baconian.tf.tf_parameters import ParametersWithTensorflowVariable
+from baconian.tf.workspace import current_workspace
+
+
+class NetworkOwner(PlaceholderInput):
+    """Its variables live under `name_scope`."""
+
+    @property
+    def variables(self) -> list[tf.Variable]:
+        """Those that learn."""
+        return [variable for variable in self.parameters("tf_var_list") if variable.trainable]
+
+    def init(self, source_obj: Self | None = None) -> None:
+        """Gives the variables their first values, or those of `source_obj`."""
+        self.parameters.init()
+        if source_obj is not None:
+            self.copy_from(source_obj)
+
+    def make_copy(self, **kwargs: Any) -> Self:
+        """The same network under another `name`.
+
+        With `reuse=True` it shares the variables. Otherwise it has new ones under `name_scope`.
+        """
+        reuse = kwargs.setdefault("reuse", False)
+        scope = kwargs.setdefault("name_scope", self.name_scope if reuse else kwargs.get("name"))
+        if reuse != (scope == self.name_scope):
+            raise InappropriateParameterSetting(
+                "A copy keeps the name_scope if it reuses the variables, and only then."
+            )
+        with self.parameters.workspace.active():
+            return type(self)(**{**self.constructor_arguments(), **kwargs})
+
+    @contextlib.contextmanager
+    def _building(self, name_scope: str, reuse: bool) -> Iterator[None]:
+        self.name_scope = name_scope
+        with current_workspace().active(), tf.compat.v1.variable_scope(name_scope, reuse=reuse):
+            yield
+
+    def _own(self, variables: Sequence[tf.Variable], **facts: Any) -> None:
+        self.parameters = ParametersWithTensorflowVariable(
+            tf_var_list=variables,
+            rest_parameters={**facts, "name_scope": self.name_scope},
+            name=f"{self.name}_parameters",
+            save_rest_param_flag=False,
+        )

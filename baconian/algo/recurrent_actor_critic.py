@@ -1,0 +1,171 @@
+"""What RDPG and RSVG share: an actor and a critic that each remember the episode so far.
+
+A batch holds B sequences of T steps, as T * B rows in the order of time.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import tensorflow as tf
+
+from baconian.algo import losses, returns
+from baconian.algo.actor_critic import ActorCritic
+from baconian.algo.algo import Config
+from baconian.algo.bonus import ExplorationBonus
+from baconian.algo.default_networks import default_critic
+from baconian.algo.encoders import Encoder, Network, RecurrentEncoder, encoder_for
+from baconian.algo.episode_memory import EpisodeMemory
+from baconian.algo.replay.replay_algo import Schedules
+from baconian.algo.replay.rows import Batch
+from baconian.algo.replay.sources import Moment, Sequences
+from baconian.algo.sample_processor import Samples
+from baconian.common.error import InappropriateParameterSetting
+from baconian.common.state import Parts
+from baconian.config.dict_config import DictConfig
+from baconian.core.env import EnvSpec
+from baconian.tf.calls import Tensors
+from baconian.tf.workspace import Session
+
+
+class RecurrentActorCritic(ActorCritic):
+    """The actor reads `memory`, and the critic a copy of it. Both take its `feature_spec`."""
+
+    _CRITICS = 1
+    _source_kind = Sequences
+    _default_policy: ClassVar[Callable[[EnvSpec, DictConfig, str], Any]]
+
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        config_or_config_dict: Config,
+        value_func: Any,
+        policy: Any,
+        memory: RecurrentEncoder,
+        schedule_param_list: Schedules | None,
+        name: str,
+        bonus: ExplorationBonus | None,
+        encoder: Encoder | None,
+    ) -> None:
+        super().__init__(env_spec, config_or_config_dict, name, None, bonus, encoder)
+        if self.config("burn_in") >= self.config("sequence_length"):
+            raise InappropriateParameterSetting("burn_in must be below sequence_length.")
+        self.actor_memory = memory
+        self.critic_memory = memory.make_copy(name=f"{name}_critic_memory")
+        self._target_actor_memory, self._target_critic_memory = (
+            self._add_network(role, getattr(self, role), f"{name}_target_{role}")
+            for role in ("actor_memory", "critic_memory")
+        )
+        self._feature_spec = memory.feature_spec
+        self._add_critics(value_func, policy, self.critic_memory.variables, memory.variables)
+        self.target_actor = self._add_network("actor", policy, f"{name}_target_actor")
+        self._in_training, self._in_testing = EpisodeMemory(memory), EpisodeMemory(memory)
+        self._assemble(schedule_param_list)
+
+    @classmethod
+    def from_config(
+        cls,
+        env_spec: EnvSpec,
+        config: DictConfig,
+        name: str | None = None,
+        *,
+        network: Network | None = None,
+    ) -> Self:
+        cls._check_actions(env_spec)
+        name = name or cls.__name__.lower()
+        encoder, seen = encoder_for(env_spec, config, name, network)
+        memory = RecurrentEncoder(
+            seen, f"{name}_actor_memory", config("recurrent_size"), config("recurrent_cell")
+        )
+        actor = cls._default_policy(memory.feature_spec, config, name)
+        critic = default_critic(memory.feature_spec, config, name)
+        build: Any = cls
+        return build(env_spec, config, critic, actor, memory, name=name, encoder=encoder)
+
+    def train(
+        self, batch_data: Samples | None = None, *args: Any, **kwargs: Any
+    ) -> dict[str, float]:
+        """Makes `train_iter` updates, each on new sequences from replay."""
+        if batch_data is not None:
+            raise InappropriateParameterSetting(
+                f"{self.name} draws its sequences from replay: give the steps to append_to_memory."
+            )
+        return super().train(None, *args, **kwargs)
+
+    def q_values(self, obs: Any, action: Any, sess: Session | None = None) -> np.ndarray:
+        """[T]: the critic's values along one episode, given from its first step."""
+        sess, actions = sess or self._session, self.env_spec.action_space.flatten_n(action)
+        encoded = self._encoder.evaluate(self._input(obs), sess)
+        episode, features = EpisodeMemory(self.critic_memory), []
+        for observation, taken in zip(encoded, actions, strict=True):
+            features.append(episode.observe(observation[None], sess)[0])
+            episode.note_actions(taken[None])
+        return self.critic.evaluate(np.array(features), actions, sess)[:, 0]
+
+    def reset(self, env_indices: Sequence[int] | None = None) -> None:
+        self._episodes.forget(env_indices)
+
+    def declare_state(self) -> Parts:
+        memories = {"training_memory": self._in_training, "testing_memory": self._in_testing}
+        return {**super().declare_state(), **memories}
+
+    # What a subclass implements, beside `_act`, which gets the memory's features.
+
+    def _choose(self, actor: Any, features: tf.Tensor, moment: Moment) -> tuple[tf.Tensor, Any]:
+        """Actions through which gradients flow, and what each adds to the actor's loss."""
+        raise NotImplementedError
+
+    # The rest is this class's own.
+
+    @property
+    def _episodes(self) -> EpisodeMemory:
+        return self._in_testing if self.is_testing else self._in_training
+
+    def _actions(self, obs: Any, deterministic: bool, sess: Session | None) -> np.ndarray:
+        """The memory follows the warm-up's random actions too, as an episode may outlast it."""
+        sess = sess or self._session
+        features = self._episodes.observe(self._encoder.evaluate(self._input(obs), sess), sess)
+        actions = self._actions_at(features, deterministic, sess)
+        self._episodes.note_actions(actions)
+        return actions
+
+    def _recalled(self, memory: RecurrentEncoder, encoded: tf.Tensor, batch: Batch) -> tf.Tensor:
+        """The features of the episodes at the first T or T + 1 observations, as rows."""
+        count = self.config("batch_size")
+        earlier_actions = tf.pad(memory.scaled(batch.actions), [[count, 0], [0, 0]])
+        by_step = (
+            tf.reshape(rows, [-1, count, rows.shape[1]])
+            for rows in (encoded, earlier_actions[: tf.shape(encoded)[0]])
+        )
+        return tf.reshape(memory(*by_step), [-1, memory.feature_spec.flat_obs_dim])
+
+    def _for_critics(self, encoded: tf.Tensor, batch: Batch) -> tf.Tensor:
+        return self._recalled(self.critic_memory, encoded, batch)
+
+    def _learn(self, batch: Batch, moment: Moment) -> tuple[Tensors, tf.Tensor]:
+        observations = tf.concat([batch.states, batch.next_states], axis=0)  # T + 1 steps
+        targets = self._targets(self._target_encoder(observations), batch, moment)
+        batch = batch._replace(states=observations[: -self.config("batch_size")])
+        fit = self._fit_critics(batch, targets, moment)
+
+        def actor_loss_of() -> tf.Tensor:
+            features = self._recalled(self.actor_memory, fit.encoded, batch)
+            actions, costs = self._choose(self.actor, features, moment)
+            costs -= self.critic(fit.critics_saw, actions)
+            return losses.weighted_mean(costs, batch.weights) + self.actor.regularisation()
+
+        actor_loss = self._descend_actor(actor_loss_of, moment.settings["actor_lr"])
+        logs = {"average_critic_loss": fit.loss, "average_actor_loss": actor_loss}
+        return {**logs, "mean_q": fit.mean_q}, fit.errors
+
+    def _targets(self, encoded: tf.Tensor, batch: Batch, moment: Moment) -> tf.Tensor:
+        count = self.config("batch_size")
+        actor_sees, critic_sees = (
+            self._recalled(memory, encoded, batch)[count:]
+            for memory in (self._target_actor_memory, self._target_critic_memory)
+        )
+        next_actions, _ = self._choose(self.target_actor, actor_sees, moment)
+        next_values = self.target_critic(critic_sees, next_actions)
+        columns = (batch.rewards, batch.discounts, next_values, batch.weights > 0)
+        by_step = (tf.reshape(column, [-1, count]) for column in columns)
+        return tf.reshape(returns.n_step_returns(self.config("n_step"), *by_step), [-1])
