@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+import gymnasium
 import numpy as np
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
@@ -61,7 +62,7 @@ def replay_arguments(config: dict[str, Any]) -> dict[str, Any]:
 def dqn_arguments(config: dict[str, Any]) -> dict[str, Any]:
     return replay_arguments(config) | {
         "learning_rate": config["learning_rate"],
-        "target_update_interval": config["target_update_every"],
+        "target_update_interval": config["target_update_every"] * config["train_every"],
         "exploration_fraction": config["epsilon_decay_fraction"],
         "exploration_initial_eps": config["epsilon_initial"],
         "exploration_final_eps": config["epsilon_final"],
@@ -86,6 +87,13 @@ _ALGORITHMS = {
 }
 
 
+def atari_env(spec: dict[str, Any]) -> gymnasium.Env[Any, Any]:
+    """With the same wrappers as the spec's. Its images give the peers their classic network."""
+    importlib.import_module("ale_py")
+    env = gymnasium.make(spec["env"], **spec["config"]["env_kwargs"])
+    return gymnasium.wrappers.FrameStackObservation(gymnasium.wrappers.AtariPreprocessing(env), 4)
+
+
 def build(peer: str, spec: dict[str, Any]) -> Any:
     config = spec["config"]
     arguments_of, activation = _ALGORITHMS[spec["algorithm"]]
@@ -94,10 +102,13 @@ def build(peer: str, spec: dict[str, Any]) -> Any:
     arguments = arguments_of(config)
     if peer == "sbx" and "critic_lr" in config:
         arguments["qf_learning_rate"] = config["critic_lr"]
+    is_atari = config.get("encoder") == "atari"
+    if is_atari:
+        arguments["policy_kwargs"] = {"net_arch": []}  # Their encoder has the hidden layer of 512.
     library = importlib.import_module("stable_baselines3" if peer == "sb3" else "sbx")
     return getattr(library, spec["algorithm"].upper())(
-        "MlpPolicy",
-        spec["env"],
+        "CnnPolicy" if is_atari else "MlpPolicy",
+        atari_env(spec) if is_atari else spec["env"],
         batch_size=config["batch_size"],
         gamma=config["gamma"],
         seed=spec["seed"],

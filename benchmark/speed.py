@@ -22,7 +22,8 @@ import baconian
 
 HERE = Path(__file__).resolve().parent
 LIBRARIES = ("baconian", "sb3", "sbx")
-WORKLOADS = ("ppo", "dqn", "ddpg", "sac")  # The peers cannot plan: planning.py times `mpc`.
+# The peers cannot plan, so planning.py times `mpc`.
+WORKLOADS = ("ppo", "dqn", "ddpg", "sac", "dqn-atari")
 
 
 @dataclass(frozen=True)
@@ -98,13 +99,15 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2], help="counts to try")
     parser.add_argument("--peers", type=Path, default=HERE.parent / ".venv-peers")
+    parser.add_argument("--without-sbx", action="store_true")
     arguments = parser.parse_args()
+    libraries = LIBRARIES[:2] if arguments.without_sbx else LIBRARIES
     spec, python = HERE / "speed" / f"{arguments.workload}.json", peers_python(arguments.peers)
 
     timings: dict[tuple[str, int], list[Timing]] = {}
     for _ in range(arguments.rounds):
         for threads in arguments.threads:
-            for library in LIBRARIES:
+            for library in libraries:
                 timing = time_once(library, spec, threads, python.absolute())
                 timings.setdefault((library, threads), []).append(timing)
                 print(library, f"{threads=}", timing, file=sys.stderr)
@@ -115,7 +118,7 @@ def main() -> None:
 
     print("| Library | Threads | Steps/s, median (range) | Times SB3 | Start-up | Peak memory |")
     print("|---|---|---|---|---|---|")
-    for library in LIBRARIES:
+    for library in libraries:
         threads, runs = best(library)
         speeds = [timing.steps_per_second for timing in runs]
         print(

@@ -70,7 +70,7 @@ def test_a_stopped_command_resumes_to_the_bits_of_an_unbroken_python_run():
         ("ppo --env LunarLander-v2", "Use LunarLander-v3"),
         ("ppo --env toy_envs:Wordy-v0", "Text("),
         ("ppo --env toy_envs:Compound-v0", "ppo does not support the action space Dict("),
-        ("dqn --env Pendulum-v1", "fit: ppo, ppo-kl, ddpg, ddpg-popart, td3, sac, mpo, awr, mpc,"),
+        ("dqn --env Pendulum-v1", "fit: ppo, ppo-kl, ddpg, ddpg-popart, td3, sac, mpo, awr, rdpg,"),
         ("sac --env CartPole-v1", "fit: ppo, ppo-kl, dqn, dqn-crw, dqn-rnd, mpo, awr, mpc,"),
         ("dqn --env CartPole-v1 --set replay_size=1e11", "needs 4,400.00 GB"),
         ("dqn --env CartPole-v1 --set replay_size=10", "below batch_size"),

@@ -26,6 +26,7 @@ def having(setting):
 
 ON_POLICY, REPLAY, REGRESSING = having("kl_target"), having("n_step"), having("max_weight")
 PLANNING, IMAGINING = having("horizon"), having("learner")
+RECURRENT = having("burn_in")
 DISCRETE = [name for name in REPLAY if load_template(name).actions == ("discrete",)]
 
 
@@ -34,13 +35,22 @@ class TestOnPolicy(AlgorithmContract):
     pass
 
 
-@pytest.mark.parametrize("algorithm", [name for name in REPLAY if name not in DISCRETE])
+@pytest.mark.parametrize("algorithm", [name for name in REPLAY if name not in DISCRETE + RECURRENT])
 class TestReplay(AlgorithmContract):
     config = MappingProxyType(
         {"hidden_sizes": [32, 32], "batch_size": 32, "warm_up_steps": 64, "replay_size": 1000}
         | {"train_every": 4, "train_iter": 4, "gamma": 0.5, "actor_lr": 0.003, "critic_lr": 0.003}
     )
     steps_to_learn, steps_to_update = 4000, 80
+
+
+@pytest.mark.parametrize("algorithm", RECURRENT)
+class TestRecurrent(AlgorithmContract):
+    config = MappingProxyType(
+        TestReplay.config
+        | {"recurrent_size": 8, "batch_size": 8, "sequence_length": 4, "burn_in": 1}
+    )
+    steps_to_learn, steps_to_update = 3000, 80
 
 
 @pytest.mark.parametrize("algorithm", DISCRETE)

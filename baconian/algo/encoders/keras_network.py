@@ -73,7 +73,7 @@ def _usable(network: Any) -> Any:
         return keras.saving.deserialize_keras_object(description, safe_mode=True)
     if any(hasattr(weight.value.handle, "op") for weight in network.weights):
         # It was made inside a graph, where its weights have no values.
-        return type(network).from_config(network.get_config())
+        return keras.models.clone_model(network)
     return network
 
 
