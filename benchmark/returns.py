@@ -29,7 +29,7 @@ class Task(NamedTuple):
     algorithm: str
     env: str
     steps: int
-    target: int | None = None
+    target: float | None = None
     reward_scale: float = 1.0
     bonus: str | None = None
     bonus_scale: float = 1.0
@@ -44,6 +44,7 @@ def _planner(name: str, env: str, steps: int, target: int, seeds: int = 3, **set
     return Task(name, env, steps, target, seeds=seeds, episodes=20, settings=(*settings.items(),))
 
 
+_TOYS = "baconian.testing:"
 _BONUSES = (
     (None, 1.0),
     ("constant", 1.0),
@@ -103,13 +104,24 @@ TABLES = {
         Task("mpo", "Pendulum-v1", 40_000, -180),
         Task("mpo", "CartPole-v1", 50_000, 475),
         Task("mpo", "CartPole-v1", 50_000, is_compared=True, settings=(("mode", "iteration"),)),
-        Task("mpo", "LunarLander-v3", 300_000, 200, seeds=1),
-        Task("mpo", "LunarLanderContinuous-v3", 300_000, 200, seeds=2),
+        Task("mpo", "LunarLander-v3", 300_000, 200),
+        Task("mpo", "LunarLanderContinuous-v3", 300_000, 200),
         Task("awr", "CartPole-v1", 200_000, 475),
         Task("awr", "LunarLander-v3", 1_000_000, 185, seeds=1),
         Task("awr", "Hopper-v5", 1_000_000, 2200),
         Task("mpo", "InvertedPendulum-v5", 20_000, seeds=1),
         Task("awr", "InvertedPendulum-v5", 100_000, seeds=1),
+    ),
+    "memory": (
+        *(Task(name, f"{_TOYS}PendulumAngle-v0", 60_000, -250) for name in ("rdpg", "rsvg")),
+        Task("ddpg", f"{_TOYS}PendulumAngle-v0", 60_000, is_compared=True),
+        *(Task(name, f"{_TOYS}RecallCue-v0", 6000, 0.9) for name in ("rdpg", "rsvg")),
+    ),
+    "images": (  # The targets are 90% of the mean of `best_return`: 9.03, and 8.69 if discrete.
+        Task("ppo", f"{_TOYS}SeekGoal-v0", 60_000, 8.13),
+        Task("sac", f"{_TOYS}SeekGoal-v0", 15_000, 8.13),
+        Task("rdpg", f"{_TOYS}SeekGoal-v0", 15_000, 8.13),
+        Task("dqn", f"{_TOYS}SeekGoalDiscrete-v0", 20_000, 7.82),
     ),
     "bonuses": tuple(
         Task("dqn", "MountainCar-v0", 200_000, bonus=bonus, bonus_scale=scale, seeds=5)
@@ -130,7 +142,7 @@ def run_name(task: Task, seed: int) -> str:
     algorithm = f"dqn-{bonus}{config['bonus_scale']:g}" if bonus else task.algorithm
     scale = "" if task.reward_scale == 1 else f"-times{task.reward_scale:g}"
     changes = "".join(f"-{key}={value}" for key, value in task.settings)
-    return f"{algorithm}{changes}-{task.env}{scale}-seed{seed}"
+    return f"{algorithm}{changes}-{task.env.removeprefix(_TOYS)}{scale}-seed{seed}"
 
 
 def scaled(env: str, factor: float) -> gymnasium.Env[Any, Any]:
@@ -168,7 +180,7 @@ def measure(task: Task, seed: int, out: Path) -> dict[str, float]:
 def cell(values: list[float]) -> str:
     if math.inf in values:
         return " / ".join("never" if value == math.inf else f"{value:,.0f}" for value in values)
-    form = "z,.1f" if 0.5 < max(map(abs, values)) < 10 else "z,.0f"
+    form = "z,.2f" if 0.5 < max(map(abs, values)) < 10 else "z,.0f"
     by_seed = " / ".join(f"{value:{form}}" for value in values)
     return f"{statistics.fmean(values):{form}} ({by_seed})" if len(values) > 1 else by_seed
 
@@ -176,7 +188,7 @@ def cell(values: list[float]) -> str:
 def print_table(name: str, results: dict[Task, list[dict[str, float]]]) -> None:
     returns = ["Best checkpoint (by seed)", "Last (by seed)"]
     header = ["Algorithm", "Task", "Steps", "Target", *returns]
-    header += ["Minutes"] if name == "model-based" else []
+    header += ["Minutes"] if name in ("model-based", "images") else []
     rows = [
         ["Bonus", *returns, "Steps to the first goal (by seed)"] if name == "bonuses" else header
     ]
@@ -192,7 +204,15 @@ def print_table(name: str, results: dict[Task, list[dict[str, float]]]) -> None:
         target = f"{task.target:,}" if task.target else "none" if task.is_compared else "untuned"
         spec = " ".join([task.algorithm, *(f"{k}={v}".lower() for k, v in task.settings)])
         minutes = f"{max(run['minutes'] for run in runs):.1f}"
-        row = [f"`{spec}`", task.env + scale, f"{task.steps:,}", target, best, last, minutes]
+        row = [
+            f"`{spec}`",
+            task.env.removeprefix(_TOYS) + scale,
+            f"{task.steps:,}",
+            target,
+            best,
+            last,
+            minutes,
+        ]
         rows.append(row[: len(header)])
     lines = [f"| {' | '.join(row)} |" for row in rows]
     print(lines[0], "|---" * len(rows[0]) + "|", *lines[1:], "", sep="\n")

@@ -33,7 +33,7 @@ def main() -> None:
         run, task = Path(folder, "run"), "baconian.testing:SeekGoal-v0"
         baconian.train("sac", task, arguments.steps, out=run, network=network).close()
         with baconian.load(run) as agent:  # The run holds the encoder too.
-            print(f"Mean return, of about 9.3 at best: {agent.evaluate(50).mean_return:.2f}")
+            print(f"Mean return, of about 9.0 at best: {agent.evaluate(50).mean_return:.2f}")
 
 
 if __name__ == "__main__":

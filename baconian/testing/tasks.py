@@ -94,7 +94,7 @@ class SeekGoal(gymnasium.Env[Any, Any]):
             self._position, self._goal = self._STRIDE * rng.integers(6, size=(2, 2)) - 1
         else:
             self._position, self._goal = rng.uniform(-1, 1, 2), rng.integers(15, size=2) / 7 - 1
-        self._image = rng.integers(64, size=(self._SIDE, self._SIDE, 3), dtype=np.uint8)
+        self._image = np.full((self._SIDE, self._SIDE, 3), 32, np.uint8)
         row, column = np.rint(7 * (self._goal + 1)).astype(int)
         self._image[row : row + 2, column : column + 2, 0] = 255
         left = self._distance() - self._STRIDE * np.arange(1, self._LENGTH + 1)
