@@ -19,6 +19,7 @@ setup(
     package_data={"baconian": ["py.typed"], "baconian.config_templates": ["*.json"]},
     install_requires=[
         "cloudpickle>=3",
+        "filelock>=3.16",
         "gymnasium>=1.4,<2",
         "json5>=0.10",
         "jsonschema>=4.18",
@@ -50,6 +51,7 @@ setup(
             "av>=14",
             "opencv-python-headless",
             "build",
+            "hypothesis",
             "import-linter",
             "mypy",
             "pytest",

@@ -19,7 +19,7 @@ STEPS = 100_000
 SPEC = Path(__file__).resolve().parent / "speed" / "dqn-atari.json"
 
 
-class Noise(gymnasium.Env[np.ndarray, int]):
+class Noise(gymnasium.Env[np.ndarray, Any]):
     """Episodes of 1,000 frames, none of which repeats."""
 
     def __init__(self) -> None:

@@ -120,7 +120,7 @@ TABLES = {
     "images": (  # The targets are 90% of the mean of `best_return`: 9.03, and 8.69 if discrete.
         Task("ppo", f"{_TOYS}SeekGoal-v0", 60_000, 8.13),
         Task("sac", f"{_TOYS}SeekGoal-v0", 15_000, 8.13),
-        Task("rdpg", f"{_TOYS}SeekGoal-v0", 15_000, 8.13),
+        Task("rdpg", f"{_TOYS}SeekGoal-v0", 20_000, 8.13),
         Task("dqn", f"{_TOYS}SeekGoalDiscrete-v0", 20_000, 7.82),
     ),
     "bonuses": tuple(

@@ -72,7 +72,7 @@ def test_a_stopped_command_resumes_to_the_bits_of_an_unbroken_python_run():
         ("ppo --env toy_envs:Compound-v0", "ppo does not support the action space Dict("),
         ("dqn --env Pendulum-v1", "fit: ppo, ppo-kl, ddpg, ddpg-popart, td3, sac, mpo, awr, rdpg,"),
         ("sac --env CartPole-v1", "fit: ppo, ppo-kl, dqn, dqn-crw, dqn-rnd, mpo, awr, mpc,"),
-        ("dqn --env CartPole-v1 --set replay_size=1e11", "needs 4,400.00 GB"),
+        ("sac --env Humanoid-v5 --set replay_size=2e9", "needs 5,720.00 GB"),
         ("dqn --env CartPole-v1 --set replay_size=10", "below batch_size"),
         ("ppo --env CartPole-v1 --set gama=0.9", "Did you mean 'gamma'?"),
         ("ppo --env CartPole-v1 --set gamma=high", "gamma must be a number"),

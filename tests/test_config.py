@@ -110,7 +110,13 @@ def test_a_spec_may_be_saved_and_typed_as_people_do(encoding):
     ("text", "message"),
     [
         ('{"algorithm": "ppo",\n "steps": }', "not valid JSON: line 2"),
-        ('{"algorithm": "ppo", "seed": 1, "seed": 2}', "Duplicate key"),
+        ('{"algorithm": "ppo", "seed": 1, "seed": 2}', "line 1: seed is given twice"),
+        ('{algorithm: "ppo", seed: 1, // seed: 3\n\n seed: 2}', "line 1, 3: seed is given twice"),
+        ('{"algorithm": "ppo",\n"Algorithm": "dqn"}', "line 1, 2: algorithm or Algorithm is given"),
+        ('{"algorithm": "ppo", "config": {\n"lam": 1,\n"Lam": 0}}', "line 2, 3: lam or Lam is"),
+        pytest.param("{" + " " * 300_000 + "}", "larger than a config may be", id="large"),
+        pytest.param('{"a": ' + "[" * 17 + "]" * 17 + "}", "more than 16 levels", id="deep"),
+        pytest.param("{a: " + "[" * 50_000, "more than 16 levels", id="bottomless"),
         ('{"algorithm": "ppo", "gamma": 0.9}', 'belong under "config"'),
         ('{"algorithm": "ppo", "config": [1]}', "config must map"),
         ('{"algorithm": "ppo", "seed": -1}', "seed must be at least 0"),
@@ -124,6 +130,14 @@ def test_a_bad_spec_file_is_explained(text, message):
     Path("spec.json").write_text(text)
     with pytest.raises(error.UsageError, match=message):
         resolve_spec("spec.json")
+
+
+def test_keys_names_and_choices_may_be_in_any_letter_case():
+    settings = '{"Gamma": 0.5, "ACTIVATION": "ReLU", "Env_Kwargs.G": 2, "batch_size": 32.0}'
+    Path("spec.json").write_text(f'{{"Algorithm": "PPO-kl", "STEPS": 1e5, "Config": {settings}}}')
+    clean = {"gamma": 0.5, "activation": "relu", "env_kwargs": {"G": 2}, "batch_size": 32}
+    assert resolve_spec("spec.json") == resolve_spec("Ppo-KL", None, 100_000, 0, clean)
+    assert resolve_spec("spec.json").algorithm == "ppo-kl"
 
 
 def test_global_config():

@@ -205,6 +205,7 @@ def test_a_class_is_named_in_a_spec_and_loads_by_itself():
 
 def test_a_keras_model_starts_from_its_weights_keeps_frozen_ones_and_loads_by_itself():
     model = keras_model()
+    model.compile("adam", "mse")
     first = model.get_weights()
     with train(40, network=model, out="run") as agent, baconian.load("run") as loaded:
         encoder = loaded.algo.encoder
@@ -235,6 +236,8 @@ def test_a_keras_model_may_be_unbuilt_or_made_inside_the_graph(workspace):
 def test_a_keras_model_that_could_carry_code_is_neither_described_nor_loaded():
     model = keras_model(keras.layers.Lambda(lambda x: 2 * x))
     assert KerasNetwork(model).constructor_arguments() == {"network": model}
+    for plain in (keras.layers.PReLU(), keras.layers.AveragePooling2D(2)):
+        assert isinstance(KerasNetwork(keras_model(plain)).constructor_arguments()["network"], str)
     with pytest.raises(error.CheckpointError, match="more than plain layers"):
         KerasNetwork(json.dumps(keras.saving.serialize_keras_object(model)))
 
@@ -258,7 +261,8 @@ def test_tensorflows_own_initialisers_follow_the_seed():
         (Encoder, lambda x: keras.layers.Dense(2)(x), "give a whole Keras model"),
         (Encoder, tf.reduce_sum, "a row of a fixed size"),
         (Encoder, lambda x: [x, x], "one tensor"),
-        (Encoder, lambda x: x["camera"], "encoder failed"),
+        (Encoder, lambda x: x["camera"], r"shapes \(B, 1\) with TypeError: .*'camera'$"),
+        (Encoder, Shade, "as module:Class"),
         (Encoder, "cnn", "a function or a Keras model"),
         (Encoder, None, "needs a network"),
         (ImageEncoder, None, "needs an image"),
@@ -281,6 +285,17 @@ def test_parts_that_do_not_fit_an_encoder_are_refused(workspace):
         DictConfig.from_template("dqn", encoder="cnn")
     with pytest.raises(error.UsageError, match="not a subclass of Encoder"):
         new_algo(DQN, spec, "c", encoder="os:system")
+
+
+def test_a_network_that_cannot_be_copied_or_sent_to_workers_is_refused(workspace):
+    class Narrow(Encoder):
+        def __init__(self, env_spec, name):
+            super().__init__(env_spec, name, tf.identity)
+
+    with pytest.raises(error.UsageError, match=r"Narrow cannot be copied.*\*\*kwargs"):
+        Narrow(EnvSpec(LEVER, CHOICE), "narrow").make_copy(name="copy")
+    with pytest.raises(error.UsageError, match="workers cannot be given the argument 'network'"):
+        baconian.train("awr", "CartPole-v1", 1, config={"workers": 2}, network=tf.identity)
 
 
 class Shrunk(ImageEncoder):

@@ -1,6 +1,7 @@
 import functools
 import itertools
 import multiprocessing
+import zlib
 
 import gymnasium
 import numpy as np
@@ -161,10 +162,42 @@ def test_a_workers_failure_is_reported():
     assert not multiprocessing.active_children()
 
 
-@pytest.mark.parametrize("env_id", ["Pendulum-v1", "LunarLanderContinuous-v3", "Hopper-v5"])
+class Scatter:
+    """Any action of the space, as the observation decides."""
+
+    def __init__(self, envs):
+        self.space = envs.env_spec.action_space
+
+    def predict(self, obs, batch_flag):
+        return self.space.sample_batch(len(obs), np.random.default_rng(zlib.crc32(obs.tobytes())))
+
+
+def test_an_environment_that_does_not_repeat_itself_is_said_to_once():
+    class Drifting(Counter):
+        def step(self, action):
+            observation, _, *rest = super().step(action)
+            return observation, np.random.default_rng().random(), *rest
+
+    envs = VectorEnv(functools.partial(Drifting, length=9), 3)
+    Sampler.sample(envs, Scatter(envs), 6)
+    envs.close()
+    with pytest.warns(UserWarning, match="does not repeat itself") as warned:
+        steps = Sampler.sample(envs, Scatter(envs), 3)
+    assert (len(warned), steps.start_set.all(), steps.state_set.any()) == (1, True, False)
+
+
+@pytest.mark.filterwarnings("error:The environment does not repeat")
+@pytest.mark.parametrize(
+    "env_id",
+    [
+        *("CartPole-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1"),
+        *("LunarLander-v3", "LunarLanderContinuous-v3", "InvertedPendulum-v5", "Reacher-v5"),
+        *("Hopper-v5", "Walker2d-v5", "HalfCheetah-v5", "Ant-v5", "Humanoid-v5"),
+    ],
+)
 def test_a_paused_sample_is_finished_by_other_environments(env_id):
     whole, paused, restored = (VectorEnv(env_id, 2, seed=seed) for seed in (0, 0, 1))
-    actor, calls = Wobble(whole), itertools.count()
+    actor, calls = Scatter(whole), itertools.count()
     with pytest.raises(SamplingPaused):
         Sampler.sample(paused, actor, 600, should_pause=lambda: next(calls) == 233)
     restore(restored.declare_state(), take_snapshot(paused.declare_state()))

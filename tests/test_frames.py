@@ -56,6 +56,12 @@ def test_each_frame_is_held_once_and_only_while_a_step_shows_it(workspace, shape
         np.testing.assert_array_equal(frames.expand(rows), shown[-10:].reshape(10, -1))
 
 
+def test_a_steps_budget_is_one_image_of_a_stack_and_all_of_any_other():
+    shapes = [(4, 8, 8), (3, 8, 8), (8, 8, 4), (4, 3, 8, 8), (4, 8, 8, 3)]
+    budgets = [Frames(from_gymnasium(picture(*shape))).bytes_per_step for shape in shapes]
+    assert budgets == [64, 192, 256, 192, 192]
+
+
 def test_steps_that_repeat_frames_at_random_never_lose_one():
     rng, space = np.random.default_rng(0), from_gymnasium(picture(5, 5))
     stock, frames, table = space.sample_batch(12, rng), Frames(space), []
@@ -92,7 +98,8 @@ def test_an_update_from_replay_equals_one_on_the_same_images_given(workspace):
 def test_images_that_would_not_fit_and_a_buffer_of_floats_are_refused(workspace):
     spec = EnvSpec(picture(200, 200), CHOICE)
     dqn = new_algo(DQN, spec, replay_size=10**8)
-    dqn.planned_steps = 50_000_000
+    dqn.prepare_to_train()
+    dqn._last_step = 50_000_000
     with pytest.raises(error.UsageError, match=r"needs 2,002.00 GB.*Lower replay_size"):
         dqn.prepare_to_train()
     parts = {"replay_buffer": UniformRandomReplayBuffer(9, (), (1,)), "encoder": dqn.encoder}

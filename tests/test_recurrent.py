@@ -99,7 +99,8 @@ def test_burn_in_spares_only_an_episodes_start_and_every_step_gets_its_share(wor
     places, is_learned = buffer.draw_sequences(20_000, 16, 4, np.random.default_rng(0))
     np.testing.assert_array_equal(is_learned[:4], np.tile(places[0] == 0, (4, 1)))
     shares = np.bincount(places[is_learned]) / is_learned.sum() * 100
-    assert shares.min() > 0.45 and shares.max() < 2
+    assert shares.min() > 0.45 and shares.max() < 2.5
+    assert not np.isin(places[0], range(1, 7)).any(), "It could have begun with the episode."
 
 
 EPISODE = ([1.0], [3.0], [2.0], False, 1.0), ([2.0], [0.5], [-1.0], False, -2.0)
@@ -186,16 +187,18 @@ def test_padding_changes_no_gradient_and_every_weight_gets_one(agents, cls, monk
 
 
 def test_rsvgs_deviation_learns_through_its_draw_and_from_the_entropy(agents, monkeypatch):
-    def deviation_step(entropy_coef):
-        rsvg = change(agents[RSVG](), entropy_coef=entropy_coef)
+    def deviation_step(temperature):
+        rsvg = change(agents[RSVG](), temperature=temperature)
         bias = rsvg.actor.network.variables[-1]
         before = rsvg.workspace.session.run(bias)[1]
         logs = train_on(rsvg, monkeypatch, [0, 1, 2, 2], [1, 1, 1, 0])
-        return rsvg.workspace.session.run(bias)[1] - before, logs["average_actor_loss"]
+        return rsvg.workspace.session.run(bias)[1] - before, logs
 
-    (step, loss), (_, loss_with_entropy) = deviation_step(0.0), deviation_step(1.0)
-    assert abs(step) == pytest.approx(1e-3, rel=0.01)  # Adam's first step, for any gradient but 0
-    assert loss != pytest.approx(loss_with_entropy, abs=0.01)
+    (step, plain), (_, soft) = deviation_step(0.0), deviation_step(2.0)
+    assert abs(step) == pytest.approx(5e-4, rel=0.01)  # Adam's first step, for any gradient but 0
+    bonus = plain["average_actor_loss"] - soft["average_actor_loss"]
+    assert bonus == pytest.approx(2 * soft["entropy"], rel=1e-4)
+    assert plain["average_critic_loss"] == soft["average_critic_loss"]
 
 
 def test_each_environment_has_its_own_memory_which_reset_clears_and_tests_leave_alone(agents):

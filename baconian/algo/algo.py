@@ -61,6 +61,7 @@ class Algo(Basic, Rebuildable):
         self.workspace = current_workspace()
         self.planned_steps: int | None = None
         """The length of the run that schedules spread over. The first experiment sets it."""
+        self._last_step: int | None = None  # of the present stretch, for the checks of memory
         self.exchange = Exchange()
         """A data-parallel algorithm gives this several workers, and a run then starts them."""
         seed_for = self.workspace.scope.seed_for

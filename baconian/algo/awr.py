@@ -97,6 +97,8 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
     def prepare_to_train(self) -> None:
         self._reset_deviation()  # Weights from another run came with its deviation.
         self._read_fixed_data()
+        kept = len(self._paths) if self._has_fixed_data else self._limit
+        self._check_update_fits(kept, "replay_size", "batch_size")
 
     @register_counter_info_to_status_decorator(1, "append_to_memory")
     def append_to_memory(self, samples: Samples) -> None:

@@ -131,6 +131,9 @@ class Dyna(ModelBasedAlgo):
             self.model_free_algo.set_status(val)
 
     def prepare_to_train(self) -> None:
+        last = self.config.config_dict.get("final_rollout_length") or 0
+        sizes = (self.config("rollouts"), max(self.config("rollout_length"), last))
+        self._world.check_rollouts_fit(*sizes, "Imagining", "rollouts or their length")
         self.model_free_algo.prepare_to_train()
 
     def seed_testing(self, seed: int) -> None:

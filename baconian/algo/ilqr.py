@@ -61,6 +61,9 @@ class ILQR(PlanningAlgo):
         return cls(env_spec, default_model(env_spec, config, name), config, name)
 
     def _build_planner(self) -> PathDescent:
+        world, horizon = self._world, self.config("horizon")
+        rows = self.config("random_starts") + (world.state_width + world.action_width) ** 2
+        world.check_rollouts_fit(rows, horizon, "A search", "horizon or random_starts")
         return PathDescent(self._world, *map(self.config, ("horizon", "xla", "difference_step")))
 
     def _plan(

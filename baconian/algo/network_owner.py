@@ -1,12 +1,13 @@
 """What the objects that own a network's variables share."""
 
 import contextlib
+import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import tensorflow as tf
 
-from baconian.common.error import InappropriateParameterSetting
+from baconian.common.error import InappropriateParameterSetting, WrongTypeError
 from baconian.tf.placeholder_input import PlaceholderInput
 from baconian.tf.tf_parameters import ParametersWithTensorflowVariable
 from baconian.tf.workspace import current_workspace
@@ -37,8 +38,16 @@ class NetworkOwner(PlaceholderInput):
             raise InappropriateParameterSetting(
                 "A copy keeps the name_scope if it reuses the variables, and only then."
             )
+        arguments = {**self.constructor_arguments(), **kwargs}
+        try:
+            inspect.signature(type(self).__init__).bind(self, **arguments)
+        except TypeError as error:
+            raise WrongTypeError(
+                f"{type(self).__name__} cannot be copied: {error}. Its constructor must take "
+                "name, name_scope and reuse, or **kwargs, and pass them on."
+            ) from None
         with self.parameters.workspace.active():
-            return type(self)(**{**self.constructor_arguments(), **kwargs})
+            return type(self)(**arguments)
 
     @contextlib.contextmanager
     def _building(self, name_scope: str, reuse: bool) -> Iterator[None]:

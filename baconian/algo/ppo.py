@@ -93,6 +93,10 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
         }
         return cls(env_spec, policy, config, value_func, **options)
 
+    def prepare_to_train(self) -> None:
+        batches = ("batch_size", "value_func_train_batch_size")
+        self._check_update_fits(self.config("rollout_steps"), "rollout_steps", *batches)
+
     def append_to_memory(self, samples: Samples) -> None:
         """Stores the samples as the policy saw them, and only then lets the scaler move.
 

@@ -1,24 +1,28 @@
 """Recurrent policy gradients (Heess et al., 2015): deterministic, and through a sampled action."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from baconian.algo import losses
 from baconian.algo.action_noise import ActorNoise
 from baconian.algo.algo import Config
 from baconian.algo.bonus import ExplorationBonus
 from baconian.algo.default_networks import default_deterministic_policy, default_squashed_policy
 from baconian.algo.encoders import Encoder, RecurrentEncoder
 from baconian.algo.policy import DeterministicMLPPolicy, SquashedNormalMLPPolicy
-from baconian.algo.recurrent_actor_critic import RecurrentActorCritic
+from baconian.algo.recurrent_actor_critic import Recall, RecurrentActorCritic, ValueOf
 from baconian.algo.replay.replay_algo import Schedules
+from baconian.algo.replay.rows import Batch
 from baconian.algo.replay.sources import Moment
+from baconian.algo.temperature import Temperature
 from baconian.algo.value_func import MLPQValueFunction
 from baconian.common.checks import typechecked
 from baconian.common.state import Parts
 from baconian.core.env import EnvSpec
+from baconian.tf.calls import Tensors
 from baconian.tf.workspace import Session
 
 
@@ -42,9 +46,11 @@ class RDPG(RecurrentActorCritic):
         bonus: ExplorationBonus | None = None,
         encoder: Encoder | None = None,
     ) -> None:
-        parts = (env_spec, config_or_config_dict, value_func, policy, memory)
-        super().__init__(*parts, schedule_param_list, name, bonus, encoder)
+        super().__init__(
+            env_spec, config_or_config_dict, value_func, policy, memory, name, bonus, encoder
+        )
         self._noise = ActorNoise(self, policy._box, self.config("action_noise_type"))
+        self._assemble(schedule_param_list)
 
     def reset(self, env_indices: Sequence[int] | None = None) -> None:
         super().reset(env_indices)
@@ -60,14 +66,24 @@ class RDPG(RecurrentActorCritic):
     def _act(self, states: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
         return self._noise.actions_from(self.actor.evaluate(states, sess), explores)
 
-    def _choose(self, actor: Any, features: tf.Tensor, moment: Moment) -> tuple[tf.Tensor, Any]:
-        return actor(features), 0.0
+    def _next_actions(self, features: tf.Tensor, moment: Moment) -> tf.Tensor:
+        return self.target_actor(features)
+
+    def _improve_actor(
+        self, recall: Recall, value_of: ValueOf, batch: Batch, moment: Moment
+    ) -> Tensors:
+        def loss_of() -> tf.Tensor:
+            gain = losses.weighted_mean(value_of(self.actor(recall())), batch.weights)
+            return self.actor.regularisation() - gain
+
+        return {"average_actor_loss": self._descend_actor(loss_of, moment.settings["actor_lr"])}
 
 
 class RSVG(RecurrentActorCritic):
     """RSVG(0): the critic's gradient reaches a Gaussian actor through the action that it drew."""
 
     template = "rsvg"
+    _RATES = (*RecurrentActorCritic._RATES, "temperature_lr")
     _default_policy = default_squashed_policy
 
     @typechecked
@@ -84,12 +100,32 @@ class RSVG(RecurrentActorCritic):
         bonus: ExplorationBonus | None = None,
         encoder: Encoder | None = None,
     ) -> None:
-        parts = (env_spec, config_or_config_dict, value_func, policy, memory)
-        super().__init__(*parts, schedule_param_list, name, bonus, encoder)
+        super().__init__(
+            env_spec, config_or_config_dict, value_func, policy, memory, name, bonus, encoder
+        )
+        self._temperature = Temperature(self)
+        self._assemble(schedule_param_list)
+
+    def _fed_settings(self, settings: Mapping[str, Any], batches: int) -> dict[str, Any]:
+        return self._temperature.with_target(super()._fed_settings(settings, batches))
 
     def _act(self, states: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
         return self.actor.act(states, self.acting_keys.next_key() if explores else None, sess)
 
-    def _choose(self, actor: Any, features: tf.Tensor, moment: Moment) -> tuple[tf.Tensor, Any]:
-        actions, log_probs = actor.sample_with_log_prob(features, moment.new_key())
-        return actions, moment.settings["entropy_coef"] * log_probs
+    def _next_actions(self, features: tf.Tensor, moment: Moment) -> tf.Tensor:
+        return self.target_actor.choose(features, moment.new_key())
+
+    def _improve_actor(
+        self, recall: Recall, value_of: ValueOf, batch: Batch, moment: Moment
+    ) -> Tensors:
+        temperature = self._temperature.value(moment.settings)
+
+        def loss_of() -> tuple[tf.Tensor, tf.Tensor]:
+            actions, log_probs = self.actor.sample_with_log_prob(recall(), moment.new_key())
+            entropy = -losses.weighted_mean(log_probs, batch.weights)
+            gain = losses.weighted_mean(value_of(actions), batch.weights) + temperature * entropy
+            return self.actor.regularisation() - gain, entropy
+
+        loss, entropy = self._descend_actor(loss_of, moment.settings["actor_lr"])
+        self._temperature.tune(entropy, moment.settings)
+        return {"average_actor_loss": loss, "entropy": entropy, "temperature": temperature}

@@ -3,20 +3,20 @@
 A batch holds B sequences of T steps, as T * B rows in the order of time.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo import losses, returns
+from baconian.algo import returns
 from baconian.algo.actor_critic import ActorCritic
 from baconian.algo.algo import Config
 from baconian.algo.bonus import ExplorationBonus
 from baconian.algo.default_networks import default_critic
 from baconian.algo.encoders import Encoder, Network, RecurrentEncoder, encoder_for
 from baconian.algo.episode_memory import EpisodeMemory
-from baconian.algo.replay.replay_algo import Schedules
 from baconian.algo.replay.rows import Batch
 from baconian.algo.replay.sources import Moment, Sequences
 from baconian.algo.sample_processor import Samples
@@ -27,9 +27,17 @@ from baconian.core.env import EnvSpec
 from baconian.tf.calls import Tensors
 from baconian.tf.workspace import Session
 
+Recall = Callable[[], tf.Tensor]
+"""Gives the features of the actor's memory at each step."""
+ValueOf = Callable[[tf.Tensor], tf.Tensor]
+"""Gives the critic's value of an action at each step."""
+
 
 class RecurrentActorCritic(ActorCritic):
-    """The actor reads `memory`, and the critic a copy of it. Both take its `feature_spec`."""
+    """The actor reads `memory`, and the critic a copy of it. Both take its `feature_spec`.
+
+    A subclass's constructor ends with `_assemble`.
+    """
 
     _CRITICS = 1
     _source_kind = Sequences
@@ -42,7 +50,6 @@ class RecurrentActorCritic(ActorCritic):
         value_func: Any,
         policy: Any,
         memory: RecurrentEncoder,
-        schedule_param_list: Schedules | None,
         name: str,
         bonus: ExplorationBonus | None,
         encoder: Encoder | None,
@@ -60,7 +67,6 @@ class RecurrentActorCritic(ActorCritic):
         self._add_critics(value_func, policy, self.critic_memory.variables, memory.variables)
         self.target_actor = self._add_network("actor", policy, f"{name}_target_actor")
         self._in_training, self._in_testing = EpisodeMemory(memory), EpisodeMemory(memory)
-        self._assemble(schedule_param_list)
 
     @classmethod
     def from_config(
@@ -106,13 +112,18 @@ class RecurrentActorCritic(ActorCritic):
         self._episodes.forget(env_indices)
 
     def declare_state(self) -> Parts:
-        memories = {"training_memory": self._in_training, "testing_memory": self._in_testing}
-        return {**super().declare_state(), **memories}
+        return {**super().declare_state(), "training_memory": self._in_training}
 
     # What a subclass implements, beside `_act`, which gets the memory's features.
 
-    def _choose(self, actor: Any, features: tf.Tensor, moment: Moment) -> tuple[tf.Tensor, Any]:
-        """Actions through which gradients flow, and what each adds to the actor's loss."""
+    def _next_actions(self, features: tf.Tensor, moment: Moment) -> tf.Tensor:
+        """The target actor's."""
+        raise NotImplementedError
+
+    def _improve_actor(
+        self, recall: Recall, value_of: ValueOf, batch: Batch, moment: Moment
+    ) -> Tensors:
+        """One step of the actor, whose loss starts from `recall()`. Gives scalars to log."""
         raise NotImplementedError
 
     # The rest is this class's own.
@@ -148,15 +159,10 @@ class RecurrentActorCritic(ActorCritic):
         batch = batch._replace(states=observations[: -self.config("batch_size")])
         fit = self._fit_critics(batch, targets, moment)
 
-        def actor_loss_of() -> tf.Tensor:
-            features = self._recalled(self.actor_memory, fit.encoded, batch)
-            actions, costs = self._choose(self.actor, features, moment)
-            costs -= self.critic(fit.critics_saw, actions)
-            return losses.weighted_mean(costs, batch.weights) + self.actor.regularisation()
-
-        actor_loss = self._descend_actor(actor_loss_of, moment.settings["actor_lr"])
-        logs = {"average_critic_loss": fit.loss, "average_actor_loss": actor_loss}
-        return {**logs, "mean_q": fit.mean_q}, fit.errors
+        recall = functools.partial(self._recalled, self.actor_memory, fit.encoded, batch)
+        value_of = functools.partial(self.critic, fit.critics_saw)
+        logs = self._improve_actor(recall, value_of, batch, moment)
+        return {"average_critic_loss": fit.loss, "mean_q": fit.mean_q, **logs}, fit.errors
 
     def _targets(self, encoded: tf.Tensor, batch: Batch, moment: Moment) -> tf.Tensor:
         count = self.config("batch_size")
@@ -164,8 +170,7 @@ class RecurrentActorCritic(ActorCritic):
             self._recalled(memory, encoded, batch)[count:]
             for memory in (self._target_actor_memory, self._target_critic_memory)
         )
-        next_actions, _ = self._choose(self.target_actor, actor_sees, moment)
-        next_values = self.target_critic(critic_sees, next_actions)
+        next_values = self.target_critic(critic_sees, self._next_actions(actor_sees, moment))
         columns = (batch.rewards, batch.discounts, next_values, batch.weights > 0)
         by_step = (tf.reshape(column, [-1, count]) for column in columns)
         return tf.reshape(returns.n_step_returns(self.config("n_step"), *by_step), [-1])

@@ -12,6 +12,7 @@ from baconian.algo.observation_input import ObservationInput
 from baconian.algo.policy import NormalDistributionMLPPolicy
 from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
 from baconian.algo.value_func import MLPVValueFunc
+from baconian.common.memory import check_room
 from baconian.common.sample_data import TrajectoryData
 from baconian.common.schedules import linear_interpolation
 from baconian.common.state import Parts, Role
@@ -88,6 +89,13 @@ class RolloutAlgo(ModelFreeAlgo, MultiPlaceholderInput):
             spec.obs_space, self.config, bool(encoder), time_index
         )
         self.scaler = self._input.scaler
+
+    def _check_update_fits(self, steps: int, steps_key: str, *batch_keys: str) -> None:
+        """An update holds `steps`, or the whole run's, several times, and a minibatch too."""
+        steps = min(steps, self._last_step or steps)
+        rows = steps + max(self.config(key) or 0 for key in batch_keys)
+        row_bytes = self.policy.network.bytes_per_row + 32 * self.env_spec.flat_obs_dim
+        check_room(rows * row_bytes, "An update", " or ".join((steps_key, *batch_keys)))
 
     def _first_log_variance(self) -> float:
         raise NotImplementedError

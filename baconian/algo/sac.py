@@ -17,12 +17,12 @@ from baconian.algo.replay import BaseReplayBuffer
 from baconian.algo.replay.replay_algo import Schedules
 from baconian.algo.replay.rows import Batch
 from baconian.algo.replay.sources import Moment
+from baconian.algo.temperature import Temperature
 from baconian.algo.value_func import MLPQValueFunction
 from baconian.common.checks import typechecked
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
 from baconian.tf.calls import Tensors
-from baconian.tf.variables import get_variable
 from baconian.tf.workspace import Session
 
 
@@ -50,11 +50,7 @@ class SAC(ActorCritic):
         super().__init__(env_spec, config_or_config_dict, name, replay_buffer, bonus, encoder)
         self._add_critics(value_func, policy)
         self._add_network("actor", policy)
-        with self.workspace.active():
-            # The temperature is its setting times the exponential of this.
-            self._log_gain = get_variable(f"{name}/log_temperature_gain", np.zeros((), np.float32))
-        self._learner_variables.append(self._log_gain)
-        self._descend_temperature = self._add_descent("temperature", [self._log_gain])
+        self._temperature = Temperature(self)
         self._assemble(schedule_param_list)
 
     @classmethod
@@ -73,10 +69,7 @@ class SAC(ActorCritic):
         return cls(env_spec, config, critic, actor, name=name, encoder=encoder)
 
     def _fed_settings(self, settings: Mapping[str, Any], batches: int) -> dict[str, Any]:
-        fed = super()._fed_settings(settings, batches)
-        if fed["target_entropy"] is None:
-            fed["target_entropy"] = -self.env_spec.action_space.number_count
-        return fed
+        return self._temperature.with_target(super()._fed_settings(settings, batches))
 
     def _act(self, states: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
         key = self.acting_keys.next_key() if explores else None
@@ -84,7 +77,7 @@ class SAC(ActorCritic):
 
     def _learn(self, batch: Batch, moment: Moment) -> tuple[Tensors, tf.Tensor]:
         settings = moment.settings
-        temperature = settings["temperature"] * tf.exp(self._log_gain)
+        temperature = self._temperature.value(settings)
 
         def soft_values(critics: Any, actor_sees: tf.Tensor, critics_see: tf.Tensor) -> Any:
             actions, log_probs = self.actor.sample_with_log_prob(actor_sees, moment.new_key())
@@ -101,8 +94,7 @@ class SAC(ActorCritic):
             return loss, -losses.normalised_mean(log_probs, batch.weights)
 
         actor_loss, entropy = self._descend_actor(actor_loss_of, settings["actor_lr"])
-        excess = entropy - settings["target_entropy"]  # Too much entropy lowers the temperature.
-        self._descend_temperature(lambda: self._log_gain * excess, settings["temperature_lr"])
+        self._temperature.tune(entropy, settings)
         logs = {"average_critic_loss": fit.loss, "average_actor_loss": actor_loss}
         logs |= {"mean_q": fit.mean_q, "entropy": entropy, "temperature": temperature}
         return logs, fit.errors

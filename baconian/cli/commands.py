@@ -20,7 +20,7 @@ def train(arguments: Namespace) -> None:
     """Train an agent and write a run folder."""
     settings = dict(arguments.set)
     choices = (arguments.spec, arguments.env, arguments.steps, arguments.seed)
-    if arguments.spec not in algorithm_names():
+    if arguments.spec.lower() not in algorithm_names():
         import_tensorflow_quietly()  # before a user's class does it noisily
     # Otherwise this comes before the slow import, so that a slip is reported at once.
     spec = resolve_spec(*choices, settings, has_weights=arguments.init_from is not None)

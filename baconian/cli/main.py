@@ -18,7 +18,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = _show_warning
             arguments.command(arguments)
     except BaconianError as error:
-        print(f"baconian: error: {error}", file=sys.stderr)
+        notes = getattr(error, "__notes__", ())
+        print(f"baconian: error: {error}", *notes, sep="\n", file=sys.stderr)
         return _USERS_MISTAKE if isinstance(error, UsageError) else _RUN_FAILED
     except KeyboardInterrupt:
         return _INTERRUPTED

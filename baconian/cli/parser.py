@@ -5,10 +5,10 @@ import ast
 import contextlib
 from typing import Any
 
-import json5
-
 from baconian._version import __version__
 from baconian.cli import commands
+from baconian.common.error import RepeatedKeyError
+from baconian.common.json_input import parse_json
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -98,7 +98,11 @@ def _setting(text: str) -> tuple[str, Any]:
     key, separator, value = (part.strip() for part in text.partition("="))
     if not (key and separator):
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form KEY=VALUE")
-    for parse in (json5.loads, ast.literal_eval):
-        with contextlib.suppress(ValueError, SyntaxError):
+    for parse in (parse_json, ast.literal_eval):
+        try:
             return key, parse(value)
+        except RepeatedKeyError as error:
+            raise argparse.ArgumentTypeError(f"in {key}, {error}") from None
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
     return key, value

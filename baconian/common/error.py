@@ -41,6 +41,16 @@ class CheckpointError(UsageError):
     """A checkpoint is damaged, too new, or does not fit the object that loads it."""
 
 
+class DamagedCheckpointError(CheckpointError):
+    """A checkpoint's file is missing, or is not as it was written."""
+
+
+class RepeatedKeyError(InappropriateParameterSetting):
+    """A setting is given twice, as `spellings`."""
+
+    spellings: tuple[str, ...] = ()
+
+
 class DataError(UsageError, ValueError):
     """A file of recorded episodes is damaged, or does not fit the task."""
 
@@ -99,6 +109,10 @@ class MemoryBufferLessThanBatchSizeError(BaconianError):
 
 class NonFiniteError(BaconianError, FloatingPointError):
     """An observation, reward, policy output or loss is NaN or infinite."""
+
+
+class StorageError(BaconianError, OSError):
+    """A file could not be written, as on a full disk."""
 
 
 class WorkerError(BaconianError):

@@ -1,34 +1,33 @@
-"""Reading JSON that people wrote, and writing files that survive a crash."""
+"""Writing files that survive a crash."""
 
+import contextlib
 import json
 import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import json5
 import numpy as np
 
-from baconian.common.error import InappropriateParameterSetting, LogPathOrFileNotExistedError
+from baconian.common.error import BaconianError, StorageError
 
 PathLike = str | os.PathLike[str]
 
 
-def read_json_object(path: PathLike) -> dict[str, Any]:
-    """A JSON object, in any Unicode encoding, with comments and trailing commas allowed."""
+@contextlib.contextmanager
+def writing(path: PathLike, *other_errors: type[Exception]) -> Iterator[None]:
+    """Names `path` in any error of the system's, and in `other_errors`."""
+    kinds: tuple[type[Exception], ...] = (OSError, *other_errors)
     try:
-        raw = Path(path).expanduser().read_bytes()
-    except OSError as error:
-        raise LogPathOrFileNotExistedError(f"Cannot read {path}: {error.strerror}.") from None
-    try:
-        content = json5.loads(raw.decode(json.detect_encoding(raw)), allow_duplicate_keys=False)
-    except UnicodeDecodeError:
-        raise InappropriateParameterSetting(f"{path} is not Unicode: save it as UTF-8.") from None
-    except ValueError as error:
-        reason = str(error).replace("<string>:", "line ")
-        raise InappropriateParameterSetting(f"{path} is not valid JSON: {reason}") from None
-    if not isinstance(content, dict):
-        raise InappropriateParameterSetting(f"{path} must hold a JSON object, in braces.")
-    return content
+        yield
+    except BaconianError:
+        raise
+    except kinds as error:
+        # TensorFlow's messages give the system's after a semicolon.
+        found = re.search(r"; ([^;\n\[]+?)\s*(\[|\n|$)", str(error))
+        cause = getattr(error, "strerror", None) or (found[1] if found else str(error))
+        raise StorageError(f"Cannot write {path}: {cause}.") from error
 
 
 def as_json(content: Any) -> str:
@@ -43,9 +42,14 @@ def write_json(path: Path, content: Any) -> None:
 def write_atomically(path: Path, content: bytes) -> None:
     """Replaces `path`, so that a reader finds the old content or the new and never a part."""
     draft = path.with_name(f".{path.name}.draft")
-    draft.write_bytes(content)
-    sync(draft)
-    draft.replace(path)
+    with writing(path):
+        draft.unlink(missing_ok=True)  # A crash may have left it, and a link must not be followed.
+        try:
+            draft.write_bytes(content)
+            sync(draft)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def sync(path: Path) -> None:

@@ -1,7 +1,9 @@
 """Importing a user's modules and classes by name."""
 
 import importlib
+import importlib.util
 import sys
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
@@ -15,20 +17,49 @@ from baconian.common.error import (
 
 _T = TypeVar("_T")
 
+_distrusted: set[Path] = set()
+
+
+def distrust(folder: Path) -> None:
+    """Keeps `import_module` from ever running a file under `folder`, which came from a run."""
+    _distrusted.add(folder.resolve())
+
 
 def import_module(name: str) -> ModuleType:
     """Imports from Python's path, and failing that from the working directory."""
-    if not all(part.isidentifier() for part in name.split(".")):
+    parts = name.split(".")
+    # Importing a package's `__main__` would run it as a program.
+    if not all(part.isidentifier() for part in parts) or "__main__" in parts[1:]:
         raise InappropriateParameterSetting(f"{name!r} is not the name of a Python module.")
-    working_directory = str(Path.cwd())
-    if name not in sys.modules and working_directory not in sys.path:
-        sys.path.append(working_directory)  # It stays: the module may import its neighbours later.
+    if name in sys.modules:
+        return importlib.import_module(name)
+    here = str(Path.cwd())
+    if here not in sys.path and not _is_distrusted(here):
+        sys.path.append(here)  # It stays: the module may import its neighbours later.
     try:
+        for length in range(1, len(parts) + 1):  # Finding a module imports the packages above it.
+            _check_trusted(".".join(parts[:length]), here)
         return importlib.import_module(name)
     except ImportError as error:
         raise InappropriateParameterSetting(
             f"Cannot import {name!r} from Python's path or the working directory: {error}."
         ) from error
+
+
+def _check_trusted(name: str, here: str) -> None:
+    if name in sys.modules:
+        return
+    found = importlib.util.find_spec(name) or PathFinder.find_spec(name, [here])
+    if found and found.origin and found.has_location and _is_distrusted(found.origin):
+        raise InappropriateParameterSetting(
+            f"{found.origin} lies in a run folder, and nothing there is ever run. If you trust "
+            "it, move it out, to Python's path or the working directory."
+        )
+
+
+def _is_distrusted(path: str) -> bool:
+    places = (Path(path).absolute(), Path(path).resolve())  # A link counts at both of its ends.
+    return any(place.is_relative_to(folder) for place in places for folder in _distrusted)
 
 
 def import_extra(module: str, extra: str, feature: str) -> Any:

@@ -83,23 +83,31 @@ Parts = Mapping[str, Slot | Stateful]
 
 
 class Attributes(Slot):
-    """State held in attributes of `owner`. An array among them keeps its shape for life."""
+    """State held in attributes of `owner`. An array among them keeps its shape for life.
 
-    def __init__(self, owner: object, role: Role, *names: str) -> None:
+    `added` names more attributes, with the values to give them from a checkpoint that lacks them.
+    """
+
+    def __init__(
+        self, owner: object, role: Role, *names: str, added: Mapping[str, Any] | None = None
+    ) -> None:
         super().__init__(role)
         self._owner = owner
-        self._names = {name.lstrip("_"): name for name in names}
+        self._added = {name.lstrip("_"): value for name, value in (added or {}).items()}
+        self._names = {name.lstrip("_"): name for name in (*names, *(added or ()))}
 
     def read(self) -> Values:
         return {key: getattr(self._owner, name) for key, name in self._names.items()}
 
     def check(self, values: Values) -> None:
+        values = {**self._added, **values}
         check_keys(values, self._names)
         for key, present in self.read().items():
             if isinstance(present, np.ndarray):
                 check_shape(key, values[key], present.shape)
 
     def write(self, values: Values) -> None:
+        values = {**self._added, **values}
         for key, name in self._names.items():
             setattr(self._owner, name, copy.deepcopy(values[key]))
 
@@ -108,7 +116,7 @@ class GrowingArrays(Attributes):
     """Attributes that are arrays of any shape."""
 
     def check(self, values: Values) -> None:
-        check_keys(values, self._names)
+        check_keys({**self._added, **values}, self._names)
 
 
 class Signature(Slot):

@@ -9,7 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from baconian.common.error import InappropriateParameterSetting, MissedConfigError, WrongTypeError
-from baconian.common.files import PathLike, read_json_object, write_json
+from baconian.common.files import PathLike, write_json
+from baconian.common.json_input import read_json_object
 from baconian.config.template import Template, load_template
 
 
@@ -91,7 +92,7 @@ class DictConfig:
 
     def spelling_of(self, key: str) -> str:
         """The name under which `key`, perhaps an alias, is stored."""
-        return self._template.spellings.get(key, key) if self._template else key
+        return (self._template.key_for(key) or key) if self._template else key
 
     def checked(self, key: str, value: Any) -> Any:
         """`value` as `set` would store it. Raises if `key` cannot take it."""
@@ -143,9 +144,9 @@ def construct_dict_config(
     template = load_template(obj.template)
     if not (isinstance(given, DictConfig) and given._template):
         for key in settings:
-            if key not in template.spellings:
+            if not template.key_for(key):
                 warnings.warn(f"{template.unknown_key_message(key)} It is ignored.", stacklevel=2)
-        settings = {key: value for key, value in settings.items() if key in template.spellings}
+        settings = {key: value for key, value in settings.items() if template.key_for(key)}
     settings = {**template.defaults(classic=True), **template.check(settings)}
     config = DictConfig._complete(template, settings)
     config._locked = frozenset(k for k, schema in template.settings.items() if schema.get("fixed"))

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from baconian.common.error import AttemptToChangeFreezeGlobalConfigError
-from baconian.common.files import PathLike, read_json_object
+from baconian.common.files import PathLike
+from baconian.common.json_input import read_json_object
 from baconian.config.dict_config import check_same_kind
 
 _DEFAULTS = {

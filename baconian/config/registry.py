@@ -34,6 +34,11 @@ def algorithm_names() -> list[str]:
     return list(_CLASSES)
 
 
+def own_spelling(algorithm: str) -> str:
+    """An algorithm's name from any letter case. Other text stays as it is."""
+    return algorithm.lower() if algorithm.lower() in _CLASSES else algorithm
+
+
 def class_reference_of(algorithm: str) -> str:
     """`module:Class` for an algorithm's name, or for such a reference itself."""
     if ":" in algorithm:

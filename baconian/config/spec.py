@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from baconian.common.checks import suggestion, whole_number
-from baconian.common.error import InappropriateParameterSetting, WrongTypeError
-from baconian.common.files import PathLike, read_json_object
-from baconian.common.importing import import_class
+from baconian.common.error import InappropriateParameterSetting, RepeatedKeyError, WrongTypeError
+from baconian.common.files import PathLike
+from baconian.common.importing import distrust, import_class
+from baconian.common.json_input import located, read_json_object, repeated_key
 from baconian.common.seeding import resolve_seed
-from baconian.config.registry import algorithm_names, class_reference_of
+from baconian.config.registry import algorithm_names, class_reference_of, own_spelling
 from baconian.config.template import Template, load_template
 
 FORMAT_VERSION = 1
@@ -69,10 +70,13 @@ def resolve_spec(
     """Settles a run: defaults, then tuned settings, then the spec file, then the arguments."""
     if not isinstance(source, str | os.PathLike):
         raise WrongTypeError(f"Give an algorithm's name, a file or module:Class, not {source!r}.")
+    source = own_spelling(source) if isinstance(source, str) else source
     if source not in algorithm_names() and (inside := Path(source, "config.json")).is_file():
         raise InappropriateParameterSetting(
             f"{source} is a folder. To repeat its run, give {inside}."
         )
+    if _is_file_name(source) and _is_of_a_run(file := Path(source).expanduser()):
+        distrust(file.parent)
     stored = _read_spec_file(source) if _is_file_name(source) else {"algorithm": str(source)}
     if stored.get("origin", "spec") != "spec" and not has_weights:
         raise InappropriateParameterSetting(
@@ -89,6 +93,10 @@ def resolve_spec(
     for layer in (from_file, given):
         if not isinstance(layer, Mapping):
             raise WrongTypeError(f"config must map settings to values; got {layer!r}.")
+    try:
+        from_file = template.check(from_file)
+    except RepeatedKeyError as error:
+        raise located(error, source) from None
     if stored.get("env") not in (None, env):  # What the file says of its own does not hold here.
         own_keys = (*template.env_keys, "env_kwargs")
         from_file = {key: value for key, value in from_file.items() if key not in own_keys}
@@ -110,6 +118,7 @@ def with_intervals(settings: Mapping[str, Any], steps: int) -> dict[str, Any]:
 
 
 def template_of(algorithm: str) -> Template:
+    algorithm = own_spelling(algorithm)
     reference = class_reference_of(algorithm)
     if reference != algorithm:
         return load_template(algorithm)
@@ -124,8 +133,16 @@ def _is_file_name(source: PathLike) -> bool:
     return not isinstance(source, str) or path.suffix.lower() == ".json" or len(path.parts) > 1
 
 
+def _is_of_a_run(file: Path) -> bool:
+    return file.name == "config.json" and (file.parent / "run.json").exists()
+
+
 def read_spec_json(path: PathLike) -> dict[str, Any]:
-    stored = read_json_object(path)
+    stored, spellings = {}, dict[str, str]()
+    for spelling, value in read_json_object(path).items():
+        if spellings.setdefault(spelling.lower(), spelling) != spelling:
+            raise located(repeated_key(spellings[spelling.lower()], spelling), path)
+        stored[spelling.lower()] = value
     version = whole_number("format_version", stored.get("format_version", FORMAT_VERSION), 1)
     if version > FORMAT_VERSION:
         raise InappropriateParameterSetting(
@@ -148,7 +165,7 @@ def _read_spec_file(path: PathLike) -> dict[str, Any]:
         raise InappropriateParameterSetting(f'{path} needs an "algorithm", such as "ppo".')
     if not isinstance(stored.get("env"), str | None):
         raise WrongTypeError(f'{path}: "env" must be an id, such as "CartPole-v1".')
-    return stored
+    return stored | {"algorithm": own_spelling(stored["algorithm"])}
 
 
 def _first(*candidates: Any) -> Any:

@@ -25,11 +25,14 @@ import numpy as np
 
 from baconian.common.checks import suggestion
 from baconian.common.error import InappropriateParameterSetting, WrongTypeError
-from baconian.common.files import PathLike, read_json_object
+from baconian.common.files import PathLike
+from baconian.common.json_input import check_nesting, read_json_object, repeated_key
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _INSTALLED = _PACKAGE / "config_templates"
 TEMPLATE_FOLDER = _INSTALLED if _INSTALLED.is_dir() else _PACKAGE.parent / "config_templates"
+
+MOST_OF_A_COUNT = 2**31 - 1  # Graphs count in int32. Intervals stay on the host.
 
 _TYPE_WORDS = {
     "array": "a list",
@@ -81,27 +84,30 @@ class Template:
                 settings[key] = settings[key] | value if is_nested else value
         return settings
 
+    def key_for(self, spelling: object) -> str | None:
+        """The setting that a key or an alias stands for, in any letter case."""
+        return self._keys.get(spelling) or self._keys.get(str(spelling).lower())
+
     @functools.cached_property
-    def spellings(self) -> dict[str, str]:
-        """The setting that each accepted key, alias or not, stands for."""
-        return {
+    def _keys(self) -> dict[object, str]:
+        exact = {
             spelling: key
             for key, schema in self.settings.items()
             for spelling in (key, *schema.get("aliases", ()))
         }
+        return {**{spelling.lower(): key for spelling, key in exact.items()}, **exact}
 
     def unknown_key_message(self, key: object) -> str:
         return f"{self.name} has no setting {key!r}.{suggestion(key, self.settings)}"
 
     def check(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """`settings` under their own names, as checked JSON values."""
-        checked = {}
+        checked, spellings = {}, dict[str, str]()
         for spelling, value in self._nested(settings).items():
-            if spelling not in self.spellings:
+            if (key := self.key_for(spelling)) is None:
                 raise InappropriateParameterSetting(self.unknown_key_message(spelling))
-            key = self.spellings[spelling]
-            if key in checked:
-                raise InappropriateParameterSetting(f"{key} is given twice, under two spellings.")
+            if spellings.setdefault(key, spelling) != spelling:
+                raise repeated_key(spellings[key], spelling)
             checked[key] = _check_value(key, value, self.settings[key])
         return checked
 
@@ -110,8 +116,9 @@ class Template:
         nested = dict(settings)
         for key, value in settings.items():
             outer, _, inner = str(key).partition(".")
-            if inner and self.settings.get(outer, {}).get("type") == "object":
-                given = _check_value(outer, nested.get(outer, {}), self.settings[outer])
+            schema = self.settings.get(self.key_for(outer) or "", {})
+            if inner and schema.get("type") == "object":
+                given = _check_value(outer, nested.get(outer, {}), schema)
                 nested[outer] = {**given, inner: value}
                 del nested[key]
         return nested
@@ -183,8 +190,18 @@ def _types(schema: Mapping[str, Any]) -> list[str]:
     return [kinds] if isinstance(kinds, str) else kinds
 
 
+def _texts(schema: Mapping[str, Any]) -> list[str]:
+    return [choice for choice in schema.get("enum", ()) if isinstance(choice, str)]
+
+
 def _check_value(key: str, value: Any, schema: Mapping[str, Any]) -> Any:
+    check_nesting(key, value)
     plain = _as_json(key, value, schema)
+    if isinstance(plain, str):
+        plain = {choice.lower(): choice for choice in _texts(schema)}.get(plain.lower(), plain)
+    is_count = "integer" in _types(schema) and not key.endswith("_every")
+    if is_count and isinstance(plain, int) and plain > MOST_OF_A_COUNT:
+        raise InappropriateParameterSetting(f"{key} must be at most {MOST_OF_A_COUNT:,}.")
     problems = list(jsonschema.Draft202012Validator(schema).iter_errors(plain))
     if not problems:
         return plain

@@ -90,6 +90,15 @@ def to_blueprint(value: Any, argument: str = "") -> Any:
     return {"supplied": argument}
 
 
+def unsaved_arguments(blueprint: Any) -> list[str]:
+    """The names of those that `from_blueprint` must be supplied with."""
+    if isinstance(blueprint, dict) and blueprint.keys() == {"supplied"}:
+        return [blueprint["supplied"]]
+    parts = blueprint.values() if isinstance(blueprint, dict) else blueprint
+    is_nested = isinstance(blueprint, dict | list)
+    return [name for part in parts for name in unsaved_arguments(part)] if is_nested else []
+
+
 def _space_blueprint(space: spaces.Space) -> dict[str, Any]:
     kind = next(kind for kind in _SPACE_FIELDS if isinstance(space, getattr(spaces, kind)))
     return {"space": kind, **{f: to_blueprint(getattr(space, f)) for f in _SPACE_FIELDS[kind]}}
@@ -97,6 +106,7 @@ def _space_blueprint(space: spaces.Space) -> dict[str, Any]:
 
 def from_blueprint(blueprint: Any, supplied: Mapping[str, Any]) -> Any:
     """Builds what `to_blueprint` described. It calls only scalers and `Rebuildable` classes."""
+    unused = set(supplied)
 
     def build(node: Any) -> Any:
         match node:
@@ -119,6 +129,7 @@ def from_blueprint(blueprint: Any, supplied: Mapping[str, Any]) -> Any:
                 return import_class(f"{scalers.__name__}:{name}", scalers.DataScaler)(**arguments)
             case {"class": reference, "arguments": arguments}:
                 cls = import_class(reference, Rebuildable)
+                unused.difference_update(arguments)
                 return cls(
                     **{k: supplied[k] if k in supplied else build(v) for k, v in arguments.items()}
                 )
@@ -131,4 +142,10 @@ def from_blueprint(blueprint: Any, supplied: Mapping[str, Any]) -> Any:
                 raise CheckpointError(f"The checkpoint describes an unknown object: {node}.")
         return node
 
-    return build(blueprint)
+    built = build(blueprint)
+    for name in unused:
+        raise CheckpointError(
+            f"supply names {name!r}, which nothing in the checkpoint was built with. To change a "
+            "setting, call agent.algo.parameters.set after loading."
+        )
+    return built

@@ -9,7 +9,8 @@ from typing import Any
 
 from baconian.common.checks import suggestion
 from baconian.common.error import InappropriateParameterSetting
-from baconian.common.files import PathLike, read_json_object, write_json
+from baconian.common.files import PathLike, write_json
+from baconian.common.json_input import read_json_object
 from baconian.common.schedules import Scheduler
 from baconian.common.state import Parts, Role, Slot, Stateful, Values, copy_state, restore
 from baconian.config.dict_config import DictConfig, check_same_kind

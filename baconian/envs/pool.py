@@ -1,5 +1,6 @@
 """Several environments behind one `step`, in this process or in worker processes."""
 
+import atexit
 import contextlib
 import multiprocessing
 import signal
@@ -69,6 +70,7 @@ class WorkerPool:
         context = multiprocessing.get_context("spawn")
         recipe = pickled_for_workers(make_env)
         self._pipes, self._processes = [], []
+        atexit.register(self.close)  # Python would end them by SIGTERM, which they ignore.
         for share in shares:
             ours, theirs = context.Pipe()
             process = context.Process(target=_serve, args=(theirs, recipe, len(share)), daemon=True)
@@ -95,6 +97,7 @@ class WorkerPool:
         return [outcome for worker in range(len(self._slices)) for outcome in self._receive(worker)]
 
     def close(self) -> None:
+        atexit.unregister(self.close)
         for pipe in self._pipes:
             pipe.close()
         for process in self._processes:
@@ -134,7 +137,8 @@ def pickled_for_workers(env_recipe: Any) -> bytes:
 
 
 def _serve(pipe: Connection, recipe: bytes, count: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle.
+    for stop in (signal.SIGINT, signal.SIGTERM):  # The whole group gets them; the parent decides.
+        signal.signal(stop, signal.SIG_IGN)
     pool = LocalPool([])
     try:
         make_env = cloudpickle.loads(recipe)

@@ -229,23 +229,29 @@ class VectorEnv(Basic):
 
     def _replay_stored_episodes(self) -> None:
         stored, self._stored_episodes = self._stored_episodes, []
-        self._episodes = [self._replay(i, episode) for i, episode in enumerate(stored)]
-
-    def _replay(self, index: int, episode: _Episode | None) -> _Episode | None:
-        if episode is None or episode.seed is None:
-            return None
-        pool, done = self._open(), False
-        observation = pool.reset(index, episode.seed)
-        for action in episode.actions:
-            observation, _, done, _ = pool.step_one(
-                index, self.env_spec.action_space.unpack(action)
+        self._episodes = [None] * self.num_envs
+        are_alike = []
+        for index, episode in enumerate(stored):
+            if episode is not None and episode.seed is not None:
+                are_alike.append(self._replays_alike(index, episode.seed, episode))
+                self._episodes[index] = episode if are_alike[-1] else None
+        if not all(are_alike):
+            warnings.warn(
+                "The environment does not repeat itself from its seed, so new episodes begin, and "
+                "the run will differ from one that never stopped.",
+                stacklevel=1,
             )
+
+    def _replays_alike(self, index: int, seed: int, episode: _Episode) -> bool:
+        pool, unpack, total_reward = self._open(), self.env_spec.action_space.unpack, 0.0
+        observation = pool.reset(index, seed)
+        for action in episode.actions:
+            observation, reward, done, _ = pool.step_one(index, unpack(action.copy()))
+            total_reward += reward
             if done:
-                break
-        if not done and np.array_equal(self._checked(observation), episode.observation):
-            return episode
-        warnings.warn("The environment does not repeat itself: new episodes begin.", stacklevel=1)
-        return None
+                return False
+        is_alike = np.array_equal(self._checked(observation), episode.observation)
+        return is_alike and total_reward == episode.total_reward
 
     def _checked(self, observation: Any) -> np.ndarray:
         space = self.env_spec.obs_space

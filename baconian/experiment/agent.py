@@ -61,6 +61,7 @@ class Agent(Basic):
         self.recorder = Recorder(default_obj=self)
         self.test_listeners: list[Callable[[EvaluationResult], None]] = []
         self._should_pause: Callable[[], bool] | None = None
+        self._should_pause_tests: Callable[[], bool] | None = None
 
         for role, part in (("noise", noise_adder), ("strategy", exploration_strategy)):
             if isinstance(part, AgentActionNoiseWrapper | Seeded):
@@ -186,6 +187,15 @@ class Agent(Basic):
         finally:
             self._should_pause = earlier
 
+    @contextlib.contextmanager
+    def pausing_tests(self, when: Callable[[], bool]) -> Iterator[None]:
+        """The same for the steps of a test, which must then be played again from its start."""
+        self._should_pause_tests = when
+        try:
+            yield
+        finally:
+            self._should_pause_tests = None
+
     def begin_episodes(self, env_indices: Sequence[int]) -> None:
         self.algo.reset(env_indices)
         if self.reset_noise_every_terminal_state and not self.is_testing:
@@ -244,5 +254,5 @@ class Agent(Basic):
             sample_count=count,
             sample_type=sample_type,
             reset_at_start=self.reset_state_every_sample or None,
-            should_pause=self._should_pause if may_pause else None,
+            should_pause=self._should_pause if may_pause else self._should_pause_tests,
         )

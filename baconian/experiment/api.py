@@ -17,7 +17,7 @@ from baconian.config.spec import Spec, resolve_spec
 from baconian.envs.gym_env import EnvSource, as_classic
 from baconian.experiment.handle import AgentHandle
 from baconian.experiment.run_checkpoints import RunCheckpoints, find_checkpoint
-from baconian.experiment.run_folder import CONFIG, RunFolder
+from baconian.experiment.run_folder import CONFIG, STATUS, RunFolder
 from baconian.experiment.spec_experiment import SpecExperiment, no_env
 from baconian.tf.checkpoint import MODEL
 
@@ -87,26 +87,28 @@ def resume(
     if folder.read_spec().origin == "script":
         how = folder.how_to_resume()
         raise InappropriateParameterSetting(f"A script built {path}. Resume it there: {how}")
-    status = folder.read_status()
-    total = whole_number("steps", status["steps"] if steps is None else steps, minimum=1)
-    experiment = _reopened(folder, env, device, dict(supply or {}))
-    with _closed_on_failure(experiment, quiet):
-        done = experiment.agent.step_count
-        if steps is not None and total + experiment.agent.stride <= done:
-            raise InappropriateParameterSetting(
-                f"{path} has already taken {done} steps; steps is the new total, not an addition."
-            )
-        experiment.continue_in(folder)
-        if total > done or status["status"] != "finished":
-            experiment.run_until(total)
-    return AgentHandle(experiment)
+    total = None if steps is None else whole_number("steps", steps, minimum=1)
+    with folder.locked():
+        status = folder.read_status()
+        total = total or whole_number(f"steps in {STATUS}", status.get("steps"), minimum=1)
+        with _closed_on_failure(_reopened(folder, env, device, dict(supply or {})), quiet) as run:
+            done = run.agent.step_count
+            if steps is not None and total + run.agent.stride <= done:
+                raise InappropriateParameterSetting(
+                    f"{path} has already taken {done} steps; steps is the new total, not an "
+                    "addition."
+                )
+            run.continue_in(folder)
+            if total > done or status.get("status") != "finished":
+                run.run_until(total)
+    return AgentHandle(run)
 
 
 def _reopened(
     folder: RunFolder, env: EnvSource | None, device: str, supply: dict[str, Any]
 ) -> SpecExperiment:
-    if RunCheckpoints(folder.path).paths():
-        experiment = SpecExperiment.restored(find_checkpoint(folder.path), env, device, supply)
+    if checkpoint := RunCheckpoints(folder.path).to_resume_from():
+        experiment = SpecExperiment.restored(checkpoint, env, device, supply)
         if experiment.spec.config != folder.read_spec().config:
             warnings.warn(
                 f"Changes to {CONFIG} are ignored: a run keeps its settings.", stacklevel=3

@@ -1,6 +1,7 @@
 """An agent and a flow, run with logs and checkpoints."""
 
 import contextlib
+import dataclasses
 import math
 import sys
 import warnings
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from baconian.common.checks import typechecked
-from baconian.common.error import InappropriateParameterSetting
+from baconian.common.error import FolderInUseError, InappropriateParameterSetting, UsageError
 from baconian.common.files import PathLike
 from baconian.common.importing import class_reference
 from baconian.common.state import Parts
@@ -21,8 +22,8 @@ from baconian.core.env import Env
 from baconian.envs.vector import VectorEnv
 from baconian.experiment.agent import Agent
 from baconian.experiment.flow import Flow
-from baconian.experiment.monitor import Monitor
-from baconian.experiment.run_checkpoints import RunCheckpoints, find_checkpoint
+from baconian.experiment.monitor import Monitor, Unlogged
+from baconian.experiment.run_checkpoints import RunCheckpoints
 from baconian.experiment.run_folder import RunFolder, unused_folder
 from baconian.experiment.stop_signals import DeferredStop
 from baconian.tf.checkpoint import MODEL, Checkpoint
@@ -64,6 +65,7 @@ class Experiment(Basic):
         self._folder: RunFolder | None = None  # Set only once the folder is known to be this run's.
         self._registers_counters = register_default_global_status
         self._has_lost_bulk = False
+        self._unlogged: Unlogged | None = None
         self._register_counters()
 
     @property
@@ -104,10 +106,10 @@ class Experiment(Basic):
         if self._folder is None:
             self._spec = self._describe_script()
             self._folder = self._open_folder(resume)
-        if resume and RunCheckpoints(self._folder.path).paths():
-            self.agent.algo.init()
-            self._restore(find_checkpoint(self._folder.path), self.declare_state())
-        with GlobalConfig().frozen():
+        with self._folder.locked(), GlobalConfig().frozen():
+            if resume and (checkpoint := RunCheckpoints(self._folder.path).to_resume_from()):
+                self.agent.algo.init()
+                self._restore(checkpoint, self.declare_state())
             self._run_stretch()
 
     def declare_state(self) -> Parts:
@@ -129,9 +131,8 @@ class Experiment(Basic):
         self._register_counters()  # Another experiment in this graph may have taken the names.
         self.flow.check_end_point()
         self.agent.test_envs.init()
-        algo = self.agent.algo
-        algo.planned_steps = algo.planned_steps or self._total
-        algo.prepare_to_train()
+        self.agent.algo._last_step = self._total
+        self.agent.algo.prepare_to_train()
 
     def _describe_script(self) -> Spec:
         algo, envs = self.agent.algo, self.agent.train_envs
@@ -157,22 +158,42 @@ class Experiment(Basic):
         VectorEnv.around(self.agent.env)  # A seed that the script set must not undo the restore.
         checkpoint.restore(parts)
         self._has_lost_bulk = not checkpoint.has_bulk
+        unlogged = checkpoint.info.get("unlogged")
+        self._unlogged = unlogged and Unlogged(**unlogged)
 
     def _run_stretch(self) -> None:
         """Runs until the end point or a stop signal, and leaves a checkpoint either way."""
-        with DeferredStop() as stop, self._failure_reported():
+        with DeferredStop() as stop, self._writing(), self._failure_reported():
             self._report("running", steps=self._total, error=None)
-            monitor = Monitor(self.agent, self._spec, self.out, self._save, self._total, self.quiet)
+            self._unlogged = self._unlogged or Unlogged(self.agent.step_count)
+            settings = (self._spec, self.out, self._save, self._total, self.quiet)
+            monitor = Monitor(self.agent, *settings, self._unlogged)
             with monitor.watching(self.flow):
                 self._launch(stop)
                 if stop.received is None:
                     self._conclude(monitor)
-                monitor.finish()
+                is_stopped = stop.received is not None
+                monitor.finish(is_stopped)
             self.set_status("FINISHED")
-            self._report("finished" if stop.received is None else "stopped")
-            if stop.received is not None and self._folder:
+            self._report("stopped" if is_stopped else "finished")
+            if is_stopped and self._folder:
                 how = self._folder.how_to_resume()
                 print(f"Saved step {self.agent.step_count}. To go on: {how}", file=sys.stderr)
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        """Holds the folder's lock. Between two stretches, another process may have had it."""
+        if self._folder is None:
+            yield
+            return
+        with self._folder.locked():
+            newest = max(RunCheckpoints(self._folder.path).paths(), default=0)
+            if newest > self.agent.step_count:
+                raise FolderInUseError(
+                    f"{self._folder.shown} has gone on to step {newest} without this agent. Go on "
+                    f"from there: {self._folder.how_to_resume()}"
+                )
+            yield
 
     def _launch(self, stop: DeferredStop) -> None:
         agent, limit = self.agent, self.flow.limits.get(STEP_LIMIT, math.inf)
@@ -194,7 +215,8 @@ class Experiment(Basic):
         """What a subclass does once the flow has ended, before the last checkpoint."""
 
     def _checkpoint_info(self) -> dict[str, Any]:
-        return {"step": self.agent.step_count, "spec": self._spec.to_json()}
+        unlogged = self._unlogged and dataclasses.asdict(self._unlogged)
+        return {"step": self.agent.step_count, "spec": self._spec.to_json(), "unlogged": unlogged}
 
     def _save(self, **info: Any) -> None:
         if self._folder:
@@ -215,9 +237,18 @@ class Experiment(Basic):
         except BaseException as error:
             self.set_status("CORRUPTED")
             status = "failed" if isinstance(error, Exception) else "stopped"
-            with contextlib.suppress(OSError):  # The first fault is the one to report.
-                self._report(status, error=repr(error))
+            if isinstance(error, Exception):
+                error.add_note(self._way_on())
+            with contextlib.suppress(OSError, UsageError):  # The first fault is the one to report.
+                self._report(status, error=f"At step {self.agent.step_count}: {error!r}")
             raise
+
+    def _way_on(self) -> str:
+        where = f"The run stopped at step {self.agent.step_count}."
+        if self._folder is None:
+            return where
+        saved = max(RunCheckpoints(self._folder.path).paths(), default=0)
+        return f"{where} To go on from step {saved}: {self._folder.how_to_resume()}"
 
 
 def _default_folder(resume: bool) -> PathLike:

@@ -147,10 +147,21 @@ class TrainTestFlow(TimedFlow):
         "START_TEST_AFTER_SAMPLE_COUNT": 1,
     }
 
+    _owes_a_test = False
+
+    def declare_state(self) -> Parts:
+        timers = Attributes(self, Role.PROGRESS, "_last_run", added={"_owes_a_test": False})
+        return {**super().declare_state(), "timers": timers}
+
     def _pass(self) -> None:
-        self._call_func("sample")
-        self._call_if_due("train", "TRAIN_EVERY_SAMPLE_COUNT", "START_TRAIN_AFTER_SAMPLE_COUNT")
-        self._call_if_due("test", "TEST_EVERY_SAMPLE_COUNT", "START_TEST_AFTER_SAMPLE_COUNT")
+        if not self._owes_a_test:  # Otherwise this pass was paused in its test.
+            self._call_func("sample")
+            self._call_if_due("train", "TRAIN_EVERY_SAMPLE_COUNT", "START_TRAIN_AFTER_SAMPLE_COUNT")
+            keys = ("TEST_EVERY_SAMPLE_COUNT", "START_TEST_AFTER_SAMPLE_COUNT")
+            self._owes_a_test = self._take_turn("test", *keys)
+        if self._owes_a_test:
+            self._call_func("test")
+            self._owes_a_test = False
 
 
 def create_train_test_flow(

@@ -14,9 +14,10 @@ import gymnasium
 from baconian.algo.algo import Algo
 from baconian.cluster.connection import check_ray
 from baconian.cluster.crew import Crew
+from baconian.common.error import InappropriateParameterSetting
 from baconian.common.state import Parts, Role, Slot, Values, take_snapshot
 from baconian.config.spec import Spec
-from baconian.core.blueprint import to_blueprint
+from baconian.core.blueprint import to_blueprint, unsaved_arguments
 from baconian.envs.pool import pickled_for_workers
 from baconian.envs.sampler import SamplingPaused
 from baconian.envs.vector import VectorEnv
@@ -40,6 +41,11 @@ class Leader(SpecAgent):
         return self._workers * self.train_envs.step_count
 
     def check_ready(self) -> None:
+        for name in unsaved_arguments(to_blueprint(self.algo)):
+            raise InappropriateParameterSetting(
+                f"The other workers cannot be given the argument {name!r}. Use a class that they "
+                "can import, such as a subclass of Encoder."
+            )
         check_ray(self._address)
         pickled_for_workers(self._recipe())
 

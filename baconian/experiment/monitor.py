@@ -3,8 +3,10 @@
 import contextlib
 import numbers
 import statistics
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,16 @@ from baconian.experiment.run_log import PROGRESS_COLUMNS, RunLog
 _EPISODES_SHOWN = 20
 
 
+@dataclass
+class Unlogged:
+    """What waits for the next row of progress. Checkpoints hold it, so a stop changes no row."""
+
+    last_pass: int
+    """The step at which the last pass ended."""
+    scalars: dict[str, float] = field(default_factory=dict)
+    returns: list[float] = field(default_factory=list)
+
+
 class Monitor:
     """`save(**info)` writes a checkpoint. Without a `folder`, only progress is shown."""
 
@@ -30,17 +42,16 @@ class Monitor:
         save: Callable[..., None],
         last_step: int | None,
         quiet: bool,
+        unlogged: Unlogged,
     ) -> None:
         self._agent, self._settings, self._save = agent, spec.config, save
         self._last_step = last_step
-        self._previous_step = self._logged_step = agent.step_count
+        self._unlogged, self._saved_at = unlogged, time.monotonic()
         self._log = RunLog(folder, agent.step_count) if folder else None
         self._display = None if quiet else ProgressDisplay(agent.step_count, last_step)
         best = RunCheckpoints(folder).best() if folder else None
         self._best_return = best.info["eval_return"] if best else -float("inf")
-        self._scalars: dict[str, float] = {}
         self._records: dict[str, Any] = {}
-        self._unlogged_returns: list[float] = []
         self._recent_returns: deque[float] = deque(maxlen=_EPISODES_SHOWN)
         self._evaluation: EvaluationResult | None = None
 
@@ -67,15 +78,17 @@ class Monitor:
                 stack.callback(listeners.remove, listener)
             yield
 
-    def finish(self) -> None:
-        """Writes the last row and the last checkpoint."""
-        self._write_row()
-        if self._log:
-            self._save(eval_return=self.present_return, periodic=self._is_due("checkpoint_every"))
+    def finish(self, is_stopped: bool) -> None:
+        """Writes the last checkpoint, and the last row unless the run is only stopped."""
+        is_periodic = not is_stopped and self._is_due("checkpoint_every")
+        if not is_stopped:
+            self._write_row()
+            self._unlogged.last_pass = self._agent.step_count
+        self._write_checkpoint(is_periodic)
         self._show(is_last=True)
 
     def _on_episode(self, step: int, total_reward: float, length: int) -> None:
-        self._unlogged_returns.append(total_reward)
+        self._unlogged.returns.append(total_reward)
         self._recent_returns.append(total_reward)
         if self._log:
             self._log.add_episode(step, total_reward, length)
@@ -85,11 +98,12 @@ class Monitor:
 
     def _on_test(self, result: EvaluationResult) -> None:
         self._evaluation = result
-        self._scalars |= {"eval_return": result.mean_return, "eval_return_std": result.std_return}
+        self._unlogged.scalars["eval_return"] = result.mean_return
+        self._unlogged.scalars["eval_return_std"] = result.std_return
 
     def _after_pass(self) -> None:
         step, score = self._agent.step_count, self.present_return
-        if step == self._previous_step or step >= (self._last_step or float("inf")):
+        if step == self._unlogged.last_pass or step >= (self._last_step or float("inf")):
             return  # `finish` covers the last step.
         is_periodic = self._is_due("checkpoint_every")
         if is_periodic or score is not None or self._is_due("log_every"):
@@ -97,24 +111,35 @@ class Monitor:
         is_best = score is not None and score >= self._best_return
         if is_best:
             self._best_return = score
-        if self._log and (is_best or is_periodic):
-            self._save(eval_return=score, periodic=is_periodic)
-        self._previous_step = step
+        self._unlogged.last_pass = step
+        minutes = self._settings["checkpoint_minutes"]
+        if is_best or is_periodic or 0 < 60 * minutes <= time.monotonic() - self._saved_at:
+            self._write_checkpoint(is_periodic)
         self._show()
 
     def _is_due(self, interval_key: str) -> bool:
         every = self._settings[interval_key]
-        return bool(every) and self._agent.step_count // every > self._previous_step // every
+        return bool(every) and self._agent.step_count // every > self._unlogged.last_pass // every
 
     def _write_row(self) -> None:
-        step = self._agent.step_count
-        self._scalars |= _columns_of(self._records)
+        self._sort_records()
+        unlogged = self._unlogged
+        if unlogged.returns:
+            unlogged.scalars["train_return"] = statistics.fmean(unlogged.returns)
+        if self._log:
+            self._log.add_progress(self._agent.step_count, unlogged.scalars)
+        unlogged.scalars, unlogged.returns = {}, []
+
+    def _write_checkpoint(self, is_periodic: bool) -> None:
+        if self._log:
+            self._sort_records()
+            self._log.sync()
+            self._save(eval_return=self.present_return, periodic=is_periodic)
+            self._saved_at = time.monotonic()
+
+    def _sort_records(self) -> None:
+        self._unlogged.scalars |= _columns_of(self._records)
         self._records = {}
-        if self._unlogged_returns:
-            self._scalars["train_return"] = statistics.fmean(self._unlogged_returns)
-        if self._log and (self._scalars or step != self._logged_step):
-            self._log.add_progress(step, self._scalars)
-        self._scalars, self._unlogged_returns, self._logged_step = {}, [], step
 
     def _show(self, is_last: bool = False) -> None:
         if self._display and (is_last or self._display.is_due):

@@ -3,23 +3,33 @@
 Each manifest holds its own step and evaluation, so there is no index that a crash could outdate.
 """
 
+import itertools
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from baconian.common.error import (
     CheckpointError,
+    DamagedCheckpointError,
     InappropriateParameterSetting,
     LogPathOrFileNotExistedError,
 )
 from baconian.common.files import PathLike
+from baconian.common.importing import distrust
 from baconian.common.state import Parts
 from baconian.experiment.run_folder import CHECKPOINTS
-from baconian.tf.checkpoint import Checkpoint, is_checkpoint, write_checkpoint
+from baconian.tf.checkpoint import (
+    MANIFEST,
+    Checkpoint,
+    clear_leftovers,
+    is_checkpoint,
+    write_checkpoint,
+)
 from baconian.tf.checkpoint_series import list_series, remove_checkpoint
 
 _NAME = "step"
-_KEPT_WITH_BULK = 2
+_KEPT_WITH_BULK = 2  # the newest, and one to fall back on
 
 
 class RunCheckpoints:
@@ -33,6 +43,32 @@ class RunCheckpoints:
         """The one with the highest evaluation; of equals, the latest."""
         return _best_of(self._readable())
 
+    def to_resume_from(self) -> Checkpoint | None:
+        """The newest whole one, if the run has any. Only the holder of the run's lock may ask."""
+        distrust(self._folder.parent)
+        clear_leftovers(self._folder)
+        faults: dict[Path, DamagedCheckpointError] = {}
+        for path in reversed(self.paths().values()):
+            try:
+                checkpoint = Checkpoint(path)
+                checkpoint.verify()
+            except DamagedCheckpointError as error:
+                faults[path] = error
+                continue
+            for damaged, fault in faults.items():
+                warnings.warn(
+                    f"{fault} Going back to step {checkpoint.step}; the damaged checkpoint is kept "
+                    f"as {_set_aside(damaged).name}.",
+                    stacklevel=1,
+                )
+            return checkpoint
+        if faults:
+            raise DamagedCheckpointError(
+                f"{' '.join(map(str, faults.values()))} No checkpoint is whole. To start the run "
+                f"over, move them out of {self._folder}."
+            )
+        return None
+
     def save(self, parts: Parts, info: Mapping[str, Any], keep_periodic: int) -> None:
         by_step = {checkpoint.step: checkpoint for checkpoint in self._readable()}
         if twin := by_step.get(info["step"]):
@@ -44,7 +80,9 @@ class RunCheckpoints:
         newest_first = [by_step[step] for step in sorted(by_step, reverse=True)]
         best = _best_of(newest_first)
         periodic = [c for c in newest_first if c.info.get("periodic")][:keep_periodic]
-        wanted = {c.step for c in (newest_first[0], best, *periodic) if c is not None}
+        wanted = {
+            c.step for c in (*newest_first[:_KEPT_WITH_BULK], best, *periodic) if c is not None
+        }
         for checkpoint in newest_first:
             if checkpoint.step not in wanted:
                 remove_checkpoint(checkpoint.folder)
@@ -61,6 +99,11 @@ class RunCheckpoints:
         return checkpoints
 
 
+def _set_aside(path: Path) -> Path:
+    names = (path.with_name(f"damaged-{n}-{path.name}") for n in itertools.count(1))
+    return path.rename(next(name for name in names if not name.exists()))
+
+
 def _best_of(checkpoints: list[Checkpoint]) -> Checkpoint | None:
     scored = [c for c in checkpoints if c.info.get("eval_return") is not None]
     return max(scored, key=lambda c: (c.info["eval_return"], c.step), default=None)
@@ -75,10 +118,13 @@ def find_checkpoint(path: PathLike, which: str | int = "latest") -> Checkpoint:
         )
     if not folder.is_dir():
         raise LogPathOrFileNotExistedError(f"There is no folder {path}.")
+    distrust(real.parents[1] if (real := folder.resolve()).parent.name == CHECKPOINTS else real)
     run = RunCheckpoints(folder)
     paths = {Checkpoint(folder).step: folder} if is_checkpoint(folder) else run.paths()
     if not paths:
-        raise LogPathOrFileNotExistedError(f"{path} is no checkpoint, and no run that has one.")
+        raise LogPathOrFileNotExistedError(
+            f"{path} is no checkpoint, as it has no {MANIFEST}, and no run that has one."
+        )
     if which == "best" and not is_checkpoint(folder):
         if best := run.best():
             return best

@@ -1,5 +1,6 @@
 """A run's CSV files and TensorBoard events."""
 
+import contextlib
 import csv
 import io
 import os
@@ -10,7 +11,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from baconian.common.files import write_atomically
+from baconian.common.error import UsageError
+from baconian.common.files import sync, write_atomically, writing
 from baconian.experiment.run_folder import EPISODES, PROGRESS, TENSORBOARD
 
 PROGRESS_COLUMNS = ("step", "seconds", "train_return", "eval_return", "eval_return_std")
@@ -25,7 +27,7 @@ class _Table:
     def __init__(self, path: Path, columns: Sequence[str], step: int) -> None:
         self._path = path
         self._columns = list(columns)
-        rows = [row for row in self._read() if int(row["step"]) <= step]
+        rows = [row for row in self._read() if self._step_of(row) <= step]
         self.last_row = rows[-1] if rows else {}
         self._rewrite(rows)
 
@@ -35,14 +37,37 @@ class _Table:
             rows = self._read()
             self._columns += [name for name in row if name not in self._columns]
             self._rewrite(rows)
-        self._writer.writerow(row)
-        self._file.flush()
+        try:
+            self._writer.writerow(row)
+            self._file.flush()
+        except OSError:
+            with writing(self._path):  # Entering this for each row would slow short episodes.
+                raise
+
+    def merge_with_last(self, row: Mapping[str, Any]) -> None:
+        self.close()
+        *earlier, last = self._read()
+        self._rewrite(earlier)
+        self.append({**last, **row})
+
+    def sync(self) -> None:
+        with writing(self._path):
+            sync(self._path)
 
     def close(self) -> None:
-        self._file.close()
+        with contextlib.suppress(OSError):  # Only a row whose failure was reported is unwritten.
+            self._file.close()
+
+    def _step_of(self, row: Mapping[str, Any]) -> int:
+        try:
+            return int(row["step"])
+        except (KeyError, TypeError, ValueError):
+            raise UsageError(
+                f"{self._path} has a row with no step. Mend the file, or move it away."
+            ) from None
 
     def _read(self) -> list[dict[str, str]]:
-        text = self._path.read_text("utf-8") if self._path.exists() else ""
+        text = self._path.read_text("utf-8-sig", "replace") if self._path.exists() else ""
         # A crash may have left half a line at the end.
         reader = csv.DictReader(io.StringIO(text[: text.rfind("\n") + 1]))
         self._columns = list(reader.fieldnames or self._columns)
@@ -65,9 +90,11 @@ class RunLog:
         self._episodes = _Table(folder / EPISODES, ("step", "return", "length"), step)
         self._progress = _Table(folder / PROGRESS, PROGRESS_COLUMNS, step)
         self._started = time.monotonic() - float(self._progress.last_row.get("seconds", 0))
-        (folder / TENSORBOARD).mkdir(exist_ok=True)
-        events = folder / TENSORBOARD / f"events.out.tfevents.{time.time_ns()}"
-        self._events = tf.io.TFRecordWriter(os.fsencode(events))
+        self._logged_step = int(self._progress.last_row.get("step", -1))
+        self._events_path = folder / TENSORBOARD / f"events.out.tfevents.{time.time_ns()}"
+        with writing(self._events_path, tf.errors.OpError):
+            self._events_path.parent.mkdir(exist_ok=True)
+            self._events = tf.io.TFRecordWriter(os.fsencode(self._events_path))
         self._write_event(file_version="brain.Event:2")
         # This tells TensorBoard to forget any later steps in earlier files.
         start = tf.compat.v1.SessionLog(status=tf.compat.v1.SessionLog.START)
@@ -77,17 +104,31 @@ class RunLog:
         self._episodes.append({"step": step, "return": total_reward, "length": length})
 
     def add_progress(self, step: int, scalars: Mapping[str, float]) -> None:
+        """Each step has one row, so figures for the last row's step go into it."""
+        is_new, self._logged_step = step != self._logged_step, step
+        if not (is_new or scalars):
+            return
         scalars = {"seconds": round(time.monotonic() - self._started, 3), **scalars}
-        self._progress.append({"step": step, **scalars})
+        add = self._progress.append if is_new else self._progress.merge_with_last
+        add({"step": step, **scalars})
         summary = tf.compat.v1.Summary()
         for tag, value in scalars.items():
             summary.value.add(tag=tag, simple_value=value)
         self._write_event(step=step, summary=summary)
 
+    def sync(self) -> None:
+        """Comes before a checkpoint, so that a power cut cannot leave it ahead of the rows."""
+        self._episodes.sync()
+        self._progress.sync()
+
     def close(self) -> None:
-        for stream in (self._episodes, self._progress, self._events):
-            stream.close()
+        self._episodes.close()
+        self._progress.close()
+        with contextlib.suppress(tf.errors.OpError):
+            self._events.close()
 
     def _write_event(self, **fields: Any) -> None:
-        self._events.write(tf.compat.v1.Event(wall_time=time.time(), **fields).SerializeToString())
-        self._events.flush()
+        event = tf.compat.v1.Event(wall_time=time.time(), **fields)
+        with writing(self._events_path, tf.errors.OpError):
+            self._events.write(event.SerializeToString())
+            self._events.flush()

@@ -19,6 +19,7 @@ from baconian.config.registry import class_reference_of
 from baconian.config.spec import DEFAULT_STEPS, Spec, template_of
 from baconian.core.blueprint import from_blueprint
 from baconian.envs.gym_env import EnvSource
+from baconian.envs.sampler import SamplingPaused
 from baconian.envs.setup import EnvSetup
 from baconian.envs.vector import VectorEnv
 from baconian.envs.viewer import Viewer
@@ -26,6 +27,7 @@ from baconian.experiment.experiment import STEP_LIMIT, Experiment
 from baconian.experiment.flow import TrainTestFlow, create_train_test_flow
 from baconian.experiment.leader import Leader
 from baconian.experiment.monitor import Monitor
+from baconian.experiment.run_checkpoints import RunCheckpoints
 from baconian.experiment.run_folder import RunFolder
 from baconian.experiment.spec_agent import SpecAgent, training_envs
 from baconian.experiment.stop_signals import DeferredStop
@@ -38,6 +40,7 @@ class SpecExperiment(Experiment):
 
     agent: SpecAgent
     flow: TrainTestFlow
+    _stop: DeferredStop
 
     def __init__(self, spec: Spec, algo: Algo, envs: VectorEnv, source: EnvSource) -> None:
         agent = (Leader if algo.exchange.workers > 1 else SpecAgent)(spec, algo, envs)
@@ -148,6 +151,7 @@ class SpecExperiment(Experiment):
         self.agent.check_ready()
 
     def _launch(self, stop: DeferredStop) -> None:
+        self._stop = stop
         with contextlib.ExitStack() as stack:
             if isinstance(self.agent, Leader):
                 stack.enter_context(self._saved_if_a_worker_fails(stop))
@@ -157,27 +161,26 @@ class SpecExperiment(Experiment):
     @contextlib.contextmanager
     def _saved_if_a_worker_fails(self, stop: DeferredStop) -> Iterator[None]:
         """A dead worker's state is lost, so the whole run's is copied after each update."""
-        kept, updates = {}, -1
+        kept, unlogged, updates = {}, {}, -1
 
         def keep() -> None:
-            nonlocal kept, updates
+            nonlocal kept, unlogged, updates
             if updates != self.TOTAL_AGENT_UPDATE_COUNT():
                 kept = copy.deepcopy(dict(take_snapshot(self.declare_state())))
+                unlogged = copy.deepcopy(vars(self._unlogged))
                 updates = self.TOTAL_AGENT_UPDATE_COUNT()
 
         keep()
         self.flow.pass_listeners.append(keep)
         try:
             yield
-        except WorkerError as error:
+        except WorkerError:
             restore(self.declare_state(), kept)
+            vars(self._unlogged).update(unlogged)
             if stop.received is not None:
                 return  # A scheduler signals all of a job's processes at once.
-            if self._folder is None:
-                raise
             self._save()
-            how = self._folder.how_to_resume()
-            raise WorkerError(f"{error}\nThe run is saved. Once that is mended: {how}") from error
+            raise
         finally:
             self.flow.pass_listeners.remove(keep)
 
@@ -185,10 +188,14 @@ class SpecExperiment(Experiment):
         spec = self._spec
         if self.agent.step_count or spec.origin == "script":
             spec = dataclasses.replace(spec, steps=total, origin="checkpoint")
-        folder.create(spec, self.agent.algo.workspace.device)
-        self._spec, self._folder = spec, folder
-        if spec.origin != "spec":  # Its config could not start it over, so resuming needs this.
-            self._save()
+        info = self._checkpoint_info() | {"spec": spec.to_json(), "unlogged": None}
+
+        def save_start() -> None:
+            if spec.origin != "spec":  # Its config could not start it over, so resuming needs this.
+                RunCheckpoints(folder.path).save(self.declare_state(), info, keep_periodic=0)
+
+        folder.create(spec, self.agent.algo.workspace.device, save_start)
+        self._spec, self._folder, self._unlogged = spec, folder, None
 
     def _take_over_from_script(self, checkpoint: Checkpoint) -> None:
         """Restores all but the script's own flow and test environments, which ours replace."""
@@ -206,11 +213,14 @@ class SpecExperiment(Experiment):
     def _evaluate(self) -> None:
         # The same starting states each time, so that the best checkpoint is not the luckiest.
         seed = derive_seed(self.spec.seed, "evaluation during training")
-        self.agent.evaluate(self.spec.config["eval_episodes"], seed=seed)
+        # Its seed makes it repeatable, so a stop need not wait for it.
+        with self.agent.pausing_tests(lambda: self._stop.received is not None):
+            self.agent.evaluate(self.spec.config["eval_episodes"], seed=seed)
 
     def _conclude(self, monitor: Monitor) -> None:
         if monitor.present_return is None:
-            self._evaluate()
+            with contextlib.suppress(SamplingPaused):
+                self._evaluate()
 
 
 def _setup_for(source: EnvSource, spec: Spec) -> EnvSetup:

@@ -12,13 +12,15 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework import kernels
 
-from baconian.common.state import Role, take_snapshot
+from baconian.common.error import NonFiniteError
+from baconian.common.state import Role, take_snapshot, walk
 from baconian.config.spec import template_of
 from baconian.experiment import AgentHandle, load, resume, train
-from baconian.testing.tasks import MatchTarget
+from baconian.testing.tasks import AwkwardMatch, MatchTarget
 from baconian.tf.devices import op_types
+from baconian.tf.variables import VariablesSlot
 
-_OBSERVATIONS = np.linspace(-1, 1, 9, dtype=np.float32)[:, None]
+_OBSERVATIONS = np.linspace([[99], [100]], [[101], [100]], 9)
 _LEARNED = (Role.MODEL, Role.LEARNER)
 _SECOND_CPU = "/device:CPU:1"
 _STATE_OF_TESTING = re.compile(r"(^|/)(testing_[^/]*|status)/")  # at any depth
@@ -42,8 +44,9 @@ class AlgorithmContract:
     """Enough steps for at least one update."""
 
     def test_learns_a_task_with_a_known_answer(self, algorithm: str) -> None:
-        with self._train(algorithm, self.steps_to_learn, compiled=True) as agent:
+        with self._train(algorithm, self.steps_to_learn, MatchTarget, compiled=True) as agent:
             assert agent.evaluate(50).mean_return > 0.15 * MatchTarget.BLIND_RETURN
+            self._check_that_nan_weights_give_no_action(agent)
 
     def test_seeding_resuming_saving_and_copying_keep_every_bit_and_the_graph(
         self, algorithm: str, tmp_path: Path
@@ -60,6 +63,7 @@ class AlgorithmContract:
                 assert differences(agent.algo, other.algo, [Role.MODEL]), "The seed has no effect."
                 self._check_that_a_copy_is_equal_and_separate(agent, other)
                 self._check_that_the_graph_stays_as_built(other, size_as_built, tmp_path)
+            self._check_that_nan_weights_give_no_action(agent)
 
     def _check_that_resuming_changes_nothing(self, algorithm: str, run: Path, folder: Path) -> None:
         """The two runs share only their seed, so this also shows that it decides every bit."""
@@ -113,6 +117,22 @@ class AlgorithmContract:
         if tf.test.is_built_with_gpu_support():  # Other builds register no GPU kernel at all.
             assert ops_without_gpu_kernel(graph) == set()
 
+    def _check_that_nan_weights_give_no_action(self, agent: AgentHandle) -> None:
+        slots = (slot for _, slot in walk(agent.algo.declare_state(), [Role.MODEL]))
+        weights = [slot for slot in slots if isinstance(slot, VariablesSlot)]
+        spoilt = [
+            {key: x * np.nan if x.dtype.kind == "f" else x for key, x in values.items()}
+            for values in VariablesSlot.read_all(weights)
+        ]
+        VariablesSlot.write_all(weights, spoilt)
+        observation = np.zeros(agent.algo.env_spec.obs_shape)
+        for greedy in (True, False) if any(spoilt) else ():
+            try:
+                action = agent.predict(observation, greedy)
+            except NonFiniteError:
+                continue
+            raise AssertionError(f"Weights that are NaN gave the action {action}.")
+
     @property
     def _stop(self) -> int:
         """A step after the first update, inside an episode."""
@@ -129,16 +149,21 @@ class AlgorithmContract:
 
     @property
     def _env(self) -> Any:
-        return functools.partial(MatchTarget, self.discrete)
+        return functools.partial(AwkwardMatch, self.discrete)
 
     def _train(
-        self, algorithm: str, steps: int, compiled: bool = False, **options: Any
+        self,
+        algorithm: str,
+        steps: int,
+        task: type[MatchTarget] = AwkwardMatch,
+        compiled: bool = False,
+        **options: Any,
     ) -> AgentHandle:
         """Unless `compiled`, it spares XLA's seconds of compiling, where a setting allows that."""
         plain = {"xla": False} if "xla" in template_of(algorithm).settings and not compiled else {}
         config = {"eval_every": 0, **plain, **self.config}
         options = {"device": "cpu", "quiet": True, "config": config, **options}
-        return train(algorithm, self._env, steps, **options)
+        return train(algorithm, functools.partial(task, self.discrete), steps, **options)
 
 
 def differences(first: Any, second: Any, roles: Collection[Role] = tuple(Role)) -> list[str]:

@@ -34,13 +34,32 @@ class MatchTarget(gymnasium.Env[np.ndarray, Any]):
         if not self.action_space.contains(action):
             raise ValueError(f"{action!r} lies outside {self.action_space}.")
         target = self._target[0]
-        cost = bool(action) != (target > 0) if self._discrete else abs(action[0] - target)
+        cost = bool(action) != (target > 0) if self._discrete else abs(action.flat[0] - target)
         self._steps += 1
         return self._new_target(), -float(cost), self._steps == self._LENGTH, False, {}
 
     def _new_target(self) -> np.ndarray:
         self._target = self.np_random.uniform(-1, 1, 1).astype(np.float32)
         return self._target.copy()
+
+
+class AwkwardMatch(MatchTarget):
+    """The same task in spaces that trip algorithms up. It refuses any action outside its own.
+
+    Observations are float64 near 100, in one array of two axes that it changes in place. Actions
+    are float64 of two axes with lopsided bounds, or choices that start at -1.
+    """
+
+    def __init__(self, discrete: bool = False) -> None:
+        super().__init__(discrete)
+        spaces, self._shown = gymnasium.spaces, np.full((2, 1), 100.0)
+        self.observation_space = spaces.Box(-np.inf, np.inf, (2, 1), np.float64)
+        box = spaces.Box(np.array([[-3.0, 0.1]]), np.array([[7.0, 0.3]]), dtype=np.float64)
+        self.action_space = spaces.Discrete(3, start=-1) if discrete else box
+
+    def _new_target(self) -> np.ndarray:
+        self._shown[0] = 100 + super()._new_target()
+        return self._shown
 
 
 class RecallCue(gymnasium.Env[np.ndarray, np.ndarray]):

@@ -1,7 +1,6 @@
 """The checkpoint folder: TensorFlow variables, NumPy arrays and a JSON manifest. No pickle."""
 
 import hashlib
-import io
 import json
 import os
 import shutil
@@ -15,8 +14,14 @@ import numpy as np
 import tensorflow as tf
 
 from baconian._version import __version__
-from baconian.common.error import CheckpointError, FolderInUseError, LogPathOrFileNotExistedError
-from baconian.common.files import PathLike, as_json, sync, write_json
+from baconian.common.error import (
+    CheckpointError,
+    DamagedCheckpointError,
+    FolderInUseError,
+    LogPathOrFileNotExistedError,
+    NonFiniteError,
+)
+from baconian.common.files import PathLike, as_json, sync, write_json, writing
 from baconian.common.state import Parts, Role, Slot, Snapshot, restore, take_snapshot, walk
 from baconian.core.blueprint import Rebuildable, to_blueprint
 from baconian.tf.devices import session_config
@@ -28,6 +33,7 @@ MODEL = "model"
 """The name, among a checkpoint's parts, of the algorithm or network that it holds."""
 
 _VARIABLES, _ARRAYS, _BULK = "variables", "arrays.npz", "bulk.npz"
+_SAVING, REMOVING = ".saving-", ".removing-"
 _SAVER_FILES = (f"{_VARIABLES}.index", f"{_VARIABLES}.data-00000-of-00001")
 
 
@@ -39,8 +45,22 @@ def write_checkpoint(folder: PathLike, parts: Parts, info: Mapping[str, Any]) ->
     """Saves `parts`. The folder appears whole or not at all, and replaces only a checkpoint."""
     folder = Path(folder).expanduser().resolve()
     _check_replaceable(folder)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    staging = Path(tempfile.mkdtemp(prefix=".saving-", dir=folder.parent))
+    with writing(folder, tf.errors.OpError):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        _write_and_rename(folder, parts, info)
+
+
+def clear_leftovers(parent: Path) -> None:
+    """Tidies up after a process that was killed as it saved or removed a checkpoint in `parent`."""
+    for staging in [*parent.glob(f"{_SAVING}*"), *parent.glob(f"{REMOVING}*")]:
+        folder = parent / staging.name.removeprefix(_SAVING).rpartition(".")[0]
+        if (staging / "old").is_dir() and not folder.exists():
+            (staging / "old").rename(folder)
+        shutil.rmtree(staging)
+
+
+def _write_and_rename(folder: Path, parts: Parts, info: Mapping[str, Any]) -> None:
+    staging = Path(tempfile.mkdtemp(prefix=f"{_SAVING}{folder.name[:100]}.", dir=folder.parent))
     draft, replaced = staging / "new", staging / "old"
     try:
         draft.mkdir()
@@ -70,6 +90,8 @@ def _write_contents(folder: Path, parts: Parts, info: Mapping[str, Any]) -> None
     for path, slot in walk(parts):
         values, in_file = {}, []
         for key, value in snapshot[path].items():
+            if isinstance(slot, VariablesSlot) and not np.isfinite(value).all():
+                raise NonFiniteError(f"{path} holds NaN or infinity, and so is not saved.")
             if isinstance(slot, VariablesSlot) or isinstance(value, np.ndarray):
                 arrays[_file_for(slot)][f"{path}/{key}"] = value
                 in_file.append(key)
@@ -85,8 +107,7 @@ def _write_contents(folder: Path, parts: Parts, info: Mapping[str, Any]) -> None
     files = {}
     for file in sorted(folder.iterdir()):
         sync(file)
-        with file.open("rb") as stream:
-            files[file.name] = hashlib.file_digest(stream, "sha256").hexdigest()
+        files[file.name] = _digest(file)
 
     model = parts.get(MODEL)
     manifest = {
@@ -125,6 +146,11 @@ def _write_manifest(folder: Path, manifest: Mapping[str, Any]) -> None:
     sync(folder)
 
 
+def _digest(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
 def _checksum(manifest: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()
 
@@ -134,12 +160,14 @@ class Checkpoint:
 
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder).expanduser()
+        if not self.folder.is_dir():
+            raise LogPathOrFileNotExistedError(f"There is no checkpoint {folder}.")
         if not is_checkpoint(self.folder):
-            raise LogPathOrFileNotExistedError(f"{folder} is no checkpoint: it has no {MANIFEST}.")
+            raise self._damaged(MANIFEST, "is missing")
         try:
             manifest = json.loads((self.folder / MANIFEST).read_bytes())
             is_newer = manifest["format_version"] > FORMAT_VERSION
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, RecursionError, OSError):
             raise self._damaged(MANIFEST) from None
         if is_newer:
             raise CheckpointError(
@@ -160,6 +188,12 @@ class Checkpoint:
     def holds(self, part: str) -> bool:
         return any(path.startswith(f"{part}/") for path in self._manifest["slots"])
 
+    def verify(self) -> None:
+        """Raises unless every file is as it was written."""
+        for name in (*_SAVER_FILES, _ARRAYS, _BULK):
+            if name in self._manifest["files"]:
+                self._verified(name)
+
     def restore(self, parts: Parts, roles: Collection[Role] = tuple(Role)) -> None:
         """Loads `parts`, and leaves them as they were if that fails. Dropped bulk is skipped."""
         if not self.has_bulk:
@@ -172,12 +206,13 @@ class Checkpoint:
             slots = self._manifest["slots"].items()
             self._manifest["slots"] = {p: s for p, s in slots if s["role"] != Role.BULK.value}
             _write_manifest(self.folder, self._manifest)
-            (self.folder / _BULK).unlink(missing_ok=True)
+        (self.folder / _BULK).unlink(missing_ok=True)
 
     def _snapshot(self, roles: Collection[Role]) -> Snapshot:
         arrays = self._read_saver_files() if _SAVER_FILES[0] in self._manifest["files"] else {}
         for name in (_ARRAYS, _BULK) if Role.BULK in roles else (_ARRAYS,):
-            arrays.update(np.load(io.BytesIO(self._verified(name)), allow_pickle=False))
+            with np.load(self._verified(name), allow_pickle=False) as file:
+                arrays.update(file)
         return {
             path: {**slot["values"], **{key: arrays[f"{path}/{key}"] for key in slot["arrays"]}}
             for path, slot in self._manifest["slots"].items()
@@ -188,17 +223,20 @@ class Checkpoint:
         # TensorFlow reads a path as a pattern, and so cannot open a folder named like `x[1]`.
         with tempfile.TemporaryDirectory() as plain_folder:
             for name in _SAVER_FILES:
-                Path(plain_folder, name).write_bytes(self._verified(name))
+                shutil.copyfile(self._verified(name), Path(plain_folder, name))
             reader = tf.train.load_checkpoint(str(Path(plain_folder, _VARIABLES)))
             return {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map()}
 
-    def _verified(self, name: str) -> bytes:
-        if not (self.folder / name).is_file():
+    def _verified(self, name: str) -> Path:
+        if not (file := self.folder / name).is_file():
             raise self._damaged(name, "is missing")
-        content = (self.folder / name).read_bytes()
-        if hashlib.sha256(content).hexdigest() != self._manifest["files"][name]:
+        try:
+            is_whole = _digest(file) == self._manifest["files"].get(name)
+        except OSError as error:
+            raise self._damaged(name, f"cannot be read: {error.strerror}") from None
+        if not is_whole:
             raise self._damaged(name)
-        return content
+        return file
 
-    def _damaged(self, name: str, fault: str = "is damaged") -> CheckpointError:
-        return CheckpointError(f"{self.folder / name} {fault}. Load another checkpoint.")
+    def _damaged(self, name: str, fault: str = "is damaged") -> DamagedCheckpointError:
+        return DamagedCheckpointError(f"{self.folder / name} {fault}.")

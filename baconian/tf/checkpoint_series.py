@@ -9,19 +9,19 @@ from baconian.common.error import LogPathOrFileNotExistedError
 from baconian.common.files import PathLike
 from baconian.common.state import Stateful
 from baconian.config.global_config import GlobalConfig
-from baconian.tf.checkpoint import MODEL, Checkpoint, is_checkpoint, write_checkpoint
+from baconian.tf.checkpoint import MODEL, REMOVING, Checkpoint, is_checkpoint, write_checkpoint
 
 
 def list_series(folder: Path, name: str) -> dict[int, Path]:
-    """The checkpoints of that name, by rising step."""
+    """The checkpoints of that name, whole or damaged, by rising step."""
     pattern = re.compile(rf"{re.escape(name)}-(\d+)")
     matches = ((pattern.fullmatch(path.name), path) for path in folder.glob("*"))
-    return dict(sorted((int(m[1]), path) for m, path in matches if m and is_checkpoint(path)))
+    return dict(sorted((int(m[1]), path) for m, path in matches if m and path.is_dir()))
 
 
 def remove_checkpoint(path: Path) -> None:
     # Renamed first, so that a crash leaves no half-deleted checkpoint under a valid name.
-    doomed = path.with_name(f".removing-{path.name}")
+    doomed = path.with_name(f"{REMOVING}{path.name}")
     shutil.rmtree(doomed, ignore_errors=True)
     shutil.rmtree(path.rename(doomed))
 
@@ -35,6 +35,7 @@ def save_to_series(
     write_checkpoint(folder / f"{name}-{step}", {MODEL: model}, {"step": step})
     if keep := GlobalConfig().DEFAULT_MAX_TF_SAVER_KEEP if max_to_keep is None else max_to_keep:
         others = [path for other, path in list_series(folder, name).items() if other != step]
+        others = list(filter(is_checkpoint, others))  # Any other folder is not ours to remove.
         for path in others[::-1][keep - 1 :]:
             remove_checkpoint(path)
 

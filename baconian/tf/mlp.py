@@ -1,5 +1,6 @@
 """Fully connected networks, described by an `mlp_config`: a list with one dict for each layer."""
 
+import itertools
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -13,9 +14,11 @@ from baconian.common.checks import suggestion, whole_number
 from baconian.common.error import InappropriateParameterSetting, MissedConfigError
 from baconian.common.state import Role, Signature
 from baconian.tf import draws
-from baconian.tf.variables import get_variable, weights_rng
+from baconian.tf.variables import check_network_size, get_variable, weights_rng
 
 MLPConfig = Sequence[Mapping[str, Any]]
+
+MOST_LAYERS = 100
 
 _ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
     "LINEAR": lambda x: x,
@@ -124,13 +127,17 @@ class MLP:
         *,
         members: int | None = None,
     ) -> None:
-        if not mlp_config:
-            raise InappropriateParameterSetting("An mlp_config needs at least one layer.")
-        self._layers: list[_Layer] = []
-        self.widths = [input_size]
-        for position, description in enumerate(mlp_config):
-            self._layers.append(_build_layer(name, position, description, self.widths[-1], members))
-            self.widths.append(self._layers[-1].kernel.shape[-1])
+        if not 1 <= len(mlp_config) <= MOST_LAYERS:
+            raise InappropriateParameterSetting(
+                f"A network needs at least one layer, and at most {MOST_LAYERS}."
+            )
+        self.widths = [input_size, *itertools.starmap(_units_of, enumerate(mlp_config))]
+        shapes = list(itertools.pairwise(self.widths))
+        check_network_size(name, (members or 1) * sum((i + 1) * units for i, units in shapes))
+        self._layers = [
+            _build_layer(name, position, description, shapes[position], members)
+            for position, description in enumerate(mlp_config)
+        ]
         self._input_norm = _pair("input_norm", input_norm, input_size)
         self._output_norm = _pair("output_norm", output_norm, self.widths[-1])
         bounds = None if output_low is None and output_high is None else (output_low, output_high)
@@ -141,6 +148,11 @@ class MLP:
     @property
     def variables(self) -> list[tf.Variable]:
         return [variable for layer in self._layers for variable in layer.variables]
+
+    @property
+    def bytes_per_row(self) -> int:
+        """About what a row takes on its way through, and back in training."""
+        return 12 * sum(self.widths)
 
     def signature(self) -> Signature:
         """What decides the network's function, apart from its weights."""
@@ -200,14 +212,24 @@ class MLP:
         return penalty
 
 
-def _build_layer(
-    network: str, position: int, layer: Mapping[str, Any], inputs: int, members: int | None
-) -> _Layer:
+def _units_of(position: int, layer: Mapping[str, Any]) -> int:
     where = f"Layer {position + 1} of mlp_config"
     for key in layer.keys() - set(_LAYER_KEYS):
         warnings.warn(f"{where} ignores {key!r}.{suggestion(key, _LAYER_KEYS)}", stacklevel=2)
     if "N_UNITS" not in layer:
         raise MissedConfigError(f"{where} needs N_UNITS.")
+    return whole_number(f"{where}: N_UNITS", layer["N_UNITS"], minimum=1)
+
+
+def _build_layer(
+    network: str,
+    position: int,
+    layer: Mapping[str, Any],
+    shape: tuple[int, int],
+    members: int | None,
+) -> _Layer:
+    inputs, units = shape
+    where = f"Layer {position + 1} of mlp_config"
 
     def choice(key: str, default: str, choices: Sequence[str]) -> str:
         if (value := str(layer.get(key, default)).upper()) not in choices:
@@ -219,7 +241,6 @@ def _build_layer(
     choice("TYPE", "DENSE", ["DENSE"])
     activation = choice("ACT", "LINEAR", list(_ACTIVATIONS))
     initialiser = _INITIALISERS[choice("W_INIT", "HE", list(_INITIALISERS))]
-    units = whole_number(f"{where}: N_UNITS", layer["N_UNITS"], minimum=1)
 
     prefix = f"{network}_{layer.get('NAME', position + 1)}"
     gain, first_bias = layer.get("W_GAIN", 1.0), layer.get("B_INIT_VALUE", 0.0)

@@ -6,7 +6,7 @@ import tensorflow as tf
 from baconian.common.checks import whole_number
 from baconian.common.error import InappropriateParameterSetting
 from baconian.tf.mlp import orthogonal_matrix, product
-from baconian.tf.variables import get_variable, weights_rng
+from baconian.tf.variables import check_network_size, get_variable, weights_rng
 
 # The first biases of each cell's gates. The one that keeps the state starts mostly open.
 _GATE_BIASES = {"gru": (0.0, 1.0, 0.0), "lstm": (0.0, 1.0, 0.0, 0.0)}
@@ -24,6 +24,7 @@ class Recurrent:
         self.size, self.cell = whole_number("size", size, minimum=1), cell
         self.state_size = self.size * (2 if cell == "lstm" else 1)
         rng, biases = weights_rng(name), _GATE_BIASES[cell]
+        check_network_size(name, len(biases) * self.size * (input_size + self.size + 1))
 
         def kernel(inputs: int) -> np.ndarray:
             return np.hstack([orthogonal_matrix(rng, inputs, self.size) for _ in biases], dtype="f")

@@ -6,10 +6,14 @@ from typing import Self
 import numpy as np
 import tensorflow as tf
 
-from baconian.common.error import UsageError
+from baconian.common.error import InappropriateParameterSetting, UsageError
+from baconian.common.memory import check_room
 from baconian.common.state import BatchedSlot, Role, Values, check_keys, check_shape
 from baconian.tf.calls import UNINITIALISED_ERRORS, not_initialised
 from baconian.tf.workspace import WORKING_STORAGE, Session, Workspace, current_workspace
+
+MOST_WEIGHTS = 100_000_000
+_BYTES_PER_WEIGHT = 48  # with its first value, target, gradient, moments, and copies for saving
 
 
 def get_variable(name: str, value: np.ndarray, trainable: bool = True) -> tf.Variable:
@@ -17,6 +21,16 @@ def get_variable(name: str, value: np.ndarray, trainable: bool = True) -> tf.Var
     return tf.compat.v1.get_variable(
         name, dtype=value.dtype, initializer=value, trainable=trainable, use_resource=True
     )
+
+
+def check_network_size(name: str, weights: int) -> None:
+    """Raises for a network that is too large, before any of it is made."""
+    what = f"The network {tf.compat.v1.get_variable_scope().name or name}, of {weights:,} weights,"
+    if weights > MOST_WEIGHTS:
+        raise InappropriateParameterSetting(
+            f"{what} is over the limit of {MOST_WEIGHTS:,}. Lower its layers' sizes."
+        )
+    check_room(_BYTES_PER_WEIGHT * weights, what, "its layers' sizes")
 
 
 def weights_rng(name: str) -> np.random.Generator:

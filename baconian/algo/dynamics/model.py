@@ -44,6 +44,7 @@ class DynamicsModel(Basic, PlaceholderInput):
 
     members = 1
     """`sample` splits its rows into this many equal blocks, one for each member of an ensemble."""
+    _bytes_per_row = 0
 
     def __init__(
         self,

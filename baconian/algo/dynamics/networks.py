@@ -50,6 +50,7 @@ class _NetworkModel(GlobalDynamicsModel, TrainableDynamicsModel):
         return {**super().declare_state(), "regressor": self._regressor}
 
     def _adopt(self, regressor: Regressor) -> None:
+        self._bytes_per_row = regressor.network.bytes_per_row
         self._regressor = regressor
         rate = {"learning_rate": regressor.fitting.learning_rate}
         self.parameters = ParametersWithTensorflowVariable(

@@ -13,6 +13,7 @@ import tensorflow as tf
 from baconian.algo.dynamics.model import DynamicsModel
 from baconian.algo.dynamics.rewards import CostFunc, RewardFunc
 from baconian.algo.dynamics.terminals import TerminalFunc
+from baconian.common.memory import check_room
 from baconian.common.state import Parts, Role, Signature, Stateful
 from baconian.tf import draws
 from baconian.tf.calls import GraphCall
@@ -54,6 +55,11 @@ class World(Stateful):
     @property
     def learns(self) -> bool:
         return self.model.learns or self.reward.learns or self.terminal.learns
+
+    def check_rollouts_fit(self, count: int, horizon: int, what: str, settings: str) -> None:
+        """The model takes a step of each path at a time, and the reward all steps at once."""
+        step = 16 * (self.state_width + self.action_width + 1) + self.reward._bytes_per_row // 2
+        check_room(count * (self.model._bytes_per_row + horizon * step), what, settings)
 
     def rewards(self, states: tf.Tensor, actions: tf.Tensor, new_states: tf.Tensor) -> tf.Tensor:
         """[B], in which a cost is negative."""

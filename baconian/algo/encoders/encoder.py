@@ -39,8 +39,11 @@ class Encoder(Basic, NetworkOwner):
         name_scope: str | None = None,
         reuse: bool = False,
     ) -> None:
-        if not (network is None or callable(network)):
-            raise WrongTypeError(f"A network is a function or a Keras model, not {network!r}.")
+        if isinstance(network, type) or not (network is None or callable(network)):
+            raise WrongTypeError(
+                f"A network is a function or a Keras model, not {network!r}. Name a subclass of "
+                "Encoder in the setting encoder, as module:Class."
+            )
         super().__init__(name)
         self.env_spec = env_spec
         self._network = KerasNetwork(network) if is_keras_layer(network) else network
@@ -104,8 +107,14 @@ class Encoder(Basic, NetworkOwner):
         except BaconianError:
             raise
         except Exception as error:
-            reason = str(error).strip().partition("\n")[0]
-            raise UsageError(f"{self.name} failed: {reason} {_HOW_TO_MAKE_VARIABLES}") from error
+            reason = " ".join(str(error).split())[:300]
+            given = _unflattened(rows, self.env_spec.obs_space)
+            shapes = tf.nest.map_structure(lambda part: str(part.shape).replace("None", "B"), given)
+            is_about_variables = "Eager" in reason or "variable" in reason.lower()
+            raise UsageError(
+                f"{self.name} failed on tensors of shapes {shapes} with {type(error).__name__}: "
+                f"{reason} {_HOW_TO_MAKE_VARIABLES if is_about_variables else ''}".strip()
+            ) from error
         finally:
             graph.seed = earlier_seed
         kinds = {op.type for op in graph.get_operations()[earlier_ops:]}

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -15,13 +16,11 @@ from baconian.tf.variables import get_variable
 
 _STRUCTURE = ("Sequential", "Functional", "DTypePolicy", "__keras_tensor__", "__tuple__")
 _WEIGHT_OPTIONS = ("keras.initializers", "keras.regularizers", "keras.constraints")
-_PLAIN_LAYERS = (
-    *("InputLayer", "Dense", "Conv1D", "Conv2D", "Conv3D", "DepthwiseConv2D", "SeparableConv2D"),
-    *("MaxPooling2D", "AveragePooling2D", "GlobalMaxPooling2D", "GlobalAveragePooling2D"),
-    *("BatchNormalization", "LayerNormalization", "GroupNormalization", "Dropout", "Rescaling"),
-    *("Activation", "ReLU", "LeakyReLU", "ELU", "Softmax", "Flatten", "Reshape", "Permute"),
-    *("ZeroPadding2D", "Cropping2D", "Add", "Multiply", "Concatenate"),
+_PLAIN_FAMILIES = tuple(
+    f"keras.src.layers.{name}."
+    for name in ("activations", "convolutional", "merging", "normalization", "pooling", "reshaping")
 )
+_PLAIN_LAYERS = ("InputLayer", "Dense", "Identity", "Dropout", "Rescaling", "Normalization")
 
 
 def is_keras_layer(network: Any) -> bool:
@@ -45,6 +44,10 @@ class KerasNetwork(Rebuildable):
             zeros = tf.nest.map_structure(lambda x: np.zeros((1, *x.shape[1:]), "f"), observation)
             _eagerly(self._model, zeros)  # A model may make its weights on its first call.
             self._first_weights = _eagerly(self._model.get_weights)
+            if any(weight.constraint or weight.regularizer for weight in self._model.weights):
+                warnings.warn(
+                    "A Keras model's constraints and regularisers are ignored.", stacklevel=1
+                )
         weights = zip(self._model.weights, self._first_weights, strict=True)
         stand_ins = [
             (weight, get_variable(f"keras_{place}", first, weight.trainable))
@@ -60,7 +63,8 @@ class KerasNetwork(Rebuildable):
             text = json.dumps(keras.saving.serialize_keras_object(self._model))
         except (NotImplementedError, TypeError, ValueError):  # It cannot describe itself.
             return {"network": self._model}
-        return {"network": text if _is_plain(json.loads(text)) else self._model}
+        description = json.loads(text, object_hook=_uncompiled)
+        return {"network": json.dumps(description) if _is_plain(description) else self._model}
 
 
 def _usable(network: Any) -> Any:
@@ -86,11 +90,20 @@ def _is_plain(node: Any) -> bool:
     is_known = (
         (name is None and module is None)
         or (name in _STRUCTURE and module in (None, "keras", "keras.src.models.functional"))
-        or (name in _PLAIN_LAYERS and module == "keras.layers")
+        or (module == "keras.layers" and _is_plain_layer(str(name)))
         or (module in _WEIGHT_OPTIONS and str(name)[:1].isupper())
     )
     is_keras_own = node.get("registered_name") in (None, name)
     return is_known and is_keras_own and all(map(_is_plain, node.values()))
+
+
+def _is_plain_layer(name: str) -> bool:
+    home = getattr(getattr(sys.modules["keras"].layers, name, None), "__module__", "")
+    return name in _PLAIN_LAYERS or home.startswith(_PLAIN_FAMILIES)
+
+
+def _uncompiled(node: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in node.items() if key != "compile_config"}
 
 
 def _eagerly(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -32,13 +32,15 @@ class PathSearch:
         self._world, self._method = world, config("planner")
         self._horizon, self._count = config("horizon"), config("paths")
         self._policy = None if isinstance(policy, UniformRandomPolicy) else policy
+        members = world.model.members
+        self._particles = math.ceil((config("particles") or 0) / members) * members
+        paths = self._count * (self._particles or members)
+        world.check_rollouts_fit(paths, self._horizon, "A search", "paths, horizon or particles")
         self._proposal = proposal_for(
             world.env_spec.action_space, self._horizon, config("noise_exponent")
         )
         self._elites = max(round(config("elite_fraction") * self._count), 1)
         self._kept = max(round(config("kept_fraction") * self._elites), 1)
-        members = world.model.members
-        self._particles = math.ceil((config("particles") or 0) / members) * members
         self._middle = np.stack([(self._proposal.low + self._proposal.high) / 2] * self._horizon)
 
         kinds = {

@@ -5,6 +5,7 @@ B is the number of observations, S the count of one's numbers, and W the width t
 
 import heapq
 import itertools
+import math
 from collections import OrderedDict
 from collections.abc import Callable
 
@@ -37,8 +38,7 @@ class Frames(Stateful):
             for leaf, form in zip(space.leaves, self._forms, strict=True)
         ]
         self.width = sum(self._widths)
-        self.bytes_per_step = sum(map(_frame_bytes, filter(None, self._forms)))
-        """What a step adds if it shows one new frame of each image."""
+        self.bytes_per_step = sum(map(_new_bytes, filter(image_form, space.leaves)))
         self._frames: dict[int, bytes] = {}
         self._numbers: dict[bytes, int] = {}
         self._last_steps: OrderedDict[int, int] = OrderedDict()  # by number, the oldest first
@@ -136,6 +136,14 @@ def _frame_count(form: ImageForm) -> int:
 
 def _frame_bytes(form: ImageForm) -> int:
     return form.channels * form.height * form.width // _frame_count(form)
+
+
+def _new_bytes(image: Space) -> int:
+    """What a step adds: the last image of a stack, or all where an axis may be colours."""
+    shape, form = image.item_shape, image_form(image)
+    assert form is not None
+    is_stack = len(shape) == 4 or (form.leading > 1 and form.leading != _COLOURS)
+    return math.prod(shape[1:] if is_stack else shape)
 
 
 class _FramesSlot(Slot):

@@ -71,9 +71,9 @@ class ReplayMemory(Stateful):
                 f"replay_size is {self.buffer.limit}, below batch_size, {self._batch_size}."
             )
 
-    def reserve(self, planned_steps: int | None) -> None:
+    def reserve(self, last_step: int | None) -> None:
         """Raises unless what a run of that length stores would fit in memory."""
-        steps = min(planned_steps or 0, self.buffer.limit) - self.buffer.nb_entries
+        steps = min(last_step or 0, self.buffer.limit) - self.buffer.nb_entries
         frame_bytes = 0 if self.frames is None else self.frames.bytes_per_step * max(steps, 0)
         self.buffer._table.reserve(frame_bytes)
 

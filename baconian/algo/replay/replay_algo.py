@@ -1,6 +1,7 @@
 """What the algorithms that learn from replay share: all but their networks and their losses."""
 
 import contextlib
+import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
@@ -11,6 +12,7 @@ import tensorflow as tf
 from baconian.algo.algo import Config, ModelFreeAlgo, OffPolicyAlgo, SamplingPlan
 from baconian.algo.bonus import ExplorationBonus, bonus_for
 from baconian.algo.encoders import Encoder, check_takes, or_none
+from baconian.algo.mlp_owner import MLPOwner
 from baconian.algo.network_owner import NetworkOwner
 from baconian.algo.replay.buffer import BaseReplayBuffer
 from baconian.algo.replay.descent import Descent
@@ -21,6 +23,7 @@ from baconian.algo.replay.update import ReplayUpdate, Timing, is_peak
 from baconian.algo.sample_processor import Samples
 from baconian.common.checks import check_finite_results, whole_number
 from baconian.common.files import PathLike
+from baconian.common.memory import check_room
 from baconian.common.schedules import linear_interpolation
 from baconian.common.seeding import RandomStream, derive_seed
 from baconian.common.state import Attributes, Parts, Role
@@ -97,7 +100,7 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         return SamplingPlan(every, every, self._memory.fewest_steps)
 
     def prepare_to_train(self) -> None:
-        self._memory.reserve(self.planned_steps)
+        self._memory.reserve(self._last_step)
 
     def seed_testing(self, seed: int) -> None:
         super().seed_testing(seed)
@@ -231,7 +234,16 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         self._learner_variables += descent.variables
         return descent
 
+    def _check_batch_fits(self) -> None:
+        factors = ("batch_size", "sequence_length", "action_samples")
+        sizes = {key: self.config(key) for key in factors if key in self.config}
+        networks = [part.network for part in self._networks.values() if isinstance(part, MLPOwner)]
+        row_bytes = sum(network.bytes_per_row for network in networks) // 2  # Half are targets.
+        row_bytes += 16 * self.env_spec.flat_obs_dim
+        check_room(math.prod(sizes.values()) * row_bytes, "An update", " or ".join(sizes))
+
     def _assemble(self, schedule_param_list: Schedules | None) -> None:
+        self._check_batch_fits()
         with self.workspace.active(), tf.name_scope(self.name):
             settings = {
                 name: tf.compat.v1.placeholder(tf.float32, [], name)

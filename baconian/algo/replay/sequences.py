@@ -25,18 +25,19 @@ class SequenceReplayBuffer(UniformRandomReplayBuffer):
         """The places [T, B] of `count` sequences, and whether to learn from each step.
 
         A sequence lies around a step that is drawn uniformly, so an episode's first and last steps
-        get their share. Its first `burn_in` steps only fill the memory, unless they begin the
-        episode. One that ends early is padded with its last place.
+        get their share. It begins with the episode if that step is then still in it, and otherwise
+        its first `burn_in` steps only fill the memory. One that ends early repeats its last place.
         """
         places = np.empty((length, count), np.int32)
-        first = rng.integers(self.nb_entries, size=count)
-        for _ in range((length + burn_in - 1) // 2):
-            first = (first - self._back[first]) % self.limit
-        places[0] = first
+        earlier = [rng.integers(self.nb_entries, size=count)]
+        for _ in range(length - 1):
+            earlier.append((earlier[-1] - self._back[earlier[-1]]) % self.limit)
+        is_start = self._back[earlier[-1]] == 0
+        places[0] = np.where(is_start, earlier[-1], earlier[(length + burn_in - 1) // 2])
         for step in range(1, length):
             places[step] = (places[step - 1] + self._on[places[step - 1]]) % self.limit
         is_learned = np.diff(places, axis=0, prepend=-1) != 0
-        is_learned[:burn_in] &= self._back[first] == 0
+        is_learned[:burn_in] &= is_start
         return places, is_learned
 
     def declare_state(self) -> Parts:

@@ -56,7 +56,7 @@ class Table:
 
     def reserve(self, extra_bytes: int = 0) -> None:
         """Raises unless the full table would fit in memory, with `extra_bytes` beside it."""
-        if self._has_room:
+        if self._has_room and not extra_bytes:
             return
         self.bytes_needed = self._own_bytes + extra_bytes
         free = free_bytes() + 4 * self.size * self.width
