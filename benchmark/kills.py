@@ -6,20 +6,32 @@ Every other kill waits for a checkpoint that is being written. Needs Linux or ma
 import argparse
 import csv
 import json
+import multiprocessing
 import random
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
+
+from baconian.cli import main as main_of_cli
 
 STEPS_FOR_A_KILL = 500
 
 
-def start(*arguments: object) -> "subprocess.Popen[bytes]":
-    return subprocess.Popen([sys.executable, "-m", "baconian", *map(str, arguments), "--quiet"])
+def run_command(arguments: list[str]) -> None:
+    sys.exit(main_of_cli([*arguments, "--quiet"]))
+
+
+def start(*arguments: object) -> BaseProcess:
+    """A `baconian` command, forked from a process that has imported TensorFlow, to save time."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["baconian.experiment"])
+    process = context.Process(target=run_command, args=(list(map(str, arguments)),))
+    process.start()
+    return process
 
 
 def write_spec(folder: Path, kills: int, is_tiny: bool) -> Path:
@@ -33,16 +45,14 @@ def write_spec(folder: Path, kills: int, is_tiny: bool) -> Path:
     return folder / "spec.json"
 
 
-def wait_for(condition: Callable[[], object], process: "subprocess.Popen[bytes]") -> None:
+def wait_for(condition: Callable[[], object], process: BaseProcess) -> None:
     while not condition():
-        if process.poll() is not None:
-            raise SystemExit(f"The run ended before its kill, with status {process.returncode}.")
+        if process.exitcode is not None:
+            raise SystemExit(f"The run ended before its kill, with status {process.exitcode}.")
         time.sleep(0.001)
 
 
-def kill(
-    process: "subprocess.Popen[bytes]", run: Path, in_a_save: bool, rng: random.Random
-) -> bool:
+def kill(process: BaseProcess, run: Path, in_a_save: bool, rng: random.Random) -> bool:
     """Gives whether a checkpoint was being written."""
 
     def status_written() -> int:
@@ -56,7 +66,7 @@ def kill(
 
     try:
         earlier = status_written()
-        wait_for(lambda: status_written() != earlier, process)  # It is past its imports.
+        wait_for(lambda: status_written() != earlier, process)  # It has built its graph.
         # By the run's own progress too, so that a fast machine does not finish it early.
         deadline, goal = time.monotonic() + rng.uniform(0, 8), saved() + rng.randrange(1, 300)
         wait_for(lambda: time.monotonic() > deadline or saved() >= goal, process)
@@ -65,7 +75,7 @@ def kill(
         time.sleep(rng.uniform(0, 0.03))
     finally:
         process.kill()
-        process.wait()
+        process.join()
     return is_saving()
 
 
@@ -93,8 +103,9 @@ def main() -> None:
             for number, command in enumerate(commands[:-1])
         )
         for command in (commands[-1], ("train", spec, "--out", whole)):
-            if status := start(*command).wait():
-                raise SystemExit(f"{command[0]} failed with status {status}.")
+            (process := start(*command)).join()
+            if process.exitcode:
+                raise SystemExit(f"{command[0]} failed with status {process.exitcode}.")
         ours, theirs = outcome(killed), outcome(whole)
     print(f"{arguments.kills} kills, of which {saves_hit} left a checkpoint half written.")
     if different := [key for key in theirs if ours.get(key) != theirs[key]]:

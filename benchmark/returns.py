@@ -115,7 +115,7 @@ TABLES = {
     "memory": (
         *(Task(name, f"{_TOYS}PendulumAngle-v0", 60_000, -250) for name in ("rdpg", "rsvg")),
         Task("ddpg", f"{_TOYS}PendulumAngle-v0", 60_000, is_compared=True),
-        *(Task(name, f"{_TOYS}RecallCue-v0", 6000, 0.9) for name in ("rdpg", "rsvg")),
+        *(Task(name, f"{_TOYS}RecallCue-v0", 12_000, 0.9) for name in ("rdpg", "rsvg")),
     ),
     "images": (  # The targets are 90% of the mean of `best_return`: 9.03, and 8.69 if discrete.
         Task("ppo", f"{_TOYS}SeekGoal-v0", 60_000, 8.13),

@@ -11,7 +11,7 @@ from baconian.testing import RecallCue
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("algorithm", nargs="?", default="rdpg", choices=["rdpg", "rsvg"])
-    parser.add_argument("--steps", type=int, default=6000)
+    parser.add_argument("--steps", type=int, default=12_000)
     arguments = parser.parse_args()
 
     env, rewards = RecallCue(delay=10), []

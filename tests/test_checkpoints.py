@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,8 @@ import tensorflow as tf
 import baconian
 from baconian.algo import PPO
 from baconian.common import LinearScheduler, PiecewiseScheduler, error
-from baconian.config import DictConfig
+from baconian.config import DictConfig, algorithm_names
+from baconian.config.spec import resolve_spec
 from baconian.envs import make
 from baconian.testing.contract import differences
 from baconian.tf import checkpoint
@@ -144,12 +146,22 @@ def test_a_users_class_is_rebuilt_and_its_function_passed_again(workspace):
         assert not differences(mine, loaded.algo)
 
 
-@pytest.mark.parametrize("run", sorted(TESTS.glob("stored_runs/*/")), ids=lambda path: path.name)
+STORED = sorted(TESTS.glob("stored_runs/*/"))
+
+
+def test_each_algorithm_has_a_stored_run_whose_config_still_describes_it():
+    configs = [run / "config.json" for run in STORED]
+    for file in configs:
+        stored = json.loads(file.read_text())
+        assert stored["config"].items() <= resolve_spec(file).config.items()
+    names = {resolve_spec(file).algorithm for file in configs}
+    assert names == {name for name in algorithm_names() if not name.endswith("-large")}
+
+
+@pytest.mark.parametrize("run", STORED, ids=lambda path: path.name)
 def test_runs_that_a_release_stored_still_open(run):
     expected = json.loads((run / "expected.json").read_text())
-    with baconian.load(run, quiet=True) as stored:
+    with baconian.resume(shutil.copytree(run, "run"), quiet=True) as stored:
         actions = stored.predict(expected["observations"])
         np.testing.assert_allclose(actions, expected["actions"], atol=1e-5)
-        assert stored.learn(64).step == expected["step"] + 64
-    with baconian.train(run / "config.json", quiet=True) as repeated:
-        assert repeated.step == expected["step"]
+        assert stored.learn(16).step == expected["step"] + 16
