@@ -5,6 +5,8 @@ from setuptools import find_packages, setup
 
 ROOT = Path(__file__).parent
 VERSION = re.findall(r'__version__ = "(.+)"', (ROOT / "baconian/_version.py").read_text())[0]
+# These sit at the top of the checkout, and inside the package once installed.
+DATA = {"baconian.config_templates": "config_templates", "baconian.suites": "benchmark/suites"}
 
 setup(
     name="baconian",
@@ -13,17 +15,18 @@ setup(
     long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     python_requires=">=3.11",
-    # The templates sit at the top of the checkout, and inside the package once installed.
-    packages=[*find_packages(include=["baconian", "baconian.*"]), "baconian.config_templates"],
-    package_dir={"baconian": "baconian", "baconian.config_templates": "config_templates"},
-    package_data={"baconian": ["py.typed"], "baconian.config_templates": ["*.json"]},
+    packages=[*find_packages(include=["baconian", "baconian.*"]), *DATA],
+    package_dir={"baconian": "baconian", **DATA},
+    package_data={"baconian": ["py.typed"], **{name: ["*.json"] for name in DATA}},
     install_requires=[
         "cloudpickle>=3",
         "filelock>=3.16",
         "gymnasium>=1.4,<2",
         "json5>=0.10",
         "jsonschema>=4.18",
+        "matplotlib>=3.10",
         "numpy>=2",
+        "pandas>=2.2",
         "psutil>=5.9",
         "scipy>=1.13",
         "setuptools",  # tensorflow-probability imports distutils, which Python 3.12 dropped
@@ -42,6 +45,7 @@ setup(
         "video": ["av>=14", "gymnasium[classic-control]"],
         "ray": ["ray>=2.61,<3"],
         "minari": ["minari[hdf5]>=0.5.3", "pillow"],
+        "tune": ["optuna>=4"],
         "gpu": ["tensorflow[and-cuda]"],
         "dev": [
             "gymnasium[box2d,mujoco]",
@@ -57,7 +61,8 @@ setup(
             "pytest",
             "pytest-xdist",
             "ruff",
-            "matplotlib",
+            "optuna>=4",
+            "pandas-stubs",
             "types-jsonschema",
             "types-psutil",
             "types-tqdm",

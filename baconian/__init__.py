@@ -10,9 +10,10 @@ from baconian._version import __version__
 from baconian.compat import install_old_paths
 
 if TYPE_CHECKING:
-    from baconian.experiment import load, resume, train
+    from baconian.experiment import export, load, resume, train
+    from baconian.study import results
 
-__all__ = ["ROOT_PATH", "__version__", "load", "resume", "train"]
+__all__ = ["ROOT_PATH", "__version__", "export", "load", "results", "resume", "train"]
 
 ROOT_PATH = str(Path(__file__).resolve().parent)
 
@@ -20,7 +21,11 @@ install_old_paths()
 
 
 def __getattr__(name: str) -> Any:
-    if name not in ("load", "resume", "train"):
+    if name == "results":
+        from baconian.study import results
+
+        return results
+    if name not in ("export", "load", "resume", "train"):
         raise AttributeError(f"module 'baconian' has no attribute {name!r}")
     from baconian.common.quiet import import_tensorflow_quietly
 

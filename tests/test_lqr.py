@@ -12,11 +12,12 @@ from baconian.algo.dynamics import (
     LinearDynamicsModel,
     QuadraticCostFunc,
 )
-from baconian.algo.planning.riccati import LinearQuadratic, feedback_laws
+from baconian.algo.planning.riccati import feedback_laws
 from baconian.common.spaces import Box
 from baconian.config import DictConfig
 from baconian.core import EnvSpec
 from baconian.tf import from_numpy
+from baconian.tf.calls import on_arrays
 from model_helpers import LINE, MASS, F, f
 
 C = np.array([[2.0, 0.3, 0.1], [0.3, 1.0, 0.0], [0.1, 0.0, 0.5]])
@@ -52,10 +53,22 @@ def test_a_bounded_step_is_the_minimum_in_its_box_and_gets_no_feedback_on_a_boun
     # Without bounds the actions are (2, -1). With the first held at 1, the second is best at -0.2.
     curvature = np.array([[1.0, 0.5, 0.3], [0.5, 1.0, 0.8], [0.3, 0.8, 1.0]])
     slope = np.append(0, -curvature[1:, 1:] @ [2, -1])
-    problem = LinearQuadratic(np.zeros((1, 1, 3)), np.zeros((1, 1)), curvature[None], slope[None])
-    gains, offsets = feedback_laws(problem, (-np.ones((1, 2)), np.ones((1, 2))))
-    np.testing.assert_allclose(offsets[0], [1, -0.2])
-    np.testing.assert_allclose(gains[0, :, 0], [0, -0.3])
+    np.testing.assert_allclose(law_in_unit_box(curvature, slope), [[0, 1], [-0.3, -0.2]])
+
+
+def law_in_unit_box(curvature, slope):
+    """Of one step, from a state of one number."""
+    dynamics, ones = (np.zeros((1, 1, len(slope))), np.zeros((1, 1))), np.ones((1, len(slope) - 1))
+    return on_arrays(feedback_laws, *dynamics, curvature[None], slope[None], -ones, ones)[0]
+
+
+def test_bounded_steps_agree_with_bounded_least_squares():
+    rng = np.random.default_rng(0)
+    for _ in range(100):
+        root, target = rng.normal(size=(7, 6)), 3 * rng.normal(size=7)
+        expected = scipy.optimize.lsq_linear(root, target, (-1, 1), "bvls").x
+        law = law_in_unit_box(np.pad(root.T @ root, (1, 0)), np.append(0, -root.T @ target))
+        np.testing.assert_allclose(law[:, 1], expected, atol=1e-6)
 
 
 def in_numpy(states, actions):

@@ -15,8 +15,9 @@ import pytest
 import baconian
 from baconian.cli import main
 from baconian.common import Role, error
+from baconian.core.run_folder import RunFolder
 from baconian.experiment import monitor
-from baconian.experiment.run_folder import RunFolder
+from baconian.experiment.run_checkpoints import find_checkpoint
 from baconian.testing.contract import differences
 from baconian.tf import checkpoint
 from baconian.tf.variables import assign
@@ -258,3 +259,33 @@ def test_a_link_in_place_of_a_draft_is_not_followed(run):
 def test_a_setting_given_to_load_is_refused(run):
     with pytest.raises(error.UsageError, match=r"supply names 'gamma'.*parameters.set"):
         baconian.load(run, supply={"gamma": 0.5})
+
+
+def test_runs_may_be_kept_in_a_folder_named_checkpoints(run, monkeypatch):
+    monkeypatch.setattr(baconian.common.importing, "_distrusted", distrusted := set())
+    Path("checkpoints").mkdir()
+    with pytest.raises(error.UsageError, match="is no checkpoint"):
+        baconian.load(".")
+    for kept in (shutil.copytree(max(run.glob("checkpoints/*")), "checkpoints/model"), run):
+        find_checkpoint(Path(kept).rename(Path("checkpoints", Path(kept).name)))
+    assert {path.name for path in distrusted} == {"model", "run"}
+
+
+def test_a_damaged_checkpoint_that_may_be_the_best_is_named(run):
+    (find_checkpoint(run, "best").folder / "manifest.json").write_text("{")
+    with pytest.warns(UserWarning, match=r"manifest\.json.*may have been the best"):
+        find_checkpoint(run, "best")
+
+
+def test_a_signal_that_comes_twice_at_once_still_saves(capsys):
+    with pytest.raises(KeyboardInterrupt):
+        train_with(lambda: [interrupt(), interrupt()], 15)
+    assert "Saved step 16." in capsys.readouterr().err
+
+
+def test_a_run_goes_on_past_what_editors_crashes_and_file_browsers_leave(whole, run):
+    (max(run.glob("checkpoints/*")) / ".DS_Store").touch()
+    (run / "run.json").unlink()
+    (run / "episodes.csv").write_text((run / "episodes.csv").read_text().rstrip())
+    (run / "progress.csv").write_text((run / "progress.csv").read_text() + "6" + "\0" * 200_000)
+    check_that_it_resumes_to(whole)

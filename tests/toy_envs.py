@@ -1,6 +1,9 @@
 """Small environments whose right behaviour is known. Importing this registers some."""
 
 import os
+import signal
+import time
+from pathlib import Path
 from typing import ClassVar
 
 import gymnasium
@@ -137,3 +140,24 @@ gymnasium.register("Compound-v0", Compound)
 gymnasium.register(
     "ShortCartPole-v0", gymnasium.spec("CartPole-v1").entry_point, max_episode_steps=99
 )
+
+
+class Mishap(gymnasium.Wrapper):
+    """At its hundredth step it does what the file `mishap` says, once unless that is to raise."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.steps = 0
+
+    def step(self, action):
+        self.steps += 1
+        if self.steps == 100 and (order := Path("mishap")).exists():
+            if (kind := order.read_text()) == "raise":
+                raise RuntimeError("as ordered")
+            order.rename("happened")
+            if kind == "die":
+                os._exit(3)
+            if kind == "interrupt":
+                os.kill(os.getppid(), signal.SIGINT)
+            time.sleep(1 if kind == "interrupt" else 100)
+        return super().step(action)

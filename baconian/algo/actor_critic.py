@@ -48,6 +48,9 @@ class ActorCritic(ReplayAlgo):
         """A batch of actions inside the space, of length 1 for a single observation."""
         return self._actions(obs, deterministic, sess)
 
+    def act_in_graph(self, numbers: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return self.actor.propose(self._encoder(self._input.as_it_stands(numbers)), None), memory
+
     def q_values(self, obs: Any, action: Any, sess: Session | None = None) -> np.ndarray:
         """[B]: the first critic's value of each observation and action."""
         sess, actions = sess or self._session, self.env_spec.action_space.flatten_n(action)

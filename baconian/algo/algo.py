@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import tensorflow as tf
+
 from baconian.algo.action_kinds import check_action_space
 from baconian.common.checks import whole_number
-from baconian.common.error import InappropriateParameterSetting
+from baconian.common.error import InappropriateParameterSetting, UsageError
 from baconian.common.sample_data import TrajectoryData, TransitionData
 from baconian.common.seeding import KeyStream, derive_seed
 from baconian.common.state import Attributes, Parts, Role
@@ -106,6 +108,19 @@ class Algo(Basic, Rebuildable):
     def predict(self, *args: Any, **kwargs: Any) -> Any:
         """`predict(obs, batch_flag=False, deterministic=False)`: an action for each observation."""
         raise NotImplementedError
+
+    @property
+    def memory_size(self) -> int:
+        """How many numbers `act_in_graph` carries from one step of an episode to the next."""
+        return 0
+
+    def act_in_graph(self, numbers: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The greedy actions [B, A] and the next memory, as a graph that can be exported.
+
+        `numbers` [B, S] are raw observations, as floats from `Space.to_numbers`, and actions are in
+        that form too. The `memory` [B, memory_size] is zeros as an episode begins.
+        """
+        raise UsageError(f"{type(self).__name__} needs an act_in_graph method to be exported.")
 
     def append_to_memory(self, samples: TransitionData | TrajectoryData) -> None:
         raise NotImplementedError

@@ -105,6 +105,11 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
         super().append_to_memory(samples)
         self._status.update_info("replay_buffer_data_total_count", self._steps - before)
 
+    def act_in_graph(self, numbers: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        values = self._values_at(self._input.as_it_stands(numbers))
+        actions = tf.cast(tf.argmax(values, axis=1), tf.float32)[:, None] + self._first_action
+        return tf.where(tf.math.is_finite(tf.reduce_sum(values)), actions, np.nan), memory
+
     def q_values(self, obs: Any, sess: Session | None = None) -> np.ndarray:
         """[B, N]: the value of each action, for one observation or many."""
         return self._values(self._input(obs), sess=sess or self._session)[0]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+import tensorflow as tf
 
 from baconian.algo.algo import Algo, Config, SamplingPlan, ValueBasedAlgo
 from baconian.algo.dynamics import DynamicsModel
@@ -90,6 +91,13 @@ class Dyna(ModelBasedAlgo):
             "batch_flag"
         )
         return actions.item() if is_single and gives_int else actions
+
+    @property
+    def memory_size(self) -> int:
+        return self.model_free_algo.memory_size
+
+    def act_in_graph(self, numbers: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return self.model_free_algo.act_in_graph(numbers, memory)
 
     def append_to_memory(self, samples: Samples) -> None:
         super().append_to_memory(samples)

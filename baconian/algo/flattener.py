@@ -27,7 +27,7 @@ class Flattener:
             if choices is not None:
                 sources, marked = choices
                 is_chosen = tf.equal(tf.gather(pieces[place], sources, axis=1), marked)
-                pieces[place] = tf.cast(is_chosen, tf.float32)
+                pieces[place] = tf.cast(is_chosen, numbers.dtype)
         return tf.concat(pieces, axis=1)
 
 

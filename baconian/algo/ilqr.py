@@ -18,7 +18,7 @@ from baconian.algo.dynamics.world import World
 from baconian.algo.model_based import Reward, Terminal
 from baconian.algo.planning.descent import PathDescent
 from baconian.algo.planning.planning_algo import PlanningAlgo, checked_plan, first_actions, shifted
-from baconian.algo.planning.riccati import LinearQuadratic, feedback_laws
+from baconian.algo.planning.riccati import feedback_laws
 from baconian.algo.policy import DeterministicPolicy
 from baconian.common.checks import typechecked, whole_number
 from baconian.common.error import InappropriateParameterSetting
@@ -26,6 +26,7 @@ from baconian.config.dict_config import DictConfig
 from baconian.core.blueprint import Rebuildable
 from baconian.core.env import EnvSpec
 from baconian.core.parameters import Parameters
+from baconian.tf.calls import on_arrays
 
 _CONTINUOUS = ("bounded", "unbounded")
 
@@ -66,14 +67,10 @@ class ILQR(PlanningAlgo):
         world.check_rollouts_fit(rows, horizon, "A search", "horizon or random_starts")
         return PathDescent(self._world, *map(self.config, ("horizon", "xla", "difference_step")))
 
-    def _plan(
-        self, state: np.ndarray, guess: np.ndarray | None, key: np.ndarray, sign: float
-    ) -> tuple[np.ndarray, float]:
+    def _planner_settings(self, sign: float) -> dict[str, float]:
         if sign < 0:
             raise InappropriateParameterSetting("iLQR takes a cost as a CostFunc, not by a flag.")
-        iterations, starts = (round(self._setting(k)) for k in ("iterations", "random_starts"))
-        rng = np.random.default_rng(key)
-        return self._planner(state, guess, iterations, self._setting("gamma"), starts, rng)
+        return {name: self._setting(name) for name in PathDescent.SETTINGS}
 
 
 class LQRPolicy(DeterministicPolicy, Rebuildable):
@@ -101,8 +98,10 @@ class LQRPolicy(DeterministicPolicy, Rebuildable):
     def feedback_laws(self) -> tuple[np.ndarray, np.ndarray]:
         """K [T, A, O] and k [T, A]: the best action at step t is K[t] state + k[t]."""
         C, c = self.cost_fn.C, self.cost_fn.c
-        costs = (np.stack([part] * self.T) for part in ((C + C.T) / 2, c))
-        return feedback_laws(LinearQuadratic(*self.dynamics.linear_steps(self.T), *costs))
+        unbounded = np.full(self.env_spec.flat_action_dim, np.inf)
+        steady = (np.stack([part] * self.T) for part in ((C + C.T) / 2, c, -unbounded, unbounded))
+        laws = on_arrays(feedback_laws, *self.dynamics.linear_steps(self.T), *steady)
+        return laws[..., :-1], laws[..., -1]
 
     def forward(self, obs: Any, step: int | None = None) -> np.ndarray:
         """A batch of actions by the law of `step`, by default the first, clipped to the space."""
@@ -151,12 +150,13 @@ class iLQRPolicy(DeterministicPolicy, Rebuildable):
         goes_on = step and len(states) == len(self._paths)
         guesses = list(map(shifted, self._paths)) if goes_on else [None] * len(states)
         self._paths = [
-            checked_plan(s, *self._plan(s, g)) for s, g in zip(states, guesses, strict=True)
+            checked_plan(state, *self._descent(state, guess, np.zeros(2), self._settings()))
+            for state, guess in zip(states, guesses, strict=True)
         ]
         return first_actions(self.env_spec, self._paths)
 
-    def _plan(self, state: np.ndarray, guess: np.ndarray | None) -> tuple[np.ndarray, float]:
-        return self._descent(state, guess, self.parameters("iteration"))
+    def _settings(self) -> dict[str, float]:
+        return {"gamma": 1.0, "iterations": self.parameters("iteration"), "random_starts": 0}
 
 
 class iLQRAlgoWrapper(PlanningAlgo):
@@ -189,10 +189,8 @@ class iLQRAlgoWrapper(PlanningAlgo):
     def constructor_arguments(self) -> dict[str, Any]:
         return super().constructor_arguments() | {"dynamics_env": None}  # The policy holds it.
 
-    def _build_planner(self) -> iLQRPolicy:
-        return self.policy
+    def _build_planner(self) -> PathDescent:
+        return self.policy._descent
 
-    def _plan(
-        self, state: np.ndarray, guess: np.ndarray | None, key: np.ndarray, sign: float
-    ) -> tuple[np.ndarray, float]:
-        return self._planner._plan(state, guess)
+    def _planner_settings(self, sign: float) -> dict[str, float]:
+        return self.policy._settings()

@@ -26,7 +26,7 @@ from baconian.config.dict_config import construct_dict_config
 from baconian.core.env import Env, EnvSpec
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
-from baconian.envs.sampler import Sampler
+from baconian.envs.sampler import RandomActor, Sampler
 from baconian.envs.vector import VectorEnv
 from baconian.tf.placeholder_input import MultiPlaceholderInput
 from baconian.tf.tf_parameters import ParametersWithTensorflowVariable
@@ -117,7 +117,7 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
         """
         seed = int(self._testing_keys.next_key().astype(np.int64).sum())
         with VectorEnv(env.make_twin, seed=seed, env_spec=self.env_spec) as twin:
-            steps = Sampler.sample(twin, _RandomActor(self.env_spec, seed), sample_count)
+            steps = Sampler.sample(twin, RandomActor(self.env_spec, seed), sample_count)
         predicted = self.dynamics_model.predict(steps("state_set"), steps("action_set"))
         errors = predicted - steps("new_state_set").reshape(predicted.shape)
         return {f"dynamics_test_l{n}_error": float(np.linalg.norm(errors, n)) for n in (1, 2)}
@@ -184,14 +184,6 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
 
     def _unseen_rows(self) -> slice:
         return slice(max(len(self.memory) - (self._steps - self._steps_at_fit), 0), None)
-
-
-class _RandomActor:
-    def __init__(self, env_spec: EnvSpec, seed: int) -> None:
-        self._space, self._rng = env_spec.action_space, np.random.default_rng(seed)
-
-    def predict(self, **kwargs: Any) -> np.ndarray:
-        return self._space.sample_batch(1, self._rng)
 
 
 def prefixed(prefix: str, logs: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -2,14 +2,12 @@
 
 from typing import Any, Self
 
-import numpy as np
-
 from baconian.algo.algo import Config
 from baconian.algo.dynamics import DynamicsModel
 from baconian.algo.dynamics.defaults import default_model
 from baconian.algo.model_based import Reward, Terminal
 from baconian.algo.planning.planning_algo import PlanningAlgo
-from baconian.algo.planning.search import FED_SETTINGS, PathSearch
+from baconian.algo.planning.search import PathSearch
 from baconian.algo.policy import Policy
 from baconian.common.checks import typechecked
 from baconian.common.state import Parts, is_blank
@@ -63,9 +61,6 @@ class ModelPredictiveControl(PlanningAlgo):
     def _build_planner(self) -> PathSearch:
         return PathSearch(self._world, self.config, self.policy)
 
-    def _plan(
-        self, state: np.ndarray, guess: np.ndarray | None, key: np.ndarray, sign: float
-    ) -> tuple[np.ndarray, float]:
-        settings = self.parameters.present_values()
-        fed = {name: settings[name] or 0.0 for name in FED_SETTINGS}
-        return self._planner(state, guess, key, fed | {"sign": sign})
+    def _planner_settings(self, sign: float) -> dict[str, float]:
+        settings = self.parameters.present_values() | {"sign": sign}
+        return {name: settings[name] or 0.0 for name in PathSearch.SETTINGS}

@@ -100,9 +100,9 @@ class ObservationInput(Stateful):
 
     def in_graph(self, numbers: tf.Tensor, moments: tf.Tensor) -> tf.Tensor:
         """The same rows, from observations that `Space.to_numbers` gave as [B, S]."""
-        rows = self._flatten.in_graph(tf.cast(numbers, self.dtype))
         if not self.scales:
-            return rows
+            return self._flatten.in_graph(tf.cast(numbers, self.dtype))
+        rows = self._flatten.in_graph(tf.cast(numbers, moments.dtype))
         if self._scaled_columns is None:
             return self._standardised_in_graph(rows, moments)
         pieces, start = tf.split(rows, self._widths, axis=1), 0
@@ -111,6 +111,12 @@ class ObservationInput(Stateful):
             pieces[place] = self._standardised_in_graph(pieces[place], own_moments)
             start += self._widths[place]
         return tf.concat(pieces, axis=1)
+
+    def as_it_stands(self, numbers: tf.Tensor) -> tf.Tensor:
+        """`in_graph` with the present moments, worked out in the precision of `numbers`."""
+        moments = tf.constant(np.concatenate(self.scaler.mean_and_divisor()), numbers.dtype)
+        rows = self.in_graph(numbers, moments)
+        return tf.cast(rows, tf.float32) if self.scales else rows
 
     def update(self, observations: Any) -> None:
         self._update_with_rows(self._space.flatten_n(observations))

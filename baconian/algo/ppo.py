@@ -211,7 +211,7 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
 
         targets = outputs.pop("value_targets")[place]
         results = {name: value.item() for name, value in outputs.items()}
-        check_finite_results(results, self._trained_steps)
+        check_finite_results(results, self._trained_steps + len(steps))
         if self._setting("value_func_memory_size"):
             self._value_memory.keep(window, targets)
         return results

@@ -108,6 +108,19 @@ class RecurrentActorCritic(ActorCritic):
             episode.note_actions(taken[None])
         return self.critic.evaluate(np.array(features), actions, sess)[:, 0]
 
+    @property
+    def memory_size(self) -> int:
+        """The recurrent state, and the last action."""
+        return self.actor_memory.state_size + self.env_spec.flat_action_dim
+
+    def act_in_graph(self, numbers: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        network, encoded = self.actor_memory, self._encoder(self._input.as_it_stands(numbers))
+        state, earlier_actions = tf.split(memory, [network.state_size, -1], axis=1)
+        features, state = network.step_in_graph(encoded, earlier_actions, state)
+        bounds = (bound.ravel().astype(np.float32) for bound in self.actor._box.bounds)
+        actions = tf.clip_by_value(self.actor.propose(features, None), *bounds)
+        return actions, tf.concat([state, network.scaled(actions)], axis=1)
+
     def reset(self, env_indices: Sequence[int] | None = None) -> None:
         self._episodes.forget(env_indices)
 

@@ -58,6 +58,10 @@ class RolloutAlgo(ModelFreeAlgo, MultiPlaceholderInput):
         key = None if deterministic else self.acting_keys.next_key()
         return self.policy.act(self._encoders.policy.evaluate(self._input(obs), sess), key, sess)
 
+    def act_in_graph(self, numbers: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        features = self._encoders.policy(self._input.as_it_stands(numbers))
+        return self.policy.propose(features, None), memory
+
     def warm_up(self, trajectory_data: TrajectoryData) -> None:
         self._input.update(trajectory_data("state_set"))
 

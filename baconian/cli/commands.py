@@ -14,6 +14,7 @@ from baconian.common.quiet import STDERR, STDOUT, import_tensorflow_quietly, red
 from baconian.config.registry import algorithm_names
 from baconian.config.spec import resolve_spec, template_of
 from baconian.config.template import Template, describe, load_template
+from baconian.core.run_folder import RunFolder, unused_folder
 
 
 def train(arguments: Namespace) -> None:
@@ -25,10 +26,10 @@ def train(arguments: Namespace) -> None:
     # Otherwise this comes before the slow import, so that a slip is reported at once.
     spec = resolve_spec(*choices, settings, has_weights=arguments.init_from is not None)
     import_tensorflow_quietly()
-    from baconian.experiment import api, run_folder
+    from baconian.experiment import api
 
     name = re.sub(r"[^\w.-]+", "-", f"{spec.algorithm}-{spec.env}-seed{spec.seed}")
-    out = arguments.out or str(run_folder.unused_folder(Path("runs", name)))
+    out = arguments.out or str(unused_folder(Path("runs", name)))
     api.train(
         *choices,
         out,
@@ -61,6 +62,15 @@ def evaluate(arguments: Namespace) -> None:
 def record(arguments: Namespace) -> None:
     """Play episodes with a saved agent and write them to a .npz file."""
     _play(arguments, lambda agent: functools.partial(agent.record, arguments.file))
+
+
+def export(arguments: Namespace) -> None:
+    """Write a saved agent's policy as a model that plain TensorFlow loads."""
+    import_tensorflow_quietly()
+    from baconian.experiment import export
+
+    export(arguments.run, arguments.out, arguments.checkpoint, arguments.format)
+    print(f"Wrote {arguments.out}", file=sys.stderr)
 
 
 def list_(arguments: Namespace) -> None:
@@ -107,7 +117,5 @@ def _print_settings(template: Template) -> None:
 
 
 def _say_finished(out: str, quiet: bool) -> None:
-    from baconian.experiment.run_folder import RunFolder
-
     if not quiet:
         print(f"Done. To evaluate: {RunFolder(out).command('evaluate')}", file=sys.stderr)

@@ -6,7 +6,7 @@ import contextlib
 from typing import Any
 
 from baconian._version import __version__
-from baconian.cli import commands
+from baconian.cli import commands, study_commands
 from baconian.common.error import RepeatedKeyError
 from baconian.common.json_input import parse_json
 
@@ -27,19 +27,11 @@ def build_parser() -> argparse.ArgumentParser:
         return subparser
 
     train = add("train", commands.train)
-    train.add_argument("spec", metavar="SPEC", help="algorithm name, JSON file or module:Class")
-    _add_env(train, "gymnasium id, or module:Id-v0")
+    _add_spec(train)
     _add_steps(train, "environment steps to train for: 100000, 100_000 or 1e5")
     train.add_argument("--seed", type=int, metavar="S", help="seed of the whole run (default 0)")
     train.add_argument("--out", metavar="DIR", help="run folder (default: a new one in runs/)")
-    train.add_argument(
-        "--set",
-        type=_setting,
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="change a setting; `baconian list ALGORITHM` shows them",
-    )
+    _add_set(train, "change a setting; `baconian list ALGORITHM` shows them")
     train.add_argument("--init-from", metavar="DIR", help="start from this run's weights")
 
     resume = add("resume", commands.resume)
@@ -54,11 +46,36 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--video", metavar="FILE", help="write them to an .mp4 or .gif file")
     record.add_argument("file", metavar="FILE", help="the new .npz file")
 
-    for command in (train, resume, evaluate, record):
+    benchmark, tune = add("benchmark", study_commands.benchmark), add("tune", study_commands.tune)
+    _add_benchmark(benchmark)
+    _add_tune(tune)
+
+    plot = add("plot", study_commands.plot)
+    plot.add_argument("folders", nargs="+", metavar="DIR", help="run folders, or folders of them")
+    plot.add_argument(
+        "--out",
+        default="curves.png",
+        metavar="FILE",
+        help=".png, .svg or .pdf (default curves.png)",
+    )
+    plot.add_argument("--metric", metavar="NAME", help="column of progress.csv (default: return)")
+
+    export = add("export", commands.export)
+    _add_checkpoint(export)
+    export.add_argument("out", metavar="OUT", help="the new folder, or for tflite the new file")
+    export.add_argument(
+        "--format", type=str.lower, choices=("savedmodel", "tflite"), default="savedmodel"
+    )
+
+    for command in (benchmark, tune):
+        command.add_argument(
+            "--jobs", type=_count, metavar="N", help="runs at once (default: as many as fit)"
+        )
+    for command in (train, resume, evaluate, record, benchmark, tune):
         command.add_argument(
             "--device", default="auto", metavar="D", help="auto, cpu, gpu or a TensorFlow name"
         )
-    for command in (train, resume):
+    for command in (train, resume, benchmark, tune):
         command.add_argument("--quiet", action="store_true", help="show no progress")
 
     listing = add("list", commands.list_)
@@ -66,13 +83,58 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_playing(parser: argparse.ArgumentParser) -> None:
+def _add_benchmark(parser: argparse.ArgumentParser) -> None:
+    suites = "smoke, classic, model-based, exploration, mujoco, memory or images"
+    parser.add_argument("suite", metavar="SUITE", help=f"JSON file, or {suites}")
+    parser.add_argument("--out", metavar="DIR", help="folder (default: runs/SUITE)")
+    parser.add_argument("--seeds", type=_count, metavar="N", help="seeds 0 to N-1 for every entry")
+    parser.add_argument(
+        "--only",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="only the entries whose 'NAME on TASK' holds this; may be repeated",
+    )
+    parser.add_argument("--ray", metavar="ADDRESS", help="run on this Ray cluster")
+    parser.add_argument("--gpus", type=float, default=0, metavar="G", help="for each run on Ray")
+
+
+def _add_tune(parser: argparse.ArgumentParser) -> None:
+    _add_spec(parser)
+    parser.add_argument(
+        "--trials", type=_count, required=True, metavar="N", help="in all, with earlier ones"
+    )
+    _add_steps(parser, "environment steps in each trial")
+    parser.add_argument("--out", metavar="DIR", help="folder (default: runs/tune-ALGORITHM-ID)")
+    _add_set(parser, "hold a setting at this value")
+    parser.add_argument("--space", metavar="FILE", help="JSON ranges, in place of the template's")
+    parser.add_argument(
+        "--seeds", type=_count, default=3, metavar="N", help="fresh ones to confirm on (default 3)"
+    )
+
+
+def _add_spec(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("spec", metavar="SPEC", help="algorithm name, JSON file or module:Class")
+    _add_env(parser, "gymnasium id, or module:Id-v0")
+
+
+def _add_set(parser: argparse.ArgumentParser, help_text: str) -> None:
+    parser.add_argument(
+        "--set", type=_setting, action="append", default=[], metavar="KEY=VALUE", help=help_text
+    )
+
+
+def _add_checkpoint(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="DIR", help="run folder or checkpoint")
-    parser.add_argument("--episodes", type=_count, default=10, metavar="N", help="default 10")
-    parser.add_argument("--seed", type=int, default=0, metavar="S", help="default 0")
     parser.add_argument(
         "--checkpoint", default="latest", metavar="latest|best|STEP", help="default latest"
     )
+
+
+def _add_playing(parser: argparse.ArgumentParser) -> None:
+    _add_checkpoint(parser)
+    parser.add_argument("--episodes", type=_count, default=10, metavar="N", help="default 10")
+    parser.add_argument("--seed", type=int, default=0, metavar="S", help="default 0")
     _add_env(parser, "play here instead of in the training environment")
     parser.add_argument("--stochastic", action="store_true", help="sample the actions")
     parser.add_argument("--json", action="store_true", help="print one JSON object")

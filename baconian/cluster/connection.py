@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -21,12 +22,12 @@ _QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}
 
 def check_ray(address: str | None) -> Any:
     """Returns the module. Raises at once what Ray would find out only after minutes of trying."""
-    ray = import_extra("ray", "ray", "Training on several workers")
+    ray = import_extra("ray", "ray", "Running on Ray")
     if address not in (None, "auto") and not ray.is_initialized():
         host, _, port = str(address).rpartition(":")
         if not (host and port.isdecimal() and int(port) < 2**16) or "/" in host:
             raise InappropriateParameterSetting(
-                f'ray_address must be HOST:PORT, "auto" or null; got {address!r}.'
+                f'A Ray address must be HOST:PORT or "auto"; got {address!r}.'
             )
         try:
             socket.create_connection((host.strip("[]"), int(port)), _SECONDS_TO_CONNECT).close()
@@ -62,6 +63,13 @@ def connected_to_ray(address: str | None, cpus: int) -> Iterator[Any]:
         _end(started)
 
 
+def adopt_surroundings(python_path: list[str], folder: str) -> None:
+    """Lets an actor find the caller's modules, where its machine has them."""
+    sys.path.extend(entry for entry in python_path if entry not in sys.path)
+    with contextlib.suppress(OSError):
+        os.chdir(folder)
+
+
 def _join(ray: Any, address: str) -> None:
     try:
         ray.init(address, **_QUIET)
@@ -69,7 +77,9 @@ def _join(ray: Any, address: str) -> None:
         raise _no_cluster(address, error) from None
 
 
-def _start_private(ray: Any, cpus: int) -> None:
+@contextlib.contextmanager
+def kept_private(ray: Any) -> Iterator[None]:
+    """The nodes that are started within listen on loopback, and report to no one."""
     switches = {
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds every server to loopback, on Linux too
@@ -88,6 +98,11 @@ def _start_private(ray: Any, cpus: int) -> None:
                 f"baconian cannot keep Ray {ray.__version__} private. Install Ray 2.61, or start "
                 "a cluster yourself and set ray_address."
             ) from error
+        yield
+
+
+def _start_private(ray: Any, cpus: int) -> None:
+    with kept_private(ray):
         ray.init("local", num_cpus=cpus, num_gpus=0, include_dashboard=False, **_QUIET)
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import enum
 import functools
-import os
 import queue
 import sys
 import threading
@@ -15,7 +14,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from baconian.cluster.connection import connected_to_ray
+from baconian.cluster.connection import adopt_surroundings, connected_to_ray
 from baconian.common.error import BaconianError, WorkerError
 
 AddUp = Callable[[np.ndarray], np.ndarray]
@@ -95,9 +94,7 @@ class _Host:
     """The actor. Tasks run in a thread, so that one call brings a sum and takes the next term."""
 
     def __init__(self, python_path: list[str], folder: str) -> None:
-        sys.path.extend(entry for entry in python_path if entry not in sys.path)
-        with contextlib.suppress(OSError):  # Another machine may have no such folder.
-            os.chdir(folder)
+        adopt_surroundings(python_path, folder)
         self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._outbox: queue.SimpleQueue[tuple[_Message, Any]] = queue.SimpleQueue()
         threading.Thread(target=self._serve, daemon=True).start()

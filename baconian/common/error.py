@@ -117,3 +117,7 @@ class StorageError(BaconianError, OSError):
 
 class WorkerError(BaconianError):
     """A worker process failed or died."""
+
+
+class RunsFailedError(BaconianError):
+    """Some of the runs of a suite or a search failed."""

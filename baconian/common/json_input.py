@@ -52,6 +52,14 @@ def check_nesting(name: str, value: Any, levels: int = MOST_LEVELS) -> None:
             check_nesting(name, item, levels - 1)
 
 
+def with_lower_case_keys(table: Mapping[str, Any]) -> dict[str, Any]:
+    spellings: dict[str, str] = {}
+    for spelling in table:
+        if spellings.setdefault(spelling.lower(), spelling) != spelling:
+            raise repeated_key(spellings[spelling.lower()], spelling)
+    return {key: table[spelling] for key, spelling in spellings.items()}
+
+
 def repeated_key(*spellings: str) -> RepeatedKeyError:
     error = RepeatedKeyError(f"{' or '.join(dict.fromkeys(spellings))} is given twice.")
     error.spellings = spellings

@@ -11,7 +11,7 @@ from baconian.common.checks import suggestion, whole_number
 from baconian.common.error import InappropriateParameterSetting, RepeatedKeyError, WrongTypeError
 from baconian.common.files import PathLike
 from baconian.common.importing import distrust, import_class
-from baconian.common.json_input import located, read_json_object, repeated_key
+from baconian.common.json_input import located, read_json_object, with_lower_case_keys
 from baconian.common.seeding import resolve_seed
 from baconian.config.registry import algorithm_names, class_reference_of, own_spelling
 from baconian.config.template import Template, load_template
@@ -64,10 +64,13 @@ def resolve_spec(
     env: str | None = None,
     steps: int | None = None,
     seed: int | None = None,
-    config: Mapping[str, Any] | None = None,
+    config: Mapping[str, Any] | list[Mapping[str, Any]] | None = None,
     has_weights: bool = False,
 ) -> Spec:
-    """Settles a run: defaults, then tuned settings, then the spec file, then the arguments."""
+    """Settles a run: defaults, then tuned settings, then the spec file, then the arguments.
+
+    `config` may be a list, whose later tables win.
+    """
     if not isinstance(source, str | os.PathLike):
         raise WrongTypeError(f"Give an algorithm's name, a file or module:Class, not {source!r}.")
     source = own_spelling(source) if isinstance(source, str) else source
@@ -90,7 +93,8 @@ def resolve_spec(
     steps = _first(steps, stored.get("steps"), tuned.pop("steps", DEFAULT_STEPS))
     steps = whole_number("steps", steps, minimum=1)
     from_file, given = _first(stored.get("config"), {}), _first(config, {})
-    for layer in (from_file, given):
+    given = given if isinstance(given, list) else [given]
+    for layer in (from_file, *given):
         if not isinstance(layer, Mapping):
             raise WrongTypeError(f"config must map settings to values; got {layer!r}.")
     try:
@@ -100,10 +104,10 @@ def resolve_spec(
     if stored.get("env") not in (None, env):  # What the file says of its own does not hold here.
         own_keys = (*template.env_keys, "env_kwargs")
         from_file = {key: value for key, value in from_file.items() if key not in own_keys}
-    settings = template.layered(tuned, from_file, given)
+    settings = template.layered(tuned, from_file, *given)
     if settings["env_kwargs"] or settings["wrappers"]:  # The id's known equations may not hold.
         tuned = {key: value for key, value in tuned.items() if key not in template.env_keys}
-        settings = template.layered(tuned, from_file, given)
+        settings = template.layered(tuned, from_file, *given)
     seed = resolve_seed(_first(seed, stored.get("seed"), 0))
     origin = "weights" if has_weights else "spec"
     return Spec(stored["algorithm"], env, steps, seed, with_intervals(settings, steps), origin)
@@ -130,7 +134,8 @@ def template_of(algorithm: str) -> Template:
 
 def _is_file_name(source: PathLike) -> bool:
     path = Path(source)
-    return not isinstance(source, str) or path.suffix.lower() == ".json" or len(path.parts) > 1
+    is_json = path.suffix.lower() in (".json", ".jsonc", ".json5")
+    return not isinstance(source, str) or is_json or len(path.parts) > 1
 
 
 def _is_of_a_run(file: Path) -> bool:
@@ -138,11 +143,10 @@ def _is_of_a_run(file: Path) -> bool:
 
 
 def read_spec_json(path: PathLike) -> dict[str, Any]:
-    stored, spellings = {}, dict[str, str]()
-    for spelling, value in read_json_object(path).items():
-        if spellings.setdefault(spelling.lower(), spelling) != spelling:
-            raise located(repeated_key(spellings[spelling.lower()], spelling), path)
-        stored[spelling.lower()] = value
+    try:
+        stored = with_lower_case_keys(read_json_object(path))
+    except RepeatedKeyError as error:
+        raise located(error, path) from None
     version = whole_number("format_version", stored.get("format_version", FORMAT_VERSION), 1)
     if version > FORMAT_VERSION:
         raise InappropriateParameterSetting(

@@ -8,7 +8,9 @@ inherits the tuned settings unless it has its own, and the classic values unless
 lists inherited ones to leave out.
 `actions` lists the kinds of action space that it fits, and `run` gives its own defaults for `steps`
 and the settings of a run. A setting marked `names_env` defaults to the environment's id, if that is
-among its choices. One of type object is changed key by key, and `outer.inner` names such a key.
+among its choices. One of type object is changed key by key, and `outer.inner` names such a key,
+in any letter case if it is marked `any_case`.
+`search` gives the ranges that tuning tries, by setting, and is inherited.
 """
 
 import copy
@@ -26,11 +28,15 @@ import numpy as np
 from baconian.common.checks import suggestion
 from baconian.common.error import InappropriateParameterSetting, WrongTypeError
 from baconian.common.files import PathLike
-from baconian.common.json_input import check_nesting, read_json_object, repeated_key
+from baconian.common.json_input import (
+    check_nesting,
+    read_json_object,
+    repeated_key,
+    with_lower_case_keys,
+)
+from baconian.common.packaged import packaged_folder
 
-_PACKAGE = Path(__file__).resolve().parents[1]
-_INSTALLED = _PACKAGE / "config_templates"
-TEMPLATE_FOLDER = _INSTALLED if _INSTALLED.is_dir() else _PACKAGE.parent / "config_templates"
+TEMPLATE_FOLDER = packaged_folder("config_templates", "config_templates")
 
 MOST_OF_A_COUNT = 2**31 - 1  # Graphs count in int32. Intervals stay on the host.
 
@@ -58,6 +64,7 @@ class Template:
     tuned: Mapping[str, Mapping[str, Any]]
     actions: tuple[str, ...] = ()
     run: Mapping[str, Any] = field(default_factory=dict)
+    search: Mapping[str, Any] = field(default_factory=dict)
 
     def defaults(self, classic: bool = False) -> dict[str, Any]:
         source = "classic" if classic else "default"
@@ -119,7 +126,7 @@ class Template:
             schema = self.settings.get(self.key_for(outer) or "", {})
             if inner and schema.get("type") == "object":
                 given = _check_value(outer, nested.get(outer, {}), schema)
-                nested[outer] = {**given, inner: value}
+                nested[outer] = {**given, inner.lower() if schema.get("any_case") else inner: value}
                 del nested[key]
         return nested
 
@@ -163,7 +170,9 @@ def _build(name: str, content: Mapping[str, Any]) -> Template:
             raise InappropriateParameterSetting(f"Template {name}: {key} has no default.")
     description, tuned = content.get("description", ""), content.get("tuned", parent.tuned)
     actions, run = content.get("actions", parent.actions), {**parent.run, **content.get("run", {})}
-    return Template(name, description, settings, tuned, tuple(actions), run)
+    ranges = {**parent.search, **content.get("search", {})}
+    search = {key: span for key, span in ranges.items() if key in settings and span is not None}
+    return Template(name, description, settings, tuned, tuple(actions), run, search)
 
 
 def describe(schema: Mapping[str, Any]) -> str:
@@ -199,6 +208,8 @@ def _check_value(key: str, value: Any, schema: Mapping[str, Any]) -> Any:
     plain = _as_json(key, value, schema)
     if isinstance(plain, str):
         plain = {choice.lower(): choice for choice in _texts(schema)}.get(plain.lower(), plain)
+    if schema.get("any_case") and isinstance(plain, dict):
+        plain = with_lower_case_keys({str(name): item for name, item in plain.items()})
     is_count = "integer" in _types(schema) and not key.endswith("_every")
     if is_count and isinstance(plain, int) and plain > MOST_OF_A_COUNT:
         raise InappropriateParameterSetting(f"{key} must be at most {MOST_OF_A_COUNT:,}.")

@@ -8,7 +8,7 @@ import numpy as np
 
 from baconian.common.checks import whole_number
 from baconian.common.sample_data import TrajectoryData, TransitionData
-from baconian.core.env import Env
+from baconian.core.env import Env, EnvSpec
 from baconian.envs.vector import VectorEnv
 
 
@@ -17,6 +17,16 @@ class Actor(Protocol):
 
     def predict(self, **kwargs: Any) -> Any:
         """Actions for `obs`: one observation, or a batch if `batch_flag` is passed."""
+
+
+class RandomActor:
+    """For one environment."""
+
+    def __init__(self, env_spec: EnvSpec, seed: int) -> None:
+        self._space, self._rng = env_spec.action_space, np.random.default_rng(seed)
+
+    def predict(self, **kwargs: Any) -> np.ndarray:
+        return self._space.sample_batch(1, self._rng)
 
 
 class SamplingPaused(Exception):

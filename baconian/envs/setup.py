@@ -27,6 +27,7 @@ _REFUSED = {
     "NormalizeObservation": "its statistics are not saved. Use scale_observations",
     "NormalizeReward": "its statistics are not saved, and it would change the reported returns",
 }
+_LIMIT = "max_episode_steps"
 
 _Wrap = Callable[[gymnasium.Env[Any, Any]], gymnasium.Env[Any, Any]]
 
@@ -53,7 +54,10 @@ class EnvSetup:
         env_id: str | None
         if isinstance(source, str):
             mode = {"render_mode": viewer.render_mode} if viewer else {}
-            env, env_id = make_gymnasium(source, {**self.kwargs, **mode}), source
+            kwargs = {**self.kwargs, **mode}
+            if _LIMIT in kwargs:
+                kwargs[_LIMIT] = _as_argument(kwargs[_LIMIT], numbers_are_counts=True)
+            env, env_id = make_gymnasium(source, kwargs), source
         elif isinstance(bare := env_factory(source)(), GymEnv):
             env, env_id = bare.unwrapped, bare.env_id
         else:
@@ -79,6 +83,7 @@ def _wrap_for(entry: str | Mapping[str, Any]) -> _Wrap:
             f'{{"stack_size": 4}}}}; got {entry}.'
         )
     (name,) = table
+    name = name.lower() if name.lower() in _WRAPPERS else name
     cls = _wrapper_class(name)
     keywords = {key: _as_argument(value, name in _WRAPPERS) for key, value in arguments.items()}
 
@@ -89,7 +94,7 @@ def _wrap_for(entry: str | Mapping[str, Any]) -> _Wrap:
             if name in _WRAPPERS:
                 raise missing_extra(f"The wrapper {name}", "images") from error
             raise InappropriateParameterSetting(f"{name} needs a package: {error}") from error
-        except (TypeError, ValueError, AssertionError, AttributeError) as error:
+        except (TypeError, ValueError, AssertionError, AttributeError, MemoryError) as error:
             raise InappropriateParameterSetting(
                 f"The wrapper {name} does not fit its arguments, or the observations "
                 f"{env.observation_space}: {error!r}"

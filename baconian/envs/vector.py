@@ -154,7 +154,7 @@ class VectorEnv(Basic):
             assert episode is not None, "observe() comes before step()"
             self.step_count += 1
             if not math.isfinite(reward):
-                raise NonFiniteError(f"At step {self.step_count}, the reward is {reward}.")
+                raise NonFiniteError(f"{self._where}, the reward is {reward}.")
             state, episode.observation = episode.observation, self._checked(observation)
             is_start = not episode.actions
             episode.actions.append(action)
@@ -189,6 +189,10 @@ class VectorEnv(Basic):
             "episodes": _EpisodesSlot(self),
             "unfinished_sample": self.unfinished_sample,
         }
+
+    @property
+    def _where(self) -> str:
+        return "In an evaluation" if self.is_testing else f"At step {self.step_count}"
 
     def _open_first_env(self) -> Env:
         if self._first_env is None:
@@ -260,7 +264,7 @@ class VectorEnv(Basic):
         except ShapeNotCompatibleError as error:
             raise ShapeNotCompatibleError(f"The observation is not as declared. {error}") from None
         if not space.is_finite(packed):
-            raise NonFiniteError(f"At step {self.step_count}, the observation is {observation}.")
+            raise NonFiniteError(f"{self._where}, the observation is {observation}.")
         return packed
 
 

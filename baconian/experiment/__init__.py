@@ -2,24 +2,30 @@
 
 from baconian.experiment.agent import Agent
 from baconian.experiment.api import load, resume, train
+from baconian.experiment.callbacks import Callback, RunControl, StopAtReturn
 from baconian.experiment.dyna_flow import DynaFlow, MEPPO_Flow, create_dyna_flow, create_meppo_flow
 from baconian.experiment.evaluation import EvaluationResult
 from baconian.experiment.experiment import Experiment
+from baconian.experiment.exporting import export
 from baconian.experiment.flow import Flow, TrainTestFlow, create_train_test_flow
 from baconian.experiment.handle import AgentHandle
 
 __all__ = [
     "Agent",
     "AgentHandle",
+    "Callback",
     "DynaFlow",
     "EvaluationResult",
     "Experiment",
     "Flow",
     "MEPPO_Flow",
+    "RunControl",
+    "StopAtReturn",
     "TrainTestFlow",
     "create_dyna_flow",
     "create_meppo_flow",
     "create_train_test_flow",
+    "export",
     "load",
     "resume",
     "train",

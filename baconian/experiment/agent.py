@@ -71,6 +71,8 @@ class Agent(Basic):
         self.episode_listeners = self.train_envs.episode_listeners
         time_limit = load_template("run").defaults()["eval_episode_limit"]
         self.test_envs = VectorEnv.around(test_env or self.train_envs.make_twin(time_limit))
+        self.moves = 0
+        """Rises with each finished sample and each update."""
         self._is_greedy = False
         self._is_warmed_up = False
 
@@ -118,6 +120,7 @@ class Agent(Basic):
         for part in (self, VectorEnv.around(env), self.algo):
             part.set_status(in_which_status)
         samples = self._sample(env, sample_count, sample_type)
+        self.moves += 1
         if store_flag:
             self.store_samples(samples)
         if len(samples):
@@ -136,6 +139,7 @@ class Agent(Basic):
         """Trains the algorithm. With too few samples it warns, and returns False."""
         self.set_status("TRAIN")
         self.algo.set_status("TRAIN")
+        self.moves += 1
         try:
             self.algo.train(*args, **kwargs)
         except MemoryBufferLessThanBatchSizeError as error:

@@ -14,10 +14,11 @@ from baconian.common.error import InappropriateParameterSetting
 from baconian.common.files import PathLike
 from baconian.common.state import Role
 from baconian.config.spec import Spec, resolve_spec
+from baconian.core.run_folder import CONFIG, STATUS, RunFolder
 from baconian.envs.gym_env import EnvSource, as_classic
+from baconian.experiment.callbacks import Callbacks, as_callbacks
 from baconian.experiment.handle import AgentHandle
 from baconian.experiment.run_checkpoints import RunCheckpoints, find_checkpoint
-from baconian.experiment.run_folder import CONFIG, STATUS, RunFolder
 from baconian.experiment.spec_experiment import SpecExperiment, no_env
 from baconian.tf.checkpoint import MODEL
 
@@ -32,6 +33,7 @@ def train(
     *,
     network: Network | None = None,
     init_from: PathLike | None = None,
+    callbacks: Callbacks = (),
     device: str = "auto",
     quiet: bool = False,
 ) -> AgentHandle:
@@ -40,8 +42,9 @@ def train(
     `spec` is an algorithm's name, a JSON file or `module:Class`. `env` is an id, a gymnasium
     environment or a function that makes one. `config` overrides settings, and `init_from` is a run
     or checkpoint whose weights and scalers to start from. `network` is an encoder of your own: a
-    function of tensors, or a Keras model.
+    function of tensors, or a Keras model. `callbacks` watch the run, and may end it early.
     """
+    callbacks = as_callbacks(callbacks)
     env_id = as_classic(env).env_id if isinstance(env, gymnasium.Env) else env
     env_id = env_id if isinstance(env_id, str) else None
     resolved = resolve_spec(spec, env_id, steps, seed, config, has_weights=init_from is not None)
@@ -58,6 +61,7 @@ def train(
     with _closed_on_failure(experiment, quiet):
         if start is not None:
             start.restore({MODEL: experiment.agent.algo}, [Role.MODEL])
+        experiment.callbacks = callbacks
         experiment.learn_until(resolved.steps, out)
     return AgentHandle(experiment)
 
@@ -77,13 +81,14 @@ def resume(
     env: EnvSource | None = None,
     device: str = "auto",
     supply: Mapping[str, Any] | None = None,
+    callbacks: Callbacks = (),
     quiet: bool = False,
 ) -> AgentHandle:
     """Carries a run on from its latest checkpoint, to `steps` in all or else to its own total.
 
-    `env` and `supply` are as for `load`.
+    `env` and `supply` are as for `load`, and `callbacks` as for `train`.
     """
-    folder = RunFolder(path)
+    folder, callbacks = RunFolder(path), as_callbacks(callbacks)
     if folder.read_spec().origin == "script":
         how = folder.how_to_resume()
         raise InappropriateParameterSetting(f"A script built {path}. Resume it there: {how}")
@@ -99,6 +104,7 @@ def resume(
                     "addition."
                 )
             run.continue_in(folder)
+            run.callbacks = callbacks
             if total > done or status.get("status") != "finished":
                 run.run_until(total)
     return AgentHandle(run)

@@ -14,18 +14,20 @@ from baconian.common.error import FolderInUseError, InappropriateParameterSettin
 from baconian.common.files import PathLike
 from baconian.common.importing import class_reference
 from baconian.common.state import Parts
+from baconian.common.stop_signals import DeferredStop
 from baconian.config.dict_config import DictConfig
 from baconian.config.global_config import GlobalConfig
 from baconian.config.spec import DEFAULT_STEPS, Spec
 from baconian.core.basic import Basic
 from baconian.core.env import Env
+from baconian.core.run_folder import RunFolder, unused_folder
 from baconian.envs.vector import VectorEnv
 from baconian.experiment.agent import Agent
+from baconian.experiment.callbacks import RunControl, as_callbacks
+from baconian.experiment.evaluation import EvaluationResult
 from baconian.experiment.flow import Flow
-from baconian.experiment.monitor import Monitor, Unlogged
+from baconian.experiment.monitor import Monitor, Unlogged, listening
 from baconian.experiment.run_checkpoints import RunCheckpoints
-from baconian.experiment.run_folder import RunFolder, unused_folder
-from baconian.experiment.stop_signals import DeferredStop
 from baconian.tf.checkpoint import MODEL, Checkpoint
 
 STEP_LIMIT = "TOTAL_REAL_STEP_COUNT"
@@ -57,10 +59,12 @@ class Experiment(Basic):
         *,
         out: PathLike | None = None,
         quiet: bool = False,
+        callbacks: Any = (),
     ) -> None:
         super().__init__(name)
         self.agent, self.env, self.flow, self.tuner = agent, env, flow, tuner
-        self.quiet = quiet
+        self.quiet, self.callbacks = quiet, as_callbacks(callbacks)
+        self._control = RunControl(agent)
         self._requested_out = out
         self._folder: RunFolder | None = None  # Set only once the folder is known to be this run's.
         self._registers_counters = register_default_global_status
@@ -117,7 +121,8 @@ class Experiment(Basic):
 
     @property
     def _total(self) -> int | None:
-        limits = self.flow.limits
+        is_open = self.flow.has_own_rule and self.flow.end_point is None
+        limits = {} if is_open else self.flow.limits
         return next((int(limits[name]) for name in _STEP_COUNTERS if name in limits), None)
 
     def _register_counters(self) -> None:
@@ -168,17 +173,35 @@ class Experiment(Basic):
             self._unlogged = self._unlogged or Unlogged(self.agent.step_count)
             settings = (self._spec, self.out, self._save, self._total, self.quiet)
             monitor = Monitor(self.agent, *settings, self._unlogged)
-            with monitor.watching(self.flow):
+            with monitor.watching(self.flow), self._calling_back():
                 self._launch(stop)
-                if stop.received is None:
+                if not stop.is_asked:
                     self._conclude(monitor)
-                is_stopped = stop.received is not None
+                is_stopped = stop.is_asked
                 monitor.finish(is_stopped)
             self.set_status("FINISHED")
             self._report("stopped" if is_stopped else "finished")
             if is_stopped and self._folder:
                 how = self._folder.how_to_resume()
                 print(f"Saved step {self.agent.step_count}. To go on: {how}", file=sys.stderr)
+
+    @contextlib.contextmanager
+    def _calling_back(self) -> Iterator[None]:
+        self._control = run = RunControl(self.agent)
+
+        def on_episode(step: int, total_reward: float, length: int) -> None:
+            for callback in self.callbacks:
+                callback.on_episode(run, total_reward, length)
+
+        def on_test(result: EvaluationResult) -> None:
+            for callback in self.callbacks:
+                callback.on_evaluation(run, result)
+
+        with (
+            listening(self.agent.episode_listeners, on_episode),
+            listening(self.agent.test_listeners, on_test),
+        ):
+            yield
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
@@ -208,8 +231,35 @@ class Experiment(Basic):
         if self.get_status()["status"] == "CREATED":
             self.init()
         self.set_status("RUNNING")
-        with agent.pausing(lambda: agent.step_count >= limit or stop.received is not None):
-            self.flow.launch()
+        flow, run = self.flow, self._control
+        if not flow.shows_its_passes:
+            warnings.warn(
+                "A flow with its own _launch and _is_ended is logged and saved only as it ends, "
+                "and does not resume exactly. Implement _pass in place of _launch.",
+                stacklevel=1,
+            )
+        moves_before_pass = agent.moves
+
+        def note_pass() -> None:
+            nonlocal moves_before_pass
+            moves_before_pass = agent.moves
+
+        def should_stop() -> bool:
+            return run.is_finishing or stop.is_asked
+
+        def should_pause() -> bool:
+            """Resuming begins the pass again, so one that has done something is finished first."""
+            if agent.step_count >= limit or not should_stop():
+                return agent.step_count >= limit
+            is_fresh = flow.may_begin_a_pass_again and agent.moves == moves_before_pass
+            return is_fresh or not flow.shows_its_passes
+
+        flow.should_stop = should_stop
+        try:
+            with listening(flow.pass_listeners, note_pass), agent.pausing(should_pause):
+                flow.launch()
+        finally:
+            flow.should_stop = bool
 
     def _conclude(self, monitor: Monitor) -> None:
         """What a subclass does once the flow has ended, before the last checkpoint."""
@@ -220,11 +270,13 @@ class Experiment(Basic):
 
     def _save(self, **info: Any) -> None:
         if self._folder:
-            RunCheckpoints(self._folder.path).save(
+            path = RunCheckpoints(self._folder.path).save(
                 self.declare_state(),
                 self._checkpoint_info() | info,
                 self._spec.config["keep_checkpoints"],
             )
+            for callback in self.callbacks:
+                callback.on_checkpoint(self._control, path)
 
     def _report(self, status: str, **details: Any) -> None:
         if self._folder:

@@ -22,7 +22,8 @@ class Flow(Stateful):
     """A loop over the steps in `func_dict`: each `{"func", "args", "kwargs"}`, or None to skip it.
 
     It ends once a counter reaches its limit in `end_point`, which defaults to `GlobalConfig`'s.
-    A subclass names its steps in `required_func` and implements `_pass`, or all of `_launch`.
+    A subclass names its steps in `required_func` and implements `_pass`, or all of `_launch`,
+    in which each call of `_is_ended` then ends a pass. Its own state belongs in `declare_state`.
     """
 
     required_func: ClassVar[Sequence[str]] = ()
@@ -39,7 +40,24 @@ class Flow(Stateful):
         self.collector = get_global_status_collect()
         self.pass_listeners: list[Callable[[], None]] = []
         """Called after each pass, when the state is fit to be saved."""
+        self.should_stop: Callable[[], bool] = bool
+        """Asked between passes."""
         self._owes_a_pass = True
+
+    @property
+    def has_own_rule(self) -> bool:
+        """Whether a subclass decides when it ends."""
+        return type(self)._is_ended is not Flow._is_ended
+
+    @property
+    def shows_its_passes(self) -> bool:
+        return not (self.has_own_rule and self._has_own_loop)
+
+    @property
+    def may_begin_a_pass_again(self) -> bool:
+        """The package's own flows sample first. What another does before that is unknown."""
+        is_ours = type(self)._pass.__module__.startswith("baconian.")
+        return is_ours and not self._has_own_loop
 
     @property
     def limits(self) -> dict[str, int]:
@@ -48,15 +66,14 @@ class Flow(Stateful):
 
     def check_end_point(self) -> None:
         """Raises if the flow could never end."""
-        has_own_rule = type(self)._is_ended is not Flow._is_ended
-        if has_own_rule and self.end_point is None:
+        if self.has_own_rule and self.end_point is None:
             return
         counters = self.collector()
         for name in self.limits.keys() - counters.keys():
             raise InappropriateParameterSetting(
                 f"The end point names the unknown counter {name!r}.{suggestion(name, counters)}"
             )
-        if not (self.limits or has_own_rule):
+        if not (self.limits or self.has_own_rule):
             raise InappropriateParameterSetting("The flow's end point sets no limit.")
 
     def launch(self) -> bool:
@@ -74,19 +91,35 @@ class Flow(Stateful):
 
     def _launch(self) -> Any:
         while True:
-            self._owes_a_pass = True  # A pause leaves it so, and resuming finishes the pass.
             self._pass()
-            self._owes_a_pass = False
-            for listener in self.pass_listeners:
-                listener()
-            if self._is_ended():
+            if self._end_pass(self._is_ended):
                 return
 
     def _pass(self) -> None:
         raise NotImplementedError
 
     def _is_ended(self) -> bool:
+        if self._has_own_loop and self._owes_a_pass:
+            return self._end_pass(self._is_at_a_limit)
+        return self._is_at_a_limit()
+
+    def _is_at_a_limit(self) -> bool:
         return any((self.collector.read(name) or 0) >= limit for name, limit in self.limits.items())
+
+    def _end_pass(self, is_ended: Callable[[], bool]) -> bool:
+        self._owes_a_pass = False
+        for listener in self.pass_listeners:
+            listener()
+        if is_ended():
+            return True
+        if self.should_stop():
+            raise SamplingPaused
+        self._owes_a_pass = True  # A pause leaves it so, and resuming finishes the pass.
+        return False
+
+    @property
+    def _has_own_loop(self) -> bool:
+        return type(self)._launch is not Flow._launch
 
     def _call_func(self, key: str, **extra_kwargs: Any) -> Any:
         step = self.func_dict[key]

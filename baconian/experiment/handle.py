@@ -11,6 +11,7 @@ from baconian.common.seeding import derive_seed
 from baconian.envs.gym_env import EnvSource
 from baconian.envs.vector import VectorEnv
 from baconian.envs.viewer import Viewer
+from baconian.experiment.callbacks import Callbacks, as_callbacks
 from baconian.experiment.evaluation import EvaluationResult
 from baconian.experiment.spec_experiment import SpecExperiment
 
@@ -80,13 +81,14 @@ class AgentHandle:
         save_episodes(path, played)
         return EvaluationResult.of(played.trajectories, self.step)
 
-    def learn(self, steps: int, out: PathLike | None = None) -> Self:
-        """Trains for `steps` more.
+    def learn(self, steps: int, out: PathLike | None = None, *, callbacks: Callbacks = ()) -> Self:
+        """Trains for `steps` more, under these `callbacks` alone.
 
         An agent from `train` or `resume` goes on writing to its run folder. A loaded one leaves
         its source alone. With `out`, either writes a new run folder.
         """
         total = self.step + whole_number("steps", steps, minimum=1)
+        self._experiment.callbacks = as_callbacks(callbacks)
         self._experiment.learn_until(total, out)
         return self
 

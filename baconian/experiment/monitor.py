@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from baconian.common.progress import ProgressDisplay
 from baconian.config.spec import Spec
 from baconian.experiment.agent import Agent
 from baconian.experiment.evaluation import EvaluationResult
 from baconian.experiment.flow import Flow
-from baconian.experiment.progress import ProgressDisplay
 from baconian.experiment.run_checkpoints import RunCheckpoints
 from baconian.experiment.run_log import PROGRESS_COLUMNS, RunLog
 
@@ -29,6 +29,15 @@ class Unlogged:
     """The step at which the last pass ended."""
     scalars: dict[str, float] = field(default_factory=dict)
     returns: list[float] = field(default_factory=list)
+
+
+@contextlib.contextmanager
+def listening(listeners: list[Any], listener: Callable[..., None]) -> Iterator[None]:
+    listeners.append(listener)
+    try:
+        yield
+    finally:
+        listeners.remove(listener)
 
 
 class Monitor:
@@ -74,8 +83,7 @@ class Monitor:
                 if stream is not None:
                     stack.callback(stream.close)
             for listeners, listener in hooks:
-                listeners.append(listener)
-                stack.callback(listeners.remove, listener)
+                stack.enter_context(listening(listeners, listener))
             yield
 
     def finish(self, is_stopped: bool) -> None:
@@ -103,8 +111,10 @@ class Monitor:
 
     def _after_pass(self) -> None:
         step, score = self._agent.step_count, self.present_return
-        if step == self._unlogged.last_pass or step >= (self._last_step or float("inf")):
+        if step >= (self._last_step or float("inf")):
             return  # `finish` covers the last step.
+        if step == self._unlogged.last_pass:
+            score = None  # It has been logged.
         is_periodic = self._is_due("checkpoint_every")
         if is_periodic or score is not None or self._is_due("log_every"):
             self._write_row()

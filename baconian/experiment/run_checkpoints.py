@@ -18,7 +18,7 @@ from baconian.common.error import (
 from baconian.common.files import PathLike
 from baconian.common.importing import distrust
 from baconian.common.state import Parts
-from baconian.experiment.run_folder import CHECKPOINTS
+from baconian.core.run_folder import CHECKPOINTS
 from baconian.tf.checkpoint import (
     MANIFEST,
     Checkpoint,
@@ -69,7 +69,7 @@ class RunCheckpoints:
             )
         return None
 
-    def save(self, parts: Parts, info: Mapping[str, Any], keep_periodic: int) -> None:
+    def save(self, parts: Parts, info: Mapping[str, Any], keep_periodic: int) -> Path:
         by_step = {checkpoint.step: checkpoint for checkpoint in self._readable()}
         if twin := by_step.get(info["step"]):
             # Saving one step again, after a stop, must not forget that it was best or periodic.
@@ -88,6 +88,7 @@ class RunCheckpoints:
                 remove_checkpoint(checkpoint.folder)
         for checkpoint in [c for c in newest_first if c.step in wanted][_KEPT_WITH_BULK:]:
             checkpoint.drop_bulk()
+        return folder
 
     def _readable(self) -> list[Checkpoint]:
         checkpoints = []
@@ -118,14 +119,21 @@ def find_checkpoint(path: PathLike, which: str | int = "latest") -> Checkpoint:
         )
     if not folder.is_dir():
         raise LogPathOrFileNotExistedError(f"There is no folder {path}.")
-    distrust(real.parents[1] if (real := folder.resolve()).parent.name == CHECKPOINTS else real)
     run = RunCheckpoints(folder)
     paths = {Checkpoint(folder).step: folder} if is_checkpoint(folder) else run.paths()
     if not paths:
         raise LogPathOrFileNotExistedError(
             f"{path} is no checkpoint, as it has no {MANIFEST}, and no run that has one."
         )
+    real = folder.resolve()
+    is_in_a_run = is_checkpoint(real) and real.match(f"{CHECKPOINTS}/*{_NAME}-[0-9]*")
+    distrust(real.parents[1] if is_in_a_run else real)
     if which == "best" and not is_checkpoint(folder):
+        for path in paths.values():
+            try:
+                Checkpoint(path)
+            except DamagedCheckpointError as error:
+                warnings.warn(f"{error} It may have been the best.", stacklevel=3)
         if best := run.best():
             return best
         raise LogPathOrFileNotExistedError(f'{path} has no evaluated checkpoint: use "latest".')

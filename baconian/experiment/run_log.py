@@ -5,6 +5,7 @@ import csv
 import io
 import os
 import time
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ import tensorflow as tf
 
 from baconian.common.error import UsageError
 from baconian.common.files import sync, write_atomically, writing
-from baconian.experiment.run_folder import EPISODES, PROGRESS, TENSORBOARD
+from baconian.core.run_folder import EPISODES, PROGRESS, TENSORBOARD
 
 PROGRESS_COLUMNS = ("step", "seconds", "train_return", "eval_return", "eval_return_std")
 
@@ -27,7 +28,7 @@ class _Table:
     def __init__(self, path: Path, columns: Sequence[str], step: int) -> None:
         self._path = path
         self._columns = list(columns)
-        rows = [row for row in self._read() if self._step_of(row) <= step]
+        rows = [row for row in self._read() if self.number_in(row, "step") <= step]
         self.last_row = rows[-1] if rows else {}
         self._rewrite(rows)
 
@@ -58,20 +59,23 @@ class _Table:
         with contextlib.suppress(OSError):  # Only a row whose failure was reported is unwritten.
             self._file.close()
 
-    def _step_of(self, row: Mapping[str, Any]) -> int:
+    def number_in(self, row: Mapping[str, Any], column: str) -> float:
         try:
-            return int(row["step"])
+            return float(row[column])
         except (KeyError, TypeError, ValueError):
             raise UsageError(
-                f"{self._path} has a row with no step. Mend the file, or move it away."
+                f"{self._path} has a row with no {column}. Mend the file, or move it away."
             ) from None
 
     def _read(self) -> list[dict[str, str]]:
         text = self._path.read_text("utf-8-sig", "replace") if self._path.exists() else ""
-        # A crash may have left half a line at the end.
-        reader = csv.DictReader(io.StringIO(text[: text.rfind("\n") + 1]))
+        text = text.replace("\0", "")  # A power cut can leave those at the end.
+        reader = csv.DictReader(io.StringIO(text if "\n" in text else ""))
         self._columns = list(reader.fieldnames or self._columns)
-        return list(reader)
+        rows = list(reader)
+        # So can a crash leave half a row. An editor may drop just the last line's end.
+        is_cut = rows and not text.endswith("\n") and None in rows[-1].values()
+        return rows[:-1] if is_cut else rows
 
     def _rewrite(self, rows: Iterable[Mapping[str, Any]]) -> None:
         text = io.StringIO()
@@ -87,10 +91,14 @@ class RunLog:
     """The logs in `folder`, opened to go on from `step`."""
 
     def __init__(self, folder: Path, step: int) -> None:
+        missing = [name for name in (EPISODES, PROGRESS) if not (folder / name).exists()]
+        if step and len(missing) == 1:
+            warnings.warn(f"{folder / missing[0]} is missing, so it begins anew.", stacklevel=1)
         self._episodes = _Table(folder / EPISODES, ("step", "return", "length"), step)
         self._progress = _Table(folder / PROGRESS, PROGRESS_COLUMNS, step)
-        self._started = time.monotonic() - float(self._progress.last_row.get("seconds", 0))
-        self._logged_step = int(self._progress.last_row.get("step", -1))
+        last = self._progress.last_row or {"step": "-1", "seconds": "0"}
+        self._started = time.monotonic() - self._progress.number_in(last, "seconds")
+        self._logged_step = int(self._progress.number_in(last, "step"))
         self._events_path = folder / TENSORBOARD / f"events.out.tfevents.{time.time_ns()}"
         with writing(self._events_path, tf.errors.OpError):
             self._events_path.parent.mkdir(exist_ok=True)

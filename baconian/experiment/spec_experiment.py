@@ -14,10 +14,12 @@ from baconian.common.files import PathLike
 from baconian.common.importing import class_reference, import_class
 from baconian.common.seeding import derive_seed
 from baconian.common.state import restore, take_snapshot
+from baconian.common.stop_signals import DeferredStop
 from baconian.config.dict_config import DictConfig
 from baconian.config.registry import class_reference_of
 from baconian.config.spec import DEFAULT_STEPS, Spec, template_of
 from baconian.core.blueprint import from_blueprint
+from baconian.core.run_folder import RunFolder
 from baconian.envs.gym_env import EnvSource
 from baconian.envs.sampler import SamplingPaused
 from baconian.envs.setup import EnvSetup
@@ -26,11 +28,9 @@ from baconian.envs.viewer import Viewer
 from baconian.experiment.experiment import STEP_LIMIT, Experiment
 from baconian.experiment.flow import TrainTestFlow, create_train_test_flow
 from baconian.experiment.leader import Leader
-from baconian.experiment.monitor import Monitor
+from baconian.experiment.monitor import Monitor, listening
 from baconian.experiment.run_checkpoints import RunCheckpoints
-from baconian.experiment.run_folder import RunFolder
 from baconian.experiment.spec_agent import SpecAgent, training_envs
-from baconian.experiment.stop_signals import DeferredStop
 from baconian.tf.checkpoint import MODEL, Checkpoint, write_checkpoint
 from baconian.tf.workspace import Workspace
 
@@ -73,11 +73,7 @@ class SpecExperiment(Experiment):
             spec.seed if spec else 0, device, spec.config["threads"] if spec else 1
         )
         with workspace.active():
-            algo = from_blueprint(checkpoint.blueprint, supply)
-            if not isinstance(algo, Algo):
-                raise CheckpointError(
-                    f"{checkpoint.folder} holds no whole algorithm: use its owner's load method."
-                )
+            algo = algo_of(checkpoint, supply)
             spec = spec or Spec.of_script(class_reference(type(algo)), None, DEFAULT_STEPS, 0, {})
             source = env or spec.env or no_env
             envs = training_envs(spec, _setup_for(source, spec).applied_to(source), algo)
@@ -105,14 +101,18 @@ class SpecExperiment(Experiment):
         if self.TOTAL_AGENT_UPDATE_COUNT() == updates and not self.quiet:
             warnings.warn("Too few steps for an update: nothing was learned.", stacklevel=3)
 
-    def run_until(self, step: int, out: PathLike | None = None) -> None:
-        """Trains up to `step`. With `out`, the run moves to that new folder first."""
+    def prepare_for(self, step: int) -> VectorEnv:
+        """Raises if training up to `step` could not begin. Gives the run's main environments."""
         self.agent.algo.workspace.check_open()
         self.flow.end_point = {STEP_LIMIT: step}
         envs = self.agent.train_envs if self.agent.plan.takes_steps else self.agent.test_envs
         envs.init()
         self._check_ready()
-        env_id = envs.env_id
+        return envs
+
+    def run_until(self, step: int, out: PathLike | None = None) -> None:
+        """Trains up to `step`. With `out`, the run moves to that new folder first."""
+        env_id = self.prepare_for(step).env_id
         if self._folder is not None and out is None and self._spec.env not in (None, env_id):
             raise InappropriateParameterSetting(
                 f"This run trains in {self._spec.env}. To carry its weights to another "
@@ -171,18 +171,16 @@ class SpecExperiment(Experiment):
                 updates = self.TOTAL_AGENT_UPDATE_COUNT()
 
         keep()
-        self.flow.pass_listeners.append(keep)
         try:
-            yield
+            with listening(self.flow.pass_listeners, keep):
+                yield
         except WorkerError:
             restore(self.declare_state(), kept)
             vars(self._unlogged).update(unlogged)
-            if stop.received is not None:
+            if stop.is_asked:
                 return  # A scheduler signals all of a job's processes at once.
             self._save()
             raise
-        finally:
-            self.flow.pass_listeners.remove(keep)
 
     def _move_to(self, folder: RunFolder, total: int) -> None:
         spec = self._spec
@@ -214,13 +212,23 @@ class SpecExperiment(Experiment):
         # The same starting states each time, so that the best checkpoint is not the luckiest.
         seed = derive_seed(self.spec.seed, "evaluation during training")
         # Its seed makes it repeatable, so a stop need not wait for it.
-        with self.agent.pausing_tests(lambda: self._stop.received is not None):
+        with self.agent.pausing_tests(lambda: self._stop.is_asked):
             self.agent.evaluate(self.spec.config["eval_episodes"], seed=seed)
 
     def _conclude(self, monitor: Monitor) -> None:
         if monitor.present_return is None:
             with contextlib.suppress(SamplingPaused):
                 self._evaluate()
+
+
+def algo_of(checkpoint: Checkpoint, supply: dict[str, object]) -> Algo:
+    """The checkpoint's algorithm, built in the current workspace and still without values."""
+    algo = from_blueprint(checkpoint.blueprint, supply)
+    if not isinstance(algo, Algo):
+        raise CheckpointError(
+            f"{checkpoint.folder} holds no whole algorithm: use its owner's load method."
+        )
+    return algo
 
 
 def _setup_for(source: EnvSource, spec: Spec) -> EnvSetup:

@@ -1,6 +1,6 @@
 """The tests that every algorithm must pass, for use on your own too."""
 
 from baconian.testing.contract import AlgorithmContract
-from baconian.testing.tasks import MatchTarget, RecallCue, SeekGoal
+from baconian.testing.tasks import MatchTarget, RecallCue, ScaledReward, SeekGoal
 
-__all__ = ["AlgorithmContract", "MatchTarget", "RecallCue", "SeekGoal"]
+__all__ = ["AlgorithmContract", "MatchTarget", "RecallCue", "ScaledReward", "SeekGoal"]

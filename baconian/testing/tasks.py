@@ -1,6 +1,6 @@
 """Toy tasks with known answers."""
 
-from typing import Any
+from typing import Any, SupportsFloat
 
 import gymnasium
 import numpy as np
@@ -130,6 +130,17 @@ class SeekGoal(gymnasium.Env[Any, Any]):
 
     def _observation(self) -> dict[str, np.ndarray]:
         return {"image": self._image.copy(), "position": self._position.astype(np.float32)}
+
+
+class ScaledReward(gymnasium.RewardWrapper[Any, Any]):
+    """Multiplies rewards by `factor`, to show whether an algorithm minds their scale."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any], factor: float) -> None:
+        super().__init__(env)
+        self._factor = factor
+
+    def reward(self, reward: SupportsFloat) -> float:
+        return self._factor * float(reward)
 
 
 def pendulum_without_velocity(**options: Any) -> gymnasium.Env[Any, Any]:

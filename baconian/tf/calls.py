@@ -122,7 +122,8 @@ class CompiledCall:
         prelude: Prelude | None = None,
     ) -> None:
         first_inputs, first_operations = prelude or ({}, [])
-        function = tf.function(lambda: job(inputs), jit_compile=xla, autograph=False)
+        self._job, self._xla = job, xla
+        function = self._function_of(inputs)
         with tf.control_dependencies(first_operations):
             self.outputs = function()
         read = {tensor.name for tensor in function.get_concrete_function().captured_inputs}
@@ -134,6 +135,13 @@ class CompiledCall:
     ) -> dict[str, np.ndarray]:
         results = self._call(*map(values.__getitem__, self.inputs), sess=sess)
         return dict(zip(self.outputs, results, strict=True))
+
+    def in_graph(self, inputs: Tensors) -> Tensors:
+        """The same computation on other tensors, as part of a larger graph."""
+        return self._function_of(inputs)()
+
+    def _function_of(self, inputs: Tensors) -> Any:
+        return tf.function(lambda: self._job(inputs), jit_compile=self._xla, autograph=False)
 
 
 def on_arrays(function: Callable[..., tf.Tensor], *arrays: Any) -> np.ndarray:

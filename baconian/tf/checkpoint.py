@@ -34,6 +34,7 @@ MODEL = "model"
 
 _VARIABLES, _ARRAYS, _BULK = "variables", "arrays.npz", "bulk.npz"
 _SAVING, REMOVING = ".saving-", ".removing-"
+_LEFT_BY_FILE_BROWSERS = {".DS_Store", "Thumbs.db", "desktop.ini"}
 _SAVER_FILES = (f"{_VARIABLES}.index", f"{_VARIABLES}.data-00000-of-00001")
 
 
@@ -79,9 +80,13 @@ def _check_replaceable(folder: Path) -> None:
     if not folder.exists():
         return
     names = {path.name for path in folder.iterdir()} if folder.is_dir() else {folder.name}
-    is_ours = names <= {MANIFEST, _ARRAYS, _BULK, *_SAVER_FILES} and _ARRAYS in names
-    if names and not is_ours:
-        raise FolderInUseError(f"{folder} holds files that are not a checkpoint: save elsewhere.")
+    names -= _LEFT_BY_FILE_BROWSERS
+    ours = {MANIFEST, _ARRAYS, _BULK, *_SAVER_FILES} if _ARRAYS in names else set()
+    if others := sorted(names - ours):
+        raise FolderInUseError(
+            f"{folder} holds files that are not a checkpoint's, such as {others[0]}. Move them, or "
+            "save elsewhere."
+        )
 
 
 def _write_contents(folder: Path, parts: Parts, info: Mapping[str, Any]) -> None:

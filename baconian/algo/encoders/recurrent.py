@@ -44,8 +44,7 @@ class RecurrentEncoder(Basic, NetworkOwner):
             self._layer = layer = Recurrent(cell, sum(widths), size, cell)
             self._own(layer.variables)
             inputs = [rows_placeholder(width, "input") for width in (*widths, layer.state_size)]
-            state = layer.step(tf.concat(inputs[:2], axis=1), inputs[2])
-            features = tf.concat([state[:, : layer.size], inputs[0]], axis=1)
+            features, state = self.step_in_graph(*inputs)
             self._step = GraphCall(inputs, [features, state])
         self.state_size = layer.state_size
         self.feature_spec = feature_spec(features.shape[1], env_spec)
@@ -64,6 +63,12 @@ class RecurrentEncoder(Basic, NetworkOwner):
     ) -> list[np.ndarray]:
         """The features [B, F] of one more step, and the next state. The first state is zeros."""
         return self._step(observations, earlier_actions, state, sess=sess)
+
+    def step_in_graph(
+        self, observations: tf.Tensor, earlier_actions: tf.Tensor, state: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        state = self._layer.step(tf.concat([observations, earlier_actions], axis=1), state)
+        return tf.concat([state[:, : self._layer.size], observations], axis=1), state
 
     def scaled(self, actions: tf.Tensor) -> tf.Tensor:
         """Flat actions, as arrays too, in units where each spans [-1, 1]."""

@@ -1,146 +1,129 @@
-"""iLQR's improvement of a path: derivatives and rollouts in the graph, Riccati on the host.
+"""iLQR's improvement of a path, as a function of tensors.
 
 H is the horizon, N the number of paths tried at once, and D = O + A.
 """
 
-import contextlib
 import math
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.dynamics.world import World, path_returns
+from baconian.algo.dynamics.world import Act, World, path_returns
+from baconian.algo.planning.planner import Planner, as_count
 from baconian.algo.planning.proposals import colouring
-from baconian.algo.planning.riccati import LinearQuadratic, feedback_laws
+from baconian.algo.planning.riccati import feedback_laws
 from baconian.common.spaces import Box
-from baconian.tf.calls import CompiledCall, Tensors
+from baconian.tf import draws
+from baconian.tf.calls import Tensors
+from baconian.tf.loops import repeat
 from baconian.tf.row_functions import row_jacobians
 
-_STEP_SIZES = 0.5 ** np.arange(8)
-_DAMPINGS = (0.0, 0.1, 10.0, 1000.0)
+_AT_ONCE = 8
+_STEP_SIZES = 0.5 ** np.arange(_AT_ONCE, dtype=np.float32)
+_DAMPINGS = np.array([0.0, 0.1, 10.0, 1000.0])
 _LEAST_GAIN = 1e-4
 _NOISE_EXPONENT = 2.0
 _SMALLEST_SECOND_DELTA = 0.02  # Below it, float32's rounding swamps a second difference.
 
 
 class _Path(NamedTuple):
-    cost: float
-    states: np.ndarray
-    actions: np.ndarray
-    ends: np.ndarray
+    cost: tf.Tensor
+    states: tf.Tensor
+    actions: tf.Tensor
+    ends: tf.Tensor
 
 
-class PathDescent:
-    """Derivatives are exact, or for a `world` that calls the host, differences of size `delta`."""
+class PathDescent(Planner):
+    """It starts from the best of the guess and `random_starts` smooth random paths.
+
+    Derivatives are exact, or for a `world` that calls the host, differences of size `delta`.
+    """
+
+    SETTINGS = ("gamma", "iterations", "random_starts")
 
     def __init__(self, world: World, horizon: int, xla: bool = True, delta: float = 0.01) -> None:
+        super().__init__(world, horizon)
         space = world.env_spec.action_space
         assert isinstance(space, Box)
-        self._world, self._horizon = world, horizon
         self._delta = delta if world.needs_host else None
         with np.errstate(over="ignore"):
             self._low, self._high = (bound.ravel().astype(np.float32) for bound in space.bounds)
         self._centre, self._half_width = space.centre_and_half_width
-        self._filter = colouring(horizon, _NOISE_EXPONENT)
+        self._compile(xla and not world.needs_host)
 
-        states, actions = world.state_width, world.action_width
-        shapes = {
-            "state": [states],
-            "states": [horizon, states],
-            "actions": [horizon, actions],
-            "offsets": [horizon, len(_STEP_SIZES), actions],
-            "gains": [horizon, actions, states],
-            "gamma": [],
-        }
-        inputs = {name: tf.compat.v1.placeholder(tf.float32, s, name) for name, s in shapes.items()}
-        xla = xla and not world.needs_host
-        self._try = CompiledCall(self._trials, inputs, xla)
-        self._expand = CompiledCall(self._derivatives, inputs, xla)
+    def _job(self, x: Tensors) -> Tensors:
+        def improve(_: tf.Tensor, last: tuple[_Path, tf.Tensor]) -> tuple[_Path, tf.Tensor]:
+            earlier, path = last[0], self._improved(x, last[0])
+            return path, earlier.cost - path.cost <= _LEAST_GAIN * tf.abs(earlier.cost)
 
-    def __call__(
-        self,
-        state: np.ndarray,
-        guess: np.ndarray | None,
-        iterations: int,
-        gamma: float = 1.0,
-        random_starts: int = 0,
-        rng: np.random.Generator | None = None,
-    ) -> tuple[np.ndarray, float]:
-        """The actions [H, A] from `state` and their return, which is -inf if all have diverged.
+        first = self._first_path(x)
+        start = (first, ~tf.math.is_finite(first.cost))
+        _, (path, _) = repeat(as_count(x["iterations"]), improve, start, lambda last: last[1])
+        return {"path": path.actions, "return": -path.cost}
 
-        It starts from the best of `guess` and `random_starts` smooth random paths.
-        """
-        path = self._first_path(state, guess, gamma, random_starts, rng or np.random.default_rng(0))
-        for _ in range(iterations if math.isfinite(path.cost) else 0):
-            earlier, path = path, self._improved(path, gamma)
-            if earlier.cost - path.cost <= _LEAST_GAIN * abs(earlier.cost):
-                break
-        return path.actions, -path.cost
+    def _first_path(self, x: Tensors) -> _Path:
+        (horizon, width), random_starts = self.path_shape, as_count(x["random_starts"])
+        guess = tf.where(x["has_guess"], x["guess"], self._centre)
+        smoothing = colouring(horizon, _NOISE_EXPONENT).astype(np.float32)
 
-    def _first_path(
-        self,
-        state: np.ndarray,
-        guess: np.ndarray | None,
-        gamma: float,
-        random_starts: int,
-        rng: np.random.Generator,
-    ) -> _Path:
-        shape = (self._horizon, len(_STEP_SIZES), len(self._centre))
-        count = math.ceil((1 + random_starts) / shape[1]) * shape[1]
-        noise = np.tensordot(self._filter, rng.standard_normal((shape[0], count, shape[2])), 1)
-        starts = self._centre + self._half_width * noise
-        starts[:, random_starts:] = self._centre if guess is None else guess[:, None]
-        still = _Path(0.0, np.stack([state] * shape[0]), np.zeros(shape[::2]), np.zeros(shape[0]))
-        gains = np.zeros((shape[0], shape[2], len(state)))
-        groups = np.split(starts[:, ::-1], count // shape[1], axis=1)  # The guess wins a tie.
-        return min((self._best(still, each, gains, gamma) for each in groups), key=lambda p: p.cost)
-
-    def _improved(self, path: _Path, gamma: float) -> _Path:
-        """A cheaper path, or else the same one. A step that fails is tried again, more damped."""
-        parts = self._expand({"states": path.states, "actions": path.actions})
-        reached = np.cumprod(np.append(1.0, gamma * (1 - path.ends[:-1])))
-        F, C, c = (np.nan_to_num(parts[k].astype(float), posinf=0, neginf=0) for k in "FCc")
-        # Dropping negative curvature makes each step of the backward pass a convex problem.
-        curvatures, axes = np.linalg.eigh((C + C.transpose(0, 2, 1)) / 2)
-        C = (axes * np.maximum(curvatures, 0)[:, None]) @ axes.transpose(0, 2, 1)
-        problem = LinearQuadratic(
-            F, np.zeros(path.states.shape), reached[:, None, None] * C, reached[:, None] * c
-        )
-        bounds = (self._low - path.actions.astype(float), self._high - path.actions.astype(float))
-        for damping in _DAMPINGS:
-            with contextlib.suppress(np.linalg.LinAlgError):
-                gains, step = feedback_laws(problem, bounds, damping, self._half_width.max())
-                trial = self._best(path, _STEP_SIZES[:, None] * step[:, None], gains, gamma)
-                if trial.cost <= path.cost:
-                    return trial
-        return path
-
-    def _best(self, around: _Path, offsets: np.ndarray, gains: np.ndarray, gamma: float) -> _Path:
-        fed = {"state": around.states[0], "states": around.states, "actions": around.actions}
-        with np.errstate(over="ignore"):
-            tried = self._try({**fed, "offsets": offsets, "gains": gains, "gamma": gamma})
-        costs = np.where(np.isfinite(tried["returns"]), -tried["returns"], np.inf)
-        best = costs.argmin()
-        return _Path(float(costs[best]), *(tried[name][:, best] for name in _Path._fields[1:]))
-
-    def _trials(self, x: Tensors) -> Tensors:
-        def act(step: tf.Tensor, states: tf.Tensor) -> tf.Tensor:
-            now = {
-                name: tf.gather(x[name], step) for name in ("states", "actions", "offsets", "gains")
-            }
-            feedback = tf.reduce_sum((states - now["states"])[:, None] * now["gains"], axis=2)
-            return tf.clip_by_value(
-                now["actions"] + now["offsets"] + feedback, self._low, self._high
+        def try_group(group: tf.Tensor, best: _Path) -> _Path:
+            noise = smoothing @ draws.normal(
+                [horizon, _AT_ONCE * width], draws.shifted(x["key"], group)
             )
+            drawn = self._centre + self._half_width * tf.reshape(noise, [horizon, _AT_ONCE, width])
+            # The guess is first in the last group, so it wins a tie.
+            is_drawn = _AT_ONCE * group + np.arange(_AT_ONCE, dtype=np.int32)[::-1] < random_starts
+            starts = tf.where(is_drawn[:, None], drawn, guess[:, None])
+            return _cheaper(best, self._best_of(x, lambda step, _: tf.gather(starts, step)))
 
-        starts = tf.tile(x["state"][None], [len(_STEP_SIZES), 1])
-        paths = self._world.roll_out(starts, self._horizon, act)
+        states = tf.zeros([horizon, self._world.state_width])
+        none = _Path(tf.constant(math.inf), states, tf.zeros(self.path_shape), tf.zeros(horizon))
+        return repeat(random_starts // _AT_ONCE + 1, try_group, none)[1]
+
+    def _improved(self, x: Tensors, path: _Path) -> _Path:
+        """A cheaper path, or else the same one. A step that fails is tried again, more damped."""
+        F, C, c = self._derivatives(path)
+        reached = tf.math.cumprod(_precise(x["gamma"] * (1 - path.ends)), exclusive=True)
+        # Dropping negative curvature makes each step of the backward pass a convex problem.
+        curvatures, axes = tf.linalg.eigh((C + tf.linalg.matrix_transpose(C)) / 2)
+        C = tf.matmul(axes * tf.nn.relu(curvatures)[:, None], axes, transpose_b=True)
+        C, c = reached[:, None, None] * C, reached[:, None] * c
+        low, high = (b.astype(float) - _precise(path.actions) for b in (self._low, self._high))
+
+        def attempt(index: tf.Tensor, _: tuple[_Path, tf.Tensor]) -> tuple[_Path, tf.Tensor]:
+            damping, reach = tf.gather(_DAMPINGS, index), float(self._half_width.max())
+            laws = feedback_laws(F, tf.zeros_like(F[..., 0]), C, c, low, high, damping, reach)
+
+            def act(step: tf.Tensor, states: tf.Tensor) -> tf.Tensor:
+                law = tf.cast(tf.gather(laws, step), tf.float32)
+                away = states - tf.gather(path.states, step)
+                feedback = tf.reduce_sum(away[:, None] * law[:, :-1], axis=2)
+                return tf.gather(path.actions, step) + _STEP_SIZES[:, None] * law[:, -1] + feedback
+
+            trial = self._best_of(x, act)
+            return _cheaper(path, trial), trial.cost <= path.cost
+
+        start = (path, tf.constant(False))
+        return repeat(len(_DAMPINGS), attempt, start, until=lambda last: last[1])[1][0]
+
+    def _best_of(self, x: Tensors, act: Act) -> _Path:
+        """The cheapest of the N paths that `act` gives, within the bounds."""
+
+        def bounded(step: tf.Tensor, states: tf.Tensor) -> tf.Tensor:
+            actions = tf.ensure_shape(act(step, states), [_AT_ONCE, len(self._low)])
+            return tf.clip_by_value(actions, self._low, self._high)
+
+        starts = tf.tile(x["state"][None], [_AT_ONCE, 1])
+        paths = self._world.roll_out(starts, self._horizon, bounded)
         rewards, ends = self._world.outcomes(paths)
         returns = path_returns(rewards, ends, x["gamma"])
-        return {"returns": returns, "states": paths.states, "actions": paths.actions, "ends": ends}
+        costs = tf.where(tf.math.is_finite(returns), -returns, math.inf)
+        chosen = (tf.gather(each, tf.argmin(costs), axis=1) for each in (*paths[:2], ends))
+        return _Path(tf.reduce_min(costs), *chosen)
 
-    def _derivatives(self, x: Tensors) -> Tensors:
+    def _derivatives(self, path: _Path) -> list[tf.Tensor]:
+        """F, C and c, with 0 for what is not finite."""
         world = self._world
         widths = [world.state_width, world.action_width]
 
@@ -154,10 +137,21 @@ class PathDescent:
         def slopes(rows: tf.Tensor, delta: float | None) -> tf.Tensor:
             return row_jacobians(cost, rows, 1, delta)[:, 0]
 
-        rows = tf.concat([x["states"], x["actions"]], axis=1)
+        rows = tf.concat([path.states, path.actions], axis=1)
         wide = self._delta and max(self._delta, _SMALLEST_SECOND_DELTA)
-        return {
-            "F": row_jacobians(dynamics, rows, widths[0], self._delta),
-            "C": row_jacobians(lambda rows: slopes(rows, wide), rows, sum(widths), wide),
-            "c": slopes(rows, self._delta),
-        }
+        parts = (
+            row_jacobians(dynamics, rows, widths[0], self._delta),
+            row_jacobians(lambda rows: slopes(rows, wide), rows, sum(widths), wide),
+            slopes(rows, self._delta),
+        )
+        return [_precise(tf.where(tf.math.is_finite(part), part, 0.0)) for part in parts]
+
+
+def _cheaper(path: _Path, rival: _Path) -> _Path:
+    """`rival` wins a tie."""
+    wins = rival.cost <= path.cost
+    return _Path(*(tf.where(wins, new, old) for new, old in zip(rival, path, strict=True)))
+
+
+def _precise(tensor: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tensor, tf.float64)

@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from baconian.algo.algo import SamplingPlan
 from baconian.algo.dynamics import ContinuousMLPGlobalDynamicsModel, LearnedRewardFunc
 from baconian.algo.dynamics.world import World
 from baconian.algo.model_based import ModelBasedAlgo
+from baconian.algo.planning.planner import Planner
 from baconian.algo.sample_processor import Samples
 from baconian.common.checks import all_finite
 from baconian.common.error import NonFiniteError
@@ -23,7 +25,7 @@ from baconian.core.status import register_counter_info_to_status_decorator
 
 
 class PlanningAlgo(ModelBasedAlgo):
-    """A subclass implements `_build_planner`, and `_plan` by way of `_planner`."""
+    """A subclass implements `_build_planner` and `_planner_settings`."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -69,6 +71,33 @@ class PlanningAlgo(ModelBasedAlgo):
         is_mlp = isinstance(self.dynamics_model, ContinuousMLPGlobalDynamicsModel)
         return self._fit(batch_data, "mlp_dynamics" if is_mlp else self.dynamics_model.name)
 
+    @property
+    def memory_size(self) -> int:
+        """The last path, and 1 if there is one."""
+        return math.prod(self._planner.path_shape) + 1 if self._setting("warm_start") else 0
+
+    def act_in_graph(self, numbers: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        planner, settings = self._planner, self._planner_settings(1.0)
+        size = math.prod(planner.path_shape)
+
+        def plan(row: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+            state, last = row
+            path = tf.reshape(last[:size], planner.path_shape)
+            guess = {"guess": tf.concat([path[1:], path[-1:]], 0), "has_guess": last[size] > 0}
+            found = planner.in_graph(
+                {"state": state, "key": _key_in_graph(state), **guess}, settings
+            )
+            is_sound = tf.math.is_finite(found["return"])
+            return tf.reshape(tf.where(is_sound, found["path"], math.nan), [size])
+
+        padded = tf.pad(memory, [[0, 0], [0, size + 1 - self.memory_size]])
+        rows = (tf.cast(numbers, tf.float32), padded)
+        paths = tf.map_fn(
+            plan, rows, fn_output_signature=tf.TensorSpec([size]), parallel_iterations=1
+        )
+        remembered = tf.pad(paths, [[0, 0], [0, 1]], constant_values=1)[:, : self.memory_size]
+        return paths[:, : planner.path_shape[1]], remembered
+
     def reset(self, env_indices: Sequence[int] | None = None) -> None:
         self._plans.forget(env_indices)
 
@@ -80,6 +109,9 @@ class PlanningAlgo(ModelBasedAlgo):
         self, state: np.ndarray, guess: np.ndarray | None, key: np.ndarray, sign: float
     ) -> tuple[np.ndarray, float]:
         """The actions [H, A] that make `sign` times the reward greatest, and that return."""
+        return self._planner(state, guess, key, self._planner_settings(sign))
+
+    def _planner_settings(self, sign: float) -> dict[str, float]:
         raise NotImplementedError
 
     @property
@@ -89,11 +121,11 @@ class PlanningAlgo(ModelBasedAlgo):
             return 0
         return max(steps, self.config("model_train_every"))  # The first fit comes no sooner.
 
-    def _build_planner(self) -> Any:
+    def _build_planner(self) -> Planner:
         raise NotImplementedError
 
     @property
-    def _planner(self) -> Any:
+    def _planner(self) -> Planner:
         """It is built again if the reward or the ends have been replaced."""
         if self._built_for is not self._world:
             with self.workspace.active():
@@ -148,6 +180,24 @@ def shifted(path: np.ndarray) -> np.ndarray:
 
 def _key_of(state: np.ndarray) -> np.ndarray:
     return np.array([0, zlib.crc32(state.tobytes()) >> 1], np.int32)
+
+
+def _key_in_graph(state: tf.Tensor) -> tf.Tensor:
+    """`_key_of`. Each bit of the state flips its own set of the checksum's bits."""
+    words, places = state.shape[0], np.arange(32, dtype=np.uint32)
+    blank = _key_of(np.zeros(words, np.uint32))[1]
+    alone = (
+        np.eye(1, words, word, np.uint32) << place for word in range(words) for place in places
+    )
+    flips = np.array([_key_of(bits)[1] ^ blank for bits in alone], np.int32)
+
+    def bits_of(numbers: Any) -> tf.Tensor:
+        return tf.bitwise.right_shift(numbers[:, None], places.astype(np.int32)) & 1
+
+    is_set = tf.reshape(bits_of(tf.bitcast(state, tf.int32)), [-1, 1])
+    parities = tf.reduce_sum(is_set * bits_of(flips), axis=0) % 2
+    flipped = tf.reduce_sum(tf.bitwise.left_shift(parities, places.astype(np.int32)))
+    return tf.stack([0, tf.bitwise.bitwise_xor(flipped, blank)])
 
 
 class _LastPlans(Stateful):

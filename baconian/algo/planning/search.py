@@ -10,27 +10,30 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.dynamics.world import World, path_returns
+from baconian.algo.planning.planner import Planner, as_count
 from baconian.algo.planning.proposals import proposal_for
 from baconian.algo.policy import Policy, UniformRandomPolicy
 from baconian.config.dict_config import DictConfig
 from baconian.tf import draws
-from baconian.tf.calls import CompiledCall, Tensors
+from baconian.tf.calls import Tensors
 from baconian.tf.loops import repeat
 from baconian.tf.row_functions import needs_host
 
-FED_SETTINGS = ("gamma", "iterations", "deviation", "smoothing", "temperature")
 _WORST_ELITE_LOG_WEIGHT = -3.0  # under MPPI's own choice of temperature
 
 
-class PathSearch:
+class PathSearch(Planner):
     """Each round draws paths, scores them in `world`, and refits the plan to the good ones.
 
-    Unless `policy` is uniform or None, it proposes the first round's paths.
+    Unless `policy` is uniform or None, it proposes the first round's paths. Rewards are multiplied
+    by the setting `sign`.
     """
 
+    SETTINGS = ("gamma", "iterations", "deviation", "smoothing", "temperature", "sign")
+
     def __init__(self, world: World, config: DictConfig, policy: Policy | None) -> None:
-        self._world, self._method = world, config("planner")
-        self._horizon, self._count = config("horizon"), config("paths")
+        super().__init__(world, config("horizon"))
+        self._method, self._count = config("planner"), config("paths")
         self._policy = None if isinstance(policy, UniformRandomPolicy) else policy
         members = world.model.members
         self._particles = math.ceil((config("particles") or 0) / members) * members
@@ -42,27 +45,7 @@ class PathSearch:
         self._elites = max(round(config("elite_fraction") * self._count), 1)
         self._kept = max(round(config("kept_fraction") * self._elites), 1)
         self._middle = np.stack([(self._proposal.low + self._proposal.high) / 2] * self._horizon)
-
-        kinds = {
-            **dict.fromkeys((*FED_SETTINGS, "sign"), (tf.float32, [])),
-            "state": (tf.float32, [world.state_width]),
-            "guess": (tf.float32, [self._horizon, world.action_width]),
-            "has_guess": (tf.bool, []),
-            "key": (tf.int32, [2]),
-        }
-        inputs = {name: tf.compat.v1.placeholder(*kind, name) for name, kind in kinds.items()}
-        self._call = CompiledCall(self._job, inputs, config("xla") and not self._needs_host())
-
-    def __call__(
-        self, state: np.ndarray, guess: np.ndarray | None, key: np.ndarray, settings: dict[str, Any]
-    ) -> tuple[np.ndarray, float]:
-        """The best path [H, A] from `state`, and its return, which is -inf if all have diverged.
-
-        `settings` holds `FED_SETTINGS`, and the `sign` by which rewards are multiplied.
-        """
-        start = {"guess": self._middle if guess is None else guess, "has_guess": guess is not None}
-        found = self._call({**settings, **start, "state": state, "key": key})
-        return found["path"], float(found["return"])
+        self._compile(config("xla") and not self._needs_host())
 
     def _needs_host(self) -> bool:
         policy, world = self._policy, self._world
@@ -74,7 +57,8 @@ class PathSearch:
         )
 
     def _job(self, x: Tensors) -> Tensors:
-        proposal, rounds = self._proposal, tf.cast(tf.round(x["iterations"]), tf.int32)
+        proposal, rounds = self._proposal, as_count(x["iterations"])
+        guess = tf.where(x["has_guess"], x["guess"], self._middle)
 
         def keys_of(index: tf.Tensor) -> list[tf.Tensor]:
             """For drawing and for scoring, each with room for a key at every step."""
@@ -95,8 +79,8 @@ class PathSearch:
                 plan = self._refitted(x, plan, paths, returns, best.values)
             return plan, tf.gather(paths, best.indices[: self._kept], axis=1), best.values[0]
 
-        plan = proposal.first_plan(x["guess"], x["deviation"])
-        start = (plan, tf.stack([x["guess"]] * self._kept, axis=1), tf.constant(0.0))
+        plan = proposal.first_plan(guess, x["deviation"])
+        start = (plan, tf.stack([guess] * self._kept, axis=1), tf.constant(0.0))
         _, (plan, kept, best_return) = repeat(rounds, improve, start)
         if self._method == "shooting":
             return {"path": kept[:, 0], "return": best_return}

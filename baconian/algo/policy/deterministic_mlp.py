@@ -45,7 +45,7 @@ class DeterministicMLPPolicy(DeterministicPolicy, MLPOwner):
         """[B, O] to [B, A], before clipping."""
         return self.network(states)
 
-    def propose(self, states: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
+    def propose(self, states: tf.Tensor, key: tf.Tensor | None) -> tf.Tensor:
         return self(states)
 
     def forward(

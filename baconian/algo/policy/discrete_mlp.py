@@ -39,7 +39,7 @@ class CategoricalMLPPolicy(StochasticMLPPolicy):
             self._build_network("categorical_mlp_policy", sizes, mlp_config, ())
             self._build_calls()
 
-    def propose(self, states: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
+    def propose(self, states: tf.Tensor, key: tf.Tensor | None) -> tf.Tensor:
         return self.choose(states, key) + np.ravel(self._start).astype(np.float32)
 
     def encode_actions(self, actions: np.ndarray) -> np.ndarray:

@@ -35,8 +35,11 @@ class Policy(Basic):
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError
 
-    def propose(self, states: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
-        """In the graph, an action's numbers [B, A] for each flat state [B, O], for a planner."""
+    def propose(self, states: tf.Tensor, key: tf.Tensor | None) -> tf.Tensor:
+        """In the graph, an action's numbers [B, A] for each flat state [B, O].
+
+        Without a `key` it is the likeliest, if the policy can tell that.
+        """
         actions = self.action_space
 
         def by_forward(rows: np.ndarray) -> np.ndarray:

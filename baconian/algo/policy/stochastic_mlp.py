@@ -46,7 +46,7 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         # NaN logits would otherwise give valid-looking choices.
         return tf.where(tf.math.is_finite(tf.reduce_sum(outputs)), actions, math.nan)
 
-    def propose(self, states: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
+    def propose(self, states: tf.Tensor, key: tf.Tensor | None) -> tf.Tensor:
         return self.choose(states, key)
 
     def encode_actions(self, actions: np.ndarray) -> np.ndarray:

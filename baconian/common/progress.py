@@ -6,6 +6,8 @@ import time
 
 from tqdm import tqdm
 
+from baconian.common.shell import printable
+
 _SECONDS_BETWEEN_BARS, _SECONDS_BETWEEN_LINES = 0.1, 10
 _BAR = "{percentage:3.0f}%|{bar}| {remaining} left, {rate_fmt}{postfix}"
 _LINE = "{n_fmt}/{total_fmt} steps [{elapsed}<{remaining}, {rate_fmt}{postfix}]"
@@ -47,6 +49,11 @@ class ProgressDisplay:
                 initial=self._first_step,
             )
             print(line, file=sys.stderr)
+
+    @staticmethod
+    def say(line: str) -> None:
+        """Prints above the bar. A user's text may hold codes that a terminal would obey."""
+        tqdm.write(printable(line), file=sys.stderr)
 
     def close(self) -> None:
         self._bar.close()

@@ -9,19 +9,17 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from baconian._version import __version__
 from baconian.common.error import FolderInUseError, LogPathOrFileNotExistedError, UsageError
 from baconian.common.files import PathLike, write_json
+from baconian.common.folder_lock import LOCK, FolderLock
 from baconian.common.json_input import read_json_object
-from baconian.common.shell import command_line
+from baconian.common.shell import command_line, path_argument
 from baconian.config.spec import Spec, read_spec_json
 
 CONFIG, STATUS, CHECKPOINTS = "config.json", "run.json", "checkpoints"
 EPISODES, PROGRESS, TENSORBOARD = "episodes.csv", "progress.csv", "tb"
 _CONTENTS = (CONFIG, STATUS, CHECKPOINTS, EPISODES, PROGRESS, TENSORBOARD)
-_LOCK = ".lock"
 _PACKAGES = ("tensorflow", "tensorflow-probability", "gymnasium", "numpy")
 
 
@@ -35,45 +33,37 @@ class RunFolder:
     def __init__(self, path: PathLike) -> None:
         self.shown = str(path)
         self.path = Path(path).expanduser().absolute()
-        self._lock = filelock.FileLock(self.path / _LOCK, blocking=False, thread_local=False)
+        self._lock = FolderLock(path)
 
     def taken_names(self) -> list[str]:
         return [name for name in _CONTENTS if (self.path / name).exists()]
 
+    @property
+    def holds_a_run(self) -> bool:
+        """A kill may have come between the config and the status. A user's config has no lock."""
+        taken = self.taken_names()
+        return STATUS in taken or (CONFIG in taken and (self.path / LOCK).exists())
+
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """Keeps other writers out. The system ends the lock with its process, however that dies."""
         self._check_links()
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            self._lock.acquire()
-        except filelock.Timeout:
-            raise FolderInUseError(
-                f"Another process is writing to {self.shown}. Stop it, or wait for it to end."
-            ) from None
-        except OSError as error:
-            raise FolderInUseError(f"Cannot write to {self.shown}: {error.strerror}.") from None
-        try:
+        with self._lock.held():
             yield
-        finally:
-            self._lock.release()
 
     def check_unused(self) -> None:
-        if STATUS in (taken := self.taken_names()):
+        if self.holds_a_run:
             raise FolderInUseError(
                 f"{self.shown} already holds a run. Choose another folder, or carry on with: "
                 f"{self.how_to_resume()}"
             )
-        if taken:
+        if taken := self.taken_names():
             raise FolderInUseError(
                 f"{self.shown} already has {taken[0]}, but no run to resume. Choose another folder."
             )
 
     def command(self, verb: str) -> str:
         """The `baconian` command that applies `verb` to this folder."""
-        return command_line(
-            "baconian", verb, f"./{self.shown}" if self.shown[:1] == "-" else self.shown
-        )
+        return command_line("baconian", verb, path_argument(self.shown))
 
     def how_to_resume(self) -> str:
         with contextlib.suppress(UsageError):
@@ -91,7 +81,7 @@ class RunFolder:
             ) from None
 
     def create(self, spec: Spec, device: str, fill: Callable[[], None] | None = None) -> None:
-        """`fill` writes what else a resume needs. The status comes last, and makes it a run."""
+        """`fill` writes what else a resume needs."""
         self.check_unused()
         versions = {name: _version_of(name) for name in _PACKAGES}
         status = {
@@ -103,17 +93,19 @@ class RunFolder:
         }
         with self.locked():
             self.check_unused()  # Of two runs that start at once, one fails here.
-            if fill is not None:
-                fill()
             write_json(self.path / CONFIG, spec.to_json())
             write_json(self.path / STATUS, status)
+            if fill is not None:
+                fill()
 
     def read_status(self) -> dict[str, Any]:
-        if STATUS not in self.taken_names():
+        if not self.holds_a_run:
             raise LogPathOrFileNotExistedError(
                 f"{self.shown} holds no run: it has no {STATUS}. If training was stopped as it "
                 "started up, start it again."
             )
+        if STATUS not in self.taken_names():
+            return {"status": "stopped", "steps": read_spec_json(self.path / CONFIG).get("steps")}
         return read_json_object(self.path / STATUS)
 
     def update_status(self, **fields: Any) -> None:
@@ -121,7 +113,7 @@ class RunFolder:
 
     def _check_links(self) -> None:
         """A run that came from elsewhere must not make us write or remove anything outside it."""
-        tops = [self.path / name for name in (*_CONTENTS, _LOCK)]
+        tops = [self.path / name for name in (*_CONTENTS, LOCK)]
         for path in itertools.chain(tops, *(top.rglob("*") for top in tops)):
             if path.is_symlink() and not path.resolve().is_relative_to(self.path.resolve()):
                 raise FolderInUseError(

@@ -1,0 +1,60 @@
+"""What the planners share: a whole search is one compiled call, from a state to a path.
+
+H is the horizon, and A an action's size.
+"""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+import tensorflow as tf
+
+from baconian.algo.dynamics.world import World
+from baconian.tf.calls import CompiledCall, Tensors
+
+
+class Planner:
+    """A subclass implements `_job`, and its constructor ends with `_compile`."""
+
+    SETTINGS: ClassVar[tuple[str, ...]]
+    """The numbers that each call is fed."""
+
+    def __init__(self, world: World, horizon: int) -> None:
+        self._world, self._horizon = world, horizon
+        self.path_shape = (horizon, world.action_width)
+
+    def __call__(
+        self,
+        state: np.ndarray,
+        guess: np.ndarray | None,
+        key: np.ndarray,
+        settings: Mapping[str, float],
+    ) -> tuple[np.ndarray, float]:
+        """The best path [H, A] from `state`, and its return, which is -inf if all have diverged."""
+        start = {"guess": np.zeros(self.path_shape) if guess is None else guess, "state": state}
+        found = self._call({**settings, **start, "has_guess": guess is not None, "key": key})
+        return found["path"], float(found["return"])
+
+    def in_graph(self, start: Tensors, settings: Mapping[str, float]) -> Tensors:
+        """The "path" and "return", from the tensors "state", "guess", "has_guess" and "key"."""
+        fed = {name: tf.constant(float(settings[name])) for name in self.SETTINGS}
+        return self._call.in_graph({**start, **fed})
+
+    def _job(self, x: Tensors) -> Tensors:
+        raise NotImplementedError
+
+    def _compile(self, xla: bool) -> None:
+        kinds = {
+            **dict.fromkeys(self.SETTINGS, (tf.float32, [])),
+            "state": (tf.float32, [self._world.state_width]),
+            "guess": (tf.float32, self.path_shape),
+            "has_guess": (tf.bool, []),
+            "key": (tf.int32, [2]),
+        }
+        inputs = {name: tf.compat.v1.placeholder(*kind, name) for name, kind in kinds.items()}
+        self._call = CompiledCall(self._job, inputs, xla)
+
+
+def as_count(setting: tf.Tensor) -> tf.Tensor:
+    """Settings are fed as floats, and a schedule gives fractions."""
+    return tf.cast(tf.round(setting), tf.int32)

@@ -1,0 +1,68 @@
+"""Hooks through which a script watches a run, and may end it early."""
+
+import math
+import numbers
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from baconian.common.error import WrongTypeError
+from baconian.experiment.agent import Agent
+from baconian.experiment.evaluation import EvaluationResult
+
+
+class RunControl:
+    """What a callback knows of the run. Not built directly."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self.algo: Any = agent.algo
+        self.is_finishing = False
+
+    @property
+    def step(self) -> int:
+        """Environment steps taken in training."""
+        return self._agent.step_count
+
+    def finish(self) -> None:
+        """Ends the run before its next step, as if it had reached its total."""
+        self.is_finishing = True
+
+
+class Callback:
+    """Override the events that you need. They come in mid-run, so they must not sample or train."""
+
+    def on_episode(self, run: RunControl, total_reward: float, length: int) -> None:
+        """A training episode has ended."""
+
+    def on_evaluation(self, run: RunControl, result: EvaluationResult) -> None:
+        """An evaluation has ended."""
+
+    def on_checkpoint(self, run: RunControl, path: Path) -> None:
+        """The checkpoint `path` is whole, and the logs are on the disk up to its step."""
+
+
+class StopAtReturn(Callback):
+    """Ends the run at the first evaluation whose mean return is at least `target`."""
+
+    def __init__(self, target: float) -> None:
+        if not isinstance(target, numbers.Real) or math.isnan(target):
+            raise WrongTypeError(f"target must be a number, not {target!r}.")
+        self.target: float = target
+
+    def on_evaluation(self, run: RunControl, result: EvaluationResult) -> None:
+        if result.mean_return >= self.target:
+            run.finish()
+
+
+Callbacks = Callback | Iterable[Callback]
+
+
+def as_callbacks(given: Callbacks) -> list[Callback]:
+    callbacks = list(given) if isinstance(given, Iterable) else [given]
+    for callback in callbacks:
+        if not isinstance(callback, Callback):
+            raise WrongTypeError(
+                f"A callback must be an instance of baconian.experiment.Callback; got {callback!r}."
+            )
+    return callbacks

@@ -1,0 +1,131 @@
+"""The program that does a study's jobs, one after another. See `baconian.study.jobs`.
+
+It reads jobs and answers from standard input, and writes events to standard output. When its input
+ends, as it does if the parent dies, it saves the run and exits.
+"""
+
+import contextlib
+import json
+import math
+import os
+import queue
+import signal
+import threading
+import time
+import traceback
+import warnings
+from pathlib import Path
+from typing import Any
+
+from baconian.common.error import BaconianError
+from baconian.common.machine import describe_machine
+from baconian.common.quiet import STDERR, STDOUT
+from baconian.config.spec import Spec
+from baconian.core.run_folder import RunFolder
+from baconian.envs.sampler import RandomActor, Sampler
+from baconian.experiment import api
+from baconian.experiment.callbacks import Callback, RunControl
+from baconian.experiment.evaluation import EvaluationResult
+from baconian.experiment.run_checkpoints import find_checkpoint
+from baconian.experiment.spec_experiment import SpecExperiment
+
+_SECONDS_BETWEEN_STEPS = 0.5
+_RANDOM_EPISODES = 20
+
+
+class _Parent(Callback):
+    """Takes the standard streams for itself, since an environment may print or read."""
+
+    def __init__(self) -> None:
+        self._input, self._output = os.fdopen(os.dup(0), "rb"), os.dup(STDOUT)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(STDERR, STDOUT)
+        self._messages: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
+        self._told_at = -math.inf
+        self._is_gone = False
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def receive(self) -> dict[str, Any]:
+        return {} if self._is_gone else self._messages.get()
+
+    def send(self, kind: str, **fields: Any) -> None:
+        line = json.dumps({"kind": kind, **fields}).encode() + b"\n"
+        with contextlib.suppress(BrokenPipeError):
+            while line:
+                line = line[os.write(self._output, line) :]
+
+    def on_episode(self, run: RunControl, total_reward: float, length: int) -> None:
+        if time.monotonic() - self._told_at >= _SECONDS_BETWEEN_STEPS:
+            self._tell(run, "step")
+
+    def on_evaluation(self, run: RunControl, result: EvaluationResult) -> None:
+        self._tell(run, "evaluation", mean_return=result.mean_return)
+
+    def on_checkpoint(self, run: RunControl, path: Path) -> None:
+        self._tell(run, "checkpoint")
+
+    def on_warning(self, message: Warning | str, *_: Any, **__: Any) -> None:
+        if threading.current_thread() is threading.main_thread():  # The talk has one thread.
+            self.send("warning", message=str(message))
+            self.receive()
+
+    def _tell(self, run: RunControl, kind: str, **fields: Any) -> None:
+        self.send(kind, step=run.step, **fields)
+        if self.receive().get("finish"):
+            run.finish()
+        self._told_at = time.monotonic()
+
+    def _read(self) -> None:
+        for line in self._input:
+            self._messages.put(json.loads(line))
+        self._is_gone = True
+        signal.raise_signal(signal.SIGTERM)
+        self._messages.put({})
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # The parent may have been ignoring it.
+    parent = _Parent()
+    warnings.showwarning = parent.on_warning
+    while job := parent.receive():
+        try:
+            parent.send("done", **_perform(parent, **job))
+        except Exception as error:
+            message = str(error) if isinstance(error, BaconianError) else repr(error)
+            parent.send("error", message=message, details=traceback.format_exc())
+
+
+def _perform(
+    parent: _Parent, kind: str, spec: dict[str, Any], device: str, folder: str, episodes: int
+) -> dict[str, Any]:
+    resolved = Spec.from_json(spec)
+    assert resolved.env is not None
+    if kind == "check":
+        with contextlib.closing(SpecExperiment.new(resolved, resolved.env, device, None)) as run:
+            run.prepare_for(resolved.steps)
+        return {}
+    options: dict[str, Any] = {"device": device, "callbacks": parent, "quiet": True}
+    if RunFolder(folder).holds_a_run:
+        agent = api.resume(folder, **options)
+    else:
+        choices = (resolved.algorithm, resolved.env, resolved.steps, resolved.seed)
+        agent = api.train(*choices, folder, resolved.config, **options)
+    with agent:
+        if not episodes:
+            return {}
+        last = best = agent.evaluate(episodes, resolved.seed)
+        random_return = _random_return(agent._experiment)
+    if find_checkpoint(folder, "best").step != last.step:
+        with api.load(folder, "best", device=device) as agent:
+            best = agent.evaluate(episodes, resolved.seed)
+    returns = {"best": best.to_json(), "last": last.to_json(), "random_return": random_return}
+    return {**returns, "machine": describe_machine()}
+
+
+def _random_return(run: SpecExperiment) -> float:
+    with run.other_test_envs(None, None) as envs:
+        actor = RandomActor(envs.env_spec, run.spec.seed)
+        samples: Any = (
+            Sampler.sample(envs, actor, 1, "trajectory") for _ in range(_RANDOM_EPISODES)
+        )
+        return EvaluationResult.of((each.trajectories[0] for each in samples), 0).mean_return

@@ -1,0 +1,161 @@
+"""Learning curves as matplotlib figures: a row for each task, against steps and against time."""
+
+import contextlib
+import io
+import itertools
+import textwrap
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter
+
+from baconian.common.checks import suggestion
+from baconian.common.error import InappropriateParameterSetting
+from baconian.common.files import PathLike, write_atomically, writing
+from baconian.common.shell import printable
+from baconian.study.curves import stretches
+from baconian.study.tables import Results, results
+
+_FORMATS = ("png", "svg", "pdf")
+_AXIS_NAMES = {"eval_return": "Evaluation return", "train_return": "Training return"}
+# Those of Okabe and Ito that show on white, which the colour-blind can tell apart.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_MARKERS = ("", "o", "s", "^", "D")
+_STYLE: Any = {
+    "text.parse_math": False,  # A name with $ in it stays text.
+    "text.usetex": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.color": "0.92",
+    "axes.axisbelow": True,
+    "font.size": 9,
+    "pdf.fonttype": 42,
+    "svg.hashsalt": "baconian",
+}
+_WIDTH, _ROW_HEIGHT, _LEGEND_LINE = 10, 3.0, 0.22  # inches
+_LABEL_WIDTH = 36  # characters
+_MOST_TASKS = 100
+
+
+def plot(*folders: PathLike, out: PathLike | None = None, metric: str | None = None) -> Figure:
+    """Draws the runs at or under `folders`, and writes the figure to `out` if that is given.
+
+    `metric` is a column of `progress.csv`, by default the return.
+    """
+    kind = Path(out or "any.png").suffix.lower().removeprefix(".")
+    if kind not in _FORMATS:
+        raise InappropriateParameterSetting(f"{out} must end in .{', .'.join(_FORMATS)}.")
+    tables = results(*folders)
+    columns = list(tables.progress.columns[4:])
+    if metric is not None and metric not in columns:
+        hint = suggestion(metric, columns) or f" They log {', '.join(columns)}."
+        raise InappropriateParameterSetting(f"No run logs {metric!r}.{hint}")
+    tasks = tables.runs["task"].unique().tolist()
+    if len(tasks) > _MOST_TASKS:
+        raise InappropriateParameterSetting(
+            f"A figure holds {_MOST_TASKS} tasks, not {len(tasks)}."
+        )
+    figure = draw(tables, tasks, metric)
+    if out is not None:
+        path = Path(out).expanduser()
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, rendered(figure, kind))
+    return figure
+
+
+def draw(tables: Results, tasks: Sequence[str], metric: str | None = None) -> Figure:
+    summaries = [tables.summary[tables.summary["task"] == task] for task in tasks]
+    heights = [max(_ROW_HEIGHT, _LEGEND_LINE * (len(each) + 5)) for each in summaries]
+    with _styled():
+        figure = Figure(figsize=(_WIDTH, sum(heights)), layout="constrained")
+        rows = figure.subplots(len(tasks), 2, squeeze=False, sharey="row", height_ratios=heights)
+        for axes, task, summary in zip(rows, tasks, summaries, strict=True):
+            progress = tables.progress[tables.progress["task"] == task]
+            _draw_task(axes, task, progress, summary, metric or _return_to_draw(progress))
+    return figure
+
+
+def rendered(figure: Figure, kind: str) -> bytes:
+    buffer = io.BytesIO()
+    with _styled():
+        figure.savefig(buffer, format=kind, dpi=150)
+    return buffer.getvalue()
+
+
+def _return_to_draw(progress: pd.DataFrame) -> str:
+    """Evaluations, unless they make no curve and the training episodes do."""
+    points = progress.groupby("folder")[["eval_return", "train_return"]].count().max()
+    is_better = points["eval_return"] < 2 and points["train_return"] > points["eval_return"]
+    return "train_return" if is_better else "eval_return"
+
+
+def _draw_task(
+    axes: Sequence[Axes], task: str, progress: pd.DataFrame, summary: pd.DataFrame, metric: str
+) -> None:
+    rows = progress[progress[metric].abs() < float("inf")]
+    in_minutes = rows["seconds"].max() > 300
+    rows = rows.assign(time=rows["seconds"] / (60 if in_minutes else 1))
+    handles = []
+    styles = itertools.cycle(itertools.product(_MARKERS, _COLOURS))
+    for name, (marker, colour) in zip(summary["name"], styles, strict=False):
+        runs = [run for _, run in rows[rows["name"] == name].groupby("folder")]
+        style: dict[str, Any] = {"color": colour, "marker": marker, "markersize": 4}
+        for panel, x in zip(axes, ("step", "time"), strict=True):
+            _draw_group(panel, runs, x, metric, style)
+        count = {0: "no data", 1: "1 run"}.get(len(runs), f"{len(runs)} runs")
+        handles.append(Line2D([], [], label=_wrapped(f"{name} ({count})", _LABEL_WIDTH), **style))
+    if metric in _AXIS_NAMES:
+        handles += _draw_references(axes, summary)
+
+    axes[0].set_title(_wrapped(task, 2 * _LABEL_WIDTH), loc="left", fontweight="bold")
+    axes[0].set(xlabel="Environment steps", ylabel=_AXIS_NAMES.get(metric, printable(metric)))
+    axes[0].xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes[1].set_xlabel("Minutes" if in_minutes else "Seconds")
+    axes[1].legend(handles=handles, loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False)
+    for panel in axes:
+        panel.set_xlim(left=0)
+        if rows.empty:
+            panel.text(0.5, 0.5, "Nothing logged yet", ha="center", transform=panel.transAxes)
+
+
+def _draw_group(
+    panel: Axes, runs: Sequence[pd.DataFrame], x: str, metric: str, style: dict[str, Any]
+) -> None:
+    """The line is dashed where some of the runs have ended."""
+    curves = [(run[x].to_numpy(float), run[metric].to_numpy(float)) for run in runs]
+    for part in stretches(curves) if curves else ():
+        is_point, is_whole = len(part.x) == 1, part.runs == len(runs)
+        marks = {"marker": style["marker"] or "o"} if is_point else {"markevery": 0.15}
+        panel.plot(part.x, part.mean, linestyle="-" if is_whole else "--", **(style | marks))
+        if part.band is not None:
+            shade = panel.vlines if is_point else panel.fill_between
+            shade(part.x, *part.band, color=style["color"], alpha=0.18, linewidth=5 * is_point)
+
+
+def _draw_references(axes: Sequence[Axes], summary: pd.DataFrame) -> list[Line2D]:
+    """Each name's published return, as a dotted line in its colour."""
+    for figure, colour in zip(summary["published"], itertools.cycle(_COLOURS)):
+        for panel in axes if pd.notna(figure) else ():
+            panel.axhline(figure, color=colour, linestyle=":", linewidth=1)
+    key = Line2D([], [], color="0.3", linestyle=":", linewidth=1, label="Published")
+    return [key] if summary["published"].notna().any() else []
+
+
+def _wrapped(text: str, width: int) -> str:
+    return textwrap.fill(printable(text), width, max_lines=3, placeholder=" …")
+
+
+@contextlib.contextmanager
+def _styled() -> Iterator[None]:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        yield

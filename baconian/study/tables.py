@@ -1,0 +1,128 @@
+"""Runs as pandas tables."""
+
+import functools
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from baconian.common.files import PathLike
+from baconian.study.records import RunRecord, find_runs
+from baconian.study.statistics import Estimate, estimate
+
+_NO_ESTIMATE = Estimate(math.nan, math.nan, math.nan)
+_ESTIMATES = [f"{name}{end}" for name in ("mean", "iqm") for end in ("", "_low", "_high")]
+
+
+def results(*folders: PathLike) -> "Results":
+    """The tables of all the runs at or under `folders`, whether a suite made them or not."""
+    return Results(find_runs(folders or ["."]))
+
+
+class Results:
+    """Tables of runs. Not built directly. `out` is the suite's folder, if one has just run."""
+
+    def __init__(self, records: Sequence[RunRecord], out: Path | None = None) -> None:
+        self._records, self.out = records, out
+
+    @functools.cached_property
+    def runs(self) -> pd.DataFrame:
+        """A row for each run, with the mean returns of its `best` and its `last` checkpoint."""
+        numbers = ("best", "last", "random", "target", "published", "seconds")
+        return pd.DataFrame(map(_row_of, self._records)).astype(dict.fromkeys(numbers, float))
+
+    @functools.cached_property
+    def summary(self) -> pd.DataFrame:
+        """A row for each name and task, over the `best` returns of its finished runs."""
+        rows = []
+        for (name, task), runs in self.runs.groupby(["name", "task"], sort=False):
+            finished, first = runs[runs["status"] == "finished"], runs.iloc[0]
+            rows.append(
+                {"name": name, "task": task, "steps": runs["steps"].max()}
+                | {"runs": len(runs), "finished": len(finished)}
+                | _estimates([finished["best"]] if len(finished) else [])
+                | {"last_mean": finished["last"].mean(), "seconds": finished["seconds"].mean()}
+                | {key: first[key] for key in ("target", "published", "source")}
+            )
+        return pd.DataFrame(rows)
+
+    @functools.cached_property
+    def aggregate(self) -> pd.DataFrame:
+        """A row for each name, over the scores of all its tasks.
+
+        A score is 0 at a random policy's return, and 1 at the task's highest published return, or
+        else its highest target, or else its best run. Only a suite's runs have one.
+        """
+        runs = self.runs[(self.runs["status"] == "finished") & self.runs["random"].notna()]
+        by_task = runs.groupby("task")
+        tops = [by_task[key].transform("max") for key in ("published", "target", "best")]
+        floor = by_task["random"].transform("mean")
+        span = tops[0].fillna(tops[1]).fillna(tops[2]) - floor
+        scored = runs.assign(score=(runs["best"] - floor) / span)[span > 0]
+        rows = [
+            {"name": name, "tasks": own["task"].unique().tolist(), "runs": len(own)}
+            | _estimates([scores for _, scores in own.groupby("task")["score"]])
+            for name, own in scored.groupby("name", sort=False)
+        ]
+        return pd.DataFrame(rows, columns=["name", "tasks", "runs", *_ESTIMATES])
+
+    @functools.cached_property
+    def progress(self) -> pd.DataFrame:
+        """The rows of every `progress.csv`."""
+        return self._joined([record.progress for record in self._records])
+
+    @functools.cached_property
+    def episodes(self) -> pd.DataFrame:
+        """The rows of every `episodes.csv`."""
+        return self._joined([record.episodes for record in self._records])
+
+    def __repr__(self) -> str:
+        return repr(self.summary.drop(columns="source"))
+
+    def _joined(self, tables: list[pd.DataFrame]) -> pd.DataFrame:
+        names = ["name", "task", "seed", "folder"]
+        keys = list(self.runs[names].itertuples(index=False, name=None))
+        joined = pd.concat(tables, keys=keys, names=names)
+        return joined.drop(columns=names, errors="ignore").reset_index(names).reset_index(drop=True)
+
+
+def _row_of(record: RunRecord) -> dict[str, Any]:
+    label, outcome = record.label, record.outcome
+    if outcome:
+        best, last = (outcome[key]["mean_return"] for key in ("best", "last"))
+    else:  # The run's own evaluations. The best of those is a little lucky.
+        evaluations = record.progress["eval_return"].dropna()
+        best, last = evaluations.max(), evaluations.iloc[-1] if len(evaluations) else None
+    error = record.notes.get("error") or record.status.get("error")
+    return {
+        "name": label.name,
+        "task": label.task,
+        "seed": record.spec.seed,
+        "status": _status_of(record),
+        "steps": record.status.get("steps") or record.spec.steps,
+        "seconds": record.progress["seconds"].max(),
+        "best": best,
+        "last": last,
+        "random": outcome and outcome["random_return"],
+        "target": label.target,
+        "published": label.published,
+        "source": label.source,
+        "error": error,
+        "folder": str(record.folder),
+    }
+
+
+def _status_of(record: RunRecord) -> str:
+    if record.notes.get("error"):
+        return "failed"
+    status = record.status.get("status", "waiting")
+    is_unjudged = record.notes and not record.notes.get("outcome")
+    return "stopped" if status == "finished" and is_unjudged else status
+
+
+def _estimates(tasks: Sequence[ArrayLike]) -> dict[str, float]:
+    mean, iqm = (estimate(tasks, "mean"), estimate(tasks, "iqm")) if tasks else [_NO_ESTIMATE] * 2
+    return dict(zip(_ESTIMATES, (*mean, *iqm), strict=True))

@@ -1,0 +1,174 @@
+"""Suites: reading them, and running them here and on Ray."""
+
+import contextlib
+import json
+import threading
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+import baconian
+from baconian.cli import main
+from baconian.cluster import parcels
+from baconian.cluster.connection import kept_private
+from baconian.config import algorithm_names
+from baconian.study import ray_pool, run_suite
+from baconian.study.suite import load_suite, suite_names
+from helpers import QUICK, rows_of
+
+PPO = {"algorithm": "ppo", "env": "CartPole-v1"}
+FRAIL = PPO | {"task": "frail", "seeds": [7], "config": {"wrappers": ["toy_envs:Mishap"]}}
+SMALL = {"steps": 192, "seeds": 1, "episodes": 3, "config": QUICK | {"checkpoint_every": 64}}
+
+
+def write_suite(*entries, **top):
+    Path("mine.json").write_text(json.dumps({**SMALL, **top, "entries": entries}))
+    return "mine.json"
+
+
+def essence_of(run):
+    manifest = json.loads((max(Path(run).glob("checkpoints/*")) / "manifest.json").read_text())
+    return manifest["files"]["variables.data-00000-of-00001"], rows_of(Path(run, "episodes.csv"))
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    """What the frail entry must come to: its files, and its last return."""
+    out = tmp_path_factory.mktemp("unbroken")
+    with baconian.train("ppo", "CartPole-v1", 192, 7, out, SMALL["config"], quiet=True) as agent:
+        return essence_of(out), agent.evaluate(3, seed=7).mean_return
+
+
+def test_the_packages_suites_load_and_smoke_has_every_algorithm():
+    suites = {name: load_suite(name) for name in suite_names()}
+    assert {"smoke", "classic", "model-based", "exploration", "mujoco"} <= suites.keys()
+    names = {entry.spec.algorithm for entry in suites["smoke"].entries}
+    assert names == {name for name in algorithm_names() if not name.endswith("-large")}
+
+
+def test_a_suite_as_people_save_it_is_the_clean_one():
+    clean = load_suite(write_suite(PPO | {"seeds": 2}, PPO | {"algorithm": "ppo-kl", "seeds": 2}))
+    text = f"""{{ // two of them
+        "Steps": 1.92e2, "episodes": 3.0, "config": {json.dumps(SMALL["config"])},
+        "ENTRIES": [{{"Algorithm": ["PPO", "ppo-kl"], "env": "CartPole-v1", "seeds": 2,}},],
+    }}"""
+    Path("mine.json").write_text(text, "utf-16", newline="\r\n")
+    for ours, theirs in zip(load_suite("mine.json").entries, clean.entries, strict=True):
+        assert vars(ours) | {"place": 0} == vars(theirs) | {"place": 0}
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"algorithm": "pop"}, "entry 2 (pop on CartPole-v1): Unknown algorithm"),
+        ({"config": {"gama": 1}}, "entry 2 (ppo on CartPole-v1): ppo has no setting 'gama'"),
+        ({"env": None}, 'entry 2: "env" must be given as text'),
+        ({"step": 5}, "entry 2: Unknown key 'step'. Did you mean 'steps'?"),
+        ({"seeds": [1, 1]}, "entry 2 (ppo on CartPole-v1): seeds must list different seeds"),
+        ({"published": {"return": 5}}, "entry 2 (ppo on CartPole-v1): The published return's sou"),
+        ({"target": "high"}, "entry 2 (ppo on CartPole-v1): target must be a finite number"),
+        ({"name": "PPO"}, "entry 2 (PPO on CartPole-v1) has the label of mine.json, entry 1"),
+    ],
+)
+def test_a_bad_entry_is_named_before_anything_runs(change, words, capsys):
+    assert main(["benchmark", write_suite(PPO, PPO | change)]) == 2
+    assert words in capsys.readouterr().err
+    assert not Path("runs").exists()
+
+
+def test_an_entry_that_cannot_be_built_is_named_before_anything_runs(capsys):
+    misfits = {"algorithm": "ppo", "env": "CartPol-v1"}, {"algorithm": "sac", "env": "CartPole-v1"}
+    assert main(["benchmark", write_suite(PPO, *misfits, config={}), "--jobs", "1"]) == 2
+    unknown, unfit = capsys.readouterr().err.splitlines()
+    assert "entry 2 (ppo on CartPol-v1): Unknown environment" in unknown
+    assert unfit.startswith("mine.json, entry 3 (sac on CartPole-v1): SAC")
+    assert not Path("runs").exists()
+
+
+def test_a_suite_survives_a_stop_a_failure_and_a_death_and_repeats_no_run(unbroken, capsys):
+    suite, frail = write_suite(FRAIL, PPO | {"name": "<script>"}), "runs/mine/runs/frail/ppo/seed-7"
+    Path("mishap").write_text("interrupt")
+    with pytest.raises(KeyboardInterrupt):
+        run_suite(suite, jobs=1)
+    assert "Stopped. To go on" in capsys.readouterr().err
+    assert baconian.results("runs").runs["status"].tolist() == ["stopped"]
+    assert Path(frail, "checkpoints/step-000000100").is_dir()
+    Path("runs").rename("stopped")
+
+    Path("mishap").write_text("raise")
+    assert main(["benchmark", suite, "--jobs", "1"]) == 1
+    assert "ppo on frail, seed 7: RuntimeError('as ordered')" in capsys.readouterr().err
+    runs = json.loads(Path("runs/mine/results.json").read_text())["runs"]
+    assert [run["status"] for run in runs] == ["failed", "finished"]
+    finished = Path("runs/mine", runs[1]["folder"], "run.json")
+    finished_at = finished.stat().st_mtime_ns
+
+    Path("mishap").write_text("die")
+    assert main(["benchmark", suite]) == 0
+    assert "is tried again. Its process ended with status 3" in capsys.readouterr().err
+    assert finished.stat().st_mtime_ns == finished_at
+    assert (essence_of(frail), baconian.results(frail).runs["last"].item()) == unbroken
+    assert not [p for p in psutil.Process().children() if "job_worker" in " ".join(p.cmdline())]
+
+    assert main(["benchmark", write_suite(FRAIL, steps=300)]) == 2
+    assert "has steps 300, but" in capsys.readouterr().err
+
+
+@contextlib.contextmanager
+def cluster_of_two():
+    """The head has no GPU, and so takes no run."""
+    import ray
+    from ray.cluster_utils import Cluster
+
+    with kept_private(ray):
+        options = {"include_dashboard": False, "num_cpus": 1, "object_store_memory": 2**27}
+        cluster = Cluster(initialize_head=True, head_node_args=options | {"num_gpus": 0})
+        try:
+            yield cluster, lambda: cluster.add_node(num_gpus=1, **options)
+        finally:
+            cluster.shutdown()
+
+
+def test_a_run_whose_node_is_killed_goes_on_elsewhere_to_the_local_result(
+    unbroken, monkeypatch, capsys
+):
+    monkeypatch.setattr(ray_pool, "SECONDS_BETWEEN_COPIES", 0)
+    frail, copied = Path("runs/mine/runs/frail/ppo/seed-7"), []
+    Path("mishap").write_text("hang")
+    with cluster_of_two() as (cluster, add_node):
+        doomed, is_over = add_node(), threading.Event()
+
+        def kill_in_mid_run():
+            while not (Path("happened").exists() or is_over.is_set()):
+                time.sleep(0.1)
+            copied.extend(path.name for path in frail.glob("checkpoints/*"))
+            cluster.remove_node(doomed, allow_graceful=False)
+            add_node()
+
+        command = ["benchmark", write_suite(FRAIL), "--ray", cluster.address, "--device", "cpu"]
+        (killer := threading.Thread(target=kill_in_mid_run)).start()
+        try:
+            assert main([*command, "--gpus", "2"]) == 2
+            assert main([*command, "--gpus", "1"]) == 0
+        finally:
+            is_over.set()
+            killer.join()
+    said = capsys.readouterr().err
+    assert "has the 1 CPUs and 2 GPUs" in said
+    assert "is tried again. Ray lost it" in said
+    assert copied == ["step-000000064"]
+    assert (essence_of(frail), baconian.results(frail).runs["last"].item()) == unbroken
+
+
+def test_a_folder_is_replaced_only_by_a_whole_one(monkeypatch):
+    monkeypatch.setattr(parcels, "PARCEL_BYTES", 50)
+    for name in ("there", "here"):
+        Path(name, "inner").mkdir(parents=True)
+        Path(name, "inner", name).write_text(100 * name)
+    unpacker, (*first, last) = parcels.Unpacker(Path("here")), parcels.parcels_of(Path("there"))
+    assert all(map(unpacker.add, first))
+    assert Path("here/inner/here").exists()
+    assert not unpacker.add(last)
+    assert [path.read_text() for path in Path("here/inner").iterdir()] == [100 * "there"]

@@ -1,0 +1,75 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from baconian.cli import main
+from baconian.config import algorithm_names
+from baconian.config.spec import resolve_spec
+from baconian.config.template import load_template
+from baconian.study import tune, tuning
+from baconian.study.search_space import SearchSpace
+from helpers import QUICK
+
+HELD = QUICK | {
+    "eval_every": 128,
+    "eval_episodes": 5,
+    "checkpoint_every": 0,
+    "policy_train_iter": 8,
+}
+
+
+@pytest.mark.parametrize("algorithm", algorithm_names())
+def test_each_template_has_ranges_that_its_settings_take(algorithm):
+    template = load_template(algorithm)
+    assert len(SearchSpace(template, template.search).ranges) >= 3
+
+
+def test_a_study_finds_the_setting_that_learns_prunes_resumes_and_confirms(monkeypatch):
+    monkeypatch.setattr(tuning, "_TRIALS_BEFORE_PRUNING", 1)
+    Path("idle.json").write_text(json.dumps({"algorithm": "ppo", "config": {"policy_lr": 1e-9}}))
+    options = {"space": {"policy_lr": [0.01], "gamma": [0.98]}, "seeds": 1, "jobs": 1}
+    score, scores = tuning._Search._try, []
+
+    def stopped_before_it_is_told(search, number):
+        if number is None and len(search.study.trials) == 1:
+            search._trial(None)
+            raise KeyboardInterrupt
+        score(search, number)
+        scores.append(search.study.trials[0].value)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(tuning._Search, "_try", stopped_before_it_is_told)
+        tune("idle.json", "CartPole-v1", 2, 768, "study", HELD, **options)
+
+    draws = iter([{"policy_lr": 0.01}, {"policy_lr": 1e-9}])
+    monkeypatch.setattr(SearchSpace, "draw", lambda *_: next(draws))
+    tuned = tune("idle.json", "CartPole-v1", 3, 768, "study", HELD, **options)
+    trials = tuned.study.trials
+    assert [trial.state.name for trial in trials] == ["COMPLETE", "COMPLETE", "PRUNED"]
+    assert (trials[0].value, trials[1].params["policy_lr"], tuned.trial) == (*scores, "0.01", 1)
+    assert resolve_spec(tuned.spec).config.items() >= (HELD | {"policy_lr": 0.01}).items()
+    runs = tuned.confirmation.runs
+    assert runs[["name", "seed"]].to_numpy().tolist() == [["start", 0], ["trial-1", 0]]
+    assert runs["best"][1] > 2 * runs["best"][0]
+    assert resolve_spec("study/trials/1/config.json").seed == 1001
+    with pytest.raises(FileExistsError, match="holds a study of another spec"):
+        tune("idle.json", "CartPole-v1", 3, 1000, "study", HELD, **options)
+
+
+@pytest.mark.parametrize(
+    ("space", "words"),
+    [
+        ({"gamma": {"low": 0.5, "high": 2}}, "gamma must be a number"),
+        ({"gamma": {"low": 0, "high": 1, "log": True}}, "low above 0"),
+        ({"gamma": 0.5}, "gamma needs a list of choices"),
+        ({"gama": [0.5]}, "Did you mean 'gamma'"),
+        ({"LAM": [0.5]}, "lam is both held and searched"),
+    ],
+)
+def test_a_bad_search_space_is_refused_at_once(space, words, capsys):
+    Path("space.json").write_text(json.dumps(space))
+    command = "tune ppo --env CartPole-v1 --trials 2 --space space.json --set lam=0.9"
+    assert main(command.split()) == 2
+    assert words in capsys.readouterr().err
+    assert not Path("runs").exists()
