@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
@@ -23,6 +24,12 @@ def spare_the_collector():
 def keep_tracebacks_whole():
     """Preparing to hide TensorFlow's frames from errors slows the tracing of every op."""
     tf.debugging.disable_traceback_filtering()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def heed_ctrl_c():
+    """A shell starts a background job with it ignored."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -86,7 +86,9 @@ def test_each_learning_rate_moves_only_its_own_network(cls, workspace):
 
     def owners():
         temperature = (
-            {"temperature_lr": workspace.session.run(algo._log_gain)} if cls is SAC else {}
+            {"temperature_lr": workspace.session.run(algo._temperature._log_gain)}
+            if cls is SAC
+            else {}
         )
         networks = {"actor_lr": weights_of(algo.actor), "critic_lr": weights_of(*algo.critics)}
         return networks | temperature

@@ -17,7 +17,7 @@ BRIEFLY = {
     "learn_from_data.py": (["--teacher-steps", "2048", "--steps", "600"], 50, 500),
     "train_on_workers.py": (["--workers", "1", "--steps", "2048"], 30, 500),
     "see_and_steer.py": (["--own", "--steps", "1040"], -5, 10),
-    "remember_a_cue.py": (["--steps", "4500"], 0.7, 1),
+    "remember_a_cue.py": (["--steps", "8000"], 0.7, 1),
     "film_a_changed_task.py": (["--steps", "8"], -2000, 0),
 }
 

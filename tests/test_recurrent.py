@@ -171,7 +171,7 @@ def test_padding_changes_no_gradient_and_every_weight_gets_one(agents, cls, monk
         algo = agents[cls]()
         train_on(algo, monkeypatch, [0, 1, 2, padding], [1, 1, 1, 0])
         moments = [v for v in algo._learner_variables if "first" in v.name]
-        return np.concatenate(algo.workspace.session.run(moments))
+        return np.hstack(algo.workspace.session.run(moments))
 
     np.testing.assert_array_equal(adam_moments(padding=2), adam_moments(padding=3))
     learned = agents[cls]()
@@ -231,9 +231,11 @@ def test_what_sequences_cannot_do_is_refused(agents, workspace):
         new_algo(RSVG, SPEC, prioritised=True)
 
 
-@pytest.mark.parametrize(("algorithm", "cell"), [("rdpg", "gru"), ("rsvg", "lstm")])
-def test_a_cue_is_remembered_between_calls_of_predict(algorithm, cell):
-    config = {"recurrent_cell": cell, "recurrent_size": 16, "hidden_sizes": [32], "eval_every": 0}
+@pytest.mark.parametrize(
+    ("algorithm", "own"), [("rdpg", {}), ("rsvg", {"recurrent_cell": "lstm", "temperature": 0.05})]
+)
+def test_a_cue_is_remembered_between_calls_of_predict(algorithm, own):
+    config = {**own, "recurrent_size": 16, "hidden_sizes": [32], "eval_every": 0}
     config |= {"sequence_length": 8, "burn_in": 0, "critic_lr": 0.005, "warm_up_steps": 400}
     with baconian.train(algorithm, RecallCue(3), 3000, config=config, quiet=True) as agent:
         assert agent.evaluate(20).mean_return > 0.9

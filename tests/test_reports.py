@@ -43,7 +43,7 @@ def test_seeds_are_grouped_and_other_settings_are_told_apart():
         running.write("200,2,,1")
     tables = baconian.results("all")
     assert tables.summary[["name", "runs", "mean", "last_mean"]].to_numpy().tolist() == [
-        ["ppo gamma=0.98", 2, 6, 5],
+        ["ppo gamma=0.99", 2, 6, 5],
         ["ppo gamma=0.5", 1, 9, 9],
     ]
     assert tables.progress.groupby("seed")["step"].sum().tolist() == [700, 300]

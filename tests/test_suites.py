@@ -146,6 +146,7 @@ def test_a_run_whose_node_is_killed_goes_on_elsewhere_to_the_local_result(
             copied.extend(path.name for path in frail.glob("checkpoints/*"))
             cluster.remove_node(doomed, allow_graceful=False)
             add_node()
+            is_over.wait()  # A node dies with the thread that started it.
 
         command = ["benchmark", write_suite(FRAIL), "--ray", cluster.address, "--device", "cpu"]
         (killer := threading.Thread(target=kill_in_mid_run)).start()

@@ -14,7 +14,7 @@ import pytest
 
 import baconian
 from baconian.cluster import crew
-from baconian.common import Role, error, save_episodes
+from baconian.common import Role, error, stop_signals, save_episodes
 from baconian.core import EnvSpec
 from baconian.experiment.leader import Leader
 from baconian.testing import MatchTarget
@@ -101,6 +101,7 @@ def test_fixed_data_is_shared_by_episodes_and_learned_as_by_one_worker(gaps):
 
 @pytest.mark.parametrize("kills_workers", [True, False], ids=["with the workers", "twice"])
 def test_an_interrupt_during_an_update_is_a_stop_and_no_failure(kills_workers, monkeypatch):
+    monkeypatch.setattr(stop_signals, "_SECONDS_OF_ECHO", -1)
     add_up = Exchange.sum
 
     def interrupting(exchange, values):

@@ -7,7 +7,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from baconian.study.local_pool import Worker
 
 SECONDS_BETWEEN_COPIES = 60
 _SECONDS_BETWEEN_LOOKS = 0.5
+_SECONDS_WITHOUT_A_NODE = 300
 _MOST_SLOTS = 256
 
 
@@ -65,10 +66,14 @@ class _Remote:
         self._folder = Path(folder) if folder else None
         self._copied_at = time.monotonic()
 
-    def begin(self) -> str:
+    def begin(self, could_fit: Callable[[], bool]) -> str:
         """Waits for a place, sends what the run has so far, and gives its folder there."""
-        placed = self._actor.folder.remote()
+        placed, hopeful_at = self._actor.folder.remote(), time.monotonic()
         while not self._is_ready(placed):
+            if time.monotonic() - hopeful_at > _SECONDS_WITHOUT_A_NODE:
+                if not could_fit():
+                    raise JobFailed("The cluster has no node left that could run it.")
+                hopeful_at = time.monotonic()
             if self._is_stopped.is_set():
                 raise JobLost("It was stopped before it had a place.")
         if self._folder is not None:
@@ -121,14 +126,20 @@ class RayPool:
     """Each job gets an actor with `cpus` and `gpus`. The cluster queues those that do not fit."""
 
     def __init__(self, ray: Any, slots: int, cpus: int, gpus: float) -> None:
-        self._ray, self.slots = ray, slots
+        self._ray, self.slots, self._cpus, self._gpus = ray, slots, cpus, gpus
         self._hosts = ray.remote(num_cpus=cpus, num_gpus=gpus, max_concurrency=2)(_Host)
         self._is_stopped = threading.Event()
 
     def perform(self, job: Job, listen: Listener) -> Event:
         actor = self._hosts.remote(sys.path, str(Path.cwd()))
         with contextlib.closing(_Remote(self._ray, actor, job.folder, self._is_stopped)) as remote:
-            return converse(remote, dataclasses.replace(job, folder=remote.begin()), listen)
+            there = dataclasses.replace(job, folder=remote.begin(self.could_fit))
+            return converse(remote, there, listen)
+
+    def could_fit(self) -> bool:
+        """Whether a living node is large enough for a job, busy or not."""
+        nodes = (node["Resources"] for node in self._ray.nodes() if node["Alive"])
+        return any(n.get("CPU", 0) >= self._cpus and n.get("GPU", 0) >= self._gpus for n in nodes)
 
     def stop(self) -> None:
         self._is_stopped.set()
@@ -139,9 +150,9 @@ def ray_pool(address: str, jobs: int | None, cpus: int, gpus: float) -> Iterator
     if not (0 <= gpus < math.inf and (gpus < 1 or gpus == int(gpus))):
         raise InappropriateParameterSetting(f"gpus must be a share of one, or whole; got {gpus}.")
     with connected_to_ray(address, cpus) as ray:
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        if not any(node.get("CPU", 0) >= cpus and node.get("GPU", 0) >= gpus for node in nodes):
+        pool = RayPool(ray, jobs or _MOST_SLOTS, cpus, gpus)
+        if not pool.could_fit():
             raise InappropriateParameterSetting(
                 f"No node at {address} has the {cpus} CPUs and {gpus:g} GPUs that a run asks for."
             )
-        yield RayPool(ray, jobs or _MOST_SLOTS, cpus, gpus)
+        yield pool

@@ -82,7 +82,7 @@ class RunRecord:
         if not content:
             return pd.DataFrame(columns=needed, dtype=float)
         try:
-            table = pd.read_csv(io.BytesIO(content), dtype=float, float_precision="round_trip")
+            table = pd.read_csv(io.BytesIO(content), dtype=float)
             table[needed]
             return table.astype({"step": int})
         except (KeyError, ValueError) as error:

@@ -1,14 +1,22 @@
 """The backward pass that LQR and iLQR share, on float64 tensors. H is the horizon, D = O + A."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from baconian.tf.loops import repeat
 
-_MOST_NEWTON_STEPS = 50
-_NEWTON_STEP_SIZES = np.append(0.5 ** np.arange(16), 0)[:, None]
+_MOST_CHANGES = 200  # of the actions that are held on a bound
+
+
+class _Search(NamedTuple):
+    """`sides` is 1 for an action that is held on its upper bound, -1 on its lower, and else 0."""
+
+    gain: tf.Tensor
+    point: tf.Tensor
+    sides: tf.Tensor
+    is_done: tf.Tensor
 
 
 def feedback_laws(
@@ -55,27 +63,34 @@ def feedback_laws(
 def _law_in_box(
     curvature: tf.Tensor, coupling: tf.Tensor, slope: tf.Tensor, low: tf.Tensor, high: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """A convex quadratic's gain on the state, and its minimum, by projected Newton steps."""
+    """A convex quadratic's gain on the state, and its minimum, by the primal active-set method."""
 
-    def improve(_: tf.Tensor, last: tuple[tf.Tensor, ...]) -> tuple[tf.Tensor, ...]:
-        point = last[1]
-        gradient = tf.linalg.matvec(curvature, point) + slope
-        is_held = ((point <= low) & (gradient >= 0)) | ((point >= high) & (gradient <= 0))
-        free = tf.cast(~is_held, tf.float64)
+    def advance(_: tf.Tensor, last: _Search) -> _Search:
+        free = tf.cast(last.sides == 0, tf.float64)
+        gradient = tf.linalg.matvec(curvature, last.point) + slope
         root = tf.linalg.cholesky(free * curvature * free[:, None] + tf.linalg.diag(1 - free))
-        sides = free[:, None] * tf.concat([coupling, gradient[:, None]], axis=1)
-        solved = -tf.linalg.cholesky_solve(root, sides)
-        trials = tf.clip_by_value(point + _NEWTON_STEP_SIZES * solved[:, -1], low, high)
-        costs = tf.reduce_sum(trials * (trials @ curvature / 2 + slope), axis=1)
-        gains = costs[-1] - tf.reduce_min(costs) > 1e-12 * tf.abs(costs[-1])
-        best = tf.where(gains, tf.gather(trials, tf.argmin(costs)), point)
-        now = (solved[:, :-1], best, ~gains)
-        return tuple(tf.ensure_shape(new, old.shape) for new, old in zip(now, last, strict=True))
+        solved = -tf.linalg.cholesky_solve(
+            root, free[:, None] * tf.concat([coupling, gradient[:, None]], axis=1)
+        )
+        step = solved[:, -1]
+        # Go as far as the first bound in the way, and hold that action there.
+        bound = tf.where(step > 0, high, low)
+        shares = tf.where(step == 0, tf.constant(np.inf, tf.float64), (bound - last.point) / step)
+        share = tf.minimum(tf.reduce_min(shares), 1)
+        is_met = (shares <= share) & (share < 1)
+        point = tf.where(is_met, bound, last.point + share * step)
+        # With none in the way, let go of the action that pulls hardest from its bound.
+        pulls = last.sides * (tf.linalg.matvec(curvature, point) + slope)
+        is_let_go = (share == 1) & (pulls > 0) & (pulls == tf.reduce_max(pulls))
+        sides = tf.where(is_met, tf.sign(step), last.sides * tf.cast(~is_let_go, tf.float64))
+        now = (solved[:, :-1], point, sides, ~tf.reduce_any(is_met | is_let_go))
+        return _Search(*(tf.ensure_shape(x, y.shape) for x, y in zip(now, last, strict=True)))
 
-    start = (tf.zeros_like(coupling), tf.clip_by_value(tf.zeros_like(slope), low, high), False)
-    start = tuple(map(tf.convert_to_tensor, start))
-    _, (gain, minimum, _) = repeat(_MOST_NEWTON_STEPS, improve, start, until=lambda last: last[2])
-    return gain, minimum
+    point = tf.clip_by_value(tf.zeros_like(slope), low, high)
+    sides = tf.cast(point == high, tf.float64) - tf.cast((point == low) & (low < high), tf.float64)
+    start = _Search(tf.zeros_like(coupling), point, sides, tf.constant(False))
+    _, found = repeat(_MOST_CHANGES, advance, start, until=lambda last: last.is_done)
+    return found.gain, found.point
 
 
 def _largest(vector: tf.Tensor) -> tf.Tensor:
