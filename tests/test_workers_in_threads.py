@@ -14,7 +14,7 @@ import pytest
 
 import baconian
 from baconian.cluster import crew
-from baconian.common import Role, error, stop_signals, save_episodes
+from baconian.common import Role, error, save_episodes, stop_signals
 from baconian.core import EnvSpec
 from baconian.experiment.leader import Leader
 from baconian.testing import MatchTarget
