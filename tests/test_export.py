@@ -34,9 +34,10 @@ def export_with_actions(run, name, inputs=("observation",), lite=False):
 
 def test_exported_policies_act_as_the_agents_do_without_the_package():
     names = [
-        export_with_actions(STORED / f"format-1-{name}", name, lite=name == "dqn")
-        for name in ("dqn", "mbpo", "rsvg", "pets", "ilqr")
+        export_with_actions(STORED / f"format-1-{name}", name)
+        for name in ("mbpo", "rsvg", "pets", "ilqr")
     ]
+    names.append(export_with_actions(STORED / "format-1-dqn", "dqn", ("image", "position"), lite=True))
     parts = {
         "front camera": spaces.Box(0, 255, (16, 16, 1), np.uint8),
         "memory": spaces.Tuple([spaces.Discrete(3, start=1), spaces.Box(-1, 1, (2, 1))]),

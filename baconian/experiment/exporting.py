@@ -135,7 +135,7 @@ def _write_saved_model(
             signatures = {"serving_default": (observation, {"action": action})}
         definitions = {
             name: v1.saved_model.build_signature_def(
-                *(tf.nest.map_structure(v1.saved_model.build_tensor_info, each) for each in ends),
+                *(tf.nest.map_structure(_tensor_info, each) for each in ends),
                 v1.saved_model.PREDICT_METHOD_NAME,
             )
             for name, ends in signatures.items()
@@ -146,6 +146,12 @@ def _write_saved_model(
             workspace.session, [tf.saved_model.SERVING], definitions, clear_devices=True
         )
         builder.save()
+
+
+def _tensor_info(tensor: tf.Tensor) -> Any:
+    """TensorFlow's own helper for this prints a notice of deprecation."""
+    dtype, shape = tensor.dtype.as_datatype_enum, tensor.shape.as_proto()
+    return tf.compat.v1.TensorInfo(name=tensor.name, dtype=dtype, tensor_shape=shape)
 
 
 def _remembering(act: _Act, observation: dict[str, tf.Tensor], size: int) -> dict[str, _Signature]:

@@ -66,7 +66,7 @@ def _law_in_box(
     """A convex quadratic's gain on the state, and its minimum, by the primal active-set method."""
 
     def advance(_: tf.Tensor, last: _Search) -> _Search:
-        free = tf.cast(last.sides == 0, tf.float64)
+        free = tf.cast(tf.equal(last.sides, 0), tf.float64)
         gradient = tf.linalg.matvec(curvature, last.point) + slope
         root = tf.linalg.cholesky(free * curvature * free[:, None] + tf.linalg.diag(1 - free))
         solved = -tf.linalg.cholesky_solve(
@@ -75,19 +75,20 @@ def _law_in_box(
         step = solved[:, -1]
         # Go as far as the first bound in the way, and hold that action there.
         bound = tf.where(step > 0, high, low)
-        shares = tf.where(step == 0, tf.constant(np.inf, tf.float64), (bound - last.point) / step)
+        never = tf.constant(np.inf, tf.float64)
+        shares = tf.where(tf.equal(step, 0), never, (bound - last.point) / step)
         share = tf.minimum(tf.reduce_min(shares), 1)
         is_met = (shares <= share) & (share < 1)
         point = tf.where(is_met, bound, last.point + share * step)
         # With none in the way, let go of the action that pulls hardest from its bound.
         pulls = last.sides * (tf.linalg.matvec(curvature, point) + slope)
-        is_let_go = (share == 1) & (pulls > 0) & (pulls == tf.reduce_max(pulls))
+        is_let_go = (share >= 1) & (pulls > 0) & (pulls >= tf.reduce_max(pulls))
         sides = tf.where(is_met, tf.sign(step), last.sides * tf.cast(~is_let_go, tf.float64))
         now = (solved[:, :-1], point, sides, ~tf.reduce_any(is_met | is_let_go))
         return _Search(*(tf.ensure_shape(x, y.shape) for x, y in zip(now, last, strict=True)))
 
     point = tf.clip_by_value(tf.zeros_like(slope), low, high)
-    sides = tf.cast(point == high, tf.float64) - tf.cast((point == low) & (low < high), tf.float64)
+    sides = tf.cast(point >= high, tf.float64) - tf.cast((point <= low) & (low < high), tf.float64)
     start = _Search(tf.zeros_like(coupling), point, sides, tf.constant(False))
     _, found = repeat(_MOST_CHANGES, advance, start, until=lambda last: last.is_done)
     return found.gain, found.point
