@@ -17,7 +17,11 @@ setup(
     python_requires=">=3.11",
     packages=[*find_packages(include=["baconian", "baconian.*"]), *DATA],
     package_dir={"baconian": "baconian", **DATA},
-    package_data={"baconian": ["py.typed"], **{name: ["*.json"] for name in DATA}},
+    package_data={
+        "baconian": ["py.typed"],
+        "baconian.config": ["required_keys/*.json"],
+        **{name: ["*.json"] for name in DATA},
+    },
     install_requires=[
         "cloudpickle>=3",
         "filelock>=3.16",
@@ -42,6 +46,7 @@ setup(
         "images": ["opencv-python-headless"],
         "atari": ["ale-py>=0.11", "opencv-python-headless"],
         "dm-control": ["shimmy[dm-control]>=2"],
+        "bullet": ["pybullet-envs-gymnasium"],
         "video": ["av>=14", "gymnasium[classic-control]"],
         "ray": ["ray>=2.61,<3"],
         "minari": ["minari[hdf5]>=0.5.3", "pillow"],

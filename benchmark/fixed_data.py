@@ -10,7 +10,6 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from returns import cell
 
 import baconian
 from baconian.common import TrajectoryData, load_episodes, save_episodes
@@ -32,6 +31,10 @@ def record_mixture(path: Path, seed: int) -> dict[str, float]:
             returns[name] = STEPS_OF_EACH / mixture.trajectories[-1].done_set.sum()
     save_episodes(path, mixture)
     return returns | {"all": 2 * STEPS_OF_EACH / mixture("done_set").sum()}
+
+
+def cell(returns: list[float]) -> str:
+    return f"{np.mean(returns):.0f} ({' / '.join(f'{each:.0f}' for each in returns)})"
 
 
 def main() -> None:

@@ -6,25 +6,25 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
-from baconian.common.sampler.sample_data import TrajectoryData, TransitionData
-from baconian.core.agent import Agent
-from baconian.core.core import EnvSpec
-from baconian.core.experiment import Experiment
-from baconian.core.flow.train_test_flow import Flow, create_train_test_flow
-from baconian.tf.util import create_new_tf_session
 
 import baconian
 from baconian.algo.policy.normal_distribution_mlp import NormalDistributionMLPPolicy
 from baconian.algo.ppo import PPO
 from baconian.algo.value_func import MLPVValueFunc
 from baconian.common.error import UsageError
+from baconian.common.sampler.sample_data import TrajectoryData, TransitionData
 from baconian.common.schedules import PeriodicalEventSchedule
 from baconian.config.global_config import GlobalConfig
+from baconian.core.agent import Agent
+from baconian.core.core import EnvSpec
+from baconian.core.experiment import Experiment
+from baconian.core.flow.train_test_flow import Flow, create_train_test_flow
 from baconian.core.status import get_global_status_collect
 from baconian.envs import VectorEnv
 from baconian.envs.gym_env import make
 from baconian.testing.contract import differences
 from baconian.tf import Workspace
+from baconian.tf.util import create_new_tf_session
 from helpers import TESTS, rows_of, run_python
 
 CONFIG = {

@@ -37,7 +37,9 @@ def test_exported_policies_act_as_the_agents_do_without_the_package():
         export_with_actions(STORED / f"format-1-{name}", name)
         for name in ("mbpo", "rsvg", "pets", "ilqr")
     ]
-    names.append(export_with_actions(STORED / "format-1-dqn", "dqn", ("image", "position"), lite=True))
+    names.append(
+        export_with_actions(STORED / "format-1-dqn", "dqn", ("image", "position"), lite=True)
+    )
     parts = {
         "front camera": spaces.Box(0, 255, (16, 16, 1), np.uint8),
         "memory": spaces.Tuple([spaces.Discrete(3, start=1), spaces.Box(-1, 1, (2, 1))]),

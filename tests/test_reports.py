@@ -19,12 +19,12 @@ from baconian.study.suite import Label, Suite
 HOSTILE = '<script>alert(1)</script> | $x_$ *b* [a](b) "\n\x1b[2J'
 
 
-def write_run(path, returns, seed=0, env="CartPole-v1", label=None, **config):
+def write_run(path, returns, seed=0, env="CartPole-v1", label=None, pace=1, **config):
     """It is evaluated every 100 steps, and has no finished episode."""
     folder = RunFolder(path)
     folder.create(resolve_spec("ppo", env, 100 * len(returns) or 1, seed, config), "cpu")
     folder.update_status(status="finished")
-    rows = [f"{100 * i},{i},,{value}\n" for i, value in enumerate(returns, 1)]
+    rows = [f"{100 * i},{pace * i},,{value}\n" for i, value in enumerate(returns, 1)]
     (folder.path / "progress.csv").write_text(
         "step,seconds,train_return,eval_return\n" + "".join(rows)
     )
@@ -37,18 +37,35 @@ def write_run(path, returns, seed=0, env="CartPole-v1", label=None, **config):
 
 def test_seeds_are_grouped_and_other_settings_are_told_apart():
     write_run("all/a [1] é", [1, 5, 3])
-    write_run("all/deeper/b", [2, 7], seed=1, log_every=7)
+    write_run("all/deeper/b", [2, 7, 7], seed=1, log_every=7)
     write_run("all/c", [9], gamma=0.5)
+    write_run("all/d", [4], seed=1)
     with Path("all/c/progress.csv").open("a") as running:
         running.write("200,2,,1")
     tables = baconian.results("all")
     assert tables.summary[["name", "runs", "mean", "last_mean"]].to_numpy().tolist() == [
         ["ppo gamma=0.99", 2, 6, 5],
         ["ppo gamma=0.5", 1, 9, 9],
+        ["ppo gamma=0.99", 1, 4, 4],
     ]
-    assert tables.progress.groupby("seed")["step"].sum().tolist() == [700, 300]
+    assert tables.progress.groupby("seed")["step"].sum().tolist() == [700, 700]
     assert tables.episodes.empty
     assert tables.aggregate.empty
+    write_run("all/again", [4], seed=1)
+    with pytest.warns(UserWarning, match="has the settings and the seed of all/again"):
+        baconian.results("all")
+
+
+def test_seeds_share_a_clock_and_a_name_keeps_its_colour():
+    write_run("all/a", [0, 2], gamma=0.5)
+    write_run("all/b", [1, 1])
+    write_run("all/c", [3, 5], seed=1, pace=3)
+    for name, env in (("d", "Acrobot-v1"), ("e", "CartPole-v1")):
+        write_run(f"all/{name}", [1, 2], env=env, label=Label("mine", env))
+    _, by_time, elsewhere, _ = plot("all").axes
+    _, seeds, mine = by_time.lines
+    assert seeds.get_xydata().tolist() == [[2, 2], [4, 3]]
+    assert elsewhere.lines[0].get_color() == mine.get_color() != seeds.get_color()
 
 
 def test_runs_of_unequal_length_or_with_nothing_logged_are_drawn():

@@ -43,7 +43,8 @@ def test_tasks_count_equally_whatever_their_runs_and_one_run_has_no_interval():
 
 def test_a_mean_curve_goes_on_with_the_runs_that_are_left_and_invents_nothing():
     short, long = (np.array([1.0, 3]), np.array([0.0, 2])), (np.array([2.0, 6]), np.array([9.0, 5]))
-    both, rest = stretches([short, long])
+    first, both, rest = stretches([short, long])
+    np.testing.assert_equal(first, ([1, 2], [0, 1], None, 1))
     np.testing.assert_equal(both, ([2, 3], [5, 5], [[1, 2], [9, 8]], 2))
     np.testing.assert_equal(rest, ([3, 6], [8, 5], None, 1))
     points = stretches([(np.array([x]), np.array([-x])) for x in (1.0, 4.0)])

@@ -2,8 +2,8 @@
 
 import contextlib
 import json
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -69,6 +69,7 @@ def test_a_suite_as_people_save_it_is_the_clean_one():
         ({"seeds": [1, 1]}, "entry 2 (ppo on CartPole-v1): seeds must list different seeds"),
         ({"published": {"return": 5}}, "entry 2 (ppo on CartPole-v1): The published return's sou"),
         ({"target": "high"}, "entry 2 (ppo on CartPole-v1): target must be a finite number"),
+        ({"name": "x", "algorithm": ["dqn", "mpo"]}, 'entry 2: A "name" fits only one "algorithm"'),
         ({"name": "PPO"}, "entry 2 (PPO on CartPole-v1) has the label of mine.json, entry 1"),
     ],
 )
@@ -98,7 +99,7 @@ def test_a_suite_survives_a_stop_a_failure_and_a_death_and_repeats_no_run(unbrok
     Path("runs").rename("stopped")
 
     Path("mishap").write_text("raise")
-    assert main(["benchmark", suite, "--jobs", "1"]) == 1
+    assert main(["benchmark", suite, "--jobs", "2"]) == 1
     assert "ppo on frail, seed 7: RuntimeError('as ordered')" in capsys.readouterr().err
     runs = json.loads(Path("runs/mine/results.json").read_text())["runs"]
     assert [run["status"] for run in runs] == ["failed", "finished"]
@@ -114,6 +115,9 @@ def test_a_suite_survives_a_stop_a_failure_and_a_death_and_repeats_no_run(unbrok
 
     assert main(["benchmark", write_suite(FRAIL, steps=300)]) == 2
     assert "has steps 300, but" in capsys.readouterr().err
+    baconian.resume(frail, 200, quiet=True).close()
+    assert main(["benchmark", write_suite(FRAIL)]) == 2
+    assert "was made with 200" in capsys.readouterr().err
 
 
 @contextlib.contextmanager
@@ -135,27 +139,19 @@ def test_a_run_whose_node_is_killed_goes_on_elsewhere_to_the_local_result(
     unbroken, monkeypatch, capsys
 ):
     monkeypatch.setattr(ray_pool, "SECONDS_BETWEEN_COPIES", 0)
-    frail, copied = Path("runs/mine/runs/frail/ppo/seed-7"), []
+    frail = Path("runs/mine/runs/frail/ppo/seed-7")
     Path("mishap").write_text("hang")
-    with cluster_of_two() as (cluster, add_node):
-        doomed, is_over = add_node(), threading.Event()
-
-        def kill_in_mid_run():
-            while not (Path("happened").exists() or is_over.is_set()):
-                time.sleep(0.1)
-            copied.extend(path.name for path in frail.glob("checkpoints/*"))
-            cluster.remove_node(doomed, allow_graceful=False)
-            add_node()
-            is_over.wait()  # A node dies with the thread that started it.
-
+    with cluster_of_two() as (cluster, add_node), ThreadPoolExecutor(1) as thread:
+        doomed = add_node()  # Only the main thread can start a node.
         command = ["benchmark", write_suite(FRAIL), "--ray", cluster.address, "--device", "cpu"]
-        (killer := threading.Thread(target=kill_in_mid_run)).start()
-        try:
-            assert main([*command, "--gpus", "2"]) == 2
-            assert main([*command, "--gpus", "1"]) == 0
-        finally:
-            is_over.set()
-            killer.join()
+        assert main([*command, "--gpus", "2"]) == 2
+        status = thread.submit(main, [*command, "--gpus", "1"])
+        while not (Path("happened").exists() or status.done()):
+            time.sleep(0.1)
+        copied = [path.name for path in frail.glob("checkpoints/*")]
+        cluster.remove_node(doomed, allow_graceful=False)
+        add_node()
+        assert status.result() == 0
     said = capsys.readouterr().err
     assert "has the 1 CPUs and 2 GPUs" in said
     assert "is tried again. Ray lost it" in said

@@ -25,7 +25,7 @@ def test_each_template_has_ranges_that_its_settings_take(algorithm):
     assert len(SearchSpace(template, template.search).ranges) >= 3
 
 
-def test_a_study_finds_the_setting_that_learns_prunes_resumes_and_confirms(monkeypatch):
+def test_a_study_finds_the_setting_that_learns_prunes_resumes_and_confirms(monkeypatch, capsys):
     monkeypatch.setattr(tuning, "_TRIALS_BEFORE_PRUNING", 1)
     Path("idle.json").write_text(json.dumps({"algorithm": "ppo", "config": {"policy_lr": 1e-9}}))
     options = {"space": {"policy_lr": [0.01], "gamma": [0.98]}, "seeds": 1, "jobs": 1}
@@ -53,6 +53,11 @@ def test_a_study_finds_the_setting_that_learns_prunes_resumes_and_confirms(monke
     assert runs[["name", "seed"]].to_numpy().tolist() == [["start", 0], ["trial-1", 0]]
     assert runs["best"][1] > 2 * runs["best"][0]
     assert resolve_spec("study/trials/1/config.json").seed == 1001
+    Path("space.json").write_text(json.dumps(options["space"]))
+    held = [word for key, value in HELD.items() for word in ("--set", f"{key}={value}")]
+    command = "tune idle.json --env CartPole-v1 --trials 3 --steps 768 --out study --seeds 1"
+    assert main([*command.split(), "--space", "space.json", *held]) == 0
+    assert "which may be chance. To train: baconian train study/best" in capsys.readouterr().err
     with pytest.raises(FileExistsError, match="holds a study of another spec"):
         tune("idle.json", "CartPole-v1", 3, 1000, "study", HELD, **options)
 

@@ -1,5 +1,6 @@
 """Algorithms, and the policies, value functions, models and losses that they are made of."""
 
+from baconian.algo import old_layouts as old_layouts  # Importing it registers the readers.
 from baconian.algo.algo import (
     Algo,
     ModelFreeAlgo,
@@ -21,7 +22,7 @@ from baconian.algo.dqn import DQN
 from baconian.algo.dyna import Dyna
 from baconian.algo.encoders import AtariEncoder, Encoder, ImageEncoder, RecurrentEncoder
 from baconian.algo.exploration import EpsilonGreedy, ExplorationStrategy
-from baconian.algo.ilqr import ILQR, LQRPolicy, iLQRAlgoWrapper, iLQRPolicy
+from baconian.algo.ilqr import ILQR, iLQRAlgoWrapper
 from baconian.algo.mbpo import MBPO
 from baconian.algo.model_based import ModelBasedAlgo
 from baconian.algo.model_ensemble import ModelEnsembleAlgo
@@ -30,14 +31,17 @@ from baconian.algo.mpo import MPO
 from baconian.algo.policy import (
     BernoulliMLPPolicy,
     CategoricalMLPPolicy,
+    ConstantActionPolicy,
     DeterministicMLPPolicy,
     DeterministicPolicy,
+    LQRPolicy,
     MultivariateNormalMLPPolicy,
     NormalDistributionMLPPolicy,
     Policy,
     SquashedNormalMLPPolicy,
     StochasticPolicy,
     UniformRandomPolicy,
+    iLQRPolicy,
 )
 from baconian.algo.ppo import PPO
 from baconian.algo.rdpg import RDPG, RSVG
@@ -74,6 +78,7 @@ __all__ = [
     "BaseReplayBuffer",
     "BernoulliMLPPolicy",
     "CategoricalMLPPolicy",
+    "ConstantActionPolicy",
     "ConstantBonus",
     "ContrastiveRandomWalk",
     "DeterministicMLPPolicy",

@@ -1,5 +1,6 @@
 """Deep Q-learning. B is the number of rows, and N the number of actions."""
 
+import functools
 from typing import Any, Self
 
 import numpy as np
@@ -16,12 +17,12 @@ from baconian.algo.replay.descent import td_loss
 from baconian.algo.replay.replay_algo import ReplayAlgo, Schedules
 from baconian.algo.replay.rows import Batch
 from baconian.algo.replay.sources import Moment
-from baconian.algo.replay.update import Timing
+from baconian.algo.replay.update import Timing, blend
 from baconian.algo.sample_processor import Samples
 from baconian.algo.value_func import DiscreteMLPQValueFunction, MLPQValueFunction
 from baconian.common.checks import all_finite, typechecked
 from baconian.common.error import NonFiniteError
-from baconian.common.schedules import linear_interpolation
+from baconian.common.schedulers import linear_interpolation
 from baconian.config.dict_config import DictConfig
 from baconian.config.spec import DEFAULT_STEPS
 from baconian.core.env import EnvSpec
@@ -121,6 +122,13 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
         (values,) = self._target_values(self._input(obs), sess=sess or self._session)
         actions, best = self._best_of(values).tolist(), values.max(axis=1).tolist()
         return (actions, best) if batch_flag or len(actions) != 1 else (actions[0], best[0])
+
+    @functools.cached_property
+    def update_target_q_value_func_op(self) -> tf.Operation:
+        """For a script to run: one move of the target, by the settings as they now are."""
+        tau = self._fed_settings(self.parameters.present_values(), 0)["tau"]
+        with self.workspace.active():
+            return tf.group(blend(self._target_pairs, tau))
 
     def _act(self, states: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
         def greedy() -> np.ndarray:

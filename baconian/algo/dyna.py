@@ -125,12 +125,12 @@ class Dyna(ModelBasedAlgo):
         is_due |= self._steps - self._steps_at_fit >= self._setting("model_train_every")
         if state == _FITTING or (state is None and is_due):
             logs |= self._fit(batch_data, self.dynamics_model.name)
-            self._status.update_info("dynamics_train_counter", 1)
+            self._status.update_info("dyanmics_train_counter", 1)  # as the record files spell it
         if state != _FITTING:
             learner.planned_steps = self._learner_steps()
             results = self._improve() if batch_data is None else self._teach(batch_data.get_copy())
             logs |= prefixed(learner.name, results)
-            self._status.update_info("model_free_algo_train_counter", 1)
+            self._status.update_info("mode_free_algo_dyanmics_train_counter", 1)
         return logs
 
     def set_status(self, val: str) -> None:

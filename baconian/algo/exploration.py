@@ -8,7 +8,7 @@ import numpy as np
 
 from baconian.common.checks import typechecked
 from baconian.common.error import InappropriateParameterSetting
-from baconian.common.schedules import ConstantScheduler, Scheduler
+from baconian.common.schedulers import ConstantScheduler, Scheduler
 from baconian.common.seeding import Seeded
 from baconian.common.spaces import Space, from_gymnasium
 from baconian.core.parameters import Parameters

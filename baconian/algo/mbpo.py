@@ -1,7 +1,7 @@
 """Model-based policy optimisation."""
 
 from baconian.algo.dyna import Dyna
-from baconian.common.schedules import linear_interpolation
+from baconian.common.schedulers import linear_interpolation
 
 
 class MBPO(Dyna):

@@ -7,13 +7,14 @@ from typing import Any, Self
 
 import tensorflow as tf
 
+from baconian.algo.copyable import Copyable
 from baconian.common.error import InappropriateParameterSetting, WrongTypeError
 from baconian.tf.placeholder_input import PlaceholderInput
 from baconian.tf.tf_parameters import ParametersWithTensorflowVariable
 from baconian.tf.workspace import current_workspace
 
 
-class NetworkOwner(PlaceholderInput):
+class NetworkOwner(PlaceholderInput, Copyable):
     """Its variables live under `name_scope`."""
 
     @property

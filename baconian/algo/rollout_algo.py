@@ -14,7 +14,7 @@ from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
 from baconian.algo.value_func import MLPVValueFunc
 from baconian.common.memory import check_room
 from baconian.common.sample_data import TrajectoryData
-from baconian.common.schedules import linear_interpolation
+from baconian.common.schedulers import linear_interpolation
 from baconian.common.state import Parts, Role
 from baconian.config.dict_config import DictConfig
 from baconian.core.recorder import record_return_decorator

@@ -39,13 +39,16 @@ def tune(arguments: Namespace) -> None:
     options = {name: getattr(arguments, name) for name in names}
     tuned = tune(arguments.spec, config=dict(arguments.set), **options)
     _conclude(tuned.confirmation)
-    means = tuned.confirmation.summary["mean"]
+    summary = tuned.confirmation.summary
     if not tuned.trial:
         verdict = "No trial beat the starting settings."
-    elif means.iloc[1] > means.iloc[0]:
-        verdict = f"Trial {tuned.trial} was best, and beat the starting settings on fresh seeds."
     else:
-        verdict = f"Trial {tuned.trial} was best, but did not beat the start on fresh seeds."
+        start, best = summary.iloc[0], summary.iloc[1]
+        is_clear = best["mean_low"] > start["mean_high"] or start["mean_low"] > best["mean_high"]
+        verdict = (
+            f"Trial {tuned.trial} was best. On fresh seeds it returned {best['mean']:,.2f}, and "
+            f"the start {start['mean']:,.2f}{'' if is_clear else ', which may be chance'}."
+        )
     command = command_line("baconian", "train", path_argument(tuned.spec))
     print(f"{verdict} To train: {command}", file=sys.stderr)
 

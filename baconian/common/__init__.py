@@ -21,7 +21,7 @@ from baconian.common.scalers import (
     RunningStandardScaler,
     StandardScaler,
 )
-from baconian.common.schedules import (
+from baconian.common.schedulers import (
     ConstantScheduler,
     EventScheduler,
     LinearScheduler,

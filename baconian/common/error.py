@@ -99,6 +99,10 @@ class StatusInfoNotRegisteredError(BaconianError):
     """A counter was read before the method that it counts had run."""
 
 
+class NotCatchCorrectExceptionError(BaconianError):
+    """For a script to raise, when an error that it expected did not come."""
+
+
 class LogItemNotExisted(BaconianError):
     """Nothing was ever recorded under a key."""
 

@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -39,13 +39,14 @@ def write_json(path: Path, content: Any) -> None:
     write_atomically(path, as_json(content).encode(errors="backslashreplace"))
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
     """Replaces `path`, so that a reader finds the old content or the new and never a part."""
     draft = path.with_name(f".{path.name}.draft")
     with writing(path):
         draft.unlink(missing_ok=True)  # A crash may have left it, and a link must not be followed.
         try:
-            draft.write_bytes(content)
+            with draft.open("wb") as file:
+                file.writelines([content] if isinstance(content, bytes) else content)
             sync(draft)
             draft.replace(path)
         finally:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from baconian.common.schedules import Scheduler
+from baconian.common.schedulers import Scheduler
 from baconian.common.seeding import Seeded
 from baconian.common.state import GrowingArrays, Parts, Role, Stateful
 

@@ -199,9 +199,13 @@ def restore(parts: Parts, snapshot: Snapshot, roles: Collection[Role] = tuple(Ro
             slot.write(snapshot[path])
 
 
-def copy_state(source: Stateful, target: Stateful) -> None:
-    """Gives `target` the model and learner state of `source`."""
+def check_copies(source: object, target: object) -> None:
     if not isinstance(source, type(target)):
         raise TypeError(f"A {type(target).__name__} cannot copy from a {type(source).__name__}.")
+
+
+def copy_state(source: Stateful, target: Stateful) -> None:
+    """Gives `target` the model and learner state of `source`."""
+    check_copies(source, target)
     roles = (Role.MODEL, Role.LEARNER)
     restore(target.declare_state(), take_snapshot(source.declare_state(), roles), roles)

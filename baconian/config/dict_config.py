@@ -32,6 +32,7 @@ class DictConfig:
         self.cls_name = cls_name
         self._values = {} if config_dict is None else config_dict
         self._template: Template | None = None
+        self._extras: dict[str, Any] = {}  # A script's own keys, which the template lacks.
         self._locked: frozenset[str] = frozenset()
 
     @classmethod
@@ -63,12 +64,14 @@ class DictConfig:
         self._values = checked
 
     def __contains__(self, key: str) -> bool:
-        return self.spelling_of(key) in self._values
+        return self.spelling_of(key) in self._values or key in self._extras
 
     def __getitem__(self, key: str) -> Any:
         try:
             return self._values[self.spelling_of(key)]
         except KeyError:
+            if key in self._extras:
+                return self._extras[key]
             raise KeyError(f"{self.cls_name} has no setting {key!r}.") from None
 
     __call__ = __getitem__
@@ -88,7 +91,8 @@ class DictConfig:
         return f"DictConfig({self.cls_name!r}, {self._values})"
 
     def set(self, key: str, val: Any) -> None:
-        self._values[self.spelling_of(key)] = self.checked(key, val)
+        values = self._extras if key in self._extras else self._values
+        values[self.spelling_of(key)] = self.checked(key, val)
 
     def spelling_of(self, key: str) -> str:
         """The name under which `key`, perhaps an alias, is stored."""
@@ -96,7 +100,7 @@ class DictConfig:
 
     def checked(self, key: str, value: Any) -> Any:
         """`value` as `set` would store it. Raises if `key` cannot take it."""
-        if self._template is None:
+        if self._template is None or key in self._extras:
             check_same_kind(key, value, self.required_key_dict.get(key))
             return value
         ((key, value),) = self._template.check({key: value}).items()
@@ -132,7 +136,8 @@ def construct_dict_config(
     """The settings that `obj` was given, as a `DictConfig` of its own.
 
     If its class has a `template`, they are checked against it and the fixed ones are locked. In a
-    plain dict an absent setting takes its classic default, and an unknown one draws a warning.
+    plain dict an absent setting takes its classic default, and an unknown one is only kept
+    for the caller to read, with a warning unless `required_key_dict` has it.
     """
     given = config_or_config_dict
     if not isinstance(given, DictConfig | Mapping):
@@ -142,13 +147,16 @@ def construct_dict_config(
         return DictConfig(obj.required_key_dict, dict(settings), type(obj).__name__)
 
     template = load_template(obj.template)
+    extras = {}
     if not (isinstance(given, DictConfig) and given._template):
-        for key in settings:
-            if not template.key_for(key):
+        extras = {key: value for key, value in settings.items() if not template.key_for(key)}
+        for key in extras:
+            if key not in obj.required_key_dict:
                 warnings.warn(f"{template.unknown_key_message(key)} It is ignored.", stacklevel=2)
-        settings = {key: value for key, value in settings.items() if template.key_for(key)}
+        settings = {key: value for key, value in settings.items() if key not in extras}
     settings = {**template.defaults(classic=True), **template.check(settings)}
     config = DictConfig._complete(template, settings)
+    config._extras = extras
     config._locked = frozenset(k for k, schema in template.settings.items() if schema.get("fixed"))
     return config
 

@@ -4,13 +4,20 @@ import contextlib
 import copy
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any
 
 from baconian.common.error import AttemptToChangeFreezeGlobalConfigError
 from baconian.common.files import PathLike
 from baconian.common.json_input import read_json_object
+from baconian.common.singleton import Singleton
 from baconian.config.dict_config import check_same_kind
 
+_REQUIRED_KEY_FILES = {
+    **{name.upper(): name for name in ("dqn", "ddpg", "ppo", "mpc", "agent", "experiment")},
+    "ALGO_DYNA": "dyna",
+    "ALGO_ME": "me",
+    "CONSTANT_ACTION_POLICY": "constant_action_policy",
+}
 _DEFAULTS = {
     "DEFAULT_LOG_PATH": "log_path",
     "DEFAULT_MODEL_CHECKPOINT_PATH": str(Path("log_path", "model_checkpoints")),
@@ -21,21 +28,37 @@ _DEFAULTS = {
     },
     "DEFAULT_MAX_TF_SAVER_KEEP": 5,
     "DEFAULT_TURN_OFF_GLOBAL_NAME_FLAG": False,
+    "DEFAULT_ALLOWED_EXCEPTION_OR_ERROR_LIST": (),
+    "DEFAULT_LOG_LEVEL": "DEBUG",
+    "DEFAULT_LOGGING_FORMAT": "%(levelname)s:%(asctime)-15s: %(message)s",
+    "DEFAULT_WRITE_CONSOLE_LOG_TO_FILE_FLAG": True,
+    "DEFAULT_CONSOLE_LOG_FILE_NAME": "console.log",
+    "DEFAULT_CONSOLE_LOGGER_NAME": "console_logger",
+    # The rest are only for scripts to read.
+    "DEFAULT_LOG_CONFIG_DICT": {},
+    "DEFAULT_LOG_USE_GLOBAL_MEMO_FLAG": True,
+    "DEFAULT_ALLOWED_LOG_FILE_TYPES": ("json", "csv", "h5py"),
+    "DEFAULT_BASIC_STATUS_LIST": ("TRAIN", "TEST"),
+    "DEFAULT_BASIC_INIT_STATUS": None,
+    "SAMPLE_TYPE_SAMPLE_TRANSITION_DATA": "transition_data",
+    "SAMPLE_TYPE_SAMPLE_TRAJECTORY_DATA": "trajectory_data",
+    **{
+        f"DEFAULT_{key}_REQUIRED_KEY_LIST": str(
+            Path(__file__).parent / f"required_keys/{name}.json"
+        )
+        for key, name in _REQUIRED_KEY_FILES.items()
+    },
 }
 
 
-class GlobalConfig:
+class GlobalConfig(Singleton):
     """A singleton whose keys are attributes. It is frozen while a hand-built experiment runs."""
 
-    _instance: ClassVar[Any] = None
     _values: dict[str, Any]
     freeze_flag: bool
 
-    def __new__(cls) -> Self:
-        if cls._instance is None:
-            cls._instance = super().__new__(cls)
-            vars(cls._instance).update(_values=copy.deepcopy(_DEFAULTS), freeze_flag=False)
-        return cls._instance
+    def _start(self) -> None:
+        vars(self).update(_values=copy.deepcopy(_DEFAULTS), freeze_flag=False)
 
     def __getattr__(self, key: str) -> Any:
         if key not in self._values:
@@ -70,6 +93,17 @@ class GlobalConfig:
 
     def unfreeze(self) -> None:
         vars(self)["freeze_flag"] = False
+
+    @contextlib.contextmanager
+    def changed(self, **values: Any) -> Iterator[None]:
+        """Sets keys for a block. Afterwards they, and those that follow them, are as before."""
+        earlier = self.return_all_as_dict()
+        self.set_new_config(values)
+        touched = {key for key, value in earlier.items() if value is not self._values[key]}
+        try:
+            yield
+        finally:
+            self._values.update({key: earlier[key] for key in touched})
 
     @contextlib.contextmanager
     def frozen(self) -> Iterator[None]:

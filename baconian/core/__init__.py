@@ -2,7 +2,9 @@
 
 from baconian.core.basic import Basic
 from baconian.core.collector import StatusCollector
+from baconian.core.console import ConsoleLogger, reset_logging
 from baconian.core.env import Env, EnvSpec
+from baconian.core.logger import Logger
 from baconian.core.parameters import Parameters
 from baconian.core.recorder import Recorder, get_global_recorder, record_return_decorator
 from baconian.core.status import (
@@ -17,8 +19,10 @@ from baconian.core.status import (
 
 __all__ = [
     "Basic",
+    "ConsoleLogger",
     "Env",
     "EnvSpec",
+    "Logger",
     "Parameters",
     "Recorder",
     "Status",
@@ -31,4 +35,5 @@ __all__ = [
     "record_return_decorator",
     "register_counter_info_to_status_decorator",
     "reset_global_status_collect",
+    "reset_logging",
 ]

@@ -35,7 +35,7 @@ class Basic(Stateful):
 
     def __init__(self, name: str, status: Status | None = None) -> None:
         if not (self.allow_duplicate_name or GlobalConfig().DEFAULT_TURN_OFF_GLOBAL_NAME_FLAG):
-            current_scope().claim(name)
+            current_scope().claim(name, self)
         self._name = name
         self._status: Any = StatusWithSubInfo(self) if status is None else status
 

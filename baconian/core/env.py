@@ -87,7 +87,6 @@ class Env(Basic, gymnasium.Env[Any, Any]):
 
     env_spec: EnvSpec
     env_id: str | None = None
-    """The id that makes this environment again, if one does."""
     max_episode_steps: int | None = None
     reward_range = (-np.inf, np.inf)
 
@@ -103,6 +102,11 @@ class Env(Basic, gymnasium.Env[Any, Any]):
             self.observation_space = copy_from_env.observation_space
             self.action_space = copy_from_env.action_space
             self.env_spec = copy_from_env.env_spec
+
+    @property
+    def id_that_makes_it(self) -> str | None:
+        """The id that a run records, to make this environment again."""
+        return self.env_id
 
     @property
     def trajectory_level_step_count(self) -> int:

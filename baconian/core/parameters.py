@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from baconian.common.array_json import read_last_document
 from baconian.common.checks import suggestion
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.files import PathLike, write_json
-from baconian.common.json_input import read_json_object
-from baconian.common.schedules import Scheduler
+from baconian.common.schedulers import Scheduler
 from baconian.common.state import Parts, Role, Slot, Stateful, Values, copy_state, restore
 from baconian.config.dict_config import DictConfig, check_same_kind
 
@@ -46,13 +46,12 @@ class Parameters(Stateful):
 
     def value_of(self, key: str) -> Any:
         """The present value, also where calling would give a placeholder."""
-        settings = self._source_config.config_dict
-        if key not in settings:
+        if key not in self._source_config.config_dict:
             key = self._known(key)
         if key in self._schedulers:
             self._last_scheduled[key] = self._schedulers[key].value()
             return self._last_scheduled[key]
-        return self._parameters[key] if key in self._parameters else settings[key]
+        return self._parameters[key] if key in self._parameters else self._source_config[key]
 
     def present_values(self) -> Mapping[str, Any]:
         """Every value by name, to be read at once. It is quicker than asking for several."""
@@ -96,12 +95,31 @@ class Parameters(Stateful):
         write_json(path, _ValuesSlot(self).read())
 
     def load(self, load_path: PathLike, name: str, global_step: int) -> None:
-        values = read_json_object(Path(load_path, f"{name}-{global_step}.json"))
-        restore({"values": _ValuesSlot(self)}, {"values": values})
+        """Reads what `save` wrote, here or in Baconian 0.2."""
+        values = read_last_document(Path(load_path, f"{name}-{global_step}.json").expanduser())
+        if values and values.keys() <= {"_parameters", "_source_config"}:
+            self._take_old(values)
+        else:
+            restore({"values": _ValuesSlot(self)}, {"values": values})
 
     def declare_state(self) -> Parts:
         timers = {f"schedule_of_{key}": scheduler for key, scheduler in self._schedulers.items()}
         return {"values": _ValuesSlot(self), "scheduled": _ScheduledSlot(self), **timers}
+
+    def _take_old(self, document: Mapping[str, Any]) -> None:
+        """Takes each of the values that Baconian 0.2 saved, unless it cannot change here."""
+        own, saved = document.get("_parameters") or {}, _ValuesSlot(self).read()
+        values = {key: own[key] for key in own if key in self._parameters and key in saved}
+        for key, value in (values | (document.get("_source_config") or {})).items():
+            if key not in self._parameters and key not in self._source_config:
+                continue
+            present = self.value_of(key)
+            with contextlib.suppress(InappropriateParameterSetting):
+                if (value is None) == (present is None):  # Null selects another graph.
+                    self._store(self._known(key), value)
+                    continue
+            if self._known(key) not in self._parameters:
+                warnings.warn(f"{key} was saved as {value}, and stays {present}.", stacklevel=1)
 
     def _attach(self, key: str, scheduler: Scheduler) -> None:
         key = self._known(key)

@@ -1,21 +1,25 @@
 """Records of what objects report."""
 
 import functools
+import heapq
 from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
 from baconian.common.error import LogItemNotExisted
+from baconian.core.logger import Logger
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 _KEPT_PER_KEY = 1000
 
+_Entry = tuple[int, Mapping[str, Any], Any]
+"""A serial number, the status dict and the value."""
+
 
 class Recorder:
-    """Passes each record on to its `listeners`, and keeps the latest thousand of each key.
+    """Keeps the latest thousand records of each key and status, so that memory stays flat.
 
-    A listener takes the key and the value. An experiment's listener streams them to disk, so memory
-    stays flat however long the run.
+    Each one also goes to the `Logger` if that is open, and as a key and a value to the `listeners`.
     """
 
     def __init__(self, flush_by_split_status: bool = True, default_obj: Any = None) -> None:
@@ -27,11 +31,11 @@ class Recorder:
     def append_to_obj_log(
         self, obj: Any, attr_name: str, status_info: Mapping[str, Any], value: Any
     ) -> None:
-        self._append(obj.name, status_info, {attr_name: value})
+        self._append(obj, status_info, {attr_name: value})
 
     def append_all(self, obj: Any, values: Mapping[str, Any]) -> None:
         """Records each of `values` under the present status of `obj`."""
-        self._append(obj.name, obj.get_status(), values)
+        self._append(obj, obj.get_status(), values)
 
     def get_log(
         self, attr_name: str, filter_by_status: Mapping[str, Any] | None = None, obj: Any = None
@@ -42,7 +46,7 @@ class Recorder:
             raise LogItemNotExisted(f"Nothing was recorded as {attr_name!r} for that object.")
         return [
             {**status, "attr_name": attr_name, "value": value}
-            for status, value in self._entries[owner.name, attr_name]
+            for _, status, value in heapq.merge(*self._entries[owner.name, attr_name].values())
             if (filter_by_status or {}).items() <= status.items()
         ]
 
@@ -63,22 +67,30 @@ class Recorder:
                 self.append_to_obj_log(obj, name, obj.get_status(), value)
 
     def flush(self) -> None:
-        """Forgets the kept entries, which the listeners already have."""
-        for entries in self._entries.values():
-            entries.clear()
+        """Forgets the kept entries, and has an open `Logger` write its files."""
+        for by_status in self._entries.values():
+            by_status.clear()
+        Logger().flush_recorder()
 
     def reset(self) -> None:
-        self._entries: dict[tuple[str, str], deque[tuple[Mapping[str, Any], Any]]] = {}
+        self._entries: dict[tuple[str, str], dict[Any, deque[_Entry]]] = {}
         self._watched: list[tuple[Any, str, bool, Callable[[dict[str, Any]], Any] | None]] = []
+        self._count = 0
 
-    def _append(self, owner: str, status: Mapping[str, Any], values: Mapping[str, Any]) -> None:
+    def _append(self, obj: Any, status: Mapping[str, Any], values: Mapping[str, Any]) -> None:
+        self._count += 1
+        owner, group = obj.name, status.get("status")
         for name, value in values.items():
-            entries = self._entries.get((owner, name))
-            if entries is None:
-                entries = self._entries[owner, name] = deque(maxlen=_KEPT_PER_KEY)
-            entries.append((status, value))
+            try:
+                entries = self._entries[owner, name][group]
+            except KeyError:
+                entries = deque(maxlen=_KEPT_PER_KEY)
+                self._entries.setdefault((owner, name), {})[group] = entries
+            entries.append((self._count, status, value))
             for listener in self.listeners:
                 listener(name, value)
+        if (logger := Logger()).inited_flag:
+            logger._take(obj, status, values, self.flush_by_split_status)
 
 
 @functools.cache

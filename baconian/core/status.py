@@ -36,6 +36,10 @@ class Status(Stateful):
     def get_status(self) -> dict[str, Any]:
         return {"status": self.value}
 
+    def under_each_status(self) -> dict[str, dict[str, Any]]:
+        """What `get_status` gives under each status that has counters of its own."""
+        return {str(self.value): self.get_status()}
+
 
 class StatusWithInfo(Status):
     """A status with counters. Subclasses say which statuses share a set of them."""
@@ -92,6 +96,9 @@ class StatusWithSubInfo(StatusWithInfo):
 
     def _group_of(self, status: str | None) -> str:
         return str(status)
+
+    def under_each_status(self) -> dict[str, dict[str, Any]]:
+        return {each: {"status": each, **self._counters.get(each, {})} for each in self._allowed}
 
 
 def register_counter_info_to_status_decorator(

@@ -3,5 +3,22 @@
 from baconian.envs.gym_env import GymEnv, make
 from baconian.envs.sampler import Sampler
 from baconian.envs.vector import VectorEnv
+from baconian.envs.wrappers import (
+    ActionWrapper,
+    ObservationWrapper,
+    RewardWrapper,
+    StepObservationWrapper,
+    Wrapper,
+)
 
-__all__ = ["GymEnv", "Sampler", "VectorEnv", "make"]
+__all__ = [
+    "ActionWrapper",
+    "GymEnv",
+    "ObservationWrapper",
+    "RewardWrapper",
+    "Sampler",
+    "StepObservationWrapper",
+    "VectorEnv",
+    "Wrapper",
+    "make",
+]

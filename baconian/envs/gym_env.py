@@ -1,17 +1,19 @@
 """Gymnasium environments behind the classic interface."""
 
 import collections
+import copy
 import functools
 import itertools
 from collections.abc import Callable
 from typing import Any, Self
 
 import gymnasium
+import numpy as np
 
 from baconian.common.error import InappropriateParameterSetting, WrongTypeError
 from baconian.common.seeding import derive_seed, resolve_seed
 from baconian.core.env import TRUNCATED, Env, EnvSpec, deep_copy_of_env
-from baconian.envs.registration import current_id, id_that_makes, make_gymnasium
+from baconian.envs.registration import current_id, id_that_makes, make_gymnasium, refuse_retired
 
 EnvSource = str | gymnasium.Env[Any, Any] | Callable[[], gymnasium.Env[Any, Any]]
 """An id, an environment, or a function that makes one."""
@@ -20,12 +22,15 @@ _serial_numbers: dict[str, "itertools.count[int]"] = collections.defaultdict(ite
 
 
 class GymEnv(Env):
-    """A gymnasium environment, given by its id or as an object, with the classic interface."""
+    """A gymnasium environment, given by its id or as an object, with the classic interface.
+
+    A retired id gives its successor, with a warning. Until it is seeded, it follows `np.random`.
+    """
 
     def __init__(self, gym_env_id: str | gymnasium.Env[Any, Any], name: str | None = None) -> None:
         if isinstance(gym_env_id, str):
-            self.env_id = gym_env_id
-            self._env = make_gymnasium(gym_env_id)
+            self.env_id = current_id(gym_env_id)
+            self._env = make_gymnasium(self.env_id)
         else:
             self.env_id = id_that_makes(gym_env_id)
             self._env = gym_env_id
@@ -33,6 +38,7 @@ class GymEnv(Env):
         self.env_spec = EnvSpec(self._env.observation_space, self._env.action_space)
         self.observation_space = self.env_spec.obs_space
         self.action_space = self.env_spec.action_space
+        self._own_spec = copy.copy(self.env_spec)  # A wrapper may widen the one that it shares.
         self.max_episode_steps = _time_limit(self._env)
         self._next_seed: int | None = None
         self._observation: Any = None
@@ -52,6 +58,8 @@ class GymEnv(Env):
         self.reset()
 
     def reset(self) -> Any:  # type: ignore[override]
+        if self.last_seed is None and self._env.unwrapped._np_random is None:
+            self._next_seed = int(np.random.randint(2**31))
         super().reset()
         self._observation, _ = self._env.reset(seed=self._next_seed)
         self._next_seed = None
@@ -61,7 +69,7 @@ class GymEnv(Env):
         """Takes one action, which may have a leading batch axis of length 1."""
         if self._observation is None:
             self.reset()
-        space = self.env_spec.action_space
+        space = self._own_spec.action_space
         _, reward, done, info = self._step_uncopied(space.unpack(space.pack(action)))
         return self.get_state(), reward, done, info
 
@@ -77,7 +85,7 @@ class GymEnv(Env):
         if self._observation is None:
             return self.reset()
         # A copy, since some environments change one array in place.
-        space = self.env_spec.obs_space
+        space = self._own_spec.obs_space
         return space.unpack(space.pack(self._observation))
 
     def seed(self, seed: int | None = None) -> list[int]:
@@ -110,9 +118,9 @@ def _time_limit(env: gymnasium.Env[Any, Any]) -> int | None:
 
 
 def make(gym_env_id: str, allow_multiple_env: bool = True) -> GymEnv:
-    """The environment of that id. A retired id gives its successor, with a warning."""
+    """The environment of that id, named `<id>_<serial number>`, or by the id alone."""
     name = f"{gym_env_id}_{next(_serial_numbers[gym_env_id])}" if allow_multiple_env else gym_env_id
-    return GymEnv(current_id(gym_env_id), name)
+    return GymEnv(gym_env_id, name)
 
 
 def env_factory(source: EnvSource) -> Callable[[], Env]:
@@ -126,6 +134,7 @@ def env_factory(source: EnvSource) -> Callable[[], Env]:
 
 def _make_from(source: EnvSource) -> Env:
     if isinstance(source, str):
+        refuse_retired(source)
         return GymEnv(source)
     if isinstance(source, Env):
         return source.make_twin()

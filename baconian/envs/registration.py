@@ -17,6 +17,7 @@ _EXTRAS = {"gymnasium.envs.mujoco": "mujoco", "gymnasium.envs.box2d": "box2d"}
 _SUITES = {
     r"ALE/.*|\w+NoFrameskip-v\d": ("ale_py", "atari"),
     r"dm_control/.*": ("shimmy.dm_control_compatibility", "dm-control"),
+    r"\w+BulletEnv-v\d": ("pybullet_envs_gymnasium", "bullet"),
 }
 """For ids that a package registers as it is imported: that package, and its extra."""
 
@@ -28,8 +29,7 @@ def make_gymnasium(env_id: str, kwargs: Mapping[str, Any] | None = None) -> gymn
         import_module(module)
     if plain_id not in gymnasium.registry:
         _import_suite_of(plain_id)
-    if newer := replacement_for(plain_id):
-        raise EnvNotExistedError(f"The environment {plain_id} is retired. Use {newer}.")
+    refuse_retired(plain_id)
     if plain_id not in gymnasium.registry:
         hint = suggestion(plain_id, gymnasium.registry)
         raise EnvNotExistedError(
@@ -75,10 +75,16 @@ def replacement_for(env_id: str) -> str | None:
     return get_env_id(namespace, name, newest) if spec is None or is_stub else None
 
 
+def refuse_retired(env_id: str) -> None:
+    if newer := replacement_for(env_id):
+        raise EnvNotExistedError(f"The environment {env_id} is retired. Use {newer}.")
+
+
 def current_id(env_id: str) -> str:
     """`env_id`, or with a warning the id that has replaced it."""
     if newer := replacement_for(env_id):
-        warnings.warn(f"{env_id} is retired; using {newer}.", stacklevel=3)
+        # From one place, so that Python shows it once.
+        warnings.warn(f"{env_id} is retired; using {newer}.", stacklevel=1)
     return newer or env_id
 
 

@@ -197,7 +197,7 @@ class VectorEnv(Basic):
     def _open_first_env(self) -> Env:
         if self._first_env is None:
             self._first_env = self._given_env or self._new_env()
-            self.env_id = self._first_env.env_id
+            self.env_id = self._first_env.id_that_makes_it
             if self._first_env.max_episode_steps:
                 self._time_limit = None
         return self._first_env
@@ -273,7 +273,7 @@ class _BorrowedEnv(VectorEnv):
 
     def __init__(self, env: Env) -> None:
         super().__init__(env, env_spec=env.env_spec, name=env.name)
-        self.env_id = env.env_id
+        self.env_id = env.id_that_makes_it
         self._env = env
         self._seen_seed: int | None = None
         self._seen_counts = (0, 0)

@@ -9,6 +9,7 @@ from baconian.experiment.experiment import Experiment
 from baconian.experiment.exporting import export
 from baconian.experiment.flow import Flow, TrainTestFlow, create_train_test_flow
 from baconian.experiment.handle import AgentHandle
+from baconian.experiment.runners import duplicate_exp_runner, single_exp_runner
 
 __all__ = [
     "Agent",
@@ -25,8 +26,10 @@ __all__ = [
     "create_dyna_flow",
     "create_meppo_flow",
     "create_train_test_flow",
+    "duplicate_exp_runner",
     "export",
     "load",
     "resume",
+    "single_exp_runner",
     "train",
 ]

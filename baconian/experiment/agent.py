@@ -6,18 +6,21 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from baconian.algo.algo import Algo
 from baconian.algo.dynamics import DynamicsEnvWrapper
 from baconian.common.checks import typechecked, whole_number
 from baconian.common.error import MemoryBufferLessThanBatchSizeError
 from baconian.common.noise import AgentActionNoiseWrapper
 from baconian.common.sample_data import TrajectoryData, TransitionData
-from baconian.common.schedules import EventScheduler
+from baconian.common.schedulers import EventScheduler
 from baconian.common.seeding import Seeded
 from baconian.common.state import Attributes, Parts, Role, Stateful
 from baconian.config.template import load_template
 from baconian.core.basic import Basic
 from baconian.core.env import Env, EnvSpec
+from baconian.core.logger import Logger
 from baconian.core.recorder import Recorder
 from baconian.core.status import register_counter_info_to_status_decorator
 from baconian.envs.sampler import Sampler
@@ -103,6 +106,8 @@ class Agent(Basic):
             if self.noise_adder is not None:
                 space = self.env_spec.action_space
                 action = space.as_batch(self.noise_adder(action))[0].clip(*space.bound())
+        if Logger().inited_flag:
+            self.recorder.append_all(self, {"action": action})
         count = len(kwargs["obs"]) if kwargs.get("batch_flag") else 1
         self._status.update_info("predict_counter", count)
         return action
@@ -126,8 +131,9 @@ class Agent(Basic):
         if len(samples):
             rewards = samples("reward_set").tolist()
             total = math.fsum(rewards)
+            average = np.array(total / len(rewards))  # Arrays, as the record files have them.
             self.recorder.append_all(
-                self, {"average_reward": total / len(rewards), "sum_reward": total}
+                self, {"average_reward": average, "sum_reward": np.array(total)}
             )
         return samples
 

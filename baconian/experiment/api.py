@@ -45,7 +45,7 @@ def train(
     function of tensors, or a Keras model. `callbacks` watch the run, and may end it early.
     """
     callbacks = as_callbacks(callbacks)
-    env_id = as_classic(env).env_id if isinstance(env, gymnasium.Env) else env
+    env_id = as_classic(env).id_that_makes_it if isinstance(env, gymnasium.Env) else env
     env_id = env_id if isinstance(env_id, str) else None
     resolved = resolve_spec(spec, env_id, steps, seed, config, has_weights=init_from is not None)
     if network is not None:

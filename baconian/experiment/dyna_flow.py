@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from baconian.common.schedules import Clock, read_clock
+from baconian.common.schedulers import Clock, read_clock
 from baconian.experiment.flow import FuncAndArgs, TimedFlow, as_func_dict, step_clock
 
 Step = FuncAndArgs | None

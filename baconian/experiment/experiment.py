@@ -19,7 +19,9 @@ from baconian.config.dict_config import DictConfig
 from baconian.config.global_config import GlobalConfig
 from baconian.config.spec import DEFAULT_STEPS, Spec
 from baconian.core.basic import Basic
+from baconian.core.console import reset_logging
 from baconian.core.env import Env
+from baconian.core.logger import Logger
 from baconian.core.run_folder import RunFolder, unused_folder
 from baconian.envs.vector import VectorEnv
 from baconian.experiment.agent import Agent
@@ -29,6 +31,7 @@ from baconian.experiment.flow import Flow
 from baconian.experiment.monitor import Monitor, Unlogged, listening
 from baconian.experiment.run_checkpoints import RunCheckpoints
 from baconian.tf.checkpoint import MODEL, Checkpoint
+from baconian.tf.workspace import leave_global_graph
 
 STEP_LIMIT = "TOTAL_REAL_STEP_COUNT"
 """The counter at whose limit a flow stops in mid-sample, rather than after its pass."""
@@ -105,16 +108,23 @@ class Experiment(Basic):
         self.set_status("INITED")
 
     def run(self, resume: bool = False) -> None:
-        """Runs the flow to its end. With `resume`, goes on from the folder's latest checkpoint."""
+        """Runs the flow to its end. With `resume`, goes on from the folder's latest checkpoint.
+
+        However it ends, an open `Logger` is written and closed.
+        """
         self._check_ready()
         if self._folder is None:
             self._spec = self._describe_script()
             self._folder = self._open_folder(resume)
-        with self._folder.locked(), GlobalConfig().frozen():
+        with self._folder.locked(), self._records_written(), GlobalConfig().frozen():
             if resume and (checkpoint := RunCheckpoints(self._folder.path).to_resume_from()):
                 self.agent.algo.init()
                 self._restore(checkpoint, self.declare_state())
-            self._run_stretch()
+            try:
+                self._run_stretch()
+            except BaseException as error:
+                if error is not self.flow.failure:
+                    raise
 
     def declare_state(self) -> Parts:
         return {MODEL: self.agent.algo, "agent": self.agent, "flow": self.flow}
@@ -124,6 +134,16 @@ class Experiment(Basic):
         is_open = self.flow.has_own_rule and self.flow.end_point is None
         limits = {} if is_open else self.flow.limits
         return next((int(limits[name]) for name in _STEP_COUNTERS if name in limits), None)
+
+    @contextlib.contextmanager
+    def _records_written(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            if Logger().inited_flag:
+                Logger().include(*self.agent.algo.workspace.scope.objects.values(), self.env)
+                reset_logging()
+                leave_global_graph(self.agent.algo.workspace)
 
     def _register_counters(self) -> None:
         if self._registers_counters:
@@ -260,6 +280,8 @@ class Experiment(Basic):
                 flow.launch()
         finally:
             flow.should_stop = bool
+        if flow.failure is not None:
+            raise flow.failure  # The pass is unfinished, and so must not be saved.
 
     def _conclude(self, monitor: Monitor) -> None:
         """What a subclass does once the flow has ended, before the last checkpoint."""

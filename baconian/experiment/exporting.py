@@ -7,6 +7,7 @@ import math
 import re
 import shutil
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -53,6 +54,11 @@ def export(
     if target.exists() and (is_lite or not is_empty_folder):
         raise FolderInUseError(f"{out} exists. Remove it, or choose another name.")
     found = find_checkpoint(path, checkpoint)
+    if found.info.get("spec", {}).get("config", {}).get("wrappers"):
+        warnings.warn(
+            "The model leaves out the run's wrappers: put them around its environment.",
+            stacklevel=2,
+        )
     with Workspace(seed=0, device="cpu") as workspace:
         algo = algo_of(found, dict(supply or {}))
         if is_lite and (algo.memory_size or isinstance(algo, PlanningAlgo)):

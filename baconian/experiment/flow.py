@@ -6,10 +6,11 @@ from typing import Any, ClassVar
 
 from baconian.common.checks import suggestion
 from baconian.common.error import InappropriateParameterSetting, MissedConfigError
-from baconian.common.schedules import Clock, read_clock
+from baconian.common.schedulers import Clock, read_clock
 from baconian.common.state import Attributes, Parts, Role, Stateful
 from baconian.config.dict_config import DictConfig, construct_dict_config
 from baconian.config.global_config import GlobalConfig
+from baconian.core.console import ConsoleLogger
 from baconian.core.parameters import Parameters
 from baconian.core.status import get_global_status_collect
 from baconian.envs.sampler import SamplingPaused
@@ -42,6 +43,8 @@ class Flow(Stateful):
         """Called after each pass, when the state is fit to be saved."""
         self.should_stop: Callable[[], bool] = bool
         """Asked between passes."""
+        self.failure: BaseException | None = None
+        """The error that made the last `launch` give False."""
         self._owes_a_pass = True
 
     @property
@@ -77,14 +80,19 @@ class Flow(Stateful):
             raise InappropriateParameterSetting("The flow's end point sets no limit.")
 
     def launch(self) -> bool:
-        """Runs until the end point, or until sampling is paused."""
+        """Runs until the end point or a pause. False after an error that `GlobalConfig` allows."""
         self.check_end_point()
-        with contextlib.suppress(SamplingPaused):
-            if self._owes_a_pass or not self._is_ended():
-                self._owes_a_pass = True
-                self._launch()
-                self._owes_a_pass = False
-        return True
+        allowed, self.failure = tuple(GlobalConfig().DEFAULT_ALLOWED_EXCEPTION_OR_ERROR_LIST), None
+        try:
+            with contextlib.suppress(SamplingPaused):
+                if self._owes_a_pass or not self._is_ended():
+                    self._owes_a_pass = True
+                    self._launch()
+                    self._owes_a_pass = False
+        except allowed as error:
+            ConsoleLogger().print("error", "The flow has stopped: %r", error)
+            self.failure = error
+        return self.failure is None
 
     def declare_state(self) -> Parts:
         return {"pass": Attributes(self, Role.PROGRESS, "_owes_a_pass")}

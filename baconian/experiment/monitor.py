@@ -29,6 +29,7 @@ class Unlogged:
     """The step at which the last pass ended."""
     scalars: dict[str, float] = field(default_factory=dict)
     returns: list[float] = field(default_factory=list)
+    seconds: float = 0.0
 
 
 @contextlib.contextmanager
@@ -56,7 +57,7 @@ class Monitor:
         self._agent, self._settings, self._save = agent, spec.config, save
         self._last_step = last_step
         self._unlogged, self._saved_at = unlogged, time.monotonic()
-        self._log = RunLog(folder, agent.step_count) if folder else None
+        self._log = RunLog(folder, agent.step_count, unlogged.seconds) if folder else None
         self._display = None if quiet else ProgressDisplay(agent.step_count, last_step)
         best = RunCheckpoints(folder).best() if folder else None
         self._best_return = best.info["eval_return"] if best else -float("inf")
@@ -144,6 +145,7 @@ class Monitor:
         if self._log:
             self._sort_records()
             self._log.sync()
+            self._unlogged.seconds = self._log.seconds
             self._save(eval_return=self.present_return, periodic=is_periodic)
             self._saved_at = time.monotonic()
 

@@ -88,16 +88,16 @@ class _Table:
 
 
 class RunLog:
-    """The logs in `folder`, opened to go on from `step`."""
+    """The logs in `folder`, opened to go on from `step`, which took `seconds` to reach."""
 
-    def __init__(self, folder: Path, step: int) -> None:
+    def __init__(self, folder: Path, step: int, seconds: float = 0.0) -> None:
         missing = [name for name in (EPISODES, PROGRESS) if not (folder / name).exists()]
         if step and len(missing) == 1:
             warnings.warn(f"{folder / missing[0]} is missing, so it begins anew.", stacklevel=1)
         self._episodes = _Table(folder / EPISODES, ("step", "return", "length"), step)
         self._progress = _Table(folder / PROGRESS, PROGRESS_COLUMNS, step)
         last = self._progress.last_row or {"step": "-1", "seconds": "0"}
-        self._started = time.monotonic() - self._progress.number_in(last, "seconds")
+        self._started = time.monotonic() - max(seconds, self._progress.number_in(last, "seconds"))
         self._logged_step = int(self._progress.number_in(last, "step"))
         self._events_path = folder / TENSORBOARD / f"events.out.tfevents.{time.time_ns()}"
         with writing(self._events_path, tf.errors.OpError):
@@ -108,6 +108,10 @@ class RunLog:
         start = tf.compat.v1.SessionLog(status=tf.compat.v1.SessionLog.START)
         self._write_event(step=step + 1, session_log=start)
 
+    @property
+    def seconds(self) -> float:
+        return round(time.monotonic() - self._started, 3)
+
     def add_episode(self, step: int, total_reward: float, length: int) -> None:
         self._episodes.append({"step": step, "return": total_reward, "length": length})
 
@@ -116,7 +120,7 @@ class RunLog:
         is_new, self._logged_step = step != self._logged_step, step
         if not (is_new or scalars):
             return
-        scalars = {"seconds": round(time.monotonic() - self._started, 3), **scalars}
+        scalars = {"seconds": self.seconds, **scalars}
         add = self._progress.append if is_new else self._progress.merge_with_last
         add({"step": step, **scalars})
         summary = tf.compat.v1.Summary()

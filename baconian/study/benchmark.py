@@ -113,7 +113,8 @@ def _runs_left(suite: Suite, out: Path) -> list[_Run]:
         recover(run.folder)
         record = run.read()
         if record.has_begun:
-            _check_same(run, resolve_spec(run.folder / CONFIG))
+            stored = resolve_spec(run.folder / CONFIG)  # Resuming may have raised its total.
+            _check_same(run, dataclasses.replace(stored, steps=record.status["steps"]))
         if not record.outcome or len(record.outcome["last"]["returns"]) != run.entry.episodes:
             left.append(run)
     return left

@@ -24,12 +24,13 @@ class Stretch(NamedTuple):
 
 
 def stretches(curves: Sequence[Curve]) -> Iterator[Stretch]:
-    """The mean of the curves from where all have begun. None is carried on past its end."""
-    ends = sorted({x[-1] for x, _ in curves})
-    start = min(max(x[0] for x, _ in curves), ends[0])
-    for low, high in itertools.pairwise([start, *ends]):
-        covering = [(x, y) for x, y in curves if x[0] <= high <= x[-1]]
-        low = max(low, *(x[0] for x, _ in covering))
+    """The mean of the curves, in parts. None is carried on before its start or past its end."""
+    edges = sorted({edge for x, _ in curves for edge in (x[0], x[-1])})
+    points = {(x[0], x[0]) for x, _ in curves if x[0] == x[-1]}
+    for low, high in sorted({*itertools.pairwise(edges), *points}):
+        covering = [(x, y) for x, y in curves if x[0] <= low and high <= x[-1]]
+        if not covering:
+            continue
         own = np.concatenate([x[(low < x) & (x < high)] for x, _ in covering])
         grid = np.unique([low, *own, high])
         if len(grid) > _POINTS:

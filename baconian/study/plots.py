@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -65,28 +66,38 @@ def plot(*folders: PathLike, out: PathLike | None = None, metric: str | None = N
         )
     figure = draw(tables, tasks, metric)
     if out is not None:
-        path = Path(out).expanduser()
-        with writing(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, rendered(figure, kind))
+        save_figure(figure, out)
     return figure
+
+
+def save_figure(figure: Figure, out: PathLike) -> None:
+    path = Path(out).expanduser()
+    content = rendered(figure, path.suffix.lower().removeprefix("."))
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, content)
 
 
 def draw(tables: Results, tasks: Sequence[str], metric: str | None = None) -> Figure:
     summaries = [tables.summary[tables.summary["task"] == task] for task in tasks]
     heights = [max(_ROW_HEIGHT, _LEGEND_LINE * (len(each) + 5)) for each in summaries]
-    with _styled():
+    looks = itertools.cycle(itertools.product(_MARKERS, _COLOURS))
+    styles = {
+        name: {"color": colour, "marker": marker, "markersize": 4}
+        for name, (marker, colour) in zip(tables.summary["name"].unique(), looks, strict=False)
+    }
+    with styled():
         figure = Figure(figsize=(_WIDTH, sum(heights)), layout="constrained")
         rows = figure.subplots(len(tasks), 2, squeeze=False, sharey="row", height_ratios=heights)
         for axes, task, summary in zip(rows, tasks, summaries, strict=True):
             progress = tables.progress[tables.progress["task"] == task]
-            _draw_task(axes, task, progress, summary, metric or _return_to_draw(progress))
+            _draw_task(axes, progress, summary, metric or _return_to_draw(progress), styles)
     return figure
 
 
 def rendered(figure: Figure, kind: str) -> bytes:
     buffer = io.BytesIO()
-    with _styled():
+    with styled():
         figure.savefig(buffer, format=kind, dpi=150)
     return buffer.getvalue()
 
@@ -99,22 +110,26 @@ def _return_to_draw(progress: pd.DataFrame) -> str:
 
 
 def _draw_task(
-    axes: Sequence[Axes], task: str, progress: pd.DataFrame, summary: pd.DataFrame, metric: str
+    axes: Sequence[Axes],
+    progress: pd.DataFrame,
+    summary: pd.DataFrame,
+    metric: str,
+    styles: dict[str, dict[str, Any]],
 ) -> None:
+    task = summary["task"].iloc[0]
     rows = progress[progress[metric].abs() < float("inf")]
     in_minutes = rows["seconds"].max() > 300
     rows = rows.assign(time=rows["seconds"] / (60 if in_minutes else 1))
     handles = []
-    styles = itertools.cycle(itertools.product(_MARKERS, _COLOURS))
-    for name, (marker, colour) in zip(summary["name"], styles, strict=False):
-        runs = [run for _, run in rows[rows["name"] == name].groupby("folder")]
-        style: dict[str, Any] = {"color": colour, "marker": marker, "markersize": 4}
+    for name in summary["name"].unique():
+        runs = _on_one_clock([run for _, run in rows[rows["name"] == name].groupby("folder")])
+        style = styles[name]
         for panel, x in zip(axes, ("step", "time"), strict=True):
             _draw_group(panel, runs, x, metric, style)
         count = {0: "no data", 1: "1 run"}.get(len(runs), f"{len(runs)} runs")
         handles.append(Line2D([], [], label=_wrapped(f"{name} ({count})", _LABEL_WIDTH), **style))
     if metric in _AXIS_NAMES:
-        handles += _draw_references(axes, summary)
+        handles += _draw_references(axes, summary, styles)
 
     axes[0].set_title(_wrapped(task, 2 * _LABEL_WIDTH), loc="left", fontweight="bold")
     axes[0].set(xlabel="Environment steps", ylabel=_AXIS_NAMES.get(metric, printable(metric)))
@@ -127,10 +142,20 @@ def _draw_task(
             panel.text(0.5, 0.5, "Nothing logged yet", ha="center", transform=panel.transAxes)
 
 
+def _on_one_clock(runs: list[pd.DataFrame]) -> list[pd.DataFrame]:
+    """Runs of one length take their mean time at each step, or the slowest would end the curve."""
+
+    def mean_times(run: pd.DataFrame) -> np.ndarray:
+        peers = (other for other in runs if other["step"].iloc[-1] == run["step"].iloc[-1])
+        return np.mean([np.interp(run["step"], each["step"], each["time"]) for each in peers], 0)
+
+    return [run.assign(time=mean_times(run)) for run in runs]
+
+
 def _draw_group(
     panel: Axes, runs: Sequence[pd.DataFrame], x: str, metric: str, style: dict[str, Any]
 ) -> None:
-    """The line is dashed where some of the runs have ended."""
+    """The line is dashed where it lacks some of the runs."""
     curves = [(run[x].to_numpy(float), run[metric].to_numpy(float)) for run in runs]
     for part in stretches(curves) if curves else ():
         is_point, is_whole = len(part.x) == 1, part.runs == len(runs)
@@ -141,11 +166,13 @@ def _draw_group(
             shade(part.x, *part.band, color=style["color"], alpha=0.18, linewidth=5 * is_point)
 
 
-def _draw_references(axes: Sequence[Axes], summary: pd.DataFrame) -> list[Line2D]:
+def _draw_references(
+    axes: Sequence[Axes], summary: pd.DataFrame, styles: dict[str, dict[str, Any]]
+) -> list[Line2D]:
     """Each name's published return, as a dotted line in its colour."""
-    for figure, colour in zip(summary["published"], itertools.cycle(_COLOURS)):
+    for figure, name in zip(summary["published"], summary["name"], strict=True):
         for panel in axes if pd.notna(figure) else ():
-            panel.axhline(figure, color=colour, linestyle=":", linewidth=1)
+            panel.axhline(figure, color=styles[name]["color"], linestyle=":", linewidth=1)
     key = Line2D([], [], color="0.3", linestyle=":", linewidth=1, label="Published")
     return [key] if summary["published"].notna().any() else []
 
@@ -155,7 +182,7 @@ def _wrapped(text: str, width: int) -> str:
 
 
 @contextlib.contextmanager
-def _styled() -> Iterator[None]:
+def styled() -> Iterator[None]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         yield

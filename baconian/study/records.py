@@ -5,7 +5,8 @@ import functools
 import io
 import json
 import os
-from collections.abc import Iterable, Mapping
+import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -103,6 +104,7 @@ def find_runs(paths: Iterable[PathLike]) -> list[RunRecord]:
         groups.setdefault((run.label.name, run.label.task), []).append(run)
     for group in groups.values():
         _tell_apart(group)
+    _warn_of_repeats(runs)
     return runs
 
 
@@ -117,7 +119,7 @@ def _run_folders(top: Path) -> list[Path]:
 
 def _tell_apart(runs: list[RunRecord]) -> None:
     """Adds to each name the settings that the runs do not share."""
-    configs = [_learning_settings(run.spec.config) for run in runs]
+    configs = [_learning_settings(run.spec) for run in runs]
     keys = [k for k in configs[0] if any(each.get(k) != configs[0][k] for each in configs)]
     for run, config in zip(runs, configs, strict=True):
         named = dataclasses.replace(run.spec, algorithm=run.label.name)
@@ -125,5 +127,18 @@ def _tell_apart(runs: list[RunRecord]) -> None:
         run.label = dataclasses.replace(run.label, name=name)
 
 
-def _learning_settings(config: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in config.items() if not key.startswith(_LOGGING)}
+def _learning_settings(spec: Spec) -> dict[str, Any]:
+    settings = {key: value for key, value in spec.config.items() if not key.startswith(_LOGGING)}
+    return settings | {"origin": spec.origin}
+
+
+def _warn_of_repeats(runs: list[RunRecord]) -> None:
+    seen: dict[tuple[Any, ...], RunRecord] = {}
+    for run in runs:
+        key = (run.label.name, run.label.task, run.spec.seed, run.status.get("steps"))
+        if (first := seen.setdefault(key, run)) is not run:
+            warnings.warn(
+                f"{run.folder} has the settings and the seed of {first.folder}. Both are counted, "
+                "so their interval is too narrow.",
+                stacklevel=1,
+            )

@@ -37,7 +37,9 @@ class SearchSpace:
             return json.loads(trial.suggest_categorical(key, list(map(json.dumps, span))))
         if self._is_count(key, span):
             return trial.suggest_int(key, int(span["low"]), int(span["high"]), log=span["log"])
-        return float(f"{trial.suggest_float(key, span['low'], span['high'], log=span['log']):.4g}")
+        drawn = trial.suggest_float(key, span["low"], span["high"], log=span["log"])
+        short = float(f"{drawn:.4g}")
+        return short if span["low"] <= short <= span["high"] else drawn
 
     def _is_count(self, key: str, span: Mapping[str, Any]) -> bool:
         if key in self._template.settings:

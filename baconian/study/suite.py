@@ -95,7 +95,7 @@ def load_suite(source: PathLike) -> Suite:
             raise InappropriateParameterSetting('A suite needs a list of "entries".')
         if not isinstance(sources, Mapping):
             raise WrongTypeError('"sources" must map short names to where the figures are from.')
-        description = _text("description", top.get("description", path.stem))
+        description = _text("description", top.get("description") or path.stem)
     entries: dict[str, Entry] = {}
     for number, given in enumerate(listed, 1):
         for entry in _entries_of(given, top, sources, f"{source}, entry {number}"):
@@ -140,6 +140,9 @@ def _entries_of(
     with _blaming(place):
         own = _table(given, _ENTRY_KEYS)
         pairs = list(itertools.product(_texts(own, "algorithm"), _texts(own, "env")))
+        for label, key in (("name", "algorithm"), ("task", "env")):
+            if label in own and len(_texts(own, key)) > 1:
+                raise InappropriateParameterSetting(f'A "{label}" fits only one "{key}".')
     for algorithm, env in pairs:
         named = f"{place} ({own.get('name', algorithm)} on {env})"
         with _blaming(named):
@@ -162,6 +165,8 @@ def _label(own: Mapping[str, Any], default: Label, sources: Mapping[str, Any]) -
     published = _table(own["published"], ("return", "source"))
     figure = _number("The published return", published.get("return"))
     source = _text("The published return's source", published.get("source"))
+    if source not in sources and (hint := suggestion(source, sources)):
+        raise InappropriateParameterSetting(f'"sources" has no {source!r}.{hint}')
     return Label(name, task, target, figure, _text("A source", sources.get(source, source)))
 
 

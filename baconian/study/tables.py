@@ -36,12 +36,12 @@ class Results:
 
     @functools.cached_property
     def summary(self) -> pd.DataFrame:
-        """A row for each name and task, over the `best` returns of its finished runs."""
+        """A row for each name, task and length, over the `best` returns of its finished runs."""
         rows = []
-        for (name, task), runs in self.runs.groupby(["name", "task"], sort=False):
+        for (name, task, steps), runs in self.runs.groupby(["name", "task", "steps"], sort=False):
             finished, first = runs[runs["status"] == "finished"], runs.iloc[0]
             rows.append(
-                {"name": name, "task": task, "steps": runs["steps"].max()}
+                {"name": name, "task": task, "steps": steps}
                 | {"runs": len(runs), "finished": len(finished)}
                 | _estimates([finished["best"]] if len(finished) else [])
                 | {"last_mean": finished["last"].mean(), "seconds": finished["seconds"].mean()}
@@ -64,7 +64,7 @@ class Results:
         scored = runs.assign(score=(runs["best"] - floor) / span)[span > 0]
         rows = [
             {"name": name, "tasks": own["task"].unique().tolist(), "runs": len(own)}
-            | _estimates([scores for _, scores in own.groupby("task")["score"]])
+            | _estimates([scores for _, scores in own.groupby(["task", "steps"])["score"]])
             for name, own in scored.groupby("name", sort=False)
         ]
         return pd.DataFrame(rows, columns=["name", "tasks", "runs", *_ESTIMATES])

@@ -182,7 +182,9 @@ def _space_for(
     own = template_of(start.algorithm)
     template = own.joined(load_template("run"))
     if given is None:
-        keys = template.check(held)
+        keys = set(template.check(held))
+        if start.config.get("model") == "equations":  # No network is fitted to the dynamics.
+            keys.add("model_hidden_sizes")
         return SearchSpace(template, {k: span for k, span in own.search.items() if k not in keys})
     space = SearchSpace(template, given if isinstance(given, Mapping) else read_json_object(given))
     for key in space.ranges.keys() & {template.key_for(key) or key for key in held}:

@@ -145,6 +145,15 @@ def _write_saver_files(prefix: Path, values: Mapping[str, np.ndarray]) -> None:
             session.run(save)
 
 
+def read_saver_files(prefix: Path) -> dict[str, np.ndarray]:
+    # TensorFlow reads a path as a pattern, and so cannot open a folder named like `x[1]`.
+    with tempfile.TemporaryDirectory() as plain_folder:
+        for name in _SAVER_FILES:
+            shutil.copyfile(f"{prefix}{Path(name).suffix}", Path(plain_folder, name))
+        reader = tf.train.load_checkpoint(str(Path(plain_folder, _VARIABLES)))
+        return {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map()}
+
+
 def _write_manifest(folder: Path, manifest: Mapping[str, Any]) -> None:
     plain = json.loads(as_json(manifest))
     write_json(folder / MANIFEST, {**plain, "checksum": _checksum(plain)})
@@ -225,12 +234,9 @@ class Checkpoint:
         }
 
     def _read_saver_files(self) -> dict[str, np.ndarray]:
-        # TensorFlow reads a path as a pattern, and so cannot open a folder named like `x[1]`.
-        with tempfile.TemporaryDirectory() as plain_folder:
-            for name in _SAVER_FILES:
-                shutil.copyfile(self._verified(name), Path(plain_folder, name))
-            reader = tf.train.load_checkpoint(str(Path(plain_folder, _VARIABLES)))
-            return {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map()}
+        for name in _SAVER_FILES:
+            self._verified(name)
+        return read_saver_files(self.folder / _VARIABLES)
 
     def _verified(self, name: str) -> Path:
         if not (file := self.folder / name).is_file():

@@ -79,6 +79,7 @@ _INITIALISERS = {"HE": _he, "ORTHOGONAL": orthogonal_matrix}
 
 @dataclass(frozen=True)
 class _Layer:
+    name: str
     kernel: tf.Variable
     bias: tf.Variable | None
     activation: str
@@ -148,6 +149,15 @@ class MLP:
     @property
     def variables(self) -> list[tf.Variable]:
         return [variable for layer in self._layers for variable in layer.variables]
+
+    @property
+    def variables_by_ending(self) -> dict[str, tf.Variable]:
+        """By the part of their names that is the same in every scope, such as `_1/kernel`."""
+        return {
+            f"_{layer.name}/{kind}": variable
+            for layer in self._layers
+            for kind, variable in zip(("kernel", "bias"), layer.variables, strict=False)
+        }
 
     @property
     def bytes_per_row(self) -> int:
@@ -242,7 +252,8 @@ def _build_layer(
     activation = choice("ACT", "LINEAR", list(_ACTIVATIONS))
     initialiser = _INITIALISERS[choice("W_INIT", "HE", list(_INITIALISERS))]
 
-    prefix = f"{network}_{layer.get('NAME', position + 1)}"
+    name = str(layer.get("NAME", position + 1))
+    prefix = f"{network}_{name}"
     gain, first_bias = layer.get("W_GAIN", 1.0), layer.get("B_INIT_VALUE", 0.0)
 
     def draw_one(rng: np.random.Generator) -> list[np.ndarray]:
@@ -259,7 +270,7 @@ def _build_layer(
     kernel = get_variable(f"{prefix}/kernel", first_kernel)
     bias = get_variable(f"{prefix}/bias", rest[0]) if rest else None
     penalties = layer.get("L1_NORM", 0), layer.get("L2_NORM", 0)
-    return _Layer(kernel, bias, activation, *penalties, draw_weights)
+    return _Layer(name, kernel, bias, activation, *penalties, draw_weights)
 
 
 def _pair(name: str, pair: Any, size: int) -> list[np.ndarray] | None:

@@ -81,6 +81,13 @@ class Adam:
             for position, step in group.split(steps).items():
                 self.weights[position].assign_sub(step)
 
+    def values_for(
+        self, count: int, firsts: Sequence[np.ndarray], seconds: Sequence[np.ndarray]
+    ) -> list[np.ndarray]:
+        """Those of `variables` after `count` steps, from the two moments of each of `weights`."""
+        joined = (group.join_arrays(each) for each in (firsts, seconds) for group in self._groups)
+        return [np.array(count), *joined]
+
 
 class Momentum:
     """Gradient descent with momentum for `weights`. Its own `variables` are their velocities."""
@@ -113,6 +120,9 @@ class _Group:
     def join(self, tensors: Sequence[tf.Tensor]) -> tf.Tensor:
         own = [tensors[position] for position in self._shapes]
         return own[0] if self._is_single else tf.concat([tf.reshape(t, [-1]) for t in own], 0)
+
+    def join_arrays(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
+        return np.concatenate([arrays[place].ravel() for place in self._shapes]).reshape(self.shape)
 
     def split(self, joined: tf.Tensor) -> dict[int, tf.Tensor]:
         if self._is_single:

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from baconian.common.error import UsageError
 from baconian.common.files import PathLike
-from baconian.common.schedules import Scheduler
+from baconian.common.schedulers import Scheduler
 from baconian.common.state import Parts, Role, Values
 from baconian.config.dict_config import DictConfig
 from baconian.core.parameters import Parameters

@@ -40,7 +40,8 @@ class Workspace:
         give_sessions_their_own_threads()
         self.graph = tf.Graph() if graph is None else graph
         self.is_closed = False
-        self._is_own_graph = self._places_ops = graph is None
+        self._places_ops = graph is None
+        self._is_own_graph = graph is None and _builds_plain_ops()
         self._threads = whole_number("threads", threads, minimum=1)
         self._session: Session | None = None
         self._entered = contextlib.ExitStack()
@@ -84,24 +85,38 @@ class Workspace:
         self._entered.close()
 
 
+def _builds_plain_ops() -> bool:
+    """False once a script has asked for TensorFlow 1's loops or variables."""
+    return tf.compat.v1.control_flow_v2_enabled() and tf.compat.v1.resource_variables_enabled()
+
+
 _first_scope: Scope | None = current_scope()
-_default: Workspace | None = None
 
 
 def current_workspace() -> Workspace:
-    """The workspace of the caller's graph if one is entered, else the package's own."""
-    global _default, _first_scope
-    if not tf.executing_eagerly():
-        graph = tf.compat.v1.get_default_graph()
-        while getattr(graph, "outer_graph", None) is not None and graph.building_function:
-            graph = graph.outer_graph
-        found = graph.get_collection(_COLLECTION)
-        return found[0] if found else Workspace(seed=graph.seed, graph=graph)
-    if _default is None:
-        _default = Workspace()
+    """The workspace of the default graph: one that is entered, or else TensorFlow's own."""
+    global _first_scope
+    graph = tf.compat.v1.get_default_graph()
+    while getattr(graph, "outer_graph", None) is not None and graph.building_function:
+        graph = graph.outer_graph
+    if found := graph.get_collection(_COLLECTION):
+        return found[0]
+    workspace = Workspace(seed=graph.seed, graph=graph)
+    if tf.executing_eagerly():  # No graph is entered, so nobody else places its ops.
+        workspace._places_ops = True
+        workspace._is_own_graph = _builds_plain_ops()
         # Objects made before TensorFlow was imported belong with the first default graph.
-        _default.scope, _first_scope = _first_scope or _default.scope, None
-    return _default
+        if _first_scope is not None:
+            _first_scope.seed = workspace.scope.seed
+            workspace.scope, _first_scope = _first_scope, None
+    return workspace
+
+
+def leave_global_graph(workspace: Workspace) -> None:
+    """If `workspace` has TensorFlow's own graph, later objects get a new one, and new names."""
+    if workspace.graph is tf.compat.v1.get_default_graph():
+        with contextlib.suppress(AssertionError):  # It has been entered, and must stay.
+            tf.compat.v1.reset_default_graph()
 
 
 follow_graphs(lambda: current_workspace().scope)
@@ -114,17 +129,17 @@ class _EnteredSession(Session):
         super().__init__(graph=workspace.graph, config=config)
         self._workspace = workspace
         self._entered = contextlib.ExitStack()
-        if tf.executing_eagerly():
+        self._began_eagerly = tf.executing_eagerly()
+        if self._began_eagerly:
             self._entered.enter_context(workspace.graph.as_default())
         self._entered.enter_context(self.as_default())
 
     def close(self) -> None:
-        global _default
         self._entered.close()
         super().close()
-        if self._workspace is _default:
-            _default.close()
-            _default = None
+        if self._began_eagerly:
+            self._workspace.close()
+            leave_global_graph(self._workspace)
 
 
 def create_new_tf_session(

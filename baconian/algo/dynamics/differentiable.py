@@ -15,8 +15,12 @@ class DifferentiableDynamics:
     ) -> None:
         self.input_node_dict, self.output_node_dict = input_node_dict, output_node_dict
 
-    def grad_on_input(self, key_or_node: str | tf.Tensor, order: int = 1) -> list[tf.Tensor]:
+    def grad_on_input(
+        self, key_or_node: str | tf.Tensor, order: int = 1, batch_flag: bool = False
+    ) -> list[tf.Tensor]:
         """For each output, its Jacobians [B, O, I], or for `order` 2 its Hessians [B, O, I, I]."""
+        if batch_flag:
+            raise NotImplementedError("The results are batches already: leave batch_flag out.")
         if order not in (1, 2):
             raise InappropriateParameterSetting(f"order must be 1 or 2, not {order!r}.")
         node = self.input_node_dict[key_or_node] if isinstance(key_or_node, str) else key_or_node

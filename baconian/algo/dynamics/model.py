@@ -65,7 +65,7 @@ class DynamicsModel(Basic, PlaceholderInput):
         self.parameters = parameters or ParametersWithTensorflowVariable(
             [], {}, f"{name}_parameters"
         )
-        self.recorder = Recorder(default_obj=self)
+        self.recorder = Recorder(flush_by_split_status=False, default_obj=self)
         self._flatten_actions = Flattener(env_spec.action_space)
         self._draws = RandomStream(self.workspace.scope.seed_for("dynamics", name))
 

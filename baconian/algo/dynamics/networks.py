@@ -118,6 +118,8 @@ class ContinuousMLPGlobalDynamicsModel(_NetworkModel):
             inputs = tf.concat([self.state_input, self.action_input], axis=1)
             self.delta_state_output = self._regressor(inputs)[0]
 
+    step = register_counter_info_to_status_decorator(1, "step")(_NetworkModel.step)
+
     def mean(self, states: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
         return self._clipped(states + self._regressor(self._inputs(states, actions))[0])
 

@@ -3,13 +3,18 @@
 H is the horizon, and A an action's size.
 """
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
 import tensorflow as tf
 
 from baconian.algo.dynamics.world import World
+from baconian.common.checks import all_finite
+from baconian.common.error import NonFiniteError
+from baconian.common.spaces import Box
+from baconian.core.env import EnvSpec
 from baconian.tf.calls import CompiledCall, Tensors
 
 
@@ -58,3 +63,24 @@ class Planner:
 def as_count(setting: tf.Tensor) -> tf.Tensor:
     """Settings are fed as floats, and a schedule gives fractions."""
     return tf.cast(tf.round(setting), tf.int32)
+
+
+def checked_plan(state: np.ndarray, path: np.ndarray, path_return: float) -> np.ndarray:
+    if not all_finite(state):
+        raise NonFiniteError(f"Cannot plan from the observation {state}.")
+    if not math.isfinite(path_return):
+        raise NonFiniteError(
+            f"Every path from {state} diverges: the model or the reward gives NaN or infinity. "
+            "Check them, or shorten the horizon."
+        )
+    return path
+
+
+def first_actions(env_spec: EnvSpec, paths: Sequence[np.ndarray]) -> np.ndarray:
+    space, rows = env_spec.action_space, np.array([path[0] for path in paths])
+    return space.clip_rows(rows) if isinstance(space, Box) else space.from_numbers(rows)
+
+
+def shifted(path: np.ndarray) -> np.ndarray:
+    """What is left of `path` after a step, with its last action held."""
+    return np.concatenate([path[1:], path[-1:]])

@@ -13,13 +13,9 @@ from baconian.algo.algo import SamplingPlan
 from baconian.algo.dynamics import ContinuousMLPGlobalDynamicsModel, LearnedRewardFunc
 from baconian.algo.dynamics.world import World
 from baconian.algo.model_based import ModelBasedAlgo
-from baconian.algo.planning.planner import Planner
+from baconian.algo.planning.planner import Planner, checked_plan, first_actions, shifted
 from baconian.algo.sample_processor import Samples
-from baconian.common.checks import all_finite
-from baconian.common.error import NonFiniteError
-from baconian.common.spaces import Box
 from baconian.common.state import GrowingArrays, Parts, Role, Stateful
-from baconian.core.env import EnvSpec
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
 
@@ -155,27 +151,6 @@ class PlanningAlgo(ModelBasedAlgo):
             paths.append(checked_plan(state, *self._plan(state, guess, key, sign)))
         self._plans.keep(paths if self._setting("warm_start") else [])
         return first_actions(self.env_spec, paths)
-
-
-def checked_plan(state: np.ndarray, path: np.ndarray, path_return: float) -> np.ndarray:
-    if not all_finite(state):
-        raise NonFiniteError(f"Cannot plan from the observation {state}.")
-    if not math.isfinite(path_return):
-        raise NonFiniteError(
-            f"Every path from {state} diverges: the model or the reward gives NaN or infinity. "
-            "Check them, or shorten the horizon."
-        )
-    return path
-
-
-def first_actions(env_spec: EnvSpec, paths: Sequence[np.ndarray]) -> np.ndarray:
-    space, rows = env_spec.action_space, np.array([path[0] for path in paths])
-    return space.clip_rows(rows) if isinstance(space, Box) else space.from_numbers(rows)
-
-
-def shifted(path: np.ndarray) -> np.ndarray:
-    """What is left of `path` after a step, with its last action held."""
-    return np.concatenate([path[1:], path[-1:]])
 
 
 def _key_of(state: np.ndarray) -> np.ndarray:

@@ -1,7 +1,9 @@
 """Policies."""
 
+from baconian.algo.policy.constant_action_policy import ConstantActionPolicy
 from baconian.algo.policy.deterministic_mlp import DeterministicMLPPolicy
 from baconian.algo.policy.discrete_mlp import BernoulliMLPPolicy, CategoricalMLPPolicy
+from baconian.algo.policy.lqr import LQRPolicy, iLQRPolicy
 from baconian.algo.policy.multivariate_normal_mlp import MultivariateNormalMLPPolicy
 from baconian.algo.policy.normal_distribution_mlp import NormalDistributionMLPPolicy
 from baconian.algo.policy.policy import DeterministicPolicy, Policy, StochasticPolicy
@@ -11,12 +13,15 @@ from baconian.algo.policy.squashed_normal_mlp import SquashedNormalMLPPolicy
 __all__ = [
     "BernoulliMLPPolicy",
     "CategoricalMLPPolicy",
+    "ConstantActionPolicy",
     "DeterministicMLPPolicy",
     "DeterministicPolicy",
+    "LQRPolicy",
     "MultivariateNormalMLPPolicy",
     "NormalDistributionMLPPolicy",
     "Policy",
     "SquashedNormalMLPPolicy",
     "StochasticPolicy",
     "UniformRandomPolicy",
+    "iLQRPolicy",
 ]

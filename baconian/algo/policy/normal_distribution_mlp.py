@@ -1,5 +1,6 @@
 """A diagonal Gaussian policy for Box actions."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import tensorflow_probability as tfp
 
 from baconian.algo.policy.stochastic_mlp import Distribution, StochasticMLPPolicy
 from baconian.common.checks import typechecked, whole_number
+from baconian.common.error import InappropriateParameterSetting
 from baconian.common.state import Parts, Role, Signature
 from baconian.core.env import EnvSpec
 from baconian.tf.mlp import MLPConfig
@@ -22,6 +24,9 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
     With `scale_actions`, both are in units where each bounded action spans [-1, 1]. The
     log-variance is the sum of `log_var_speed` rows of variables, so that Adam moves it that many
     times as fast; by default there are 10 rows for each 48 units of the last hidden layer.
+
+    `distribution_tensors_tuple` gives tensors to use in place of those two, as
+    `((mean, "mean_output"), (log_variance, "logvar_output"))`.
     """
 
     @typechecked
@@ -36,6 +41,7 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
         output_low: Any = None,
         output_high: Any = None,
         reuse: bool = False,
+        distribution_tensors_tuple: Sequence[Sequence[Any]] | None = None,
         *,
         scale_actions: bool = False,
         log_var_speed: int | None = None,
@@ -43,6 +49,11 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
         super().__init__(env_spec, name=name)
         self._box = self._float_box()
         self._scaling = self._box.centre_and_half_width if scale_actions else None
+        self._given = {name: tensor for tensor, name in distribution_tensors_tuple or ()}
+        if self._given and self._given.keys() != {"mean_output", "logvar_output"}:
+            raise InappropriateParameterSetting(
+                'distribution_tensors_tuple must name "mean_output" and "logvar_output".'
+            )
         sizes = (env_spec.flat_obs_dim, env_spec.flat_action_dim)
         norms = (input_norm, output_norm, output_low, output_high)
         with self._building(name_scope, reuse):
@@ -61,7 +72,8 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
             self.logvar_output = tf.math.log(self.var_output)
 
     def set_log_variance(self, log_variance: float) -> None:
-        rows = np.full(self._log_var_rows.shape, log_variance / self._log_var_rows.shape[0])
+        shape = self._log_var_rows.shape.as_list()
+        rows = np.full(shape, log_variance / shape[0])
         assign(self.parameters.workspace.session, [self._log_var_rows], [rows])
 
     def log_likelihood(self, distribution: Distribution, actions: tf.Tensor) -> tf.Tensor:
@@ -104,6 +116,8 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
         return tfd.Independent(tfd.Normal(*self._mean_and_deviation(outputs)), 1)
 
     def _mean_and_deviation(self, outputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        if self._given:
+            return self._given["mean_output"], tf.exp(0.5 * self._given["logvar_output"])
         mean, deviation = outputs, tf.exp(0.5 * tf.reduce_sum(self._log_var_rows, axis=0))
         if self._scaling is None:
             return mean, deviation

@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.action_kinds import what_fits
+from baconian.algo.copyable import Copyable
 from baconian.common.error import NonFiniteError, UnsupportedSpaceError
 from baconian.common.spaces import Box, Space
 from baconian.core.basic import Basic
@@ -14,7 +15,7 @@ from baconian.core.parameters import Parameters
 from baconian.tf.row_functions import from_numpy, on_rows
 
 
-class Policy(Basic):
+class Policy(Basic, Copyable):
     """Maps observations to actions."""
 
     def __init__(

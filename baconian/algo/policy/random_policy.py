@@ -10,6 +10,8 @@ from baconian.core.scope import current_scope
 
 
 class UniformRandomPolicy(Seeded, Policy, Rebuildable):
+    """Draws each action from the whole space."""
+
     def __init__(self, env_spec: EnvSpec, name: str = "random_policy") -> None:
         super().__init__(env_spec, name=name)
         self.seed(current_scope().seed_for("acting", name))
@@ -17,9 +19,6 @@ class UniformRandomPolicy(Seeded, Policy, Rebuildable):
     def forward(self, obs: Any = None, **kwargs: Any) -> Any:
         """One action, drawn from the whole space."""
         return self.action_space.unpack(self.action_space.sample_batch(1, self.rng)[0])
-
-    def init(self) -> None:
-        """It has no variables."""
 
     def save(self, *args: Any, **kwargs: Any) -> None:
         """It has learned nothing."""

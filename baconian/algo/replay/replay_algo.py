@@ -24,7 +24,7 @@ from baconian.algo.sample_processor import Samples
 from baconian.common.checks import check_finite_results, whole_number
 from baconian.common.files import PathLike
 from baconian.common.memory import check_room
-from baconian.common.schedules import linear_interpolation
+from baconian.common.schedulers import linear_interpolation
 from baconian.common.seeding import RandomStream, derive_seed
 from baconian.common.state import Attributes, Parts, Role
 from baconian.config.dict_config import construct_dict_config

@@ -123,7 +123,7 @@ class ReplayUpdate:
             if moves_targets:
                 since_first = index - x["first_move"]
                 is_due = (since_first >= 0) & tf.equal(since_first % x["move_every"], 0)
-                _blend(self._targets, tf.where(is_due, x["tau"], 0.0))
+                blend(self._targets, tf.where(is_due, x["tau"], 0.0))
             self._logged = list(logs)
             latest = tf.stack([*logs.values(), *[0.0] * (_MOST_LOGGED - len(logs))])
             peaks = np.pad(list(map(is_peak, logs)), (0, _MOST_LOGGED - len(logs)))
@@ -147,7 +147,6 @@ def _keys_of(key: tf.Tensor, index: tf.Tensor) -> Iterator[tf.Tensor]:
         yield draws.shifted(key, index * _MOST_KEYS + use)
 
 
-def _blend(pairs: Sequence[tuple[tf.Variable, tf.Variable]], tau: tf.Tensor) -> None:
+def blend(pairs: Sequence[tuple[tf.Variable, tf.Variable]], tau: Any) -> list[Any]:
     """Moves each target a share `tau` of the way to its source: exactly so for 0 and for 1."""
-    for source, target in pairs:
-        target.assign((1 - tau) * target + tau * source)
+    return [target.assign((1 - tau) * target + tau * source) for source, target in pairs]

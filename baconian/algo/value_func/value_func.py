@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from baconian.algo.copyable import Copyable
 from baconian.core.basic import Basic
 from baconian.core.env import EnvSpec
 from baconian.core.parameters import Parameters
 
 
-class ValueFunction(Basic):
+class ValueFunction(Basic, Copyable):
     """The base of the value functions."""
 
     def __init__(

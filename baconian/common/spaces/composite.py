@@ -1,0 +1,135 @@
+"""Spaces made of others, and the conversion of any of gymnasium's."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from baconian.common.error import (
+    ShapeNotCompatibleError,
+    StateOrActionOutOfBoundError,
+    UnsupportedSpaceError,
+)
+from baconian.common.spaces.base import Space
+from baconian.common.spaces.box import Box
+from baconian.common.spaces.discrete import Discrete, MultiBinary, MultiDiscrete
+
+
+class _Composite(Space):
+    """What Dict and Tuple share: their parts are the fields of a structured array."""
+
+    def _parts(self) -> dict[Any, Space]:
+        raise NotImplementedError
+
+    def _join(self, parts: dict[Any, Any]) -> Any:
+        raise NotImplementedError
+
+    @functools.cached_property
+    def item_dtype(self) -> np.dtype[Any]:
+        parts = self._parts().items()
+        return np.dtype([(str(key), part.item_dtype, part.item_shape) for key, part in parts])
+
+    def pack(self, item: Any) -> np.ndarray:
+        batch, _ = self.as_batch(item)
+        if len(batch) != 1:
+            raise ShapeNotCompatibleError(f"Expected one item of {self}, not {len(batch)}.")
+        return batch.reshape(()).copy()
+
+    def unpack(self, packed: np.ndarray) -> Any:
+        parts = self._parts().items()
+        return self._join({key: part.unpack(packed[str(key)]) for key, part in parts})
+
+    def as_batch(self, items: Any) -> tuple[np.ndarray, bool]:
+        if isinstance(items, np.ndarray | np.void) and items.dtype == self.item_dtype:
+            return np.asarray(items).reshape(-1), items.ndim == 0
+        if isinstance(items, list) and all(isinstance(i, Mapping | tuple) for i in items):
+            return np.stack([self.pack(item) for item in items]), False
+        columns, are_single = {}, []
+        for key, part in self._parts().items():
+            try:
+                columns[str(key)], is_single = part.as_batch(items[key])
+            except (LookupError, TypeError):
+                raise ShapeNotCompatibleError(f"Part {key!r} of {self} is missing.") from None
+            except (ShapeNotCompatibleError, StateOrActionOutOfBoundError) as error:
+                raise type(error)(f"Part {key!r}: {error}") from None
+            are_single.append(is_single)
+        lengths = {name: len(column) for name, column in columns.items()}
+        if len(set(lengths.values())) != 1:
+            raise ShapeNotCompatibleError(f"The parts have different batch sizes: {lengths}.")
+        batch = np.empty(max(lengths.values()), self.item_dtype)
+        for name, column in columns.items():
+            batch[name] = column
+        return batch, all(are_single)
+
+    @property
+    def leaves(self) -> list[Space]:
+        return [leaf for part in self._parts().values() for leaf in part.leaves]
+
+    def split_leaves(self, batch: np.ndarray) -> list[np.ndarray]:
+        parts = self._parts().items()
+        return [leaf for key, part in parts for leaf in part.split_leaves(batch[str(key)])]
+
+    def join_leaves(self, values: Iterator[Any]) -> Any:
+        return self._join({key: part.join_leaves(values) for key, part in self._parts().items()})
+
+    def to_numbers(self, batch: np.ndarray) -> np.ndarray:
+        return np.hstack([part.to_numbers(batch[str(key)]) for key, part in self._parts().items()])
+
+    def is_finite(self, packed: np.ndarray) -> bool:
+        return all(part.is_finite(packed[str(key)]) for key, part in self._parts().items())
+
+    def _flatten_batch(self, batch: np.ndarray) -> np.ndarray:
+        parts = self._parts().items()
+        return np.hstack([part._flatten_batch(batch[str(key)]) for key, part in parts])
+
+
+class Dict(_Composite, gymnasium.spaces.Dict):
+    """Named parts, always in key order."""
+
+    def __init__(self, spaces: Mapping[str, gymnasium.Space[Any]]) -> None:
+        super().__init__([(key, from_gymnasium(spaces[key])) for key in sorted(spaces, key=str)])
+
+    def _parts(self) -> dict[Any, Any]:
+        return self.spaces
+
+    def _join(self, parts: dict[Any, Any]) -> Any:
+        return parts
+
+
+class Tuple(_Composite, gymnasium.spaces.Tuple):
+    """Parts in order, given one by one or as a sequence."""
+
+    def __init__(self, *components: Any) -> None:
+        if len(components) == 1 and not isinstance(components[0], gymnasium.Space):
+            components = tuple(components[0])
+        super().__init__([from_gymnasium(component) for component in components])
+
+    def _parts(self) -> dict[Any, Any]:
+        return dict(enumerate(self.spaces))
+
+    def _join(self, parts: dict[Any, Any]) -> Any:
+        return tuple(parts.values())
+
+
+def from_gymnasium(space: Any) -> Space:
+    """The package's form of a gymnasium space."""
+    if isinstance(space, Space):
+        return space
+    if isinstance(space, gymnasium.spaces.Box):
+        return Box(space.low, space.high, space.shape, np.dtype(space.dtype).type)
+    if isinstance(space, gymnasium.spaces.Discrete):
+        return Discrete(space.n, start=space.start)
+    if isinstance(space, gymnasium.spaces.MultiDiscrete):
+        return MultiDiscrete(space.nvec, np.dtype(space.dtype).type, start=space.start)
+    if isinstance(space, gymnasium.spaces.MultiBinary):
+        return MultiBinary(space.n)
+    if isinstance(space, gymnasium.spaces.Dict):
+        return Dict(space.spaces)
+    if isinstance(space, gymnasium.spaces.Tuple):
+        return Tuple(space.spaces)
+    raise UnsupportedSpaceError(
+        f"The space {space} is not supported. Wrap the environment so that it uses Box, Discrete, "
+        "MultiDiscrete, MultiBinary, Dict or Tuple."
+    )

@@ -1,0 +1,158 @@
+"""The wrappers and the smaller helpers that Baconian 0.2's scripts use."""
+
+import numpy as np
+import pytest
+import scipy.stats
+import tensorflow.compat.v1 as tf
+
+from baconian.algo import DQN, MLPQValueFunction, NormalDistributionMLPPolicy, UniformRandomPolicy
+from baconian.algo.distribution import mvn
+from baconian.algo.policy.constant_action_policy import ConstantActionPolicy
+from baconian.common import special
+from baconian.common.spaces import Discrete
+from baconian.config import DictConfig, GlobalConfig
+from baconian.core import Basic, global_var, util
+from baconian.core.agent import Agent
+from baconian.envs import Sampler, make
+from baconian.envs.env_wrapper import ActionWrapper, RewardWrapper, StepObservationWrapper
+from baconian.envs.sampler import RandomActor
+from baconian.tf.util import MLPCreator, clip_grad, get_tf_collection_var_list
+from helpers import scramble, weights_of
+from test_classic_script import build_ppo, layers
+
+
+class Reversed(ActionWrapper):
+    def _action(self, action):
+        return -np.asarray(action)
+
+
+class Doubled(RewardWrapper):
+    def _reward(self, observation, action, reward, done, info):
+        return 2 * reward
+
+
+def test_wrappers_change_their_part_and_pass_on_the_rest():
+    plain, inner = make("Pendulum-v1"), make("Pendulum-v1")
+    wrapped = Doubled(Reversed(StepObservationWrapper(inner, step_limit=200)))
+    for env in (plain, wrapped):
+        env.seed(3)
+    np.testing.assert_equal(wrapped.reset(), [*plain.reset(), 0])
+    wrapped.set_status("TRAIN")
+    (ours, reward, *_), (theirs, half, *_) = wrapped.step([[1.0]]), plain.step([-1.0])
+    np.testing.assert_equal((ours, wrapped.get_state(), reward), ([*theirs, 1], ours, 2 * half))
+    assert inner.get_status() == wrapped.get_status() == {"status": "TRAIN", "step": 1}
+    assert wrapped.name == f"{inner.name}_wrapper_wrapper_wrapper"
+    assert (wrapped.step_limit, wrapped.unwrapped._max_episode_steps) == (200, 200)
+    assert inner.observation_space.high.tolist() == inner.env_spec.obs_space.high.tolist()
+    assert wrapped.observation_space.high.tolist() == [1, 1, 8, 200]
+
+    twin = wrapped.make_twin()
+    (episode,) = Sampler.sample(twin, RandomActor(twin.env_spec, 0), 1, "trajectory").trajectories
+    assert episode.new_state_set[:, -1].tolist() == list(range(1, 201))
+    assert not episode.terminated_set.any()
+    assert inner.total_step_count_fn() == 1
+
+
+def test_a_run_records_no_id_for_a_wrapped_task(workspace):
+    env = Doubled(make("Pendulum-v1"))
+    ppo = build_ppo(env, "ppo")
+    agent = Agent("agent", env, ppo, env.env_spec)
+    assert (env.env_id, agent.train_envs.env_id) == ("Pendulum-v1", None)
+    agent.explorations_strategy = strategy = object()
+    assert agent.exploration_strategy is strategy
+
+
+def test_the_gaussian_functions_agree_with_scipy(workspace):
+    means, others, point = np.array([[[0, 1], [2, 3]], [[1, 1], [0, 0]], [[0.5, 0], [1, 2]]])
+    variances, other_variances = np.array([[1, 4], [2, 0.5]])
+    gaussians = [scipy.stats.multivariate_normal(mean, variances) for mean in means]
+    densities = [gaussian.pdf(x) for gaussian, x in zip(gaussians, point, strict=True)]
+    ratios = variances / other_variances
+    kl = 0.5 * (ratios - 1 - np.log(ratios) + (means - others) ** 2 / other_variances).sum() / 2
+    tensors = (
+        mvn.prob(point, means, variances),
+        mvn.entropy(means, variances, 2),
+        mvn.kl(means, variances, others, other_variances, 2),
+        tf.math.reduce_variance(mvn.sample(np.zeros((20_000, 2)), variances, 2), 0),
+    )
+    *exact, drawn = workspace.session.run(tensors)
+    np.testing.assert_allclose(np.hstack(exact), [*densities, gaussians[0].entropy(), kl])
+    np.testing.assert_allclose(drawn, variances, rtol=0.1)
+
+
+def test_a_gaussian_policy_takes_given_tensors(workspace):
+    given = ((tf.constant([[1.0]]), "mean_output"), (tf.log([4.0]), "logvar_output"))
+    spec = make("Pendulum-v1").env_spec
+    policy = NormalDistributionMLPPolicy(
+        spec, "p", "p", layers(1), distribution_tensors_tuple=given
+    )
+    density = policy.compute_dist_info("prob", value=[[2.0]])
+    assert density == pytest.approx(scipy.stats.norm(1, 2).pdf(2), rel=1e-5)
+
+
+def test_the_special_functions():
+    assert special.discount_cumsum([1, 2, 4], 0.5).tolist() == [3, 4, 4]
+    assert special.discount_return([1, 2, 4], 0.5) == 3
+    assert special.softmax(np.log([1, 3])) == pytest.approx([0.25, 0.75])
+    assert special.make_batch(np.arange(6), [3]).shape == (2, 3)
+    assert special.flatten(Discrete(3), 2) == special.from_onehot(special.to_onehot(2, 3)) == 2
+    assert special.flatten(Discrete(3), 2, one_hot_for_discrete=True).tolist() == [0, 0, 1]
+    assert special.from_onehot_n(special.flatten_n(Discrete(3), [2, 0])).tolist() == [2, 0]
+
+
+def test_the_tensorflow_helpers_build_find_and_clip(workspace):
+    layer = {"NAME": "1", "N_UNITS": 1, "B_INIT_VALUE": 0.0}
+    create = MLPCreator.create_network_with_tf_layers
+    output, _, variables = create(tf.constant([[3.0, 4.0]]), [layer], "scope", "net")
+    assert [v.op.name for v in variables] == ["scope/net_1/bias", "scope/net_1/kernel"]
+    assert get_tf_collection_var_list("scope") == variables
+    _, gradients = clip_grad(tf.train.GradientDescentOptimizer(1), output, 2.5, variables)
+    workspace.session.run(tf.global_variables_initializer())
+    assert np.concatenate(workspace.session.run(gradients), None) == pytest.approx([1, 1.5, 2])
+
+
+def test_a_subclass_reads_its_own_keys_and_a_script_moves_the_target(workspace):
+    class Mine(DQN):
+        required_key_dict = DictConfig.load_json(GlobalConfig().DEFAULT_DQN_REQUIRED_KEY_LIST) | {
+            "MINE": 1
+        }
+
+    spec = make("CartPole-v1").env_spec
+    network = MLPQValueFunction(spec, "q", "q", layers(1))
+    with pytest.warns(UserWarning) as warned:
+        dqn = Mine(spec, {"DECAY": 0.75, "MINE": 2, "STRAY": 3, "xla": False}, network)
+    assert ["STRAY" in str(warning.message) for warning in warned] == [True]
+    dqn.parameters.set("MINE", 4)
+    assert (dqn.parameters("MINE"), dqn.config("STRAY")) == (4, 3)
+    dqn.init()
+    before = weights_of(network)
+    scramble(network)
+    workspace.session.run(dqn.update_target_q_value_func_op)
+    blend = 0.75 * before + 0.25 * weights_of(network)
+    np.testing.assert_allclose(weights_of(dqn.target_q_value_func), blend, atol=1e-6)
+
+
+def test_policies_without_networks_copy_and_check(workspace):
+    spec = make("Pendulum-v1").env_spec
+    first = ConstantActionPolicy(spec, {"ACTION_VALUE": np.array([1.5])})
+    second = first.make_copy(name="second", config_or_config_dict={"ACTION_VALUE": np.zeros(1)})
+    assert second.forward() == 0
+    assert second.copy_from(first) and second.forward() == 1.5
+    with pytest.raises(TypeError, match="cannot copy from a UniformRandomPolicy"):
+        second.copy_from(UniformRandomPolicy(spec))
+    with pytest.raises(AssertionError, match="lies outside"):
+        ConstantActionPolicy(spec, {"ACTION_VALUE": [3.0]}, "third")
+
+
+def test_names_and_arguments_are_listed_until_a_reset(workspace):
+    class Thing(Basic):
+        @util.init_func_arg_record_decorator()
+        def __init__(self, name):
+            super().__init__(name)
+
+    thing = Thing(name="thing")
+    assert global_var.get_all()["_global_name_dict"] == {"thing": thing}
+    assert util.get_global_arg_dict()[thing]["kwargs"] == {"name": "thing"}
+    global_var.reset_all()
+    assert not util.get_global_arg_dict()
+    assert Basic("thing").name == "thing"
