@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from baconian.testing import AlgorithmContract
 from helpers import TESTS
 
 BRIEFLY = {
@@ -19,12 +20,40 @@ BRIEFLY = {
     "see_and_steer.py": (["--own", "--steps", "1040"], -5, 10),
     "remember_a_cue.py": (["--steps", "8000"], 0.7, 1),
     "film_a_changed_task.py": (["--steps", "8"], -2000, 0),
+    "own_environment.py": (["--steps", "6200"], 0, 5),
+    "load_and_evaluate.py": ([str(TESTS / "stored_runs/1/ppo"), "CartPole-v1"], 8, 500),
+    "sweep.py": (["--steps", "1024", "--seeds", "1"], 8, 500),
+    "dqn_acrobot.py": (["1100"], -500, -60),
+    "dqn_with_schedules.py": (["1100"], -500, -60),
+    "ddpg_pendulum.py": (["6000"], -600, 0),
+    "ppo_pendulum.py": (["1"], -2000, 0),
+    "early_stopping.py": (["520"], -2000, 0),
+    "mpc.py": (["2000"], -600, 0),
+    "ilqr.py": (["2000"], -600, 0),
+    "dyna.py": (["1200"], -2000, 0),
+    "model_ensemble.py": (["1200"], -2000, 0),
+    "gp_dynamics.py": ([], 0, 0.01),
+    "env_wrapper.py": ([], -0.05, 0.1),
 }
+EXAMPLES = TESTS.parent / "examples"
+SCRIPTS = sorted(
+    path for path in EXAMPLES.rglob("*.py") if path.stem not in ("reinforce", "shared")
+)
 
 
-@pytest.mark.parametrize("path", sorted(TESTS.parent.glob("examples/*.py")), ids=lambda p: p.name)
+@pytest.mark.parametrize("path", SCRIPTS, ids=lambda p: p.name)
 def test_each_example_runs_and_reports_its_result(path, monkeypatch, capsys):
     arguments, lowest, highest = BRIEFLY[path.name]
     monkeypatch.setattr(sys, "argv", [str(path), *arguments])
+    monkeypatch.syspath_prepend(path.parent)
     runpy.run_path(str(path), run_name="__main__")
     assert lowest <= float(capsys.readouterr().out.rpartition(":")[2]) <= highest
+
+
+@pytest.mark.parametrize("algorithm", ["reinforce:Reinforce"])
+class TestTheExampleAlgorithm(AlgorithmContract):
+    discrete = True
+
+    @pytest.fixture(autouse=True)
+    def among_the_examples(self, monkeypatch):
+        monkeypatch.syspath_prepend(EXAMPLES)

@@ -95,6 +95,8 @@ class QuadraticCostFunc(CostFunc):
 
 
 class PendulumRewardFunc(RewardFunc):
+    """Pendulum's own reward, from the state and the action."""
+
     def __init__(self, name: str = "pendulum_reward_func") -> None:
         super().__init__(name, reward="Pendulum-v1")
 

@@ -1,0 +1,91 @@
+"""The manual's code runs, its commands parse, and its links and tables hold."""
+
+import importlib
+import re
+import runpy
+import shlex
+
+import pytest
+
+import baconian.experiment
+from baconian.cli.parser import build_parser
+from baconian.config import algorithm_names
+from baconian.config.spec import template_of
+from baconian.config.template import load_template
+from helpers import TESTS
+
+ROOT = TESTS.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PACKAGES = [
+    "algo",
+    "algo.dynamics",
+    "common",
+    "config",
+    "core",
+    "envs",
+    "experiment",
+    "study",
+    "testing",
+    "tf",
+]
+
+
+def blocks_of(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks_of(p, "python")], ids=lambda p: p.name)
+def test_the_python_of_a_page_runs_in_order(page, monkeypatch):
+    train = baconian.experiment.train
+
+    def briefly(spec, env, steps=None, config=None, **options):
+        return train(
+            spec, env, 64, config={"xla": False, "eval_episodes": 1, **(config or {})}, **options
+        )
+
+    monkeypatch.setattr(baconian.experiment, "train", briefly)
+    exec(compile("\n".join(blocks_of(page, "python")), page.name, "exec"), {"__name__": "page"})
+
+
+def test_every_command_parses():
+    lines = [
+        line for page in PAGES for block in blocks_of(page, "sh") for line in block.splitlines()
+    ]
+    commands = [shlex.split(part) for line in lines for part in line.split("&&")]
+    ours = [words[1:] for words in commands if words[:1] == ["baconian"]]
+    assert len(ours) > 20
+    for words in ours:
+        arguments = build_parser().parse_args(words)
+        if words[0] == "train" and arguments.spec in algorithm_names():
+            template_of(arguments.spec).joined(load_template("run")).check(dict(arguments.set))
+
+
+def test_every_link_leads_to_its_file_and_heading():
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), (page, file)
+            if anchor:
+                headings = re.findall("^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                slugs = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+                assert anchor in slugs, (page, file, anchor)
+
+
+def test_the_settings_page_is_as_the_templates_give_it():
+    writer = runpy.run_path(str(ROOT / "docs/write_settings.py"))
+    assert writer["PAGE"].read_text() == writer["page"](), "Run python docs/write_settings.py"
+
+
+def test_the_table_of_actions_is_as_the_templates_give_it():
+    kinds, listed = ("bounded", "unbounded", "discrete", "multiple"), {}
+    for row in re.findall(r"^\| `.*", (ROOT / "docs/algorithms.md").read_text(), re.MULTILINE):
+        names, *cells = row.split("|")[1:6]
+        fits = {kind for kind, cell in zip(kinds, cells, strict=True) if cell.strip()}
+        listed |= dict.fromkeys(re.findall("`(.*?)`", names), fits)
+    assert listed == {name: set(load_template(name).actions) for name in algorithm_names()}
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_each_public_name_has_a_docstring(package):
+    module = importlib.import_module(f"baconian.{package}")
+    assert [name for name in module.__all__ if not getattr(module, name).__doc__] == []
