@@ -11,9 +11,10 @@ from baconian.config.template import TEMPLATE_FOLDER, describe, load_template
 PAGE = Path(__file__).with_name("settings.md")
 HEAD = """# Settings
 
-`python docs/write_settings.py` writes this page from `config_templates/`. Every algorithm also takes the
-settings of [`run`](#run), and `baconian list ALGORITHM` prints all of one's together. A fixed setting
-cannot change once the graph is built. [Training and evaluating](usage.md#settings) says how to set them.
+`python docs/write_settings.py` writes this page from `config_templates/`. Every algorithm also
+takes the settings of [`run`](#run), and `baconian list ALGORITHM` prints all of one's together. A
+fixed setting cannot change once the graph is built. [Training and evaluating](usage.md#settings)
+says how to set them.
 """
 
 

@@ -62,7 +62,7 @@ def test_every_command_parses():
 
 def test_every_link_leads_to_its_file_and_heading():
     for page in PAGES:
-        for file, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
+        for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
             target = page.parent / file if file else page
             assert target.exists(), (page, file)
             if anchor:

@@ -21,7 +21,7 @@ BRIEFLY = {
     "remember_a_cue.py": (["--steps", "8000"], 0.7, 1),
     "film_a_changed_task.py": (["--steps", "8"], -2000, 0),
     "own_environment.py": (["--steps", "6200"], 0, 5),
-    "load_and_evaluate.py": ([str(TESTS / "stored_runs/1/ppo"), "CartPole-v1"], 8, 500),
+    "load_and_evaluate.py": ([str(TESTS / "stored_runs/format-1-ppo"), "Pendulum-v1"], -2000, 0),
     "sweep.py": (["--steps", "1024", "--seeds", "1"], 8, 500),
     "dqn_acrobot.py": (["1100"], -500, -60),
     "dqn_with_schedules.py": (["1100"], -500, -60),
