@@ -1,6 +1,6 @@
-"""What these scripts share. Each takes its number of steps and its seed as optional arguments."""
+"""What these scripts share. Each takes --steps and --seed."""
 
-import sys
+import argparse
 from collections.abc import Callable
 
 from baconian.config.global_config import GlobalConfig
@@ -17,8 +17,11 @@ def layers(hidden: list[int], outputs: int, activation: str = "RELU") -> list[di
 
 
 def run(task_fn: Callable[[int], None], steps: int) -> None:
-    steps = int(sys.argv[1]) if len(sys.argv) > 1 else steps
-    seed = int(sys.argv[2]) if len(sys.argv) > 2 else 0
+    parser = argparse.ArgumentParser(description="It replaces the folder ./log_path.")
+    parser.add_argument("--steps", type=int, default=steps)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    steps, seed = arguments.steps, arguments.seed
     GlobalConfig().set("DEFAULT_LOG_PATH", "./log_path")
     GlobalConfig().set("DEFAULT_EXPERIMENT_END_POINT", {"TOTAL_AGENT_TRAIN_SAMPLE_COUNT": steps})
     single_exp_runner(task_fn, seed=seed, del_if_log_path_existed=True, steps=steps)
