@@ -52,6 +52,7 @@ def faults_in_arguments(function, arguments):
 def test_an_old_module_has_its_names_and_their_arguments(module, entries):
     imported, faults, owner = {}, [], None
     exec(f"from baconian.{module} import *", imported)
+    assert getattr(imported.get("tf"), "__name__", "") != "tensorflow", "It replaces a script's tf."
     for entry in entries.split():
         dot, name, arguments = re.fullmatch(r"(\.?)(\w+)(?:\((.*)\))?", entry).groups()
         found = getattr(owner, name, ...) if dot else imported.get(name, ...)

@@ -9,9 +9,10 @@ from baconian.algo import DQN, MLPQValueFunction, NormalDistributionMLPPolicy, U
 from baconian.algo.distribution import mvn
 from baconian.algo.policy.constant_action_policy import ConstantActionPolicy
 from baconian.common import special
-from baconian.common.spaces import Discrete
+from baconian.common.error import ShapeNotCompatibleError
+from baconian.common.spaces import Box, Discrete
 from baconian.config import DictConfig, GlobalConfig
-from baconian.core import Basic, global_var, util
+from baconian.core import Basic, Parameters, global_var, util
 from baconian.core.agent import Agent
 from baconian.envs import Sampler, make
 from baconian.envs.env_wrapper import ActionWrapper, RewardWrapper, StepObservationWrapper
@@ -156,3 +157,55 @@ def test_names_and_arguments_are_listed_until_a_reset(workspace):
     global_var.reset_all()
     assert not util.get_global_arg_dict()
     assert Basic("thing").name == "thing"
+
+
+def test_the_first_record_of_a_method_has_its_counter(workspace):
+    env = make("Pendulum-v1")
+    agent = Agent("agent", env, build_ppo(env, "ppo"), env.env_spec)
+    agent.init()
+    for _ in range(2):
+        agent.sample(env, 1, "TEST")
+    assert [entry["sample_counter"] for entry in agent.recorder.get_log("sum_reward")] == [0, 1]
+
+
+@pytest.mark.parametrize("rows", [1, 3, 8])
+def test_a_q_function_takes_discrete_actions_as_indices_or_one_hot(workspace, rows):
+    spec = make("Acrobot-v1").env_spec
+    q = MLPQValueFunction(spec, "q", "q", layers(1))
+    q.init()
+    rng = np.random.default_rng(0)
+    states, actions = rng.normal(size=(rows, 6)), np.arange(rows) % 3
+    one_hot = np.eye(3)[actions]
+    expected = workspace.session.run(q.q_tensor, {q.state_input: states, q.action_input: one_hot})
+    for given in (actions, actions[:, None], one_hot):
+        np.testing.assert_allclose(q.forward(states, given), expected, rtol=1e-6)
+    np.testing.assert_allclose(q.forward(states[0], one_hot[0]), expected[:1], rtol=1e-5)
+    with pytest.raises(ShapeNotCompatibleError, match=f"2 actions for {rows} observations"):
+        q.forward(states, [0, 1])
+
+
+def test_a_space_follows_numpy_s_seed_until_it_has_its_own():
+    space = Box(-1.0, 1.0, (3,))
+
+    def drawn_after(seed):
+        np.random.seed(seed)
+        return space.sample().tolist()
+
+    assert drawn_after(1) == drawn_after(1) != drawn_after(2)
+    space.seed(0)
+    assert drawn_after(1) != drawn_after(1)
+
+
+def test_a_config_s_dict_answers_to_old_keys_and_parameters_keep_arrays(tmp_path):
+    config = DictConfig.from_template("dqn", GAMMA=0.5)
+    assert config.config_dict["GAMMA"] == 0.5
+    config.config_dict["GAMMA"] = 0.25
+    assert config("gamma") == 0.25
+    plain = DictConfig({"sizes": [1]})
+    plain.config_dict = {"sizes": [2, 3]}
+    assert plain.sizes == (2, 3)
+
+    Parameters({"mean": np.ones((2, 1), np.float32)}).save(tmp_path, 0, "p")
+    loaded = Parameters({"mean": np.zeros((2, 1), np.float32)})
+    loaded.load(tmp_path, "p", 0)
+    np.testing.assert_array_equal(loaded("mean"), np.ones((2, 1), np.float32), strict=True)

@@ -21,6 +21,16 @@ from baconian.core.recorder import Recorder
 from baconian.tf.exchange import Exchange
 from baconian.tf.workspace import current_workspace
 
+__all__ = [
+    "Algo",
+    "ModelFreeAlgo",
+    "OffPolicyAlgo",
+    "OnPolicyAlgo",
+    "PolicyBasedAlgo",
+    "SamplingPlan",
+    "ValueBasedAlgo",
+]
+
 Config = DictConfig | Mapping[str, Any]
 
 

@@ -30,6 +30,8 @@ from baconian.tf.calls import Tensors
 from baconian.tf.tf_parameters import default_session
 from baconian.tf.workspace import Session
 
+__all__ = ["DDPG", "TD3"]
+
 
 class DDPG(ActorCritic):
     """DDPG (Lillicrap et al., 2016), with Pop-Art as a setting."""

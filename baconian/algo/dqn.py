@@ -30,6 +30,8 @@ from baconian.core.status import register_counter_info_to_status_decorator
 from baconian.tf.calls import GraphCall, Tensors
 from baconian.tf.workspace import Session
 
+__all__ = ["DQN"]
+
 
 class DQN(ReplayAlgo, ValueBasedAlgo):
     """DQN (Mnih et al., 2015), with double targets (van Hasselt et al., 2016) as a setting."""

@@ -27,6 +27,8 @@ from baconian.core.env import EnvSpec
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
 
+__all__ = ["Dyna"]
+
 _FITTING, _LEARNING = "state_dynamics_training", "state_agent_training"
 _OWN_SETTINGS = {
     "train_every": "train_every",

@@ -29,6 +29,8 @@ from baconian.tf.calls import CompiledCall
 from baconian.tf.loops import pad_rows
 from baconian.tf.workspace import Session
 
+__all__ = ["PPO"]
+
 _FED_SETTINGS = {
     **dict.fromkeys(("policy_train_iter", "value_func_train_iter"), (tf.int32, [])),
     **dict.fromkeys(("gamma", "lam", "entropy_coef", "max_grad_norm"), (tf.float32, [])),

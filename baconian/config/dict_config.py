@@ -14,6 +14,25 @@ from baconian.common.json_input import read_json_object
 from baconian.config.template import Template, load_template
 
 
+class _Aliased(dict[str, Any]):
+    """Settings under today's keys, which can also be read and set by the template's aliases."""
+
+    def __init__(self, template: Template, settings: Mapping[str, Any]) -> None:
+        super().__init__(settings)
+        self._template = template
+
+    def __missing__(self, key: str) -> Any:
+        if (spelling := self._template.key_for(key)) and spelling in self:
+            return self[spelling]
+        raise KeyError(key)
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        super().__setitem__(self._template.key_for(key) or key, value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._template, dict(self))
+
+
 class DictConfig:
     """Settings, read as `config("key")` or `config["key"]`.
 
@@ -48,7 +67,7 @@ class DictConfig:
     def _complete(cls, template: Template, settings: Mapping[str, Any]) -> Self:
         config = cls(template.defaults(), cls_name=template.name)
         config._template = template
-        config._values = {**template.defaults(), **template.check(settings)}
+        config._values = _Aliased(template, {**template.defaults(), **template.check(settings)})
         return config
 
     @property
@@ -61,7 +80,10 @@ class DictConfig:
         missing = [key for key in self.required_key_dict if key not in checked]
         if missing:
             raise MissedConfigError(f"{self.cls_name} needs the settings {', '.join(missing)}.")
-        self._values = checked
+        if self._template is None:  # as in Baconian 0.2
+            self._values = {k: tuple(v) if type(v) is list else v for k, v in checked.items()}
+        else:
+            self._values.update(checked)
 
     def __contains__(self, key: str) -> bool:
         return self.spelling_of(key) in self._values or key in self._extras

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from baconian.common.array_json import read_last_document
+from baconian.common.array_json import encode, read_last_document
 from baconian.common.checks import suggestion
 from baconian.common.error import InappropriateParameterSetting
-from baconian.common.files import PathLike, write_json
+from baconian.common.files import PathLike, write_atomically
 from baconian.common.schedulers import Scheduler
 from baconian.common.state import Parts, Role, Slot, Stateful, Values, copy_state, restore
 from baconian.config.dict_config import DictConfig, check_same_kind
@@ -92,7 +92,7 @@ class Parameters(Stateful):
     def save(self, save_path: PathLike, global_step: int, name: str | None = None) -> None:
         Path(save_path).mkdir(parents=True, exist_ok=True)
         path = Path(save_path, f"{name or self.name}-{global_step}.json")
-        write_json(path, _ValuesSlot(self).read())
+        write_atomically(path, encode(_ValuesSlot(self).read()).encode())
 
     def load(self, load_path: PathLike, name: str, global_step: int) -> None:
         """Reads what `save` wrote, here or in Baconian 0.2."""

@@ -48,6 +48,7 @@ class StatusWithInfo(Status):
         super().__init__(obj)
         self._counters: dict[str, dict[str, int]] = {}
         self._group = self._group_of(self.value)
+        self._running: list[str] = []  # The counters of methods that have yet to return.
 
     def set_status(self, new_status: str) -> None:
         if new_status != self.value:
@@ -58,7 +59,8 @@ class StatusWithInfo(Status):
         raise NotImplementedError
 
     def get_status(self) -> dict[str, Any]:
-        return {"status": self.value, **self._counters.get(self._group, {})}
+        counts = self._counters.get(self._group, {})
+        return {"status": self.value, **dict.fromkeys(self._running, 0), **counts}
 
     def update_info(self, info_key: str, increment: int, under_status: str | None = None) -> None:
         group = self._group if under_status is None else self._group_of(under_status)
@@ -109,16 +111,20 @@ def register_counter_info_to_status_decorator(
 ) -> Callable[[_Method], _Method]:
     """Counts a method's finished calls under the status in which they leave the object.
 
-    With `under_status`, any other status is a `ValueError`, or goes uncounted if
-    `ignore_wrong_status`.
+    During a call, `get_status` has the earlier count, 0 at first. With `under_status`, any other
+    status is a `ValueError`, or goes uncounted if `ignore_wrong_status`.
     """
     expected = (under_status,) if isinstance(under_status, str) else under_status
 
     def decorate(method: _Method) -> _Method:
         @functools.wraps(method)
         def counted(self: Any, *args: Any, **kwargs: Any) -> Any:
-            result = method(self, *args, **kwargs)
             status = self._status
+            status._running.append(info_key)
+            try:
+                result = method(self, *args, **kwargs)
+            finally:
+                status._running.pop()
             if not expected or status.value in expected:
                 status.update_info(info_key, increment)
             elif not ignore_wrong_status:

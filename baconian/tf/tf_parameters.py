@@ -16,6 +16,8 @@ from baconian.tf.checkpoint_series import load_from_series, save_to_series
 from baconian.tf.variables import VariablesSlot
 from baconian.tf.workspace import Session, current_workspace
 
+__all__ = ["ParametersWithTensorflowVariable"]
+
 _NO_CHANGE = contextlib.nullcontext()
 
 

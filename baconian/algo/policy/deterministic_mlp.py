@@ -14,6 +14,8 @@ from baconian.tf.calls import GraphCall
 from baconian.tf.mlp import MLPConfig
 from baconian.tf.workspace import Session
 
+__all__ = ["DeterministicMLPPolicy"]
+
 
 class DeterministicMLPPolicy(DeterministicPolicy, MLPOwner):
     """For Box actions. The last layer has one unit for each entry of the action."""

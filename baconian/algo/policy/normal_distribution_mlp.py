@@ -15,6 +15,8 @@ from baconian.core.env import EnvSpec
 from baconian.tf.mlp import MLPConfig
 from baconian.tf.variables import assign, get_variable
 
+__all__ = ["NormalDistributionMLPPolicy"]
+
 tfd = tfp.distributions
 
 

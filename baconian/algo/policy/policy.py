@@ -14,6 +14,8 @@ from baconian.core.env import EnvSpec
 from baconian.core.parameters import Parameters
 from baconian.tf.row_functions import from_numpy, on_rows
 
+__all__ = ["DeterministicPolicy", "Policy", "StochasticPolicy"]
+
 
 class Policy(Basic, Copyable):
     """Maps observations to actions."""

@@ -9,10 +9,14 @@ import tensorflow as tf
 from baconian.algo.mlp_owner import MLPOwner, rows_placeholder
 from baconian.algo.value_func.value_func import QValueFunction
 from baconian.common.checks import typechecked
+from baconian.common.error import ShapeNotCompatibleError
+from baconian.common.spaces import Discrete
 from baconian.core.env import EnvSpec
 from baconian.tf.calls import GraphCall
 from baconian.tf.mlp import MLPConfig
 from baconian.tf.workspace import Session
+
+__all__ = ["MLPQValueFunction"]
 
 
 class MLPQValueFunction(QValueFunction, MLPOwner):
@@ -67,7 +71,14 @@ class MLPQValueFunction(QValueFunction, MLPOwner):
         sess: Session | None = None,
         feed_dict: Mapping[Any, Any] | None = None,
     ) -> np.ndarray:
-        """The values [B, 1] of one observation and action, or of many."""
-        states = self.env_spec.obs_space.flatten_n(obs)
-        actions = self.env_spec.action_space.flatten_n(action)
+        """The values [B, 1] of one observation and action, or of many. Actions may be one-hot."""
+        states, space = self.env_spec.obs_space.flatten_n(obs), self.env_spec.action_space
+        if isinstance(space, Discrete) and np.size(action) == len(states) * space.n > len(states):
+            actions = np.reshape(action, (len(states), -1))
+        else:
+            actions = space.flatten_n(action)
+        if len(actions) != len(states):
+            raise ShapeNotCompatibleError(
+                f"There are {len(actions)} actions for {len(states)} observations."
+            )
         return self._forward(states, actions, sess=sess, feed_dict=feed_dict)[0]

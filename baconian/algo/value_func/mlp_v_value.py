@@ -14,6 +14,8 @@ from baconian.tf.calls import GraphCall
 from baconian.tf.mlp import MLPConfig
 from baconian.tf.workspace import Session
 
+__all__ = ["MLPVValueFunc"]
+
 
 class MLPVValueFunc(VValueFunction, MLPOwner):
     """A network from the flat observation to its value."""

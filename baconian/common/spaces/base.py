@@ -49,7 +49,7 @@ class Space(gymnasium.Space[Any]):
     @property
     def np_random(self) -> np.random.Generator:
         if self._np_random is None:  # Until it is seeded, a space follows `np.random.seed`.
-            self.seed(int(np.random.randint(2**31)))
+            return np.random.default_rng(np.random.randint(2**31))
         return super().np_random
 
     def pack(self, item: Any) -> np.ndarray:
