@@ -10,7 +10,7 @@ from baconian.algo.distribution import mvn
 from baconian.algo.policy.constant_action_policy import ConstantActionPolicy
 from baconian.common import special
 from baconian.common.error import ShapeNotCompatibleError
-from baconian.common.spaces import Box, Discrete
+from baconian.common.spaces import Discrete
 from baconian.config import DictConfig, GlobalConfig
 from baconian.core import Basic, Parameters, global_var, util
 from baconian.core.agent import Agent
@@ -185,7 +185,9 @@ def test_a_q_function_takes_discrete_actions_as_indices_or_one_hot(workspace, ro
 
 
 def test_a_space_follows_numpy_s_seed_until_it_has_its_own():
-    space = Box(-1.0, 1.0, (3,))
+    env = make("Pendulum-v1")
+    env.reset()
+    space = env.action_space
 
     def drawn_after(seed):
         np.random.seed(seed)

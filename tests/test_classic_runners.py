@@ -17,7 +17,7 @@ from baconian.config.global_config import GlobalConfig
 from baconian.core.core import Basic
 from baconian.core.experiment_runner import duplicate_exp_runner, single_exp_runner
 from baconian.envs.gym_env import make
-from helpers import TESTS, run_python
+from helpers import TESTS, run_python, weights_of
 from test_classic_script import by_hand
 
 
@@ -86,7 +86,8 @@ def test_an_experiment_leaves_its_records_however_it_ends(error):
     assert not GlobalConfig().freeze_flag
     trained = records_of("log_path/record/ppo_agent/TRAIN.json")
     first = trained["sum_reward"][0]
-    assert (first.pop("value")["shape"], first) == ([], {"predict_counter": 75, "status": "TRAIN"})
+    assert first.pop("value")["shape"] == []
+    assert first == {"predict_counter": 75, "sample_counter": 0, "status": "TRAIN"}
     assert len(trained["action"]) == 300
     assert trained["action"][0]["value"].items() >= {"shape": [1, 1], "Corder": True}.items()
     assert records_of("log_path/record/ppo_agent/CREATED.json") == {key: [] for key in trained}
@@ -99,6 +100,19 @@ def test_an_experiment_leaves_its_records_however_it_ends(error):
         == 300
     )
     assert loader.global_config["DEFAULT_LOG_PATH"] == "log_path"
+
+
+def test_a_task_may_build_its_experiment_again_under_the_same_names():
+    def task():
+        first = by_hand(150)
+        first.run()
+        trained = weights_of(first.agent.algo.policy)
+        second = by_hand(300)
+        second.run()
+        assert second.TOTAL_AGENT_TRAIN_SAMPLE_COUNT() == 300
+        np.testing.assert_equal(weights_of(first.agent.algo.policy), trained)
+
+    single_exp_runner(task, seed=0)
 
 
 def write_records(folder, values, name="agent", is_split=True):

@@ -110,7 +110,7 @@ class Experiment(Basic):
     def run(self, resume: bool = False) -> None:
         """Runs the flow to its end. With `resume`, goes on from the folder's latest checkpoint.
 
-        However it ends, an open `Logger` is written and closed.
+        However it ends, an open `Logger` is written and closed, and then names are free again.
         """
         self._check_ready()
         if self._folder is None:
@@ -141,9 +141,12 @@ class Experiment(Basic):
             yield
         finally:
             if Logger().inited_flag:
-                Logger().include(*self.agent.algo.workspace.scope.objects.values(), self.env)
+                workspace = self.agent.algo.workspace
+                Logger().include(*workspace.scope.objects.values(), self.env)
                 reset_logging()
-                leave_global_graph(self.agent.algo.workspace)
+                if not workspace.graph.finalized:
+                    workspace.release_names()
+                leave_global_graph(workspace)
 
     def _register_counters(self) -> None:
         if self._registers_counters:

@@ -17,6 +17,7 @@ Session: TypeAlias = tf.compat.v1.Session
 
 _default_session = tf.compat.v1.get_default_session  # Finding it through `tf` costs a microsecond.
 _COLLECTION = ("baconian", "workspace")  # Not a string, so that exported graphs leave it out.
+_VARIABLE_STORE = ("__variable_store",)  # Where `get_variable` keeps the names that it has given.
 WORKING_STORAGE = "baconian_working_storage"
 """The collection of variables that a script's own initialiser and Saver must leave alone."""
 
@@ -64,6 +65,11 @@ class Workspace:
         """Makes this the workspace of new objects, and puts new ops on its device."""
         with self.graph.as_default(), self.graph.device(self.device if self._places_ops else ""):
             yield self
+
+    def release_names(self) -> None:
+        """Lets new objects and variables take the names of the present ones, which stay usable."""
+        self.scope.release_names()
+        self.graph.clear_collection(_VARIABLE_STORE)
 
     def check_open(self) -> None:
         if self.is_closed:
