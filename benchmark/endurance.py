@@ -75,7 +75,10 @@ def main() -> None:
     ) as pool:
         if algorithms := [name for name in checks if name in LONG_RUNS]:
             print("| Algorithm | Task | Steps | Memory, MB | CPU time of a step, µs |")
-            print("|---|---|---|---|---|", *pool.map(long_run_row, algorithms), "", sep="\n")
+            print("|---|---|---|---|---|")
+            for row in pool.map(long_run_row, algorithms):
+                print(row, flush=True)
+            print()
         if "agents" in checks:
             print("| Agents closed | Threads | Open files | Memory, MB |")
             print("|---|---|---|---|", *pool.submit(agents_rows).result(), sep="\n")
