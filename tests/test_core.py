@@ -49,7 +49,8 @@ def test_records_stream_out_and_only_the_latest_stay():
     worker.set_status("TEST")
     worker.work("last")
     assert len(streamed) == 1501
-    assert len(worker.recorder.get_log("value")) == 1000
+    kept = worker.recorder.get_log("value", filter_by_status={"status": "TRAIN"})
+    assert [entry["value"] for entry in kept] == list(range(500, 1500))
     (entry,) = worker.recorder.get_log("value", filter_by_status={"status": "TEST"})
     assert entry["value"] == "last"
     with pytest.raises(error.LogItemNotExisted):

@@ -7,6 +7,7 @@ import gymnasium
 import numpy as np
 import pytest
 
+import baconian
 from baconian.common import error
 from baconian.common.state import restore, take_snapshot
 from baconian.envs import GymEnv, Sampler, VectorEnv, make
@@ -44,11 +45,12 @@ def test_make_gives_the_classic_interface():
 @pytest.mark.parametrize(
     ("old", "new"), [("Pendulum-v0", "Pendulum-v1"), ("HalfCheetah-v2", "HalfCheetah-v5")]
 )
-def test_only_make_swaps_a_retired_id(old, new):
+def test_only_the_classic_interface_swaps_a_retired_id(old, new):
     with pytest.raises(error.EnvNotExistedError, match=f"Use {new}"):
-        GymEnv(old)
-    with pytest.warns(UserWarning, match=new):
-        assert make(old).env_id == new
+        baconian.train("ppo", old)
+    for classic in (make, GymEnv):
+        with pytest.warns(UserWarning, match=new):
+            assert classic(old).env_id == new
 
 
 def test_an_id_is_kept_only_if_it_makes_the_same_task():

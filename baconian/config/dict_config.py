@@ -173,7 +173,7 @@ def construct_dict_config(
     if not (isinstance(given, DictConfig) and given._template):
         extras = {key: value for key, value in settings.items() if not template.key_for(key)}
         for key in extras:
-            if key not in obj.required_key_dict:
+            if key not in getattr(obj, "required_key_dict", ()):
                 warnings.warn(f"{template.unknown_key_message(key)} It is ignored.", stacklevel=2)
         settings = {key: value for key, value in settings.items() if key not in extras}
     settings = {**template.defaults(classic=True), **template.check(settings)}
