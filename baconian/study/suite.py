@@ -140,9 +140,9 @@ def _entries_of(
     with _blaming(place):
         own = _table(given, _ENTRY_KEYS)
         pairs = list(itertools.product(_texts(own, "algorithm"), _texts(own, "env")))
-        for label, key in (("name", "algorithm"), ("task", "env")):
-            if label in own and len(_texts(own, key)) > 1:
-                raise InappropriateParameterSetting(f'A "{label}" fits only one "{key}".')
+        for title, key in (("name", "algorithm"), ("task", "env")):
+            if title in own and len(_texts(own, key)) > 1:
+                raise InappropriateParameterSetting(f'A "{title}" fits only one "{key}".')
     for algorithm, env in pairs:
         named = f"{place} ({own.get('name', algorithm)} on {env})"
         with _blaming(named):
