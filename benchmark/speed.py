@@ -21,6 +21,7 @@ from pathlib import Path
 import baconian
 
 HERE = Path(__file__).resolve().parent
+PEERS = HERE.parent / ".venv-peers"
 LIBRARIES = ("baconian", "sb3", "sbx")
 # The peers cannot plan, so planning.py times `mpc`.
 WORKLOADS = ("ppo", "dqn", "ddpg", "sac", "dqn-atari")
@@ -98,7 +99,7 @@ def main() -> None:
     parser.add_argument("workload", choices=WORKLOADS)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2], help="counts to try")
-    parser.add_argument("--peers", type=Path, default=HERE.parent / ".venv-peers")
+    parser.add_argument("--peers", type=Path, default=PEERS)
     parser.add_argument("--without-sbx", action="store_true")
     arguments = parser.parse_args()
     libraries = LIBRARIES[:2] if arguments.without_sbx else LIBRARIES
