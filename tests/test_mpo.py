@@ -258,6 +258,22 @@ def test_settings_that_an_iteration_cannot_use_are_refused(workspace, settings, 
         new_algo(MPO, DISCRETE, mode="iteration", **settings)
 
 
+def test_only_probabilities_below_the_floor_are_penalised_and_they_rise(workspace):
+    settings = {"hidden_sizes": [], "actor_train_iter": 1, "multiplier_rate": 0, "actor_lr": 0.1}
+    mpo = new_algo(MPO, DISCRETE, **SETTINGS, **settings, probability_floor=0.05, bound_penalty=3)
+    for policy in (mpo.actor, mpo.target_actor):
+        values = [np.zeros((3, 3)), np.log([0.9, 0.09995, 0.00005])]
+        assign(workspace.session, policy.network.variables, values)
+    logs = mpo.train(random_steps(DISCRETE))
+    assert logs["loss_l"] - logs["loss_p"] == pytest.approx(1.5 * np.log(1000) ** 2, rel=1e-4)
+    assert probabilities(mpo.actor, np.zeros((1, 3)))[0, 2] > 0.00006
+
+
+def test_a_floor_that_no_policy_can_stay_above_is_refused(workspace):
+    with pytest.raises(error.InappropriateParameterSetting, match="below 1/3"):
+        new_algo(MPO, DISCRETE, probability_floor=0.34)
+
+
 def test_each_setting_of_the_m_step_has_an_effect(continuous):
     def outcome(**settings):
         mpo = change(continuous(), **settings)

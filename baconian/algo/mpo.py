@@ -65,7 +65,7 @@ class MPO(ActorCritic):
         networks = (self.actor, self.target_actor, self.target_critic)
         self._choices: AllActions | SampledActions
         if isinstance(policy, CategoricalMLPPolicy):
-            self._choices = AllActions(*networks)
+            self._choices = AllActions(*networks, self._checked_floor())
         else:
             self._choices = SampledActions(*networks, self.config("action_samples"))
         self._earnings = Earnings()
@@ -126,6 +126,14 @@ class MPO(ActorCritic):
             raise InappropriateParameterSetting(
                 'prioritised needs the mode "replay": an iteration uses all its steps alike.'
             )
+
+    def _checked_floor(self) -> float:
+        floor, actions = self.config("probability_floor"), self.env_spec.flat_action_dim
+        if floor * actions >= 1:
+            raise InappropriateParameterSetting(
+                f"probability_floor must be below 1/{actions}, as there are {actions} actions."
+            )
+        return floor
 
     def _timing(self, settings: Mapping[str, Any], updates: int, moves_targets: bool) -> Timing:
         if self._iterates:

@@ -69,14 +69,18 @@ class SampledActions:
 
 
 class AllActions:
-    """Discrete actions are all tried, so their expectations are exact."""
+    """Discrete actions are all tried, so their expectations are exact.
+
+    A policy overshoots by as much as its log-probabilities fall below that of `floor`.
+    """
 
     TERMS = ("kl",)
 
     def __init__(
-        self, policy: CategoricalMLPPolicy, target: CategoricalMLPPolicy, critic: Any
+        self, policy: CategoricalMLPPolicy, target: CategoricalMLPPolicy, critic: Any, floor: float
     ) -> None:
         self._policy, self._target, self._critic = policy, target, critic
+        self._log_floor = math.log(floor) if floor else -math.inf
 
     def candidates(self, states: tf.Tensor, key: tf.Tensor) -> Candidates:
         log_priors = tf.nn.log_softmax(self._target.network(states))
@@ -85,4 +89,5 @@ class AllActions:
     def score(self, states: tf.Tensor, candidates: Candidates) -> Scores:
         old, new = candidates.log_priors, tf.nn.log_softmax(self._policy.network(states))
         kls = tf.reduce_sum(tf.exp(old) * (old - new), axis=1)
-        return Scores(new, [kls], tf.zeros_like(kls))
+        shortfalls = tf.nn.relu(self._log_floor - new)
+        return Scores(new, [kls], 0.5 * tf.reduce_sum(tf.square(shortfalls), axis=1))
