@@ -11,6 +11,7 @@ from baconian.common.shell import printable
 _SECONDS_BETWEEN_BARS, _SECONDS_BETWEEN_LINES = 0.1, 10
 _BAR = "{percentage:3.0f}%|{bar}| {remaining} left, {rate_fmt}{postfix}"
 _LINE = "{n_fmt}/{total_fmt} steps [{elapsed}<{remaining}, {rate_fmt}{postfix}]"
+_OPEN_ENDED_LINE = "{n_fmt} steps [{elapsed}, {rate_fmt}{postfix}]"
 
 
 class ProgressDisplay:
@@ -44,7 +45,7 @@ class ProgressDisplay:
                 self._total or 0,
                 now - self._started,
                 unit=" steps",
-                bar_format=_LINE,
+                bar_format=_LINE if self._total else _OPEN_ENDED_LINE,
                 postfix=text,
                 initial=self._first_step,
             )
