@@ -58,7 +58,9 @@ def race_sb3(task: str, seed: int) -> None:
     from stable_baselines3.common.evaluation import evaluate_policy
 
     course = COURSES[task]
-    twin = make_vec_env(task, EPISODES, seed + 1000)
+    # By default it asks for rendering, for which LunarLander simulates its exhaust at great cost.
+    unrendered = {"render_mode": None}
+    twin = make_vec_env(task, EPISODES, seed + 1000, env_kwargs=unrendered)
 
     class Report(BaseCallback):
         mean_return = -float("inf")
@@ -73,7 +75,7 @@ def race_sb3(task: str, seed: int) -> None:
             return self.mean_return < course.solved
 
     torch.set_num_threads(1)
-    env = make_vec_env(task, course.environments, seed)
+    env = make_vec_env(task, course.environments, seed, env_kwargs=unrendered)
     model = PPO("MlpPolicy", env, seed=seed, device="cpu", **course.settings)
     model.learn(course.steps, callback=Report())
 
