@@ -28,6 +28,9 @@ def listed_modules():
 
 
 def faults_in_arguments(function, arguments):
+    # For a class, early releases of Python 3.11 describe a distant base's __new__ instead.
+    if inspect.isclass(function) and inspect.isfunction(function.__init__):
+        function = function.__init__
     signature = inspect.signature(function)
     ours = [p for p in signature.parameters.values() if p.name != "self"]
     in_order, _, by_name = arguments.partition("...")
