@@ -197,7 +197,7 @@ def linear_critic(mpo, slopes):
 
 
 def set_outputs(policy, outputs):
-    values = [np.zeros((3, 5)), outputs]
+    values = [np.zeros((3, len(outputs))), outputs]
     assign(policy.parameters.workspace.session, policy.network.variables, values)
 
 
@@ -262,8 +262,7 @@ def test_only_probabilities_below_the_floor_are_penalised_and_they_rise(workspac
     settings = {"hidden_sizes": [], "actor_train_iter": 1, "multiplier_rate": 0, "actor_lr": 0.1}
     mpo = new_algo(MPO, DISCRETE, **SETTINGS, **settings, probability_floor=0.05, bound_penalty=3)
     for policy in (mpo.actor, mpo.target_actor):
-        values = [np.zeros((3, 3)), np.log([0.9, 0.09995, 0.00005])]
-        assign(workspace.session, policy.network.variables, values)
+        set_outputs(policy, np.log([0.9, 0.09995, 0.00005]))
     logs = mpo.train(random_steps(DISCRETE))
     assert logs["loss_l"] - logs["loss_p"] == pytest.approx(1.5 * np.log(1000) ** 2, rel=1e-4)
     assert probabilities(mpo.actor, np.zeros((1, 3)))[0, 2] > 0.00006
