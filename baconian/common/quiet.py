@@ -1,6 +1,7 @@
 """Keeping other libraries' output away from ours."""
 
 import contextlib
+import gc
 import importlib
 import os
 import sys
@@ -36,8 +37,29 @@ def import_tensorflow_quietly() -> None:
     os.environ[_LOG_LEVEL] = "3"
     try:
         # Some of the messages are written before TensorFlow has read the log level.
-        with tempfile.TemporaryFile() as chatter, redirected(STDERR, chatter.fileno()):
-            importlib.import_module("tensorflow")
+        with (
+            _without_garbage_collection(),
+            tempfile.TemporaryFile() as chatter,
+            redirected(STDERR, chatter.fileno()),
+        ):
+            # Imported before TensorFlow, it loads only the packages that are then asked for.
             importlib.import_module("tensorflow_probability")
+            importlib.import_module("tensorflow")
+            importlib.import_module("tensorflow_probability.python.distributions")
     finally:
         del os.environ[_LOG_LEVEL]
+
+
+@contextlib.contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """For large imports, whose objects all live on and would be searched again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if not gc.get_freeze_count():  # Makes them old, where collections seldom look.
+            gc.freeze()
+            gc.unfreeze()
+        if was_enabled:
+            gc.enable()

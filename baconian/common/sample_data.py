@@ -66,7 +66,8 @@ class SampleData(Stateful):
 
 
 def _set_property(name: str) -> Any:
-    return property(lambda self: self(name), doc=f"The set {name!r}, one row per step.")
+    doc = f"The set {name!r}, one row per step."
+    return property(lambda self: self._sets[name][: self._length], doc=doc)
 
 
 class TransitionData(SampleData):

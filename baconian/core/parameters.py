@@ -46,8 +46,10 @@ class Parameters(Stateful):
 
     def value_of(self, key: str) -> Any:
         """The present value, also where calling would give a placeholder."""
-        if key not in self._source_config.config_dict:
-            key = self._known(key)
+        settings = self._source_config.config_dict
+        if key in settings and not (self._parameters or self._schedulers):
+            return settings[key]
+        key = self._known(key)
         if key in self._schedulers:
             self._last_scheduled[key] = self._schedulers[key].value()
             return self._last_scheduled[key]
