@@ -14,6 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import baconian
 from baconian.common import Role, error
+from baconian.config.spec import resolve_spec
 from baconian.experiment.run_checkpoints import RunCheckpoints
 from baconian.testing.contract import differences
 from helpers import quick_train, rows_of
@@ -93,6 +94,16 @@ def test_config_json_repeats_the_run():
         assert not differences(first.algo, second.algo)
     for name in ("config.json", "episodes.csv"):
         assert Path("first", name).read_text() == Path("second", name).read_text()
+
+
+def test_a_setting_newer_than_a_run_takes_its_default_and_not_its_tuned_value():
+    stored = resolve_spec("mpo", "LunarLander-v3").to_json()
+    assert stored["config"].pop("probability_floor") > 0
+    for name in ("run/config.json", "run/run.json", "spec.json"):
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(json.dumps(stored))
+    assert resolve_spec("run/config.json").config["probability_floor"] == 0
+    assert resolve_spec("spec.json").config["probability_floor"] > 0
 
 
 def test_evaluating_predicting_and_workers_change_nothing_in_training():

@@ -78,8 +78,9 @@ def resolve_spec(
         raise InappropriateParameterSetting(
             f"{source} is a folder. To repeat its run, give {inside}."
         )
-    if _is_file_name(source) and _is_of_a_run(file := Path(source).expanduser()):
-        distrust(file.parent)
+    is_of_a_run = _is_file_name(source) and _is_of_a_run(Path(source).expanduser())
+    if is_of_a_run:
+        distrust(Path(source).expanduser().parent)
     stored = _read_spec_file(source) if _is_file_name(source) else {"algorithm": str(source)}
     if stored.get("origin", "spec") != "spec" and not has_weights:
         raise InappropriateParameterSetting(
@@ -92,6 +93,8 @@ def resolve_spec(
     tuned = template.tuned_for(env)
     steps = _first(steps, stored.get("steps"), tuned.pop("steps", DEFAULT_STEPS))
     steps = whole_number("steps", steps, minimum=1)
+    if is_of_a_run:  # It lacks only settings newer than itself, whose defaults change nothing.
+        tuned = {key: value for key, value in tuned.items() if key in template.env_keys}
     from_file, given = _first(stored.get("config"), {}), _first(config, {})
     given = given if isinstance(given, list) else [given]
     for layer in (from_file, *given):
