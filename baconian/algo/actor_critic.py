@@ -8,11 +8,13 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo import losses
+from baconian.algo.action_noise import ActorNoise
 from baconian.algo.replay.descent import td_loss
 from baconian.algo.replay.replay_algo import ReplayAlgo
 from baconian.algo.replay.rows import Batch
 from baconian.algo.replay.sources import Moment
 from baconian.algo.value_func import MLPQValueFunction
+from baconian.common.state import Parts
 from baconian.core.status import register_counter_info_to_status_decorator
 from baconian.tf.workspace import Session
 
@@ -32,10 +34,11 @@ class CriticFit(NamedTuple):
 
 
 class ActorCritic(ReplayAlgo):
-    """A subclass's constructor calls `_add_critics`."""
+    """A subclass's constructor calls `_add_critics`, and gives a deterministic actor `_noise`."""
 
     _CRITICS: ClassVar[int]
     _RATES: ClassVar[tuple[str, ...]] = ("critic_lr", "actor_lr")
+    _noise: ActorNoise | None = None
 
     @register_counter_info_to_status_decorator(1, "predict")
     def predict(
@@ -56,6 +59,29 @@ class ActorCritic(ReplayAlgo):
         sess, actions = sess or self._session, self.env_spec.action_space.flatten_n(action)
         features = self._encoder.evaluate(self._input(obs), sess)
         return self.critic.evaluate(features, actions, sess)[:, 0]
+
+    def reset(self, env_indices: Sequence[int] | None = None) -> None:
+        if self._noise is not None:
+            self._noise.reset(env_indices)
+
+    def seed_testing(self, seed: int) -> None:
+        super().seed_testing(seed)
+        if self._noise is not None:
+            self._noise.seed_testing(seed)
+
+    def declare_state(self) -> Parts:
+        noise = {} if self._noise is None else self._noise.declare_state()
+        return {**super().declare_state(), **noise}
+
+    def _act(self, states: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
+        return self._act_on_features(self._encoder.evaluate(states, sess), explores, sess)
+
+    def _act_on_features(
+        self, features: np.ndarray, explores: bool, sess: Session | None
+    ) -> np.ndarray:
+        if self._noise is not None:
+            return self._noise.actions_from(self.actor.evaluate(features, sess), explores)
+        return self.actor.act(features, self.acting_keys.next_key() if explores else None, sess)
 
     def _add_critics(
         self,

@@ -13,7 +13,7 @@ from baconian.algo.default_networks import default_stochastic_policy, default_va
 from baconian.algo.encoders import Encoder, Network, encoder_for
 from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
 from baconian.algo.rollout_algo import RolloutAlgo
-from baconian.algo.sample_processor import Samples, horizon_scale, separate_runs
+from baconian.algo.sample_processor import Samples, add_steps, horizon_scale, separate_runs
 from baconian.algo.value_func import MLPVValueFunc
 from baconian.common.checks import check_finite_results, typechecked, whole_number
 from baconian.common.episode_files import load_episodes
@@ -162,10 +162,10 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
         return {name: tf.compat.v1.placeholder(*kind, name) for name, kind in kinds.items()}
 
     def _joined(self, samples: Samples) -> TransitionData:
-        """A checked copy, without any sets that the caller has added."""
+        """A checked copy."""
         joined = TransitionData(self.env_spec)
         for steps in separate_runs(samples):
-            joined.extend({name: steps(name) for name in joined.as_dict()})
+            add_steps(joined, steps)
         joined.check_finite()
         self.policy.encode_actions(joined.action_set)
         return joined
@@ -205,15 +205,8 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
     def _fed_paths(self, paths: TransitionData) -> dict[str, Any]:
         if not (total := self.exchange.sum(len(paths))):
             raise MemoryBufferLessThanBatchSizeError(f"{self.name} has no samples to train on.")
-        order, continues = paths.chain()
-        rows = {
-            "states": self._input(paths.state_set[order]),
-            "next_states": self._input(paths.new_state_set[order]),
-            "actions": self.policy.encode_actions(paths.action_set[order]),
-            "rewards": paths.reward_set[order],
-            "terminated": paths.terminated_set[order],
-            "continues": continues,
-        }
+        _, rows = self._path_rows(paths)
+        rows |= {name: self._input(rows[name]) for name in ("states", "next_states")}
         keeps_shape = self._uses_xla and not self._has_fixed_data
         length = min(self._limit, _MOST_PADDING) if keeps_shape else max(len(paths), 1)
         padded = {name: pad_rows(values, length) for name, values in rows.items()}

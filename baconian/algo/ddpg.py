@@ -1,6 +1,5 @@
 """Deterministic policy gradients: DDPG, and TD3, which is DDPG with a second critic."""
 
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -27,8 +26,7 @@ from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
 from baconian.tf import draws
 from baconian.tf.calls import Tensors
-from baconian.tf.tf_parameters import default_session
-from baconian.tf.workspace import Session
+from baconian.tf.workspace import Session, default_session
 
 __all__ = ["DDPG", "TD3"]
 
@@ -95,24 +93,12 @@ class DDPG(ActorCritic):
         mean, deviation = self._pop_art.statistics(sess or self._session)
         return mean + deviation * values
 
-    def reset(self, env_indices: Sequence[int] | None = None) -> None:
-        self._noise.reset(env_indices)
-
-    def seed_testing(self, seed: int) -> None:
-        super().seed_testing(seed)
-        self._noise.seed_testing(seed)
-
     def declare_state(self) -> Parts:
         return {
             **super().declare_state(),
             "units": Signature(Role.MODEL, pop_art=self._pop_art is not None),
             **({} if self._pop_art is None else {"pop_art": self._pop_art}),
-            **self._noise.declare_state(),
         }
-
-    def _act(self, states: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
-        rows = self.actor.evaluate(self._encoder.evaluate(states, sess), sess)
-        return self._noise.actions_from(rows, explores)
 
     def _next_actions(self, states: tf.Tensor, moment: Moment) -> tf.Tensor:
         return self.target_actor(states)

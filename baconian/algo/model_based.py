@@ -18,7 +18,7 @@ from baconian.algo.dynamics import (
 from baconian.algo.dynamics.defaults import default_reward, default_terminal
 from baconian.algo.dynamics.step_func import StepFunction
 from baconian.algo.dynamics.world import World
-from baconian.algo.sample_processor import Samples, separate_runs
+from baconian.algo.sample_processor import Samples, add_steps, separate_runs
 from baconian.common.sample_data import TransitionData
 from baconian.common.seeding import RandomStream
 from baconian.common.state import Attributes, Parts, Role
@@ -100,7 +100,7 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
         for steps in runs:
             steps.check_finite()
         for steps in runs:
-            self.memory.extend({name: steps(name) for name in self.memory.as_dict()})
+            add_steps(self.memory, steps)
             self._steps += len(steps)
         if len(self.memory) > 2 * self._setting("memory_size"):
             self.memory.keep_newest(round(self._setting("memory_size")))

@@ -32,7 +32,6 @@ from baconian.core.env import EnvSpec
 from baconian.tf.calls import Tensors
 from baconian.tf.loops import repeat
 from baconian.tf.variables import get_variable
-from baconian.tf.workspace import Session
 
 
 class MPO(ActorCritic):
@@ -139,10 +138,6 @@ class MPO(ActorCritic):
         if self._iterates:
             settings = {"target_update_every": 1, "target_update_unit": "call"}
         return super()._timing(settings, updates, moves_targets)
-
-    def _act(self, states: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
-        key = self.acting_keys.next_key() if explores else None
-        return self.actor.act(self._encoder.evaluate(states, sess), key, sess)
 
     def _summarised(self, sums: dict[str, float], timing: Timing) -> dict[str, float]:
         return super()._summarised(sums, timing) | self._earnings.take()

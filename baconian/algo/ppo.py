@@ -13,7 +13,7 @@ from baconian.algo.encoders import Encoder, Network, encoder_for
 from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
 from baconian.algo.ppo_update import PPOUpdate
 from baconian.algo.rollout_algo import RolloutAlgo
-from baconian.algo.sample_processor import Samples, horizon_scale, separate_runs
+from baconian.algo.sample_processor import Samples, add_steps, horizon_scale, separate_runs
 from baconian.algo.value_func import MLPVValueFunc
 from baconian.algo.value_memory import ValueMemory
 from baconian.common.checks import check_finite_results, typechecked, whole_number
@@ -168,7 +168,7 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
         """A copy of `steps` whose states are the networks' inputs."""
         steps.check_finite()
         seen = TransitionData(self.env_spec)
-        seen.extend({name: steps(name) for name in seen.as_dict()})
+        add_steps(seen, steps)
         for name in ("state_set", "new_state_set"):
             seen.append_new_set(name, self._input(steps(name)), [self.env_spec.flat_obs_dim])
         return seen
@@ -192,16 +192,11 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
     def _update_on(
         self, steps: TransitionData, settings: Mapping[str, Any], sess: Session | None
     ) -> dict[str, float]:
-        order, continues = steps.chain()
+        order, rows = self._path_rows(steps)
         window = self._value_memory.window(steps.state_set, self._setting("value_func_memory_size"))
         place = np.argsort(order)
-        rows = {
-            "states": steps.state_set[order],
-            "next_states": steps.new_state_set[order],
-            "actions": self.policy.encode_actions(steps.action_set[order]),
+        rows |= {
             "rewards": self._scaled_rewards(steps)[order],
-            "terminated": steps.terminated_set[order],
-            "continues": continues,
             "value_states": window["states"],
             "value_old_targets": window["old_targets"],
             "value_sources": np.where(window["sources"] >= 0, place[window["sources"]], -1),

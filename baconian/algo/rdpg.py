@@ -1,9 +1,8 @@
 """Recurrent policy gradients (Heess et al., 2015): deterministic, and through a sampled action."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from baconian.algo import losses
@@ -20,10 +19,8 @@ from baconian.algo.replay.sources import Moment
 from baconian.algo.temperature import Temperature
 from baconian.algo.value_func import MLPQValueFunction
 from baconian.common.checks import typechecked
-from baconian.common.state import Parts
 from baconian.core.env import EnvSpec
 from baconian.tf.calls import Tensors
-from baconian.tf.workspace import Session
 
 
 class RDPG(RecurrentActorCritic):
@@ -51,20 +48,6 @@ class RDPG(RecurrentActorCritic):
         )
         self._noise = ActorNoise(self, policy._box, self.config("action_noise_type"))
         self._assemble(schedule_param_list)
-
-    def reset(self, env_indices: Sequence[int] | None = None) -> None:
-        super().reset(env_indices)
-        self._noise.reset(env_indices)
-
-    def seed_testing(self, seed: int) -> None:
-        super().seed_testing(seed)
-        self._noise.seed_testing(seed)
-
-    def declare_state(self) -> Parts:
-        return {**super().declare_state(), **self._noise.declare_state()}
-
-    def _act(self, states: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
-        return self._noise.actions_from(self.actor.evaluate(states, sess), explores)
 
     def _next_actions(self, features: tf.Tensor, moment: Moment) -> tf.Tensor:
         return self.target_actor(features)
@@ -108,9 +91,6 @@ class RSVG(RecurrentActorCritic):
 
     def _fed_settings(self, settings: Mapping[str, Any], batches: int) -> dict[str, Any]:
         return self._temperature.with_target(super()._fed_settings(settings, batches))
-
-    def _act(self, states: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
-        return self.actor.act(states, self.acting_keys.next_key() if explores else None, sess)
 
     def _next_actions(self, features: tf.Tensor, moment: Moment) -> tf.Tensor:
         return self.target_actor.choose(features, moment.new_key())

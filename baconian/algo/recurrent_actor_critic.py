@@ -122,12 +122,13 @@ class RecurrentActorCritic(ActorCritic):
         return actions, tf.concat([state, network.scaled(actions)], axis=1)
 
     def reset(self, env_indices: Sequence[int] | None = None) -> None:
+        super().reset(env_indices)
         self._episodes.forget(env_indices)
 
     def declare_state(self) -> Parts:
         return {**super().declare_state(), "training_memory": self._in_training}
 
-    # What a subclass implements, beside `_act`, which gets the memory's features.
+    # What a subclass implements.
 
     def _next_actions(self, features: tf.Tensor, moment: Moment) -> tf.Tensor:
         """The target actor's."""
@@ -152,6 +153,9 @@ class RecurrentActorCritic(ActorCritic):
         actions = self._actions_at(features, deterministic, sess)
         self._episodes.note_actions(actions)
         return actions
+
+    def _act(self, states: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
+        return self._act_on_features(states, explores, sess)  # They are the memory's already.
 
     def _recalled(self, memory: RecurrentEncoder, encoded: tf.Tensor, batch: Batch) -> tf.Tensor:
         """The features of the episodes at the first T or T + 1 observations, as rows."""

@@ -13,7 +13,7 @@ from baconian.algo.policy import NormalDistributionMLPPolicy
 from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
 from baconian.algo.value_func import MLPVValueFunc
 from baconian.common.memory import check_room
-from baconian.common.sample_data import TrajectoryData
+from baconian.common.sample_data import TrajectoryData, TransitionData
 from baconian.common.schedulers import linear_interpolation
 from baconian.common.state import Parts, Role
 from baconian.config.dict_config import DictConfig
@@ -21,8 +21,8 @@ from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
 from baconian.tf.calls import Tensors
 from baconian.tf.placeholder_input import MultiPlaceholderInput
-from baconian.tf.tf_parameters import ParametersWithTensorflowVariable, default_session
-from baconian.tf.workspace import Session
+from baconian.tf.tf_parameters import ParametersWithTensorflowVariable
+from baconian.tf.workspace import Session, default_session
 
 # Storing this often lets a scaler find the observations' scale early in the first rollout.
 _STORE_EVERY_PER_ENV = 128
@@ -122,6 +122,18 @@ class RolloutAlgo(ModelFreeAlgo, MultiPlaceholderInput):
             "actions": (tf.float32, [None, self.policy.action_width]),
             "count": (tf.int32, []),
             "key": (tf.int32, [2]),
+        }
+
+    def _path_rows(self, steps: TransitionData) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """The order of `chain`, and in that order the rows for those placeholders."""
+        order, continues = steps.chain()
+        return order, {
+            "states": steps.state_set[order],
+            "next_states": steps.new_state_set[order],
+            "actions": self.policy.encode_actions(steps.action_set[order]),
+            "rewards": steps.reward_set[order],
+            "terminated": steps.terminated_set[order],
+            "continues": continues,
         }
 
     def _assemble(self, learner_variables: Sequence[tf.Variable], fed_settings: Tensors) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-import numpy as np
 import tensorflow as tf
 
 from baconian.algo import losses
@@ -23,7 +22,6 @@ from baconian.common.checks import typechecked
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
 from baconian.tf.calls import Tensors
-from baconian.tf.workspace import Session
 
 
 class SAC(ActorCritic):
@@ -70,10 +68,6 @@ class SAC(ActorCritic):
 
     def _fed_settings(self, settings: Mapping[str, Any], batches: int) -> dict[str, Any]:
         return self._temperature.with_target(super()._fed_settings(settings, batches))
-
-    def _act(self, states: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
-        key = self.acting_keys.next_key() if explores else None
-        return self.actor.act(self._encoder.evaluate(states, sess), key, sess)
 
     def _learn(self, batch: Batch, moment: Moment) -> tuple[Tensors, tf.Tensor]:
         settings = moment.settings

@@ -28,6 +28,11 @@ def separate_runs(samples: Samples) -> list[TransitionData]:
     return runs
 
 
+def add_steps(store: TransitionData, steps: TransitionData) -> None:
+    """Adds a copy of `steps` to `store`, without any sets that a script has added to them."""
+    store.extend({name: steps(name) for name in store.as_dict()})
+
+
 class SampleProcessor:
     """Each method works on one `TransitionData`, or on every trajectory of a `TrajectoryData`.
 

@@ -9,8 +9,8 @@ from baconian.config.global_config import GlobalConfig
 from baconian.core.basic import Basic
 from baconian.core.blueprint import Rebuildable
 from baconian.tf.checkpoint_series import load_from_series, save_to_series
-from baconian.tf.tf_parameters import ParametersWithTensorflowVariable, default_session
-from baconian.tf.workspace import Session
+from baconian.tf.tf_parameters import ParametersWithTensorflowVariable
+from baconian.tf.workspace import Session, default_session
 
 
 class PlaceholderInput(Stateful, Rebuildable):

@@ -1,6 +1,5 @@
 """Parameters that live in a graph: variables, and values fed through placeholders."""
 
-import contextlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -14,11 +13,9 @@ from baconian.config.dict_config import DictConfig
 from baconian.core.parameters import Parameters
 from baconian.tf.checkpoint_series import load_from_series, save_to_series
 from baconian.tf.variables import VariablesSlot
-from baconian.tf.workspace import Session, current_workspace
+from baconian.tf.workspace import Session, current_workspace, default_session
 
 __all__ = ["ParametersWithTensorflowVariable"]
-
-_NO_CHANGE = contextlib.nullcontext()
 
 
 class ParametersWithTensorflowVariable(Parameters):
@@ -129,8 +126,3 @@ class ParametersWithTensorflowVariable(Parameters):
 
     def _variables_slot(self) -> VariablesSlot:
         return VariablesSlot(self.workspace, self._variable_role, self._variables)
-
-
-def default_session(sess: Session | None) -> contextlib.AbstractContextManager[Any]:
-    """Makes `sess` the default for a block, if it is given."""
-    return _NO_CHANGE if sess is None else sess.as_default()

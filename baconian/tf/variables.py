@@ -1,7 +1,8 @@
 """Making variables, and moving their values through the session without adding to the graph."""
 
-from collections.abc import Sequence
-from typing import Self
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
@@ -10,7 +11,13 @@ from baconian.common.error import InappropriateParameterSetting, UsageError
 from baconian.common.memory import check_room
 from baconian.common.state import BatchedSlot, Role, Values, check_keys, check_shape
 from baconian.tf.calls import UNINITIALISED_ERRORS, not_initialised
-from baconian.tf.workspace import WORKING_STORAGE, Session, Workspace, current_workspace
+from baconian.tf.workspace import (
+    WORKING_STORAGE,
+    Session,
+    Workspace,
+    current_workspace,
+    default_session,
+)
 
 MOST_WEIGHTS = 100_000_000
 _BYTES_PER_WEIGHT = 48  # with its first value, target, gradient, moments, and copies for saving
@@ -51,11 +58,26 @@ class LazyVariables:
     """Working storage that takes memory only in a session that uses it, and needs no `init`."""
 
     def __init__(self) -> None:
-        self.chosen_session: Session | None = None
-        """The session to use in place of the workspace's."""
+        self._chosen: Session | None = None
         self._workspace = current_workspace()
         self._variables: list[tf.Variable] = []
         self._ready_in: Session | None = None
+
+    @property
+    def chosen_session(self) -> Session | None:
+        """The session to use in place of the workspace's, until it is closed."""
+        if self._chosen is not None and self._chosen._closed:
+            self._chosen = None
+        return self._chosen
+
+    def choose(self, session: Session | None) -> None:
+        self._chosen = session
+
+    def using(self, session: Session | None) -> contextlib.AbstractContextManager[Any]:
+        """Enters `session`, or else the last one given, since that holds what has been stored."""
+        if session is None:
+            return default_session(self.chosen_session)
+        return self._switched_to(session)
 
     def add(self, first_value: tf.Tensor) -> tf.Variable:
         variable = tf.compat.v1.Variable(
@@ -82,6 +104,17 @@ class LazyVariables:
     def restart(self, keep: tf.Variable | None = None) -> None:
         """Gives all the variables but `keep` their first values again."""
         self.session().run([v.initializer for v in self._variables if v is not keep])
+
+    @contextlib.contextmanager
+    def _switched_to(self, session: Session) -> Iterator[None]:
+        """Keeps `session` for later calls too, unless this one fails."""
+        earlier, self._chosen = self.chosen_session, session
+        try:
+            with session.as_default():
+                yield
+        except BaseException:
+            self._chosen = earlier
+            raise
 
 
 class VariablesSlot(BatchedSlot):

@@ -16,6 +16,7 @@ from baconian.tf.devices import give_sessions_their_own_threads, resolve_device,
 Session: TypeAlias = tf.compat.v1.Session
 
 _default_session = tf.compat.v1.get_default_session  # Finding it through `tf` costs a microsecond.
+_NO_CHANGE = contextlib.nullcontext()
 _COLLECTION = ("baconian", "workspace")  # Not a string, so that exported graphs leave it out.
 _VARIABLE_STORE = ("__variable_store",)  # Where `get_variable` keeps the names that it has given.
 WORKING_STORAGE = "baconian_working_storage"
@@ -116,6 +117,11 @@ def current_workspace() -> Workspace:
             _first_scope.seed = workspace.scope.seed
             workspace.scope, _first_scope = _first_scope, None
     return workspace
+
+
+def default_session(sess: Session | None) -> contextlib.AbstractContextManager[Any]:
+    """Makes `sess` the default for a block, if it is given."""
+    return _NO_CHANGE if sess is None else sess.as_default()
 
 
 def leave_global_graph(workspace: Workspace) -> None:

@@ -23,8 +23,8 @@ from baconian.core.status import register_counter_info_to_status_decorator
 from baconian.tf import draws
 from baconian.tf.calls import GraphCall
 from baconian.tf.mlp import MLPConfig, make_mlp_config
-from baconian.tf.tf_parameters import ParametersWithTensorflowVariable, default_session
-from baconian.tf.workspace import Session
+from baconian.tf.tf_parameters import ParametersWithTensorflowVariable
+from baconian.tf.workspace import Session, default_session
 
 
 class _NetworkModel(GlobalDynamicsModel, TrainableDynamicsModel):

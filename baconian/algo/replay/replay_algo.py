@@ -1,9 +1,8 @@
 """What the algorithms that learn from replay share: all but their networks and their losses."""
 
-import contextlib
 import math
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -34,7 +33,7 @@ from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
 from baconian.tf.calls import Tensors
 from baconian.tf.placeholder_input import MultiPlaceholderInput
-from baconian.tf.tf_parameters import ParametersWithTensorflowVariable, default_session
+from baconian.tf.tf_parameters import ParametersWithTensorflowVariable
 from baconian.tf.workspace import Session
 
 Schedules = Sequence[Mapping[str, Any]]
@@ -108,8 +107,8 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
 
     @register_counter_info_to_status_decorator(1, "init", under_status="INITED")
     def init(self, sess: Session | None = None, source_obj: Self | None = None) -> None:
-        self._storage.chosen_session = sess
-        with self._using(sess):
+        self._storage.choose(sess)
+        with self._storage.using(sess):
             for part in (*self._networks.values(), self.parameters, *filter(None, [self.bonus])):
                 part.init()
             for network, target in self._target_networks:
@@ -121,7 +120,7 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
     @register_counter_info_to_status_decorator(1, "append_to_memory")
     def append_to_memory(self, samples: Samples) -> None:
         """A `TransitionData` continues the one before it. Each trajectory stands alone."""
-        with self._using(None):
+        with self._storage.using(None):
             self._memory.append(samples, self._setting("bonus_scale"))
 
     @record_return_decorator(which_recorder="self")
@@ -143,7 +142,7 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         if train_iter is None:
             train_iter = round(settings["passes" if passes else "train_iter"])
         updates = whole_number("train_iter", train_iter, 1)
-        with self._using(sess):
+        with self._storage.using(sess):
             rows = None if batch_data is None else self._memory.as_rows(batch_data)
             if rows is None:
                 self._memory.check_ready()
@@ -173,7 +172,7 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         name: str | None = None,
         sess: Session | None = None,
     ) -> dict[str, Any]:
-        with self._using(sess):
+        with self._storage.using(sess):
             return super().save(global_step, save_path, name)
 
     @record_return_decorator(which_recorder="self")
@@ -184,7 +183,7 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         global_step: int | None = None,
         sess: Session | None = None,
     ) -> dict[str, Any]:
-        with self._using(sess):
+        with self._storage.using(sess):
             return super().load(path_to_model, model_name, global_step)
 
     def constructor_arguments(self) -> dict[str, Any]:
@@ -290,9 +289,6 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
 
     @property
     def _session(self) -> Session | None:
-        chosen = self._storage.chosen_session
-        if chosen is not None and chosen._closed:
-            self._storage.chosen_session = None
         return self._storage.chosen_session
 
     @property
@@ -300,21 +296,6 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         return self.replay_buffer.steps_added
 
     # The rest is this class's own.
-
-    def _using(self, sess: Session | None) -> contextlib.AbstractContextManager[Any]:
-        """Enters the session last given. Storing takes none, and must fill that one's table."""
-        return default_session(self._session) if sess is None else self._switched_to(sess)
-
-    @contextlib.contextmanager
-    def _switched_to(self, sess: Session) -> Iterator[None]:
-        """Keeps `sess` for later calls too, unless this one fails."""
-        earlier, self._storage.chosen_session = self._session, sess
-        try:
-            with sess.as_default():
-                yield
-        except BaseException:
-            self._storage.chosen_session = earlier
-            raise
 
     def _timing(self, settings: Mapping[str, Any], updates: int, moves_targets: bool) -> Timing:
         every = max(round(settings["target_update_every"]), 1)  # A schedule gives fractions.
