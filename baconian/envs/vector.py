@@ -4,7 +4,6 @@ import contextlib
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Self
 
 import gymnasium
@@ -14,25 +13,16 @@ from baconian.common.checks import whole_number
 from baconian.common.error import NonFiniteError, ShapeNotCompatibleError
 from baconian.common.sample_data import Step, TransitionData
 from baconian.common.seeding import derive_seed
-from baconian.common.state import Attributes, Parts, Role, Slot, Values
+from baconian.common.state import Attributes, Parts, Role
 from baconian.core.basic import Basic
 from baconian.core.env import Env, EnvSpec
 from baconian.core.scope import current_scope
 from baconian.envs.gym_env import EnvSource, as_classic, env_factory
 from baconian.envs.pool import LocalPool, Pool, WorkerPool
+from baconian.envs.running_episode import EpisodesSlot, RunningEpisode
 
 EpisodeListener = Callable[[int, float, int], None]
 """Called with the steps taken so far, and a finished episode's return and length."""
-
-
-@dataclass(slots=True)
-class _Episode:
-    """Enough to replay an episode so far. `seed` is None if someone else started it."""
-
-    seed: int | None
-    observation: np.ndarray
-    actions: list[np.ndarray] = field(default_factory=list)
-    total_reward: float = 0.0
 
 
 class VectorEnv(Basic):
@@ -71,7 +61,7 @@ class VectorEnv(Basic):
         self._first_env: Env | None = None
         self._opened = contextlib.ExitStack()
         self._pool: Pool | None = None
-        self._stored_episodes: list[_Episode | None] = []
+        self._stored_episodes: list[RunningEpisode | None] = []
         self.env_spec = env_spec or self._open_first_env().env_spec
         self._sample = TransitionData(self.env_spec)
         self._new_steps: list[Step] = []  # Far cheaper, step by step, than arrays.
@@ -110,7 +100,7 @@ class VectorEnv(Basic):
 
     def drop_episodes(self) -> None:
         """Makes the next step begin a new episode in every environment."""
-        self._episodes: list[_Episode | None] = [None] * self.num_envs
+        self._episodes: list[RunningEpisode | None] = [None] * self.num_envs
         self._stored_episodes = []
 
     @property
@@ -172,7 +162,7 @@ class VectorEnv(Basic):
 
     def close(self) -> None:
         """Closes the environments. A later step makes new ones and replays their episodes."""
-        self._stored_episodes = self._stored_episodes or self._episodes
+        self._store_episodes(self._running_episodes())
         self._opened.close()
         self._pool = self._first_env = None
 
@@ -186,7 +176,7 @@ class VectorEnv(Basic):
         return {
             **super().declare_state(),
             "position": Attributes(self, Role.PROGRESS, "step_count", "_seed", "_resets"),
-            "episodes": _EpisodesSlot(self),
+            "episodes": EpisodesSlot(self.num_envs, self._running_episodes, self._store_episodes),
             "unfinished_sample": self.unfinished_sample,
         }
 
@@ -218,26 +208,32 @@ class VectorEnv(Basic):
     def _new_env(self) -> Env:
         return self._opened.enter_context(contextlib.closing(self._make_env()))
 
-    def _begin(self, index: int) -> _Episode:
+    def _begin(self, index: int) -> RunningEpisode:
         # 31 bits, which environments that use NumPy's older generator accept too.
         seed = derive_seed(self._seed, index, self._resets[index]) % 2**31
         self._resets[index] += 1
-        episode = _Episode(seed, self._checked(self._open().reset(index, seed)))
+        episode = RunningEpisode(seed, self._checked(self._open().reset(index, seed)))
         self._episodes[index] = episode
         return episode
 
-    def _finish(self, index: int, episode: _Episode) -> None:
+    def _finish(self, index: int, episode: RunningEpisode) -> None:
         self._episodes[index] = None
         for listener in self.episode_listeners:
             listener(self.step_count, episode.total_reward, len(episode.actions))
 
+    def _running_episodes(self) -> list[RunningEpisode | None]:
+        return self._stored_episodes or self._episodes
+
+    def _store_episodes(self, episodes: list[RunningEpisode | None]) -> None:
+        self._stored_episodes = episodes
+
     def _replay_stored_episodes(self) -> None:
         stored, self._stored_episodes = self._stored_episodes, []
         self._episodes = [None] * self.num_envs
-        are_alike = []
+        are_alike, space = [], self.env_spec.action_space
         for index, episode in enumerate(stored):
             if episode is not None and episode.seed is not None:
-                are_alike.append(self._replays_alike(index, episode.seed, episode))
+                are_alike.append(episode.replays_alike(self._open(), index, space, self._checked))
                 self._episodes[index] = episode if are_alike[-1] else None
         if not all(are_alike):
             warnings.warn(
@@ -245,17 +241,6 @@ class VectorEnv(Basic):
                 "the run will differ from one that never stopped.",
                 stacklevel=1,
             )
-
-    def _replays_alike(self, index: int, seed: int, episode: _Episode) -> bool:
-        pool, unpack, total_reward = self._open(), self.env_spec.action_space.unpack, 0.0
-        observation = pool.reset(index, seed)
-        for action in episode.actions:
-            observation, reward, done, _ = pool.step_one(index, unpack(action.copy()))
-            total_reward += reward
-            if done:
-                return False
-        is_alike = np.array_equal(self._checked(observation), episode.observation)
-        return is_alike and total_reward == episode.total_reward
 
     def _checked(self, observation: Any) -> np.ndarray:
         space = self.env_spec.obs_space
@@ -285,7 +270,7 @@ class _BorrowedEnv(VectorEnv):
         if self._counts() != self._seen_counts:
             # Before its first step, an unseeded episode is as well replaced by a seeded one.
             is_under_way = env.trajectory_level_step_count > 0
-            adopted = _Episode(None, self._checked(env.get_state())) if is_under_way else None
+            adopted = RunningEpisode(None, self._checked(env.get_state())) if is_under_way else None
             self._episodes = [adopted]
         self._note_own_use()
 
@@ -313,30 +298,3 @@ class _BorrowedEnv(VectorEnv):
 
     def _counts(self) -> tuple[int, int]:
         return self._env.total_step_count_fn(), self._env.reset_count
-
-
-class _EpisodesSlot(Slot):
-    def __init__(self, envs: VectorEnv) -> None:
-        super().__init__(Role.BULK)
-        self._envs = envs
-
-    def read(self) -> Values:
-        episodes = self._envs._stored_episodes or self._envs._episodes
-        values: dict[str, Any] = {"running": [e and [e.seed, e.total_reward] for e in episodes]}
-        for index, episode in enumerate(episodes):
-            if episode is not None:
-                values[f"observation_{index}"] = episode.observation
-                values[f"actions_{index}"] = np.array(episode.actions)
-        return values
-
-    def check(self, values: Values) -> None:
-        if len(values["running"]) != self._envs.num_envs:
-            raise ValueError(f"it has {len(values['running'])} environments")
-
-    def write(self, values: Values) -> None:
-        def episode(index: int, seed: int, total_reward: float) -> _Episode:
-            observation, actions = values[f"observation_{index}"], values[f"actions_{index}"]
-            return _Episode(seed, observation.copy(), list(actions.copy()), total_reward)
-
-        running = enumerate(values["running"])
-        self._envs._stored_episodes = [entry and episode(i, *entry) for i, entry in running]

@@ -1,14 +1,16 @@
 """Hooks through which a script watches a run, and may end it early."""
 
+import contextlib
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from baconian.common.error import WrongTypeError
 from baconian.experiment.agent import Agent
 from baconian.experiment.evaluation import EvaluationResult
+from baconian.experiment.monitor import listening
 
 
 class RunControl:
@@ -66,3 +68,22 @@ def as_callbacks(given: Callbacks) -> list[Callback]:
                 f"A callback must be an instance of baconian.experiment.Callback; got {callback!r}."
             )
     return callbacks
+
+
+@contextlib.contextmanager
+def calling_back(callbacks: Sequence[Callback], run: RunControl) -> Iterator[None]:
+    """Tells `callbacks` of the episodes and evaluations that end within the block."""
+
+    def on_episode(step: int, total_reward: float, length: int) -> None:
+        for callback in callbacks:
+            callback.on_episode(run, total_reward, length)
+
+    def on_test(result: EvaluationResult) -> None:
+        for callback in callbacks:
+            callback.on_evaluation(run, result)
+
+    with (
+        listening(run._agent.episode_listeners, on_episode),
+        listening(run._agent.test_listeners, on_test),
+    ):
+        yield

@@ -25,10 +25,10 @@ from baconian.core.logger import Logger
 from baconian.core.run_folder import RunFolder, unused_folder
 from baconian.envs.vector import VectorEnv
 from baconian.experiment.agent import Agent
-from baconian.experiment.callbacks import RunControl, as_callbacks
-from baconian.experiment.evaluation import EvaluationResult
+from baconian.experiment.callbacks import RunControl, as_callbacks, calling_back
 from baconian.experiment.flow import Flow
-from baconian.experiment.monitor import Monitor, Unlogged, listening
+from baconian.experiment.monitor import Monitor, Unlogged
+from baconian.experiment.pausing import launch_until
 from baconian.experiment.run_checkpoints import RunCheckpoints
 from baconian.tf.checkpoint import MODEL, Checkpoint
 from baconian.tf.workspace import leave_global_graph
@@ -196,7 +196,8 @@ class Experiment(Basic):
             self._unlogged = self._unlogged or Unlogged(self.agent.step_count)
             settings = (self._spec, self.out, self._save, self._total, self.quiet)
             monitor = Monitor(self.agent, *settings, self._unlogged)
-            with monitor.watching(self.flow), self._calling_back():
+            self._control = RunControl(self.agent)
+            with monitor.watching(self.flow), calling_back(self.callbacks, self._control):
                 self._launch(stop)
                 if not stop.is_asked:
                     self._conclude(monitor)
@@ -207,24 +208,6 @@ class Experiment(Basic):
             if is_stopped and self._folder:
                 how = self._folder.how_to_resume()
                 print(f"Saved step {self.agent.step_count}. To go on: {how}", file=sys.stderr)
-
-    @contextlib.contextmanager
-    def _calling_back(self) -> Iterator[None]:
-        self._control = run = RunControl(self.agent)
-
-        def on_episode(step: int, total_reward: float, length: int) -> None:
-            for callback in self.callbacks:
-                callback.on_episode(run, total_reward, length)
-
-        def on_test(result: EvaluationResult) -> None:
-            for callback in self.callbacks:
-                callback.on_evaluation(run, result)
-
-        with (
-            listening(self.agent.episode_listeners, on_episode),
-            listening(self.agent.test_listeners, on_test),
-        ):
-            yield
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
@@ -254,37 +237,10 @@ class Experiment(Basic):
         if self.get_status()["status"] == "CREATED":
             self.init()
         self.set_status("RUNNING")
-        flow, run = self.flow, self._control
-        if not flow.shows_its_passes:
-            warnings.warn(
-                "A flow with its own _launch and _is_ended is logged and saved only as it ends, "
-                "and does not resume exactly. Implement _pass in place of _launch.",
-                stacklevel=1,
-            )
-        moves_before_pass = agent.moves
-
-        def note_pass() -> None:
-            nonlocal moves_before_pass
-            moves_before_pass = agent.moves
-
-        def should_stop() -> bool:
-            return run.is_finishing or stop.is_asked
-
-        def should_pause() -> bool:
-            """Resuming begins the pass again, so one that has done something is finished first."""
-            if agent.step_count >= limit or not should_stop():
-                return agent.step_count >= limit
-            is_fresh = flow.may_begin_a_pass_again and agent.moves == moves_before_pass
-            return is_fresh or not flow.shows_its_passes
-
-        flow.should_stop = should_stop
-        try:
-            with listening(flow.pass_listeners, note_pass), agent.pausing(should_pause):
-                flow.launch()
-        finally:
-            flow.should_stop = bool
-        if flow.failure is not None:
-            raise flow.failure  # The pass is unfinished, and so must not be saved.
+        run = self._control
+        launch_until(self.flow, agent, limit, lambda: run.is_finishing or stop.is_asked)
+        if self.flow.failure is not None:
+            raise self.flow.failure  # The pass is unfinished, and so must not be saved.
 
     def _conclude(self, monitor: Monitor) -> None:
         """What a subclass does once the flow has ended, before the last checkpoint."""
