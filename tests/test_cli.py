@@ -1,3 +1,4 @@
+import gc
 import json
 import shutil
 import signal
@@ -10,6 +11,7 @@ import pytest
 
 import baconian
 from baconian.cli import main
+from baconian.common import quiet
 from baconian.testing.contract import differences
 from helpers import QUICK, TESTS, quick_train, rows_of, run_python, users_environment
 
@@ -112,6 +114,19 @@ def test_a_run_is_never_overwritten(capsys):
     assert main(["evaluate", str(first), "--checkpoint", "5"]) == 2
     assert "no checkpoint at 5, only at 10" in capsys.readouterr().err
     assert main(["evaluate", "runs"]) == 2
+
+
+@pytest.mark.parametrize("collects", [True, False])
+def test_importing_tensorflow_leaves_the_garbage_collector_as_it_was(collects):
+    was_frozen = bool(gc.get_freeze_count())
+    (gc.enable if collects else gc.disable)()
+    try:
+        with pytest.raises(ImportError), quiet._without_garbage_collection():
+            assert not gc.isenabled()
+            raise ImportError
+        assert (gc.isenabled(), bool(gc.get_freeze_count())) == (collects, was_frozen)
+    finally:
+        gc.enable()
 
 
 def test_list_needs_no_tensorflow():

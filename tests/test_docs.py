@@ -71,9 +71,10 @@ def test_every_link_leads_to_its_file_and_heading():
                 assert anchor in slugs, (page, file, anchor)
 
 
-def test_the_settings_page_is_as_the_templates_give_it():
-    writer = runpy.run_path(str(ROOT / "docs/write_settings.py"))
-    assert writer["PAGE"].read_text() == writer["page"](), "Run python docs/write_settings.py"
+@pytest.mark.parametrize("script", ["docs/write_settings.py", "docs/write_results.py"])
+def test_a_written_page_is_as_its_sources_give_it(script):
+    writer = runpy.run_path(str(ROOT / script))
+    assert writer["PAGE"].read_text() == writer["page"](), f"Run python {script}"
 
 
 def test_the_table_of_actions_is_as_the_templates_give_it():

@@ -63,7 +63,7 @@ def write_report(results: Results, suite: Suite, out: Path) -> None:
 
 
 def returns_table(results: Results) -> Table:
-    """Published figures are numbered by their sources, in the order of `_sources`."""
+    """Published figures are numbered by their sources, as in `source_notes`."""
     sources, rows = _sources(results), []
     finished = results.runs[results.runs["status"] == "finished"]
     for row in _rows(results.summary):
@@ -88,6 +88,10 @@ def returns_table(results: Results) -> Table:
     header = ["Name", "Task", "Steps", "By seed", f"Mean ({_INTERVAL})", f"IQM ({_INTERVAL})"]
     header += ["Last checkpoint", "Target", "Published", "Minutes a run"]
     return Table(header, rows, text_columns=2)
+
+
+def source_notes(results: Results) -> list[Text]:
+    return [Text(f"[{number}] {source}") for number, source in enumerate(_sources(results), 1)]
 
 
 class _Figures:
@@ -115,8 +119,7 @@ def _sources(results: Results) -> list[str]:
 
 
 def _returns(results: Results) -> list[Block]:
-    notes = (Text(f"[{number}] {source}") for number, source in enumerate(_sources(results), 1))
-    return [Heading("Returns"), Text(_METHOD), returns_table(results), *notes]
+    return [Heading("Returns"), Text(_METHOD), returns_table(results), *source_notes(results)]
 
 
 def _scores(results: Results) -> list[Block]:

@@ -1,0 +1,55 @@
+"""Writes the suites' tables in benchmarks.md from the summaries in benchmark/results.
+
+Given the folders of finished suites, it first takes their summaries, and draws their plots.
+"""
+
+import json
+import re
+import shutil
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import pandas as pd
+
+import baconian
+from baconian.study.pages import as_markdown
+from baconian.study.plots import draw, save_figure
+from baconian.study.report import RESULTS, returns_table, source_notes
+
+PAGE = Path(__file__).with_name("benchmarks.md")
+SUMMARIES = PAGE.parent.parent / "benchmark" / "results"
+TABLE = re.compile(r"(<!-- suite (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
+PLOTTED_TASKS = {
+    "classic": ["LunarLander-v3"],
+    "exploration": ["MountainCar-v0"],
+    "model-based": ["Pendulum-v1"],
+    "mujoco": ["HalfCheetah-v5", "Hopper-v5"],
+}
+
+
+def take(folder: Path) -> None:
+    suite = json.loads((folder / RESULTS).read_bytes())["suite"]
+    SUMMARIES.mkdir(exist_ok=True)
+    shutil.copyfile(folder / RESULTS, SUMMARIES / f"{suite}.json")
+    if suite in PLOTTED_TASKS:
+        figure = draw(baconian.results(folder), PLOTTED_TASKS[suite])
+        save_figure(figure, SUMMARIES / f"{suite}.png")
+
+
+def table(suite: str) -> str:
+    stored = json.loads((SUMMARIES / f"{suite}.json").read_bytes())
+    results: Any = SimpleNamespace(**{k: pd.DataFrame(stored[k]) for k in ("runs", "summary")})
+    return as_markdown([returns_table(results).without("IQM"), *source_notes(results)])
+
+
+def page() -> str:
+    text = PAGE.read_text(encoding="utf-8")
+    return TABLE.sub(lambda found: f"{found[1]}\n{table(found[2])}\n{found[3]}", text)
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        take(Path(name))
+    PAGE.write_text(page(), encoding="utf-8")
