@@ -73,15 +73,13 @@ class ActorCritic(ReplayAlgo):
         noise = {} if self._noise is None else self._noise.declare_state()
         return {**super().declare_state(), **noise}
 
-    def _act(self, states: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
-        return self._act_on_features(self._encoder.evaluate(states, sess), explores, sess)
+    def _observe(self, states: np.ndarray, sess: Session | None) -> np.ndarray:
+        return self._encoder.evaluate(states, sess)
 
-    def _act_on_features(
-        self, features: np.ndarray, explores: bool, sess: Session | None
-    ) -> np.ndarray:
+    def _act(self, seen: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
         if self._noise is not None:
-            return self._noise.actions_from(self.actor.evaluate(features, sess), explores)
-        return self.actor.act(features, self.acting_keys.next_key() if explores else None, sess)
+            return self._noise.actions_from(self.actor.evaluate(seen, sess), explores)
+        return self.actor.act(seen, self.acting_keys.next_key() if explores else None, sess)
 
     def _add_critics(
         self,

@@ -132,14 +132,14 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
         with self.workspace.active():
             return tf.group(blend(self._target_pairs, tau))
 
-    def _act(self, states: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
+    def _act(self, seen: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
         def greedy() -> np.ndarray:
-            return self._best_of(self._values(states, sess=sess)[0])
+            return self._best_of(self._values(seen, sess=sess)[0])
 
         if not explores:
             return greedy()
         space = self.env_spec.action_space
-        return epsilon_greedy(greedy, space, len(states), self.epsilon, self._rng)
+        return epsilon_greedy(greedy, space, len(seen), self.epsilon, self._rng)
 
     def _best_of(self, values: np.ndarray) -> np.ndarray:
         if not all_finite(values):

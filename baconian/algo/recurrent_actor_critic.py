@@ -147,15 +147,12 @@ class RecurrentActorCritic(ActorCritic):
         return self._in_testing if self.is_testing else self._in_training
 
     def _actions(self, obs: Any, deterministic: bool, sess: Session | None) -> np.ndarray:
-        """The memory follows the warm-up's random actions too, as an episode may outlast it."""
-        sess = sess or self._session
-        features = self._episodes.observe(self._encoder.evaluate(self._input(obs), sess), sess)
-        actions = self._actions_at(features, deterministic, sess)
+        actions = super()._actions(obs, deterministic, sess)
         self._episodes.note_actions(actions)
         return actions
 
-    def _act(self, states: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
-        return self._act_on_features(states, explores, sess)  # They are the memory's already.
+    def _observe(self, states: np.ndarray, sess: Session | None) -> np.ndarray:
+        return self._episodes.observe(super()._observe(states, sess), sess)
 
     def _recalled(self, memory: RecurrentEncoder, encoded: tf.Tensor, batch: Batch) -> tf.Tensor:
         """The features of the episodes at the first T or T + 1 observations, as rows."""

@@ -153,9 +153,12 @@ class ReplayMemory(Stateful):
         unseen = self.buffer.steps_added - self._scaled_steps
         if unseen and unseen >= min(_SCALER_REFRESH_STEPS, self._scaled_steps):
             self._scaled_steps += unseen
-            for each in self._scaled_inputs:
+            if self._scaled_inputs:
+                # From the table, which also has what a script or a checkpoint put there.
                 newest = self.buffer._newest(min(unseen, self.buffer.nb_entries))
-                each.update_with_numbers(self._numbers(newest.states))
+                numbers = self._numbers(newest.states)
+                for each in self._scaled_inputs:
+                    each.update_with_numbers(numbers)
 
 
 def _buffer_for(

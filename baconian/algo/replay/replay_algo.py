@@ -44,8 +44,8 @@ _NEVER = 2**31 - 1
 class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
     """A subclass's constructor adds its networks and optimisers, and ends with `_assemble`.
 
-    It implements `_learn` and `_act`, and names its `_RATES`. Both get flat observations, and take
-    them through `_encoder`, or for the target networks through `_target_encoder`.
+    It implements `_learn` and `_act`, and names its `_RATES`. Flat observations reach its networks
+    through `_encoder`, or for the target networks through `_target_encoder`.
     """
 
     _RATES: ClassVar[tuple[str, ...]]
@@ -205,8 +205,12 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         """One update. Gives scalars to log, and each row's temporal-difference error."""
         raise NotImplementedError
 
-    def _act(self, states: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
-        """Packed actions for the flat observations `states`."""
+    def _observe(self, states: np.ndarray, sess: Session | None) -> np.ndarray:
+        """What `_act` takes. It runs in the warm-up too, since a memory must follow every step."""
+        return states
+
+    def _act(self, seen: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
+        """A packed action for each row."""
         raise NotImplementedError
 
     def _summarised(self, sums: dict[str, float], timing: Timing) -> dict[str, float]:
@@ -274,14 +278,11 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         MultiPlaceholderInput.__init__(self, parts, parameters)
 
     def _actions(self, obs: Any, deterministic: bool, sess: Session | None) -> np.ndarray:
-        return self._actions_at(self._input(obs), deterministic, sess)
-
-    def _actions_at(
-        self, states: np.ndarray, deterministic: bool, sess: Session | None
-    ) -> np.ndarray:
+        sess = sess or self._session
+        seen = self._observe(self._input(obs), sess)
         if not (deterministic or self.is_testing) and self._steps < self._memory.warm_up_steps:
-            return self.env_spec.action_space.sample_batch(len(states), self._rng)
-        return self._act(states, not deterministic, sess or self._session)
+            return self.env_spec.action_space.sample_batch(len(seen), self._rng)
+        return self._act(seen, not deterministic, sess)
 
     @property
     def _rng(self) -> np.random.Generator:
