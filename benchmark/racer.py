@@ -37,7 +37,7 @@ def report(step: int, mean_return: float) -> None:
 
 
 def race_baconian(task: str, seed: int) -> None:
-    from baconian import train
+    import baconian
     from baconian.experiment import Callback, EvaluationResult, RunControl, StopAtReturn
 
     class Report(Callback):
@@ -47,7 +47,7 @@ def race_baconian(task: str, seed: int) -> None:
     course = COURSES[task]
     config = {"eval_every": course.every, "eval_episodes": EPISODES, "threads": 1}
     callbacks = [Report(), StopAtReturn(course.solved)]
-    train("ppo", task, seed=seed, config=config, callbacks=callbacks, quiet=True).close()
+    baconian.train("ppo", task, seed=seed, config=config, callbacks=callbacks, quiet=True).close()
 
 
 def race_sb3(task: str, seed: int) -> None:

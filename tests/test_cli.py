@@ -11,7 +11,7 @@ import pytest
 
 import baconian
 from baconian.cli import main
-from baconian.common import quiet
+from baconian.common import quick_import
 from baconian.testing.contract import differences
 from helpers import QUICK, TESTS, quick_train, rows_of, run_python, users_environment
 
@@ -121,12 +121,23 @@ def test_importing_tensorflow_leaves_the_garbage_collector_as_it_was(collects):
     was_frozen = bool(gc.get_freeze_count())
     (gc.enable if collects else gc.disable)()
     try:
-        with pytest.raises(ImportError), quiet._without_garbage_collection():
+        with pytest.raises(ImportError), quick_import._without_garbage_collection():
             assert not gc.isenabled()
             raise ImportError
         assert (gc.isenabled(), bool(gc.get_freeze_count())) == (collects, was_frozen)
     finally:
         gc.enable()
+
+
+def test_a_script_that_begins_with_the_parts_loads_only_what_it_needs_of_probability():
+    script = """
+import sys
+from baconian.experiment import Callback
+assert "tensorflow_probability.python.distributions" in sys.modules
+assert "tensorflow_probability.python.sts" not in sys.modules
+"""
+    result = run_python("-c", script)
+    assert result.returncode == 0, result.stderr
 
 
 def test_list_needs_no_tensorflow():

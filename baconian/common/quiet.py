@@ -1,12 +1,12 @@
 """Keeping other libraries' output away from ours."""
 
 import contextlib
-import gc
-import importlib
 import os
 import sys
 import tempfile
 from collections.abc import Iterator
+
+from baconian.common.quick_import import import_tensorflow
 
 STDOUT, STDERR = 1, 2
 _LOG_LEVEL = "TF_CPP_MIN_LOG_LEVEL"
@@ -37,29 +37,7 @@ def import_tensorflow_quietly() -> None:
     os.environ[_LOG_LEVEL] = "3"
     try:
         # Some of the messages are written before TensorFlow has read the log level.
-        with (
-            _without_garbage_collection(),
-            tempfile.TemporaryFile() as chatter,
-            redirected(STDERR, chatter.fileno()),
-        ):
-            # Imported before TensorFlow, it loads only the packages that are then asked for.
-            importlib.import_module("tensorflow_probability")
-            importlib.import_module("tensorflow")
-            importlib.import_module("tensorflow_probability.python.distributions")
+        with tempfile.TemporaryFile() as chatter, redirected(STDERR, chatter.fileno()):
+            import_tensorflow()
     finally:
         del os.environ[_LOG_LEVEL]
-
-
-@contextlib.contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """For large imports, whose objects all live on and would be searched again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if not gc.get_freeze_count():  # Makes them old, where collections seldom look.
-            gc.freeze()
-            gc.unfreeze()
-        if was_enabled:
-            gc.enable()

@@ -1,5 +1,6 @@
 """Agents, flows and experiments, and the short API that builds them from a spec."""
 
+import baconian.tf  # noqa: F401 - first, for its quick import of TensorFlow
 from baconian.experiment.agent import Agent
 from baconian.experiment.api import load, resume, train
 from baconian.experiment.callbacks import Callback, RunControl, StopAtReturn

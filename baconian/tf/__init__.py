@@ -1,5 +1,9 @@
 """Graphs and sessions, compiled calls, networks, optimisers and checkpoints."""
 
+from baconian.common import quick_import as _quick_import
+
+_quick_import.import_tensorflow()
+
 from baconian.tf.calls import CompiledCall, GraphCall
 from baconian.tf.exchange import Exchange
 from baconian.tf.layers import convolution, dense
