@@ -132,6 +132,18 @@ def test_pop_art_tracks_its_targets_and_preserves_the_outputs():
     np.testing.assert_allclose(outputs[1:], [outputs[0]] * 2, rtol=1e-4)
 
 
+def test_pop_art_reads_the_target_critic_in_its_own_units(workspace):
+    ddpg = new_algo(DDPG, SPEC, pop_art=True, gamma=0.9, actor_lr=0, critic_lr=0, tau=0)
+    pop_art, steps = ddpg._pop_art, random_steps()
+    scramble(ddpg.target_critic)
+    assign(workspace.session, [pop_art.online, pop_art.target], [[-40, 7], [10, 3]])
+    next_actions = ddpg.target_actor.forward(steps.new_state_set)
+    (standardised,) = values(ddpg.target_critics, steps.new_state_set, next_actions)
+    targets = steps.reward_set + 0.9 * ~steps.done_set * (10 + 3 * standardised)
+    ddpg.train(steps)  # The first batch alone sets the statistics.
+    np.testing.assert_allclose(pop_art.statistics(), [targets.mean(), targets.std()], rtol=1e-5)
+
+
 def test_pop_art_learns_the_same_whatever_the_rewards_unit():
     learned = []
     for scale in (1e-3, 1e3):

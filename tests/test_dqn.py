@@ -88,6 +88,25 @@ def test_the_target_bootstraps_unless_the_episode_terminated(double, next_value)
     assert dqn.predict_target_with_q_val([[1.0], [-1.0]], batch_flag=True) == ([0, -1], [4, -2.5])
 
 
+def test_an_update_looks_n_steps_ahead():
+    settings = {"n_step": 3, "gamma": 0.5, "learning_rate": 0, "double": False, "batch_size": 4}
+    dqn = linear_dqn([0, 0], [1, 1], prioritised=True, **settings)  # It draws each step once.
+    dqn.append_to_memory(steps_of(SPEC, *[([s], 0, [s + 1], s == 4, 8) for s in (1, 2, 3, 4)]))
+    targets = np.array([8 + 4 + 2 + 4 / 8, 8 + 4 + 2, 8 + 4, 8])
+    assert dqn.train()["average_loss"] == pytest.approx(np.mean(targets**2))
+
+
+def test_the_importance_weights_grow_to_their_whole_size_over_the_run():
+    settings = {"prioritised": True, "priority_alpha": 1, "priority_beta": 0.2, "batch_size": 4}
+    dqn = linear_dqn([0, 0], [0, 0], learning_rate=0, **settings)
+    dqn.append_to_memory(steps_of(SPEC, ([1], 0, [1], True, 1), ([1], 0, [1], True, 3)))
+    dqn.append_to_memory(steps_of(SPEC, *[([1], 0, [1], True, 0)] * 2))
+    dqn.train()  # From now on a batch has the first step once, and the second three times.
+    for dqn.planned_steps, beta in ((16, 0.4), (4, 1)):
+        expected = (1 + 3 * 9 / 3**beta) / 4
+        assert dqn.train()["average_loss"] == pytest.approx(expected, rel=1e-3)
+
+
 @pytest.mark.parametrize(
     ("settings", "loss", "gradient"),
     [

@@ -158,6 +158,17 @@ def test_distillation_pays_for_the_unfamiliar_and_keeps_what_it_paid():
     assert novel.mean() > 10 * familiar.mean()
 
 
+@pytest.mark.parametrize(("bonus", "share"), [("rnd", 0.1), ("crw", 0.01)])
+def test_a_bonus_learns_at_its_share_of_the_values_rate(bonus, share, workspace):
+    dqn = new_algo(DQN, PLANE, bonus=bonus, learning_rate=0.5)
+    weights = dqn.bonus._adam.weights
+    before = workspace.session.run(weights)
+    dqn.train(cloud(0), train_iter=1)
+    moves = map(np.subtract, workspace.session.run(weights), before)
+    # Adam's first step is its rate, wherever the gradient is far above epsilon.
+    assert max(np.abs(move).max() for move in moves) == pytest.approx(share * 0.5, rel=0.01)
+
+
 def test_the_published_walk_bonus_is_a_constant_at_first_and_the_standardised_one_is_not():
     results = {}
     for form in ("crw", "crw-standardised"):
