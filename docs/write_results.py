@@ -17,6 +17,7 @@ import baconian
 from baconian.study.pages import as_markdown
 from baconian.study.plots import draw, save_figure
 from baconian.study.report import RESULTS, returns_table, source_notes
+from baconian.study.suite import load_suite
 
 PAGE = Path(__file__).with_name("benchmarks.md")
 SUMMARIES = PAGE.parent.parent / "benchmark" / "results"
@@ -31,11 +32,13 @@ PLOTTED_TASKS = {
 
 def take(folder: Path) -> None:
     suite = json.loads((folder / RESULTS).read_bytes())["suite"]
-    SUMMARIES.mkdir(exist_ok=True)
+    if suite not in PLOTTED_TASKS:
+        raise SystemExit(f"{folder} holds {suite}, not one of {', '.join(PLOTTED_TASKS)}.")
+    results = baconian.results(folder)
+    if len(results.summary) < len(load_suite(suite).entries):
+        raise SystemExit(f"{folder} holds only a part of {suite}.")
+    save_figure(draw(results, PLOTTED_TASKS[suite]), SUMMARIES / f"{suite}.png")
     shutil.copyfile(folder / RESULTS, SUMMARIES / f"{suite}.json")
-    if suite in PLOTTED_TASKS:
-        figure = draw(baconian.results(folder), PLOTTED_TASKS[suite])
-        save_figure(figure, SUMMARIES / f"{suite}.png")
 
 
 def table(suite: str) -> str:
