@@ -77,6 +77,11 @@ def test_a_written_page_is_as_its_sources_give_it(script):
     assert writer["PAGE"].read_text() == writer["page"](), f"Run python {script}"
 
 
+def test_every_stored_summary_has_its_table():
+    shown = re.findall(r"<!-- suite (\S+) -->", (ROOT / "docs/benchmarks.md").read_text())
+    assert sorted(shown) == sorted(path.stem for path in ROOT.glob("benchmark/results/*.json"))
+
+
 def test_the_table_of_actions_is_as_the_templates_give_it():
     kinds, listed = ("bounded", "unbounded", "discrete", "multiple"), {}
     for row in re.findall(r"^\| `.*", (ROOT / "docs/algorithms.md").read_text(), re.MULTILINE):
