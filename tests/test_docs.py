@@ -78,8 +78,9 @@ def test_a_written_page_is_as_its_sources_give_it(script):
 
 
 def test_every_stored_summary_has_its_table():
-    shown = re.findall(r"<!-- suite (\S+) -->", (ROOT / "docs/benchmarks.md").read_text())
-    assert sorted(shown) == sorted(path.stem for path in ROOT.glob("benchmark/results/*.json"))
+    writer = runpy.run_path(str(ROOT / "docs/write_results.py"))
+    shown = [found[2] for found in writer["TABLE"].finditer(writer["PAGE"].read_text())]
+    assert sorted(shown) == sorted(path.stem for path in writer["SUMMARIES"].glob("*.json"))
 
 
 def test_the_table_of_actions_is_as_the_templates_give_it():
