@@ -138,3 +138,11 @@ def test_trajectories_are_state():
     source.append(counting(3))
     restore(target.declare_state(), take_snapshot(source.declare_state()))
     assert [t.reward_set.tolist() for t in target.trajectories] == [[0, 10], [0, 10, 20]]
+
+
+@pytest.mark.filterwarnings("error")
+def test_flat_bounds_beyond_float32_are_infinite_without_a_warning():
+    box = spaces.Box(np.array([[-1e300], [0.5]]), np.array([[2.0], [1e300]]), dtype=np.float64)
+    low, high = box.flat_bounds
+    assert (low.tolist(), high.tolist()) == ([-np.inf, 0.5], [2.0, np.inf])
+    assert low.dtype == high.dtype == np.float32

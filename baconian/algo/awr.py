@@ -12,19 +12,20 @@ from baconian.algo.awr_update import AWRUpdate
 from baconian.algo.default_networks import default_stochastic_policy, default_value_function
 from baconian.algo.encoders import Encoder, Network, encoder_for
 from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
+from baconian.algo.returns import horizon_scale
 from baconian.algo.rollout_algo import RolloutAlgo
-from baconian.algo.sample_processor import Samples, add_steps, horizon_scale, separate_runs
 from baconian.algo.value_func import MLPVValueFunc
-from baconian.common.checks import check_finite_results, typechecked, whole_number
+from baconian.common.checks import typechecked
 from baconian.common.episode_files import load_episodes
 from baconian.common.error import MemoryBufferLessThanBatchSizeError
 from baconian.common.sample_data import TransitionData
+from baconian.common.samples import Samples, add_steps, separate_runs
 from baconian.common.state import Attributes, Parts, Role
 from baconian.config.dict_config import DictConfig, construct_dict_config
 from baconian.core.env import EnvSpec
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
-from baconian.tf.calls import CompiledCall
+from baconian.tf.calls import CompiledCall, placeholders
 from baconian.tf.exchange import Exchange
 from baconian.tf.flat_weights import get_flat, set_flat
 from baconian.tf.loops import pad_rows
@@ -130,9 +131,7 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
             if not self._input.is_fitted:
                 self._input.update_jointly(paths.state_set, self.exchange)
         outputs = self._update(settings | self._fed_paths(paths), sess)
-        results = {name: value.item() for name, value in outputs.items()}
-        check_finite_results(results, self._progress)
-        return results
+        return self._as_results(outputs, self._progress)
 
     def get_params(self, sess: Session | None = None) -> dict[str, np.ndarray]:
         """The weights of the `actor` and of the `critic`, each as one vector."""
@@ -159,7 +158,7 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
             **dict.fromkeys(("total", "reward_scale", "lr_fraction"), (tf.float32, [])),
             **self._path_kinds(),
         }
-        return {name: tf.compat.v1.placeholder(*kind, name) for name, kind in kinds.items()}
+        return placeholders(kinds)
 
     def _joined(self, samples: Samples) -> TransitionData:
         """A checked copy."""
@@ -192,10 +191,7 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
         return self._paths
 
     def _fed_settings(self, train_iter: int | None) -> dict[str, Any]:
-        fed = {key: self._setting(key) for key in _FED_SETTINGS}
-        if train_iter is not None:
-            steps = whole_number("train_iter", train_iter, minimum=0)
-            fed |= {"actor_train_iter": steps, "critic_train_iter": steps}
+        fed = self._present_settings(_FED_SETTINGS, train_iter)
         return fed | {
             "temperature": fed["temperature"] or math.inf,
             "reward_scale": horizon_scale(fed["gamma"]),

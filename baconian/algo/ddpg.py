@@ -149,6 +149,6 @@ class TD3(DDPG):
         actions, limit = self.target_actor(states), moment.settings["target_noise_clip"]
         noise = moment.settings["target_noise"] * draws.normal(tf.shape(actions), moment.new_key())
         noise = tf.clip_by_value(noise, -limit, limit)
-        low, high = (bound.ravel().astype(np.float32) for bound in self._box.bounds)
+        low, high = self._box.flat_bounds
         _, half_width = self._box.centre_and_half_width
         return tf.clip_by_value(actions + half_width * noise, low, high)

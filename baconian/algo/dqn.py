@@ -18,10 +18,10 @@ from baconian.algo.replay.replay_algo import ReplayAlgo, Schedules
 from baconian.algo.replay.rows import Batch
 from baconian.algo.replay.sources import Moment
 from baconian.algo.replay.update import Timing, blend
-from baconian.algo.sample_processor import Samples
 from baconian.algo.value_func import DiscreteMLPQValueFunction, MLPQValueFunction
 from baconian.common.checks import all_finite, typechecked
 from baconian.common.error import NonFiniteError
+from baconian.common.samples import Samples
 from baconian.common.schedulers import linear_interpolation
 from baconian.config.dict_config import DictConfig
 from baconian.config.spec import DEFAULT_STEPS

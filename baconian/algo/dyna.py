@@ -13,11 +13,11 @@ from baconian.algo.dynamics import DynamicsModel
 from baconian.algo.dynamics.defaults import default_model
 from baconian.algo.dynamics.imagination import imagine
 from baconian.algo.model_based import ModelBasedAlgo, Reward, Terminal, prefixed
-from baconian.algo.sample_processor import Samples
 from baconian.common.checks import typechecked
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.importing import import_class
 from baconian.common.sample_data import TransitionData
+from baconian.common.samples import Samples
 from baconian.common.spaces import Discrete
 from baconian.common.state import Parts, is_blank
 from baconian.config.dict_config import DictConfig

@@ -1,6 +1,6 @@
 """The rewards and returns of the samples that an algorithm has been given since it last asked."""
 
-from baconian.algo.sample_processor import Samples, separate_runs
+from baconian.common.samples import Samples, separate_runs
 from baconian.common.scalers import returns_so_far
 from baconian.common.state import Attributes, Parts, Role, Stateful
 

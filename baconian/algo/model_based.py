@@ -18,8 +18,8 @@ from baconian.algo.dynamics import (
 from baconian.algo.dynamics.defaults import default_reward, default_terminal
 from baconian.algo.dynamics.step_func import StepFunction
 from baconian.algo.dynamics.world import World
-from baconian.algo.sample_processor import Samples, add_steps, separate_runs
 from baconian.common.sample_data import TransitionData
+from baconian.common.samples import Samples, add_steps, separate_runs
 from baconian.common.seeding import RandomStream
 from baconian.common.state import Attributes, Parts, Role
 from baconian.config.dict_config import construct_dict_config

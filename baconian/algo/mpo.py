@@ -21,10 +21,10 @@ from baconian.algo.replay.rows import Batch
 from baconian.algo.replay.sources import Moment, Passes
 from baconian.algo.replay.update import Timing
 from baconian.algo.reweighting import solve_dual, tilted
-from baconian.algo.sample_processor import Samples
 from baconian.algo.value_func import DiscreteMLPQValueFunction, MLPQValueFunction
 from baconian.common.checks import typechecked
 from baconian.common.error import InappropriateParameterSetting
+from baconian.common.samples import Samples
 from baconian.common.spaces import Discrete
 from baconian.common.state import Parts
 from baconian.config.dict_config import DictConfig

@@ -6,7 +6,6 @@ B is the number of states, and M of actions at each.
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
 from baconian.algo import losses
@@ -51,7 +50,7 @@ class SampledActions:
     def candidates(self, states: tf.Tensor, key: tf.Tensor) -> Candidates:
         old = self._target.gaussian(states)
         actions = old.sample(self._count, key)  # [B, M, A]
-        low, high = (bound.ravel().astype(np.float32) for bound in self._policy._box.bounds)
+        low, high = self._policy._box.flat_bounds
         # The critic knows only the clipped actions that the environment got.
         taken = tf.clip_by_value(tf.reshape(actions, [-1, actions.shape[2]]), low, high)
         repeated = tf.reshape(tf.tile(states, [1, self._count]), [-1, states.shape[1]])

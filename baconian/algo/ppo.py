@@ -12,20 +12,21 @@ from baconian.algo.default_networks import default_stochastic_policy, default_va
 from baconian.algo.encoders import Encoder, Network, encoder_for
 from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
 from baconian.algo.ppo_update import PPOUpdate
+from baconian.algo.returns import horizon_scale
 from baconian.algo.rollout_algo import RolloutAlgo
-from baconian.algo.sample_processor import Samples, add_steps, horizon_scale, separate_runs
 from baconian.algo.value_func import MLPVValueFunc
 from baconian.algo.value_memory import ValueMemory
-from baconian.common.checks import check_finite_results, typechecked, whole_number
+from baconian.common.checks import typechecked
 from baconian.common.error import InappropriateParameterSetting, MemoryBufferLessThanBatchSizeError
 from baconian.common.sample_data import TrajectoryData, TransitionData
+from baconian.common.samples import Samples, add_steps, separate_runs
 from baconian.common.scalers import ReturnScaler
 from baconian.common.state import Attributes, Parts, Role, Signature
 from baconian.config.dict_config import DictConfig, construct_dict_config
 from baconian.core.env import EnvSpec
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
-from baconian.tf.calls import CompiledCall
+from baconian.tf.calls import CompiledCall, placeholders
 from baconian.tf.loops import pad_rows
 from baconian.tf.workspace import Session
 
@@ -162,7 +163,7 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
             "value_count": (tf.int32, []),
             "lr_fraction": (tf.float32, []),
         }
-        return {name: tf.compat.v1.placeholder(*kind, name) for name, kind in kinds.items()}
+        return placeholders(kinds)
 
     def _as_seen(self, steps: TransitionData) -> TransitionData:
         """A copy of `steps` whose states are the networks' inputs."""
@@ -174,15 +175,12 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
         return seen
 
     def _fed_settings(self, train_iter: int | None) -> dict[str, Any]:
-        fed = {key: self._setting(key) for key in _FED_SETTINGS}
+        fed = self._present_settings(_FED_SETTINGS, train_iter)
         if (fed["clipping_range"] is not None) != self._job.clips:
             raise InappropriateParameterSetting(
                 "clipping_range cannot change to or from null, which selects another loss: "
                 "make a new PPO."
             )
-        if train_iter is not None:
-            epochs = whole_number("train_iter", train_iter, minimum=0)
-            fed |= {"policy_train_iter": epochs, "value_func_train_iter": epochs}
         return fed | {
             "clipping_range": np.broadcast_to(fed["clipping_range"] or 0.0, 2),
             "max_grad_norm": fed["max_grad_norm"] or math.inf,
@@ -207,8 +205,7 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
         outputs = self._update({**settings, **padded, **counts, "key": key}, sess)
 
         targets = outputs.pop("value_targets")[place]
-        results = {name: value.item() for name, value in outputs.items()}
-        check_finite_results(results, self._trained_steps + len(steps))
+        results = self._as_results(outputs, self._trained_steps + len(steps))
         if self._setting("value_func_memory_size"):
             self._value_memory.keep(window, targets)
         return results

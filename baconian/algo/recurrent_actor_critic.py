@@ -19,8 +19,8 @@ from baconian.algo.encoders import Encoder, Network, RecurrentEncoder, encoder_f
 from baconian.algo.episode_memory import EpisodeMemory
 from baconian.algo.replay.rows import Batch
 from baconian.algo.replay.sources import Moment, Sequences
-from baconian.algo.sample_processor import Samples
 from baconian.common.error import InappropriateParameterSetting
+from baconian.common.samples import Samples
 from baconian.common.state import Parts
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
@@ -117,8 +117,7 @@ class RecurrentActorCritic(ActorCritic):
         network, encoded = self.actor_memory, self._encoder(self._input.as_it_stands(numbers))
         state, earlier_actions = tf.split(memory, [network.state_size, -1], axis=1)
         features, state = network.step_in_graph(encoded, earlier_actions, state)
-        bounds = (bound.ravel().astype(np.float32) for bound in self.actor._box.bounds)
-        actions = tf.clip_by_value(self.actor.propose(features, None), *bounds)
+        actions = tf.clip_by_value(self.actor.propose(features, None), *self.actor._box.flat_bounds)
         return actions, tf.concat([state, network.scaled(actions)], axis=1)
 
     def reset(self, env_indices: Sequence[int] | None = None) -> None:

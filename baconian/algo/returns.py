@@ -1,10 +1,15 @@
-"""Return estimators, as stateless functions of tensors. T is the number of steps.
+"""The scale of rewards, and return estimators as functions of tensors. T is the number of steps.
 
 `discounts` is gamma, or 0 where an episode terminated. `continues` is 1 where the next row is the
 same episode's next step, and 0 where the episode terminated, was truncated or its data stops.
 """
 
 import tensorflow as tf
+
+
+def horizon_scale(gamma: float) -> float:
+    """The factor on rewards that keeps returns near their size: 1 - gamma, below 0.999."""
+    return 1 - gamma if gamma < 0.999 else 1.0
 
 
 def discounted_sums(values: tf.Tensor, decays: tf.Tensor) -> tf.Tensor:

@@ -1,6 +1,6 @@
 """What PPO and AWR share: a stochastic policy and state values, learned from runs of steps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from baconian.algo.observation_input import ObservationInput
 from baconian.algo.policy import NormalDistributionMLPPolicy
 from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
 from baconian.algo.value_func import MLPVValueFunc
+from baconian.common.checks import check_finite_results, whole_number
 from baconian.common.memory import check_room
 from baconian.common.sample_data import TrajectoryData, TransitionData
 from baconian.common.schedulers import linear_interpolation
@@ -107,6 +108,20 @@ class RolloutAlgo(ModelFreeAlgo, MultiPlaceholderInput):
     def _reset_deviation(self) -> None:
         if isinstance(self.policy, NormalDistributionMLPPolicy):
             self.policy.set_log_variance(self._first_log_variance())
+
+    def _present_settings(self, keys: Iterable[str], train_iter: int | None) -> dict[str, Any]:
+        """`train_iter` replaces both networks' settings that end in that name."""
+        settings = {key: self._setting(key) for key in keys}
+        if train_iter is not None:
+            count = whole_number("train_iter", train_iter, minimum=0)
+            settings |= {key: count for key in settings if key.endswith("_train_iter")}
+        return settings
+
+    @staticmethod
+    def _as_results(outputs: Mapping[str, np.ndarray], steps: int) -> dict[str, float]:
+        results = {name: value.item() for name, value in outputs.items()}
+        check_finite_results(results, steps)
+        return results
 
     def _lr_fraction(self, steps: int) -> float:
         return linear_interpolation(

@@ -8,29 +8,8 @@ from baconian.algo import returns
 from baconian.algo.value_func import VValueFunction
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.sample_data import TrajectoryData, TransitionData
+from baconian.common.samples import Samples
 from baconian.tf.calls import on_arrays
-
-Samples = TransitionData | TrajectoryData
-
-
-def horizon_scale(gamma: float) -> float:
-    """The factor on rewards that keeps returns near their size: 1 - gamma, below 0.999."""
-    return 1 - gamma if gamma < 0.999 else 1.0
-
-
-def separate_runs(samples: Samples) -> list[TransitionData]:
-    """The samples as runs of steps. A trajectory's last step leads into nothing after it."""
-    if isinstance(samples, TransitionData):
-        return [samples] if len(samples) else []
-    runs = [steps for steps in samples.get_copy().trajectories if len(steps)]
-    for steps in runs:
-        steps.cut_ends()
-    return runs
-
-
-def add_steps(store: TransitionData, steps: TransitionData) -> None:
-    """Adds a copy of `steps` to `store`, without any sets that a script has added to them."""
-    store.extend({name: steps(name) for name in store.as_dict()})
 
 
 class SampleProcessor:
@@ -53,7 +32,7 @@ class SampleProcessor:
         """Adds the discounted sum of the episode's remaining rewards."""
         for steps in _pieces(data):
             order, continues = steps.chain()
-            rewards = steps.reward_set[order] * horizon_scale(gamma)
+            rewards = steps.reward_set[order] * returns.horizon_scale(gamma)
             sums = on_arrays(returns.discounted_sums, rewards, gamma * continues)
             steps.append_new_set(name, sums[np.argsort(order)], ())
 
@@ -71,7 +50,7 @@ class SampleProcessor:
         for steps in _pieces(data):
             order, continues = steps.chain()
             values, next_values = _values_in_order(steps, order, continues)
-            rewards = steps.reward_set[order] * horizon_scale(gamma)
+            rewards = steps.reward_set[order] * returns.horizon_scale(gamma)
             discounts = gamma * ~steps.terminated_set[order]
             advantages = on_arrays(
                 returns.generalised_advantages,

@@ -19,6 +19,11 @@ UNINITIALISED_ERRORS = (tf.errors.FailedPreconditionError, tf.errors.NotFoundErr
 _host = threading.local()  # Our sessions run their ops in the calling thread.
 
 
+def placeholders(kinds: Mapping[str, Any]) -> dict[str, tf.Tensor]:
+    """One for each name, from its type and its shape."""
+    return {name: tf.compat.v1.placeholder(*kind, name) for name, kind in kinds.items()}
+
+
 def not_initialised() -> NotInitializedError:
     return NotInitializedError(
         "Variables have no value in this session: call init(), load() or copy_from() first."

@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.dynamics.model import DynamicsModel, TrainableDynamicsModel
-from baconian.algo.sample_processor import Samples
 from baconian.common.checks import typechecked, whole_number
 from baconian.common.error import InappropriateParameterSetting, WrongTypeError
+from baconian.common.samples import Samples
 from baconian.common.state import Parts
 from baconian.core.env import EnvSpec
 from baconian.tf import draws

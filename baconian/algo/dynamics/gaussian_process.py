@@ -12,9 +12,9 @@ import tensorflow as tf
 from baconian.algo.dynamics.model import LocalDynamicsModel, TrainableDynamicsModel
 from baconian.algo.dynamics.regressor import standard_scale
 from baconian.algo.dynamics.steps import StepRows
-from baconian.algo.sample_processor import Samples
 from baconian.common.checks import whole_number
 from baconian.common.error import WrongTypeError
+from baconian.common.samples import Samples
 from baconian.core.env import EnvSpec
 from baconian.core.recorder import record_return_decorator
 from baconian.tf import draws

@@ -8,8 +8,8 @@ import tensorflow as tf
 from baconian.algo.dynamics.model import DynamicsModel, TrainableDynamicsModel
 from baconian.algo.dynamics.regressor import standard_scale
 from baconian.algo.dynamics.steps import StepRows
-from baconian.algo.sample_processor import Samples
 from baconian.common.error import ShapeNotCompatibleError
+from baconian.common.samples import Samples
 from baconian.common.scalers import DataScaler
 from baconian.common.state import Role
 from baconian.core.env import EnvSpec

@@ -9,9 +9,9 @@ from baconian.algo.dynamics.linear import LinearModel
 from baconian.algo.dynamics.mixture_prior import GaussianMixtureDynamicsPrior, whitening
 from baconian.algo.dynamics.model import LocalDynamicsModel, TrainableDynamicsModel
 from baconian.algo.dynamics.steps import StepRows
-from baconian.algo.sample_processor import Samples
 from baconian.common.checks import typechecked, whole_number
 from baconian.common.error import InappropriateParameterSetting, MemoryBufferLessThanBatchSizeError
+from baconian.common.samples import Samples
 from baconian.common.state import Parts
 from baconian.core.env import EnvSpec
 from baconian.core.recorder import record_return_decorator

@@ -11,9 +11,9 @@ from scipy.special import logsumexp
 
 from baconian.algo.dynamics.regressor import standard_scale
 from baconian.algo.dynamics.steps import StepRows
-from baconian.algo.sample_processor import Samples
 from baconian.common.checks import whole_number
 from baconian.common.error import NotInitializedError
+from baconian.common.samples import Samples
 from baconian.common.seeding import RandomStream
 from baconian.common.state import GrowingArrays, Parts, Role, Stateful
 from baconian.core.blueprint import Rebuildable

@@ -14,9 +14,9 @@ import tensorflow as tf
 from baconian.algo.dynamics.steps import StepRows, box_observations
 from baconian.algo.flattener import Flattener
 from baconian.algo.mlp_owner import rows_placeholder
-from baconian.algo.sample_processor import Samples
 from baconian.common.checks import whole_number
 from baconian.common.error import ShapeNotCompatibleError, StateOrActionOutOfBoundError
+from baconian.common.samples import Samples
 from baconian.common.scalers import DataScaler
 from baconian.common.seeding import RandomStream
 from baconian.common.spaces import Space
@@ -217,8 +217,7 @@ class DynamicsModel(Basic, PlaceholderInput):
         return tf.concat([states, self._flatten_actions.in_graph(actions)], axis=1)
 
     def _clipped(self, states: tf.Tensor) -> tf.Tensor:
-        with np.errstate(over="ignore"):
-            low, high = (bound.ravel().astype(np.float32) for bound in self._box.bounds)
+        low, high = self._box.flat_bounds
         # Rounding to float32 must not widen the space.
         low = np.where(low < self._box.low.ravel(), np.nextafter(low, high), low)
         high = np.where(high > self._box.high.ravel(), np.nextafter(high, low), high)

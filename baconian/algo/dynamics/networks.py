@@ -12,9 +12,9 @@ from baconian.algo.dynamics.model import GlobalDynamicsModel, TrainableDynamicsM
 from baconian.algo.dynamics.regressor import Fitting, Regressor, standard_scale
 from baconian.algo.dynamics.steps import StepRows
 from baconian.algo.mlp_owner import rows_placeholder
-from baconian.algo.sample_processor import Samples
 from baconian.common.checks import typechecked, whole_number
 from baconian.common.error import InappropriateParameterSetting
+from baconian.common.samples import Samples
 from baconian.common.scalers import DataScaler, IdenticalDataScaler
 from baconian.common.state import Parts
 from baconian.core.env import EnvSpec

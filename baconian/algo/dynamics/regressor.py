@@ -19,7 +19,7 @@ from baconian.common.error import InappropriateParameterSetting, NonFiniteError
 from baconian.common.scalers import StandardScaler
 from baconian.common.state import Parts, Role, Stateful
 from baconian.core.blueprint import Rebuildable
-from baconian.tf.calls import CompiledCall, GraphCall, Tensors
+from baconian.tf.calls import CompiledCall, GraphCall, Tensors, placeholders
 from baconian.tf.loops import pad_rows, repeat
 from baconian.tf.mlp import MLP, MLPConfig
 from baconian.tf.optimizers import Adam, gradients_of
@@ -213,8 +213,7 @@ class Regressor(Stateful):
             "rate": (tf.float32, []),
         }
         with self._workspace.active():
-            inputs = {name: tf.compat.v1.placeholder(*kind, name) for name, kind in kinds.items()}
-            return CompiledCall(self._job, inputs, self.fitting.xla)
+            return CompiledCall(self._job, placeholders(kinds), self.fitting.xla)
 
     @functools.cached_property
     def _held_out_errors(self) -> GraphCall:

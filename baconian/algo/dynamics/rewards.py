@@ -6,8 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.dynamics.step_func import StepFunc, StepFunction
-from baconian.algo.sample_processor import Samples
 from baconian.common.error import ShapeNotCompatibleError, WrongTypeError
+from baconian.common.samples import Samples
 from baconian.common.seeding import Seeded
 from baconian.common.state import Parts
 from baconian.core.env import EnvSpec

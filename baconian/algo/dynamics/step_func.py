@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from baconian.algo.dynamics.known_tasks import known_part
 from baconian.algo.mlp_owner import rows_placeholder
-from baconian.algo.sample_processor import Samples
 from baconian.common.error import WrongTypeError
+from baconian.common.samples import Samples
 from baconian.core.basic import Basic
 from baconian.core.blueprint import Rebuildable
 from baconian.core.env import EnvSpec

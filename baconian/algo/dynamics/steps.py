@@ -4,7 +4,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from baconian.algo.sample_processor import Samples, separate_runs
 from baconian.common.error import (
     MemoryBufferLessThanBatchSizeError,
     ShapeNotCompatibleError,
@@ -13,6 +12,7 @@ from baconian.common.error import (
 )
 from baconian.common.images import has_images
 from baconian.common.sample_data import TransitionData
+from baconian.common.samples import Samples, separate_runs
 from baconian.common.spaces import Box
 from baconian.core.env import EnvSpec
 

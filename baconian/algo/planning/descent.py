@@ -47,8 +47,7 @@ class PathDescent(Planner):
         space = world.env_spec.action_space
         assert isinstance(space, Box)
         self._delta = delta if world.needs_host else None
-        with np.errstate(over="ignore"):
-            self._low, self._high = (bound.ravel().astype(np.float32) for bound in space.bounds)
+        self._low, self._high = space.flat_bounds
         self._centre, self._half_width = space.centre_and_half_width
         self._compile(xla and not world.needs_host)
 

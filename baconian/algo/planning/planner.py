@@ -15,7 +15,7 @@ from baconian.common.checks import all_finite
 from baconian.common.error import NonFiniteError
 from baconian.common.spaces import Box
 from baconian.core.env import EnvSpec
-from baconian.tf.calls import CompiledCall, Tensors
+from baconian.tf.calls import CompiledCall, Tensors, placeholders
 
 
 class Planner:
@@ -56,8 +56,7 @@ class Planner:
             "has_guess": (tf.bool, []),
             "key": (tf.int32, [2]),
         }
-        inputs = {name: tf.compat.v1.placeholder(*kind, name) for name, kind in kinds.items()}
-        self._call = CompiledCall(self._job, inputs, xla)
+        self._call = CompiledCall(self._job, placeholders(kinds), xla)
 
 
 def as_count(setting: tf.Tensor) -> tf.Tensor:

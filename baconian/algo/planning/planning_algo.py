@@ -14,7 +14,7 @@ from baconian.algo.dynamics import ContinuousMLPGlobalDynamicsModel, LearnedRewa
 from baconian.algo.dynamics.world import World
 from baconian.algo.model_based import ModelBasedAlgo
 from baconian.algo.planning.planner import Planner, checked_plan, first_actions, shifted
-from baconian.algo.sample_processor import Samples
+from baconian.common.samples import Samples
 from baconian.common.state import GrowingArrays, Parts, Role, Stateful
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator

@@ -85,8 +85,7 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
         whole tail. The Gaussian's density at the bound would bias the gradient.
         """
         normal = distribution.distribution
-        with np.errstate(over="ignore"):
-            low, high = (bound.ravel().astype(np.float32) for bound in self._box.bounds)
+        low, high = self._box.flat_bounds
         at_low, at_high = actions <= low, actions >= high
         deviations = (actions - normal.loc) / normal.scale
         tails = tfd.Normal(0.0, 1.0).log_cdf(tf.where(at_high, -deviations, deviations))

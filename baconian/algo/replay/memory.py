@@ -12,7 +12,6 @@ from baconian.algo.replay.frames import Frames
 from baconian.algo.replay.prioritised import PrioritisedReplayBuffer
 from baconian.algo.replay.rows import Columns, RowLayout
 from baconian.algo.replay.sequences import SequenceReplayBuffer
-from baconian.algo.sample_processor import Samples, separate_runs
 from baconian.common.checks import all_finite
 from baconian.common.error import (
     InappropriateParameterSetting,
@@ -21,6 +20,7 @@ from baconian.common.error import (
 )
 from baconian.common.images import has_images
 from baconian.common.sample_data import TransitionData
+from baconian.common.samples import Samples, separate_runs
 from baconian.common.state import Attributes, Parts, Role, Stateful
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec

@@ -19,10 +19,10 @@ from baconian.algo.replay.memory import ReplayMemory
 from baconian.algo.replay.rows import Batch
 from baconian.algo.replay.sources import Draws, Moment, Passes, Source
 from baconian.algo.replay.update import ReplayUpdate, Timing, is_peak
-from baconian.algo.sample_processor import Samples
 from baconian.common.checks import check_finite_results, whole_number
 from baconian.common.files import PathLike
 from baconian.common.memory import check_room
+from baconian.common.samples import Samples
 from baconian.common.schedulers import linear_interpolation
 from baconian.common.seeding import RandomStream, derive_seed
 from baconian.common.state import Attributes, Parts, Role

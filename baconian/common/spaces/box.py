@@ -19,6 +19,12 @@ class Box(Space, gymnasium.spaces.Box):
         return self.low, self.high
 
     @property
+    def flat_bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Vectors of float32, in which a bound that is too large for it is infinite."""
+        with np.errstate(over="ignore"):
+            return self.low.ravel().astype(np.float32), self.high.ravel().astype(np.float32)
+
+    @property
     def centre_and_half_width(self) -> tuple[np.ndarray, np.ndarray]:
         """The flat map from [-1, 1] to the bounds. With a side open, that range moves inside."""
         low, high = (bound.ravel().astype(np.float64) for bound in self.bounds)
