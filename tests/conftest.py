@@ -1,11 +1,14 @@
+import functools
 import gc
 import os
 import signal
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Idle ones spin on the other worker's core.
 
 import pytest
 import tensorflow as tf
+from tensorflow.python.framework import ops
 
 from baconian.config import GlobalConfig
 from baconian.tf import Workspace
@@ -24,6 +27,12 @@ def spare_the_collector():
 def keep_tracebacks_whole():
     """Preparing to hide TensorFlow's frames from errors slows the tracing of every op."""
     tf.debugging.disable_traceback_filtering()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def build_ops_without_their_stacks():
+    """Under pytest, a stack is so deep that keeping one for each op takes a tenth of the time."""
+    ops._create_c_op = functools.partial(ops._create_c_op, extract_traceback=False)
 
 
 @pytest.fixture(autouse=True, scope="session")
