@@ -5,7 +5,6 @@ Given the folders of finished suites, it first takes their summaries, and draws 
 
 import json
 import re
-import shutil
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,6 +13,7 @@ from typing import Any
 import pandas as pd
 
 import baconian
+from baconian.common.files import write_json
 from baconian.study.pages import as_markdown
 from baconian.study.plots import draw, save_figure
 from baconian.study.report import RESULTS, returns_table, source_notes
@@ -22,23 +22,29 @@ from baconian.study.suite import load_suite
 PAGE = Path(__file__).with_name("benchmarks.md")
 SUMMARIES = PAGE.parent.parent / "benchmark" / "results"
 TABLE = re.compile(r"(<!-- suite (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
+OUT_OPTION = re.compile(r" --out[ =]('[^']*'|\S+)")
 PLOTTED_TASKS = {
     "classic": ["LunarLander-v3"],
     "exploration": ["MountainCar-v0"],
+    "images": [],
+    "memory": ["PendulumAngle-v0"],
     "model-based": ["Pendulum-v1"],
     "mujoco": ["HalfCheetah-v5", "Hopper-v5"],
 }
 
 
 def take(folder: Path) -> None:
-    suite = json.loads((folder / RESULTS).read_bytes())["suite"]
+    summary = json.loads((folder / RESULTS).read_bytes())
+    suite = summary["suite"]
     if suite not in PLOTTED_TASKS:
         raise SystemExit(f"{folder} holds {suite}, not one of {', '.join(PLOTTED_TASKS)}.")
     results = baconian.results(folder)
     if len(results.summary) < len(load_suite(suite).entries):
         raise SystemExit(f"{folder} holds only a part of {suite}.")
-    save_figure(draw(results, PLOTTED_TASKS[suite]), SUMMARIES / f"{suite}.png")
-    shutil.copyfile(folder / RESULTS, SUMMARIES / f"{suite}.json")
+    if tasks := PLOTTED_TASKS[suite]:
+        save_figure(draw(results, tasks), SUMMARIES / f"{suite}.png")
+    summary["command"] = OUT_OPTION.sub("", summary["command"])  # It names a private folder.
+    write_json(SUMMARIES / f"{suite}.json", summary)
 
 
 def table(suite: str) -> str:

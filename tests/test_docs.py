@@ -1,6 +1,7 @@
 """The manual's code runs, its commands parse, and its links and tables hold."""
 
 import importlib
+import json
 import re
 import runpy
 import shlex
@@ -81,6 +82,12 @@ def test_every_stored_summary_has_its_table():
     writer = runpy.run_path(str(ROOT / "docs/write_results.py"))
     shown = [found[2] for found in writer["TABLE"].finditer(writer["PAGE"].read_text())]
     assert sorted(shown) == sorted(path.stem for path in writer["SUMMARIES"].glob("*.json"))
+
+
+def test_every_stored_summary_was_made_by_a_command_on_the_page():
+    writer = runpy.run_path(str(ROOT / "docs/write_results.py"))
+    for path in writer["SUMMARIES"].glob("*.json"):
+        assert json.loads(path.read_text())["command"] in writer["PAGE"].read_text(), path.name
 
 
 def test_the_table_of_actions_is_as_the_templates_give_it():
