@@ -9,7 +9,8 @@ import tensorflow as tf
 from baconian.algo.action_kinds import check_action_space
 from baconian.common.checks import whole_number
 from baconian.common.error import InappropriateParameterSetting, UsageError
-from baconian.common.sample_data import TrajectoryData, TransitionData
+from baconian.common.sample_data import TrajectoryData
+from baconian.common.samples import Samples
 from baconian.common.seeding import KeyStream, derive_seed
 from baconian.common.state import Attributes, Parts, Role
 from baconian.config.dict_config import DictConfig
@@ -132,7 +133,7 @@ class Algo(Basic, Rebuildable):
         """
         raise UsageError(f"{type(self).__name__} needs an act_in_graph method to be exported.")
 
-    def append_to_memory(self, samples: TransitionData | TrajectoryData) -> None:
+    def append_to_memory(self, samples: Samples) -> None:
         raise NotImplementedError
 
     def reset(self, env_indices: Sequence[int] | None = None) -> None:

@@ -16,12 +16,13 @@ from baconian.common.error import DataError, FolderInUseError, LogPathOrFileNotE
 from baconian.common.files import PathLike, write_atomically
 from baconian.common.importing import import_extra
 from baconian.common.sample_data import HasSpaces, TrajectoryData, TransitionData
+from baconian.common.samples import Samples
 
 _MINARI_ID = re.compile(r"([-\w]+/)*[-\w]+-v\d+")
 _UNREADABLE = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error)
 
 
-def save_episodes(path: PathLike, samples: TransitionData | TrajectoryData) -> None:
+def save_episodes(path: PathLike, samples: Samples) -> None:
     """Writes a new file, with one episode after another. An unfinished one is marked truncated."""
     joined = TransitionData(samples.env_spec, samples.obs_shape, samples.action_shape)
     for run in samples.trajectories if isinstance(samples, TrajectoryData) else [samples]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from baconian.common.checks import whole_number
 from baconian.common.sample_data import TrajectoryData, TransitionData
+from baconian.common.samples import Samples
 from baconian.core.env import Env, EnvSpec
 from baconian.envs.vector import VectorEnv
 
@@ -44,7 +45,7 @@ class Sampler:
         sample_type: str = "transition",
         reset_at_start: bool | None = None,
         should_pause: Callable[[], bool] | None = None,
-    ) -> TransitionData | TrajectoryData:
+    ) -> Samples:
         """`sample_count` steps ("transition") or whole episodes ("trajectory").
 
         Several environments share the count, rounded up so that each does as much. By default

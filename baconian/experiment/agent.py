@@ -13,7 +13,8 @@ from baconian.algo.dynamics import DynamicsEnvWrapper
 from baconian.common.checks import typechecked, whole_number
 from baconian.common.error import MemoryBufferLessThanBatchSizeError
 from baconian.common.noise import AgentActionNoiseWrapper
-from baconian.common.sample_data import TrajectoryData, TransitionData
+from baconian.common.sample_data import TrajectoryData
+from baconian.common.samples import Samples
 from baconian.common.schedulers import EventScheduler
 from baconian.common.seeding import Seeded
 from baconian.common.state import Attributes, Parts, Role, Stateful
@@ -137,7 +138,7 @@ class Agent(Basic):
             )
         return samples
 
-    def store_samples(self, samples: TransitionData | TrajectoryData) -> None:
+    def store_samples(self, samples: Samples) -> None:
         self.algo.append_to_memory(samples=samples)
 
     @register_counter_info_to_status_decorator(1, "update_counter", "TRAIN")
