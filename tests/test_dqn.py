@@ -196,8 +196,6 @@ def test_parts_and_settings_that_do_not_fit_are_named():
     buffer = UniformRandomReplayBuffer(1000, (), (1,))
     with pytest.raises(error.UsageError, match="prioritised is set"):
         DQN(wider, {"prioritised": True}, network, name="second", replay_buffer=buffer)
-    with pytest.warns(UserWarning, match="fewer updates for each step"):
-        new_algo(DQN, SPEC, "third", train_every=4).sampling_plan(8)
 
 
 def test_what_is_not_finite_or_outside_the_space_is_an_error():

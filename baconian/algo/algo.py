@@ -48,6 +48,8 @@ class SamplingPlan:
     start_train_after: int = 0
     takes_steps: bool = True
     """False for learning from fixed data, where the steps are only counted."""
+    keeps_samples: bool = False
+    """If `train` leaves its samples stored, the run makes up the calls that rounding would lose."""
 
 
 class Algo(Basic, Rebuildable):

@@ -1,5 +1,6 @@
 """Advantage-weighted regression."""
 
+import dataclasses
 import math
 from collections.abc import Mapping
 from typing import Any, Self
@@ -91,7 +92,7 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
 
     def sampling_plan(self, num_envs: int) -> SamplingPlan:
         if not self._has_fixed_data:
-            return super().sampling_plan(num_envs)
+            return dataclasses.replace(super().sampling_plan(num_envs), keeps_samples=True)
         steps = max(self.config("actor_train_iter"), 1)
         return SamplingPlan(steps, steps, takes_steps=False)
 

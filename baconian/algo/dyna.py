@@ -80,7 +80,10 @@ class Dyna(ModelBasedAlgo):
     def sampling_plan(self, num_envs: int) -> SamplingPlan:
         every = self.config("train_every")
         first = max(self.config("warm_up_steps"), self._fewest_real_steps())
-        return SamplingPlan(every, num_envs, first)
+        uses_up = (
+            self._shares_real_steps and not self.model_free_algo.sampling_plan(1).keeps_samples
+        )
+        return SamplingPlan(every, num_envs, first, keeps_samples=not uses_up)
 
     def predict(self, obs: Any, **kwargs: Any) -> Any:
         """The action of `model_free_algo`, or during the warm-up a random one."""

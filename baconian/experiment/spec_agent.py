@@ -34,6 +34,15 @@ class SpecAgent(Agent):
         since_update = (self.step_count - self.train_envs.unfinished_steps) % self.train_every
         self.take_steps(min(self.plan.store_every, self.train_every - since_update))
 
+    def update(self) -> None:
+        """Trains once, or as often as one environment would have in the steps just taken."""
+        every, now, calls = self.plan.train_every, self.step_count, 1
+        if self.plan.keeps_samples:
+            since = max(now - self.train_every, self.plan.start_train_after - 1)
+            calls = max(now // every - since // every, 1)
+        for _ in range(calls):
+            self.train()
+
     def take_steps(self, count: int) -> None:
         if self.plan.takes_steps:
             self.sample(self.train_envs, count, store_flag=True)

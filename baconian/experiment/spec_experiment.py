@@ -252,7 +252,7 @@ def _flow_for(agent: SpecAgent, spec: Spec, evaluate: Callable[[], None]) -> Tra
         train_every_sample_count=agent.train_every,
         start_train_after_sample_count=max(agent.train_every, agent.plan.start_train_after) - 1,
         start_test_after_sample_count=eval_every - 1,
-        train_func_and_args=(agent.train, (), {}),
+        train_func_and_args=(agent.update, (), {}),
         test_func_and_args=(evaluate, (), {}) if eval_every else None,
         sample_func_and_args=(agent.advance, (), {}),
         train_samples_counter_func=lambda: agent.step_count,

@@ -31,7 +31,7 @@ class PlanningAlgo(ModelBasedAlgo):
     def sampling_plan(self, num_envs: int) -> SamplingPlan:
         first = self._warm_up_steps if math.isfinite(self._warm_up_steps) else 0
         every = max(self.config("model_train_every"), 1) if self._world.learns else num_envs
-        return SamplingPlan(every, num_envs, int(first))
+        return SamplingPlan(every, num_envs, int(first), keeps_samples=True)
 
     @register_counter_info_to_status_decorator(1, "predict_counter")
     def predict(

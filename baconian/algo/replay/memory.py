@@ -95,10 +95,11 @@ class ReplayMemory(Stateful):
                 frames.note_stored(len(rows), self.buffer.nb_entries)
         self._refresh_scaler()
 
-    def check_ready(self) -> None:
-        """Raises unless the warm-up is over and there are steps for a batch."""
+    def check_ready(self, is_emptied_by_updates: bool) -> None:
+        """Raises unless the warm-up is over. A table that has lost its steps needs another."""
         buffer = self.buffer
-        if buffer.steps_added < self.warm_up_steps or buffer.nb_entries < self._batch_size:
+        needed = self._batch_size if is_emptied_by_updates else min(self.fewest_steps, buffer.limit)
+        if buffer.steps_added < self.warm_up_steps or buffer.nb_entries < needed:
             raise MemoryBufferLessThanBatchSizeError(
                 f"Training starts once the replay buffer has had {self.fewest_steps} steps."
             )

@@ -1,7 +1,6 @@
 """What the algorithms that learn from replay share: all but their networks and their losses."""
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -90,13 +89,7 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
 
     def sampling_plan(self, num_envs: int) -> SamplingPlan:
         every = self.config("train_every")
-        if every % num_envs:
-            warnings.warn(
-                f"train_every is rounded up from {every} to a multiple of num_envs, {num_envs}, "
-                "so there are fewer updates for each step. Set train_every and train_iter.",
-                stacklevel=1,
-            )
-        return SamplingPlan(every, every, self._memory.fewest_steps)
+        return SamplingPlan(every, every, self._memory.fewest_steps, keeps_samples=True)
 
     def prepare_to_train(self) -> None:
         self._memory.reserve(self._last_step)
@@ -145,7 +138,7 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         with self._storage.using(sess):
             rows = None if batch_data is None else self._memory.as_rows(batch_data)
             if rows is None:
-                self._memory.check_ready()
+                self._memory.check_ready(is_emptied_by_updates=passes is not None)
                 updates *= passes.batches_in_a_pass if passes else 1
             timing = self._timing(settings, updates, update_target)
             fed = self._fed_settings(settings, timing.updates if rows is None else 0)
