@@ -14,7 +14,7 @@ from baconian.common.spaces import Discrete
 from baconian.config import DictConfig, GlobalConfig
 from baconian.core import Basic, Parameters, global_var, util
 from baconian.core.agent import Agent
-from baconian.envs import Sampler, make
+from baconian.envs import Sampler, VectorEnv, make
 from baconian.envs.env_wrapper import ActionWrapper, RewardWrapper, StepObservationWrapper
 from baconian.envs.sampler import RandomActor
 from baconian.tf.util import MLPCreator, clip_grad, get_tf_collection_var_list
@@ -47,7 +47,7 @@ def test_wrappers_change_their_part_and_pass_on_the_rest():
     assert inner.observation_space.high.tolist() == inner.env_spec.obs_space.high.tolist()
     assert wrapped.observation_space.high.tolist() == [1, 1, 8, 200]
 
-    twin = wrapped.make_twin()
+    twin = VectorEnv.around(wrapped).for_evaluation()
     (episode,) = Sampler.sample(twin, RandomActor(twin.env_spec, 0), 1, "trajectory").trajectories
     assert episode.new_state_set[:, -1].tolist() == list(range(1, 201))
     assert not episode.terminated_set.any()

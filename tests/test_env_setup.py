@@ -1,5 +1,6 @@
 """A spec's environment arguments and wrappers, and rendering."""
 
+import contextlib
 import json
 import sys
 from pathlib import Path
@@ -14,7 +15,7 @@ from baconian.cli import main
 from baconian.common import error
 from baconian.config.spec import resolve_spec
 from baconian.envs import GymEnv
-from baconian.envs.gym_env import env_factory
+from baconian.envs.maker import EnvMaker
 from baconian.envs.setup import EnvSetup
 from baconian.envs.viewer import Viewer
 from helpers import quick_train, rows_of
@@ -24,7 +25,8 @@ STACK = {"frame_stack": {"stack_size": 3}}
 
 
 def made(source, wrappers=(), viewer=None, **kwargs):
-    return env_factory(EnvSetup(kwargs, wrappers).applied_to(source, viewer))()
+    maker, opened = EnvMaker(source, EnvSetup(kwargs, wrappers), viewer), contextlib.ExitStack()
+    return maker.wrapped(maker.bare(0, opened), opened)
 
 
 def brightness_of(path):
@@ -106,7 +108,7 @@ def test_bad_arguments_are_explained():
     with pytest.raises(error.UsageError, match=r"Pendulum-v1 cannot take .*'gravity'$"):
         made("Pendulum-v1", gravity=3)
     with pytest.raises(error.UsageError, match="given by its id"):
-        made(Counter, length=3)
+        quick_train(Counter, config={"env_kwargs.length": 3})
 
 
 def test_atari_is_found_and_preprocessed_and_repeats_itself():

@@ -3,7 +3,6 @@ import itertools
 import multiprocessing
 import zlib
 
-import gymnasium
 import numpy as np
 import pytest
 
@@ -51,17 +50,6 @@ def test_only_the_classic_interface_swaps_a_retired_id(old, new):
     for classic in (make, GymEnv):
         with pytest.warns(UserWarning, match=new):
             assert classic(old).env_id == new
-
-
-def test_an_id_is_kept_only_if_it_makes_the_same_task():
-    plain = gymnasium.make("Pendulum-v1", render_mode="rgb_array")
-    changed = [
-        gymnasium.make("Pendulum-v1", g=5.0),
-        gymnasium.make("Pendulum-v1", max_episode_steps=5),
-        gymnasium.wrappers.ClipAction(plain),
-        gymnasium.Wrapper(plain),
-    ]
-    assert [GymEnv(env).env_id for env in (plain, *changed)] == ["Pendulum-v1", *[None] * 4]
 
 
 @pytest.mark.parametrize(
@@ -118,15 +106,6 @@ def test_steps_do_not_chain_across_a_reset_and_the_actor_hears_of_each_start():
     assert actor.starts == len(data.split_episodes()) == 3
 
 
-def test_a_twin_keeps_the_scripts_changes_and_unseeded_vectors_differ():
-    env = make("Pendulum-v1")
-    env.unwrapped_gym.g, env.unwrapped._max_episode_steps = 1.0, 20
-    twin = env.make_twin()
-    assert (twin.unwrapped_gym.g, twin.unwrapped._max_episode_steps) == (1.0, 20)
-    first, second = (VectorEnv.around(e).observe()[0] for e in (env, twin))
-    assert (first != second).all()
-
-
 def test_an_environments_own_seed_decides_its_episodes():
     starts = []
     for seed in (3, 3, 4):
@@ -141,7 +120,7 @@ def test_every_episode_of_every_run_starts_differently():
     starts = set()
     for seed in (0, np.int64(1)):
         envs = VectorEnv("CartPole-v1", num_envs=2, seed=seed)
-        for vector in (envs, envs.make_twin()):
+        for vector in (envs, envs.for_evaluation()):
             episodes = Sampler.sample(vector, Zero(), 4, "trajectory").trajectories
             starts |= {tuple(episode.state_set[0]) for episode in episodes}
     assert len(starts) == 16
@@ -215,8 +194,8 @@ def test_a_value_that_is_not_finite_is_named_with_its_step(field):
 
 
 def test_an_endless_test_episode_is_cut():
-    twin = VectorEnv(Counter(length=10**9)).make_twin(fallback_time_limit=5)
+    twin = VectorEnv(Counter(length=10**9)).for_evaluation(fallback_time_limit=5)
     with pytest.warns(UserWarning, match="cut at 5 steps"):
         assert len(Sampler.sample(twin, Zero(), 1, "trajectory").trajectories[0]) == 5
-    limited = VectorEnv("MountainCar-v0").make_twin(fallback_time_limit=5)
+    limited = VectorEnv("MountainCar-v0").for_evaluation(fallback_time_limit=5)
     assert len(Sampler.sample(limited, Zero(), 1, "trajectory").trajectories[0]) == 200

@@ -1,6 +1,8 @@
 """What every algorithm offers."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import copy
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,7 +14,7 @@ from baconian.common.error import InappropriateParameterSetting, UsageError
 from baconian.common.sample_data import TrajectoryData
 from baconian.common.samples import Samples
 from baconian.common.seeding import KeyStream, derive_seed
-from baconian.common.state import Attributes, Parts, Role
+from baconian.common.state import Attributes, Parts, Role, restore, take_snapshot, walk
 from baconian.config.dict_config import DictConfig
 from baconian.config.template import load_template
 from baconian.core.basic import Basic
@@ -101,6 +103,18 @@ class Algo(Basic, Rebuildable):
     def seed_testing(self, seed: int) -> None:
         self._testing_keys.restart(derive_seed(seed, "testing"))
 
+    @contextlib.contextmanager
+    def testing_from(self, seed: int) -> Iterator[None]:
+        """Seeds the tests in the block. What `predict` draws after it goes on from before it."""
+        parts = {path: slot for path, slot in walk(self.declare_state()) if is_of_testing(path)}
+        before = copy.deepcopy(take_snapshot(parts))
+        self.seed_testing(seed)
+        try:
+            yield
+        finally:
+            parts = {path: slot for path, slot in walk(self.declare_state()) if path in before}
+            restore(parts, before)
+
     def init(self) -> None:
         self.set_status("INITED")
 
@@ -165,6 +179,11 @@ class Algo(Basic, Rebuildable):
             "training_keys": self._training_keys,
             "testing_keys": self._testing_keys,
         }
+
+
+def is_of_testing(path: str) -> bool:
+    """Whether a slot's path names state that only tests and looks use."""
+    return any(name.startswith("testing_") for name in path.split("/"))
 
 
 class ModelFreeAlgo(Algo):

@@ -69,6 +69,7 @@ class Dyna(ModelBasedAlgo):
             reward_func=reward_func,
             terminal_func=terminal_func,
         )
+        self.share_looks_with(model_free_algo)
 
     @classmethod
     def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str | None = None) -> Self:

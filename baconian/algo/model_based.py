@@ -113,11 +113,12 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
     def test_dynamics(self, env: Env, sample_count: int) -> dict[str, float]:
         """The matrix 1-norm and 2-norm of the one-step errors, under random actions.
 
-        They are taken in a twin of `env`, so a training episode goes on undisturbed.
+        They are taken as a test's are, so a training episode goes on undisturbed.
         """
         seed = int(self._testing_keys.next_key().astype(np.int64).sum())
-        with VectorEnv(env.make_twin, seed=seed, env_spec=self.env_spec) as twin:
-            steps = Sampler.sample(twin, RandomActor(self.env_spec, seed), sample_count)
+        with VectorEnv.around(env).for_evaluation() as envs:
+            envs.seed(seed)
+            steps = Sampler.sample(envs, RandomActor(self.env_spec, seed), sample_count)
         predicted = self.dynamics_model.predict(steps("state_set"), steps("action_set"))
         errors = predicted - steps("new_state_set").reshape(predicted.shape)
         return {f"dynamics_test_l{n}_error": float(np.linalg.norm(errors, n)) for n in (1, 2)}

@@ -34,6 +34,7 @@ def train(arguments: Namespace) -> None:
         *choices,
         out,
         settings,
+        eval_env=arguments.eval_env,
         init_from=arguments.init_from,
         device=arguments.device,
         quiet=arguments.quiet,
@@ -47,9 +48,8 @@ def resume(arguments: Namespace) -> None:
     from baconian.experiment import api
 
     run, quiet = arguments.run, arguments.quiet
-    api.resume(
-        run, arguments.steps, env=arguments.env, device=arguments.device, quiet=quiet
-    ).close()
+    envs = {"env": arguments.env, "eval_env": arguments.eval_env}
+    api.resume(run, arguments.steps, **envs, device=arguments.device, quiet=quiet).close()
     _say_finished(run, quiet)
 
 
@@ -101,9 +101,10 @@ def _play(arguments: Namespace, method_of: Callable[[Any], Any]) -> None:
     if arguments.json:
         print(json.dumps(result.to_json()))
     else:
+        cut = f", {result.cut_episodes} of them cut short" if result.cut_episodes else ""
         print(
             f"Return {result.mean_return:.2f} +/- {result.std_return:.2f} "
-            f"over {len(result.returns)} episodes, at step {result.step}."
+            f"over {len(result.returns)} episodes{cut}, at step {result.step}."
         )
 
 

@@ -39,6 +39,9 @@ def build_parser() -> argparse.ArgumentParser:
     _add_env(resume, "the environment, if the run has no id for it")
     _add_steps(resume, "new total of steps (default: the old one)")
 
+    for command in (train, resume):
+        command.add_argument("--eval-env", metavar="ID", help="evaluate here instead")
+
     evaluate, record = add("evaluate", commands.evaluate), add("record", commands.record)
     for command in (evaluate, record):
         _add_playing(command)
@@ -135,7 +138,7 @@ def _add_playing(parser: argparse.ArgumentParser) -> None:
     _add_checkpoint(parser)
     parser.add_argument("--episodes", type=_count, default=10, metavar="N", help="default 10")
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="default 0")
-    _add_env(parser, "play here instead of in the training environment")
+    _add_env(parser, "play here instead of where the run evaluates")
     parser.add_argument("--stochastic", action="store_true", help="sample the actions")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 

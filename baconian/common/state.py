@@ -202,6 +202,9 @@ def restore(parts: Parts, snapshot: Snapshot, roles: Collection[Role] = tuple(Ro
 def check_copies(source: object, target: object) -> None:
     if not isinstance(source, type(target)):
         raise TypeError(f"A {type(target).__name__} cannot copy from a {type(source).__name__}.")
+    theirs, ours = (getattr(each, "env_spec", None) for each in (source, target))
+    if theirs is not None and ours is not None:
+        theirs.check_fits(ours, "The source", "the copy", CheckpointError)
 
 
 def copy_state(source: Stateful, target: Stateful) -> None:

@@ -18,6 +18,8 @@ from baconian.config.template import Template, load_template
 
 FORMAT_VERSION = 1
 DEFAULT_STEPS = 100_000
+NOT_AN_ID = "supplied"
+"""The setting `eval_env` of a run that was given an object or a function for that."""
 _FIELDS = ("format_version", "algorithm", "env", "steps", "seed", "config", "origin")
 _TIMES_PER_RUN = {"eval_every": 20, "checkpoint_every": 10}
 
@@ -59,9 +61,16 @@ class Spec:
         return {"format_version": FORMAT_VERSION, **vars(self)}
 
 
+@dataclass(frozen=True)
+class OwnEnv:
+    """A user's object or function. It may have changed since `lookalike_id` made it."""
+
+    lookalike_id: str | None = None
+
+
 def resolve_spec(
     source: PathLike,
-    env: str | None = None,
+    env: str | OwnEnv | None = None,
     steps: int | None = None,
     seed: int | None = None,
     config: Mapping[str, Any] | list[Mapping[str, Any]] | None = None,
@@ -88,9 +97,15 @@ def resolve_spec(
             'add --init-from DIR; to start afresh, remove "origin" from a copy of the file.'
         )
     template = template_of(stored["algorithm"]).joined(load_template("run"))
-    env = _first(env, stored.get("env"))
-
-    tuned = template.tuned_for(env)
+    is_own = isinstance(env, OwnEnv)
+    if isinstance(env, OwnEnv):
+        # What suits the stock task may suit this one, but its equations and its copies do not.
+        tuned = template.tuned_for(_first(env.lookalike_id, stored.get("env")))
+        tuned = {k: v for k, v in tuned.items() if k not in ("num_envs", *template.env_keys)}
+        env = None
+    else:
+        env = _first(env, stored.get("env"))
+        tuned = template.tuned_for(env)
     steps = _first(steps, stored.get("steps"), tuned.pop("steps", DEFAULT_STEPS))
     steps = whole_number("steps", steps, minimum=1)
     if is_of_a_run:  # It lacks only settings newer than itself, whose defaults change nothing.
@@ -111,6 +126,10 @@ def resolve_spec(
     if settings["env_kwargs"] or settings["wrappers"]:  # The id's known equations may not hold.
         tuned = {key: value for key, value in tuned.items() if key not in template.env_keys}
         settings = template.layered(tuned, from_file, *given)
+    if is_own and settings["env_kwargs"]:
+        raise InappropriateParameterSetting(
+            "env_kwargs needs an environment that is given by its id."
+        )
     seed = resolve_seed(_first(seed, stored.get("seed"), 0))
     origin = "weights" if has_weights else "spec"
     return Spec(stored["algorithm"], env, steps, seed, with_intervals(settings, steps), origin)

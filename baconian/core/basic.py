@@ -10,7 +10,7 @@ from baconian.common.state import Parts, Stateful
 from baconian.config.global_config import GlobalConfig
 from baconian.config.template import load_template
 from baconian.core.scope import current_scope
-from baconian.core.status import Status, StatusWithSubInfo
+from baconian.core.status import Onlookers, Status, StatusWithSubInfo
 
 
 class Basic(Stateful):
@@ -49,11 +49,23 @@ class Basic(Stateful):
 
     @property
     def is_training(self) -> bool:
-        return self._status.value == "TRAIN"
+        return self._status.value == "TRAIN" and not self.is_being_looked_at
 
     @property
     def is_testing(self) -> bool:
-        return self._status.value == "TEST"
+        return self._status.value == "TEST" or self.is_being_looked_at
+
+    @property
+    def is_being_looked_at(self) -> bool:
+        return self._status.onlookers.include_this_thread()
+
+    def looking(self) -> Onlookers:
+        """A context in which this thread's calls act and count as a test's, whatever the status."""
+        return self._status.onlookers
+
+    def share_looks_with(self, other: "Basic") -> None:
+        """Makes a look at either of the two a look at both."""
+        self._status.onlookers = other.looking()
 
     def get_status(self) -> dict[str, Any]:
         """The status, and the counters kept under it."""

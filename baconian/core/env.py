@@ -1,12 +1,13 @@
 """The spaces of an environment, and the classic environment interface."""
 
-import copy
-from typing import Any, Self
+import contextlib
+from collections.abc import Iterator
+from typing import Any
 
 import gymnasium
 import numpy as np
 
-from baconian.common.error import InappropriateParameterSetting
+from baconian.common.error import InappropriateParameterSetting, UsageError
 from baconian.common.seeding import resolve_seed
 from baconian.common.spaces import Discrete, Space, from_gymnasium
 from baconian.core.basic import Basic
@@ -59,15 +60,16 @@ class EnvSpec:
         return self.flat(self.action_space, action)
 
     def check_fits(
-        self, other: "EnvSpec", owner: str = "The agent", other_owner: str = "the environment"
+        self,
+        other: "EnvSpec",
+        owner: str = "The agent",
+        other_owner: str = "the environment",
+        error: type[UsageError] = InappropriateParameterSetting,
     ) -> None:
         """Raises unless an agent built for this spec can act in an environment with `other`."""
-        mine, theirs = self.obs_space, other.obs_space
-        sees_alike = (mine.item_shape, mine.flat_dim) == (theirs.item_shape, theirs.flat_dim)
+        sees_alike = self.obs_space.layout == other.obs_space.layout
         if not sees_alike or self.action_space != other.action_space:
-            raise InappropriateParameterSetting(
-                f"{owner} was built for {self}, but {other_owner} has {other}."
-            )
+            raise error(f"{owner} was built for {self}, but {other_owner} has {other}.")
 
     def __repr__(self) -> str:
         return f"observations {self.obs_space} and actions {self.action_space}"
@@ -98,6 +100,7 @@ class Env(Basic, gymnasium.Env[Any, Any]):
         self.reset_count = 0
         self._step_count = 0
         self._last_reset_point = 0
+        self._has_been_lent = False  # since its last reset
         if copy_from_env is not None:
             self.observation_space = copy_from_env.observation_space
             self.action_space = copy_from_env.action_space
@@ -107,6 +110,11 @@ class Env(Basic, gymnasium.Env[Any, Any]):
     def id_that_makes_it(self) -> str | None:
         """The id that a run records, to make this environment again."""
         return self.env_id
+
+    @property
+    def wrapped_env(self) -> gymnasium.Env[Any, Any] | None:
+        """The one that it passes its calls on to."""
+        return None
 
     @property
     def trajectory_level_step_count(self) -> int:
@@ -120,11 +128,17 @@ class Env(Basic, gymnasium.Env[Any, Any]):
         self._status.update_info("init", 1)
 
     def step(self, action: Any) -> Any:
+        if self._has_been_lent:
+            raise UsageError(
+                f"A test has played in {self.name}, which cannot be taken back to where its "
+                "episode stood. Reset it after a test, or give the agent a test_env."
+            )
         self._step_count += 1
         self._status.update_info("step", 1)
 
     def reset(self) -> Any:  # type: ignore[override]
         self.reset_count += 1
+        self._has_been_lent = False
         self._last_reset_point = self._step_count
         if not (self.is_training or self.is_testing):
             self.set_status("JUST_RESET")
@@ -140,16 +154,24 @@ class Env(Basic, gymnasium.Env[Any, Any]):
         self.np_random = np.random.default_rng(self.last_seed)
         return [self.last_seed]
 
-    def make_twin(self) -> Self:
-        """A separate environment of the same task, for evaluation."""
-        return deep_copy_of_env(self, {id(self.sampler_state): None})
+    @contextlib.contextmanager
+    def uncounted(self) -> Iterator[None]:
+        """Leaves the steps and resets in the block out of the totals, which may be clocks."""
+        steps, resets = self._step_count, self.reset_count
+        try:
+            with self.looking():
+                yield
+        finally:
+            self._last_reset_point -= self._step_count - steps
+            self._step_count, self.reset_count = steps, resets
 
-
-def deep_copy_of_env(env: Any, replacements: dict[int, Any] | None = None) -> Any:
-    try:
-        return copy.deepcopy(env, replacements)
-    except Exception as error:
-        raise InappropriateParameterSetting(
-            f"A second environment is needed, and {env} cannot be copied ({error}). "
-            "Give a function that makes one."
-        ) from error
+    @contextlib.contextmanager
+    def lent(self) -> Iterator[None]:
+        """Lets a test play in it. Its own episode is then interrupted."""
+        kept = self._last_reset_point, self.last_seed, self._np_random
+        try:
+            with self.uncounted():
+                yield
+        finally:
+            self._last_reset_point, self.last_seed, self._np_random = kept
+            self._has_been_lent = True

@@ -2,6 +2,7 @@
 
 import functools
 import statistics
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
@@ -18,12 +19,29 @@ _GROUPINGS: dict[str, Callable[[list[int]], float]] = {
 }
 
 
+class Onlookers:
+    """A context in which a thread only looks: for it, the objects that share this are testing."""
+
+    def __init__(self) -> None:
+        self._threads: list[int] = []
+
+    def __enter__(self) -> None:
+        self._threads.append(threading.get_ident())
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._threads.remove(threading.get_ident())
+
+    def include_this_thread(self) -> bool:
+        return bool(self._threads) and threading.get_ident() in self._threads
+
+
 class Status(Stateful):
     """One of the statuses in the `STATUS_LIST` of `obj`."""
 
     def __init__(self, obj: Any) -> None:
         self._allowed = tuple(obj.STATUS_LIST)
         self.value: str | None = obj.INIT_STATUS
+        self.onlookers = Onlookers()
 
     def __call__(self) -> dict[str, Any]:
         return self.get_status()
@@ -63,6 +81,8 @@ class StatusWithInfo(Status):
         return {"status": self.value, **dict.fromkeys(self._running, 0), **counts}
 
     def update_info(self, info_key: str, increment: int, under_status: str | None = None) -> None:
+        if self.onlookers.include_this_thread():
+            under_status = "TEST"
         group = self._group if under_status is None else self._group_of(under_status)
         try:
             self._counters[group][info_key] += increment

@@ -1,24 +1,34 @@
 """Gymnasium environments behind the classic interface."""
 
 import collections
+import contextlib
 import copy
-import functools
 import itertools
-from collections.abc import Callable
-from typing import Any, Self
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeGuard
 
 import gymnasium
 import numpy as np
 
-from baconian.common.error import InappropriateParameterSetting, WrongTypeError
+from baconian.common.error import WrongTypeError
 from baconian.common.seeding import derive_seed, resolve_seed
-from baconian.core.env import TRUNCATED, Env, EnvSpec, deep_copy_of_env
-from baconian.envs.registration import current_id, id_that_makes, make_gymnasium, refuse_retired
+from baconian.core.env import TRUNCATED, Env, EnvSpec
+from baconian.envs.layers import AnyEnv, Seams, refuse_running_statistics, reset_of, time_limit_of
+from baconian.envs.registration import current_id, make_gymnasium
+from baconian.envs.results import checked_classic_step, checked_step, packed_observation
 
-EnvSource = str | gymnasium.Env[Any, Any] | Callable[[], gymnasium.Env[Any, Any]]
-"""An id, an environment, or a function that makes one."""
+Outcome = tuple[Any, float, bool, bool]
+"""A step's observation and reward, whether it is done, and whether only by truncation."""
 
 _serial_numbers: dict[str, "itertools.count[int]"] = collections.defaultdict(itertools.count)
+
+
+class _Trail(NamedTuple):
+    """An episode that a script steps by hand: its reset's seed or generator, and its actions."""
+
+    seed: int | None
+    generator: np.random.Generator | None
+    actions: list[np.ndarray]
 
 
 class GymEnv(Env):
@@ -27,71 +37,87 @@ class GymEnv(Env):
     A retired id gives its successor, with a warning. Until it is seeded, it follows `np.random`.
     """
 
-    def __init__(self, gym_env_id: str | gymnasium.Env[Any, Any], name: str | None = None) -> None:
+    def __init__(self, gym_env_id: str | AnyEnv, name: str | None = None) -> None:
         if isinstance(gym_env_id, str):
             self.env_id = current_id(gym_env_id)
             self._env = make_gymnasium(self.env_id)
         else:
-            self.env_id = id_that_makes(gym_env_id)
             self._env = gym_env_id
         super().__init__(name or self.env_id or type(self._env.unwrapped).__name__)
-        self.env_spec = EnvSpec(self._env.observation_space, self._env.action_space)
+        refuse_running_statistics(self._env)
+        self.env_spec = EnvSpec(*map(self._space, ("observation_space", "action_space")))
         self.observation_space = self.env_spec.obs_space
         self.action_space = self.env_spec.action_space
         self._own_spec = copy.copy(self.env_spec)  # A wrapper may widen the one that it shares.
-        self.max_episode_steps = _time_limit(self._env)
+        self.max_episode_steps = time_limit_of(self._env)
+        self._seams, self._owner = Seams(self._env), type(self._env).__name__
         self._next_seed: int | None = None
         self._observation: Any = None
+        self._trail: _Trail | None = None
+        self._has_been_handed_out = False
 
     @property
-    def unwrapped(self) -> gymnasium.Env[Any, Any]:
-        """The gymnasium environment, still inside its time limit."""
+    def wrapped_env(self) -> AnyEnv:
         return self._env
 
     @property
-    def unwrapped_gym(self) -> gymnasium.Env[Any, Any]:
+    def unwrapped(self) -> AnyEnv:
+        """The gymnasium environment, still inside its time limit."""
+        self._has_been_handed_out = True
+        return self._env
+
+    @property
+    def unwrapped_gym(self) -> AnyEnv:
         """The innermost environment."""
-        return self._env.unwrapped
+        return self.unwrapped.unwrapped
+
+    @property
+    def id_that_makes_it(self) -> str | None:
+        """None once a script has had the chance to change the task."""
+        return self.env_id if is_plain(self) and not self._has_been_handed_out else None
 
     def init(self) -> None:
         super().init()
         self.reset()
 
     def reset(self) -> Any:  # type: ignore[override]
-        if self.last_seed is None and self._env.unwrapped._np_random is None:
-            self._next_seed = int(np.random.randint(2**31))
+        seed, generator = self._next_seed, self._env.unwrapped._np_random
+        if self.last_seed is None and generator is None:
+            seed = int(np.random.randint(2**31))
         super().reset()
-        self._observation, _ = self._env.reset(seed=self._next_seed)
+        self._trail = _Trail(seed, copy.deepcopy(generator) if seed is None else None, [])
+        observation, _ = self._seams.call(reset_of, self._env, seed=seed)
         self._next_seed = None
+        self._observation = packed_observation(observation, self._own_spec.obs_space, "reset")
         return self.get_state()
 
     def step(self, action: Any) -> tuple[Any, float, bool, dict[str, Any]]:  # type: ignore[override]
         """Takes one action, which may have a leading batch axis of length 1."""
         if self._observation is None:
             self.reset()
-        space = self._own_spec.action_space
-        _, reward, done, info = self._step_uncopied(space.unpack(space.pack(action)))
-        return self.get_state(), reward, done, info
-
-    def _step_uncopied(self, action: Any) -> tuple[Any, float, bool, dict[str, Any]]:
-        """`step` for a caller that has shaped the action and will copy the observation."""
-        self._observation, reward, terminated, truncated, info = self._env.step(action)
-        Env.step(self, action)
+        if self._has_been_lent:
+            self._retrace()
+        packed, trail = self._own_spec.action_space.pack(action), self._trail
+        observation, reward, terminated, truncated, info = self._advance(self._unpacked(packed))
+        self._observation = packed_observation(observation, self._own_spec.obs_space, "step")
+        if trail is not None:
+            trail.actions.append(packed)
+            self._trail = trail
         if truncated:
             info = {**info, TRUNCATED: not terminated}
-        return self._observation, float(reward), bool(terminated or truncated), info
+        return self.get_state(), reward, terminated or truncated, info
 
     def get_state(self) -> Any:
         if self._observation is None:
             return self.reset()
-        # A copy, since some environments change one array in place.
         space = self._own_spec.obs_space
         return space.unpack(space.pack(self._observation))
 
     def seed(self, seed: int | None = None) -> list[int]:
         """Seeds the next reset, the episodes that follow, and `action_space.sample`."""
         self.last_seed = self._next_seed = resolve_seed(seed)
-        self.action_space.seed(derive_seed(self.last_seed, "action space"))
+        if not self.is_being_looked_at:
+            self.action_space.seed(derive_seed(self.last_seed, "action space"))
         return [self.last_seed]
 
     def render(self) -> Any:
@@ -100,21 +126,46 @@ class GymEnv(Env):
     def close(self) -> None:
         self._env.close()
 
-    def make_twin(self) -> Self:
+    @contextlib.contextmanager
+    def lent(self) -> Iterator[None]:
+        core = self._env.unwrapped
+        observation = None if self._observation is None else self.get_state()
+        kept = (observation, self._trail, self._next_seed, core._np_random)
         try:
-            return super().make_twin()  # A copy keeps what the script has changed.
-        except InappropriateParameterSetting:
-            if type(self) is GymEnv and self.env_id:
-                return type(self)(self.env_id)
-            raise
+            with super().lent():
+                yield
+        finally:
+            self._observation, self._trail, self._next_seed, core._np_random = kept
 
+    def _advance(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """One step, with the observation as the environment gave it."""
+        Env.step(self, action)
+        result = checked_step(self._seams.call(self._env.step, action), self._owner)
+        self._observation, self._trail = result[0], None
+        return result
 
-def _time_limit(env: gymnasium.Env[Any, Any]) -> int | None:
-    while isinstance(env, gymnasium.Wrapper):
-        if isinstance(env, gymnasium.wrappers.TimeLimit):
-            return env._max_episode_steps
-        env = env.env
-    return None
+    def _retrace(self) -> None:
+        """Takes the environment back to where the script left it, if it repeats itself."""
+        if self._trail is None:
+            return
+        seed, generator, actions = self._trail
+        if generator is not None:
+            self._env.unwrapped._np_random = copy.deepcopy(generator)
+        observation, _ = self._seams.call(reset_of, self._env, seed=seed)
+        for action in actions:
+            observation, *_ = self._seams.call(self._env.step, self._unpacked(action))
+        pack = self._own_spec.obs_space.pack
+        self._has_been_lent = not np.array_equal(pack(observation), pack(self._observation))
+
+    def _unpacked(self, action: np.ndarray) -> Any:
+        return self._own_spec.action_space.unpack(action.copy())
+
+    def _space(self, name: str) -> gymnasium.Space[Any]:
+        if not isinstance(space := getattr(self._env, name, None), gymnasium.Space):
+            raise WrongTypeError(
+                f"{self.name} needs an {name} from gymnasium.spaces, and has {space!r}."
+            )
+        return space
 
 
 def make(gym_env_id: str, allow_multiple_env: bool = True) -> GymEnv:
@@ -123,32 +174,20 @@ def make(gym_env_id: str, allow_multiple_env: bool = True) -> GymEnv:
     return GymEnv(gym_env_id, name)
 
 
-def env_factory(source: EnvSource) -> Callable[[], Env]:
-    """A function that makes a new classic environment on each call. An object is copied."""
-    if not (isinstance(source, str | gymnasium.Env) or callable(source)):
-        raise WrongTypeError(
-            f"An environment is an id, a gymnasium.Env or a function that makes one: {source!r}."
-        )
-    return functools.partial(_make_from, source)
-
-
-def _make_from(source: EnvSource) -> Env:
-    if isinstance(source, str):
-        refuse_retired(source)
-        return GymEnv(source)
-    if isinstance(source, Env):
-        return source.make_twin()
-    made = deep_copy_of_env(source) if isinstance(source, gymnasium.Env) else source()
-    if not isinstance(made, gymnasium.Env):
-        raise WrongTypeError(f"{source} must return one gymnasium.Env, not {made!r}.")
-    return as_classic(made)
-
-
-def quickest_step(env: Env) -> Callable[[Any], tuple[Any, float, bool, Any]]:
-    """`env.step`, without `GymEnv`'s own copies unless the user has overridden what makes them."""
-    is_plain = type(env) is GymEnv and not vars(env).keys() & {"step", "get_state"}
-    return env._step_uncopied if isinstance(env, GymEnv) and is_plain else env.step
-
-
-def as_classic(env: gymnasium.Env[Any, Any]) -> Env:
+def as_classic(env: AnyEnv) -> Env:
     return env if isinstance(env, Env) else GymEnv(env)
+
+
+def is_plain(env: Env) -> TypeGuard[GymEnv]:
+    """Whether it only passes calls on to a gymnasium environment, with no method replaced."""
+    own = vars(env)
+    return type(env) is GymEnv and not ("step" in own or "reset" in own or "get_state" in own)
+
+
+def outcome_of_step(env: Env, action: Any) -> Outcome:
+    """For a caller that has shaped the action and will copy the observation."""
+    if is_plain(env):
+        observation, reward, terminated, truncated, _ = env._advance(action)
+        return observation, reward, terminated or truncated, truncated and not terminated
+    observation, reward, done, info = checked_classic_step(env.step(action), type(env).__name__)
+    return observation, reward, done, done and isinstance(info, dict) and bool(info.get(TRUNCATED))

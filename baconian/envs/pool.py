@@ -1,23 +1,13 @@
-"""Several environments behind one `step`, in this process or in worker processes."""
+"""Several environments in this process, behind one `step`."""
 
-import atexit
-import contextlib
-import multiprocessing
-import signal
-import traceback
+import functools
 from collections.abc import Callable, Sequence
-from multiprocessing.connection import Connection
 from typing import Any, Protocol
 
-import cloudpickle
-import numpy as np
-
-from baconian.common.error import InappropriateParameterSetting, WorkerError, WrongTypeError
-from baconian.core.env import TRUNCATED, Env
-from baconian.envs.gym_env import quickest_step
-
-Outcome = tuple[Any, float, bool, bool]
-"""A step's observation and reward, whether it is done, and whether only by truncation."""
+from baconian.core.env import Env
+from baconian.envs.generators import CallersGenerators, OwnGenerators, seed_parts
+from baconian.envs.gym_env import Outcome, outcome_of_step
+from baconian.envs.lease import lease_on
 
 
 class Pool(Protocol):
@@ -28,134 +18,59 @@ class Pool(Protocol):
 
     def step(self, actions: Sequence[Any]) -> list[Outcome]: ...
 
-    def close(self) -> None: ...
 
+class StockPool:
+    """For environments that nobody else holds, and that draw only from `np_random`."""
 
-class LocalPool:
     def __init__(self, envs: Sequence[Env]) -> None:
-        self.envs = list(envs)
-        self._steps = [quickest_step(env) for env in envs]
+        self._envs = envs
 
     def reset(self, index: int, seed: int) -> Any:
-        self.envs[index].seed(seed)
-        return self.envs[index].reset()
+        return _seeded_reset(self._envs[index], seed)
 
     def step_one(self, index: int, action: Any) -> Outcome:
-        observation, reward, done, info = self._steps[index](action)
-        if done is False:
-            return observation, float(reward), False, False
-        if not isinstance(done, bool | np.bool_):
-            raise WrongTypeError(f"{self.envs[index].name}: done must be a bool, not {done!r}.")
-        truncated = done and isinstance(info, dict) and info.get(TRUNCATED, False)
-        return observation, float(reward), bool(done), bool(truncated)
+        return outcome_of_step(self._envs[index], action)
 
     def step(self, actions: Sequence[Any]) -> list[Outcome]:
-        return list(map(self.step_one, range(len(actions)), actions))
-
-    def close(self) -> None:
-        for env in self.envs:
-            env.close()
+        return list(map(outcome_of_step, self._envs, actions))
 
 
-class WorkerPool:
-    """`count` environments, shared evenly among `workers` processes."""
+class GuardedPool:
+    """For a user's environments, each of which gets global generators of its own.
 
-    _SECONDS_TO_CLOSE = 2
+    `on_loss` hears the index of one in which somebody else has begun an episode.
+    """
 
-    def __init__(self, make_env: Callable[[], Env], count: int, workers: int) -> None:
-        shares = np.array_split(np.arange(count), min(workers, count))
-        self._slices = [slice(share[0], share[-1] + 1) for share in shares]
-        self._places = [(w, i) for w, share in enumerate(shares) for i in range(len(share))]
-        # Spawn, since a fork can hang once the parent has run TensorFlow.
-        context = multiprocessing.get_context("spawn")
-        recipe = pickled_for_workers(make_env)
-        self._pipes, self._processes = [], []
-        atexit.register(self.close)  # Python would end them by SIGTERM, which they ignore.
-        for share in shares:
-            ours, theirs = context.Pipe()
-            process = context.Process(target=_serve, args=(theirs, recipe, len(share)), daemon=True)
-            process.start()
-            theirs.close()
-            self._pipes.append(ours)
-            self._processes.append(process)
-        for worker in range(len(shares)):
-            self._receive(worker)
+    def __init__(self, envs: Sequence[Env], on_loss: Callable[[int], None]) -> None:
+        self._envs = envs
+        self._leases = list(map(lease_on, envs))
+        self._on_loss = [functools.partial(on_loss, index) for index in range(len(envs))]
+        self._generators = [OwnGenerators() for _ in envs]
 
     def reset(self, index: int, seed: int) -> Any:
-        worker, place = self._places[index]
-        self._send(worker, "reset", place, seed)
-        return self._receive(worker)
+        self._leases[index].take(self._on_loss[index])
+        seed_parts(self._envs[index], seed)
+        with CallersGenerators():
+            self._generators[index].seed(seed)
+            return self._call(index, _seeded_reset, seed)
 
     def step_one(self, index: int, action: Any) -> Outcome:
-        worker, place = self._places[index]
-        self._send(worker, "step_one", place, action)
-        return self._receive(worker)
+        with CallersGenerators():
+            return self._call(index, outcome_of_step, action)
 
     def step(self, actions: Sequence[Any]) -> list[Outcome]:
-        for worker, share in enumerate(self._slices):
-            self._send(worker, "step", actions[share])
-        return [outcome for worker in range(len(self._slices)) for outcome in self._receive(worker)]
+        with CallersGenerators():
+            return [self._call(i, outcome_of_step, action) for i, action in enumerate(actions)]
 
-    def close(self) -> None:
-        atexit.unregister(self.close)
-        for pipe in self._pipes:
-            pipe.close()
-        for process in self._processes:
-            process.join(self._SECONDS_TO_CLOSE)
-            if process.is_alive():
-                process.kill()
-                process.join()
-
-    def _send(self, worker: int, method: str, *arguments: Any) -> None:
-        with contextlib.suppress(OSError):  # `_receive` reports a dead worker.
-            self._pipes[worker].send((method, arguments))
-
-    def _receive(self, worker: int) -> Any:
+    def _call(self, index: int, function: Callable[[Env, Any], Any], argument: Any) -> Any:
+        lease = self._leases[index]
+        lease.is_in_a_call = True
         try:
-            failure, result = self._pipes[worker].recv()
-        except (EOFError, OSError):
-            self.close()
-            raise WorkerError(
-                f"Environment worker {worker} died with exit code "
-                f"{self._processes[worker].exitcode}. A script that starts workers must do so "
-                'under `if __name__ == "__main__":`.'
-            ) from None
-        if failure:
-            self.close()
-            raise WorkerError(f"Environment worker {worker} failed:\n{failure}")
-        return result
+            return self._generators[index].call(function, self._envs[index], argument)
+        finally:
+            lease.is_in_a_call = False
 
 
-def pickled_for_workers(env_recipe: Any) -> bytes:
-    try:
-        return cloudpickle.dumps(env_recipe)
-    except Exception as error:
-        raise InappropriateParameterSetting(
-            f"The environment cannot be sent to another process ({error}). Give an id, or a "
-            "function that makes all that it needs."
-        ) from error
-
-
-def _serve(pipe: Connection, recipe: bytes, count: int) -> None:
-    for stop in (signal.SIGINT, signal.SIGTERM):  # The whole group gets them; the parent decides.
-        signal.signal(stop, signal.SIG_IGN)
-    pool = LocalPool([])
-    try:
-        make_env = cloudpickle.loads(recipe)
-        pool = LocalPool([make_env() for _ in range(count)])
-        pipe.send((None, None))
-        while request := _next_request(pipe):
-            method, arguments = request
-            pipe.send((None, getattr(pool, method)(*arguments)))
-    except Exception:
-        with contextlib.suppress(OSError):
-            pipe.send((traceback.format_exc(), None))
-    finally:
-        pool.close()
-
-
-def _next_request(pipe: Connection) -> Any:
-    try:
-        return pipe.recv()
-    except EOFError:
-        return None
+def _seeded_reset(env: Env, seed: int) -> Any:
+    env.seed(seed)
+    return env.reset()

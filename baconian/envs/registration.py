@@ -20,17 +20,14 @@ _SUITES = {
     r"\w+BulletEnv-v\d": ("pybullet_envs_gymnasium", "bullet"),
 }
 """For ids that a package registers as it is imported: that package, and its extra."""
+_STOCK_PACKAGES = ("gymnasium.", "ale_py.", "baconian.testing.")
 
 
 def make_gymnasium(env_id: str, kwargs: Mapping[str, Any] | None = None) -> gymnasium.Env[Any, Any]:
     """The environment `Id-v0`, or `module:Id-v0` if importing `module` registers it."""
-    module, _, plain_id = env_id.rpartition(":")
-    if module:
-        import_module(module)
-    if plain_id not in gymnasium.registry:
-        _import_suite_of(plain_id)
+    spec, plain_id = _registered(env_id), env_id.rpartition(":")[2]
     refuse_retired(plain_id)
-    if plain_id not in gymnasium.registry:
+    if spec is None:
         hint = suggestion(plain_id, gymnasium.registry)
         raise EnvNotExistedError(
             f"Unknown environment {plain_id!r}.{hint} "
@@ -39,7 +36,7 @@ def make_gymnasium(env_id: str, kwargs: Mapping[str, Any] | None = None) -> gymn
     try:
         return gymnasium.make(plain_id, **kwargs or {})
     except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
-        entry_point = str(gymnasium.registry[plain_id].entry_point)
+        entry_point = str(spec.entry_point)
         for package, extra in _EXTRAS.items():
             if entry_point.startswith(package):
                 raise missing_extra(plain_id, extra, EnvNotExistedError) from error
@@ -49,6 +46,15 @@ def make_gymnasium(env_id: str, kwargs: Mapping[str, Any] | None = None) -> gymn
             raise
         reason = str(error).partition(" was raised from the environment creator")[0]
         raise InappropriateParameterSetting(f"{plain_id} cannot take {kwargs}: {reason}") from error
+
+
+def _registered(env_id: str) -> gymnasium.envs.registration.EnvSpec | None:
+    module, _, plain_id = env_id.rpartition(":")
+    if module:
+        import_module(module)
+    if plain_id not in gymnasium.registry:
+        _import_suite_of(plain_id)
+    return gymnasium.registry.get(plain_id)
 
 
 def _import_suite_of(env_id: str) -> None:
@@ -88,8 +94,21 @@ def current_id(env_id: str) -> str:
     return newer or env_id
 
 
-def id_that_makes(env: gymnasium.Env[Any, Any]) -> str | None:
-    """The id of an environment, unless arguments or wrappers make it differ from that id's."""
+def is_stock_module(name: str) -> bool:
+    """Whether its environments are known to be independent, and decided by their seeds."""
+    return name.startswith(_STOCK_PACKAGES)
+
+
+def is_stock_id(env_id: str) -> bool:
+    spec = _registered(env_id)
+    if spec is None or spec.additional_wrappers:
+        return False
+    entry = spec.entry_point
+    return is_stock_module(entry if isinstance(entry, str) else getattr(entry, "__module__", ""))
+
+
+def lookalike_id(env: gymnasium.Env[Any, Any]) -> str | None:
+    """The id that made `env`, unless arguments or wrappers differ. It may have changed since."""
     spec = env.spec
     plain = gymnasium.registry.get(spec.id) if spec else None
     if spec is None or plain is None or spec.additional_wrappers != plain.additional_wrappers:

@@ -1,11 +1,13 @@
 """An unfinished episode as its seed and actions, which restore an environment without pickling."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from baconian.common.error import WorkerError
 from baconian.common.spaces import Space
 from baconian.common.state import Role, Slot, Values
 from baconian.envs.pool import Pool
@@ -19,15 +21,25 @@ class RunningEpisode:
     observation: np.ndarray
     actions: list[np.ndarray] = field(default_factory=list)
     total_reward: float = 0.0
+    first_observation: np.ndarray | None = None
 
     def replays_alike(
         self, pool: Pool, index: int, actions: Space, pack: Callable[[Any], np.ndarray]
     ) -> bool:
         """Plays it again in that environment of `pool`, and says whether it ended up the same."""
-        assert self.seed is not None
+        if self.seed is None:
+            return False
         observation, total_reward = pool.reset(index, self.seed), 0.0
+        first = self.first_observation
+        if first is not None and not np.array_equal(pack(observation), first):
+            return False  # A real machine must not be given the actions of another episode.
         for action in self.actions:
-            observation, reward, done, _ = pool.step_one(index, actions.unpack(action.copy()))
+            try:
+                observation, reward, done, _ = pool.step_one(index, actions.unpack(action.copy()))
+            except WorkerError:
+                raise
+            except Exception:  # Where the episode has gone another way, a move may be illegal.
+                return False
             total_reward += reward
             if done:
                 return False
@@ -54,6 +66,8 @@ class EpisodesSlot(Slot):
             if episode is not None:
                 values[f"observation_{index}"] = episode.observation
                 values[f"actions_{index}"] = np.array(episode.actions)
+                if episode.first_observation is not None:
+                    values[f"first_observation_{index}"] = episode.first_observation
         return values
 
     def check(self, values: Values) -> None:
@@ -63,6 +77,8 @@ class EpisodesSlot(Slot):
     def write(self, values: Values) -> None:
         def episode(index: int, seed: int, total_reward: float) -> RunningEpisode:
             observation, actions = values[f"observation_{index}"], values[f"actions_{index}"]
-            return RunningEpisode(seed, observation.copy(), list(actions.copy()), total_reward)
+            first = copy.copy(values.get(f"first_observation_{index}"))
+            taken = list(actions.copy())
+            return RunningEpisode(seed, observation.copy(), taken, total_reward, first)
 
         self._store([entry and episode(i, *entry) for i, entry in enumerate(values["running"])])

@@ -1,5 +1,6 @@
 """The one loop that steps environments with an agent's actions."""
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -10,11 +11,16 @@ from baconian.common.checks import whole_number
 from baconian.common.sample_data import TrajectoryData, TransitionData
 from baconian.common.samples import Samples
 from baconian.core.env import Env, EnvSpec
+from baconian.envs.generators import keeping_spare_normal
+from baconian.envs.running_episode import RunningEpisode
 from baconian.envs.vector import VectorEnv
 
 
 class Actor(Protocol):
-    """If it also has `begin_episodes(env_indices)`, that is called before their first actions."""
+    """If it also has `begin_episodes(env_indices)`, that is called before their first actions.
+
+    If it has `looking()`, the environments and their listeners run in that context.
+    """
 
     def predict(self, **kwargs: Any) -> Any:
         """Actions for `obs`: one observation, or a batch if `batch_flag` is passed."""
@@ -63,19 +69,55 @@ class Sampler:
 
         # Counting each environment's own episodes keeps short ones from crowding out long ones.
         ended = _episodes_ended(envs) if wants_episodes else [0] * envs.num_envs
-        starting = envs.starting_indices()
-        while (min(ended) if wants_episodes else taken) < share:
-            if should_pause is not None and should_pause():
-                raise SamplingPaused
-            if starting and hasattr(agent, "begin_episodes"):
-                agent.begin_episodes(starting)
-            starting = envs.step(_actions_for(envs, agent))
-            for index in starting:
-                ended[index] += 1
-            taken += 1
+        with keeping_spare_normal(), envs.in_use():
+            while (min(ended) if wants_episodes else taken) < share:
+                for index in _take_step(envs, agent, should_pause):
+                    ended[index] += 1
+                taken += 1
 
         steps = envs.finish_sample()
         return _first_episodes(steps, share) if wants_episodes else steps
+
+    @staticmethod
+    def play(
+        envs: VectorEnv,
+        agent: Actor,
+        episodes: int,
+        should_pause: Callable[[], bool] | None = None,
+        is_enough: Callable[[], bool] = bool,
+    ) -> list[tuple[float, int]]:
+        """The return and length of that many new episodes, or of fewer once it `is_enough`.
+
+        It keeps no steps, since images would fill the memory.
+        """
+        owed = [math.ceil(episodes / envs.num_envs)] * envs.num_envs
+        totals = []
+        envs.drop_episodes()
+        with keeping_spare_normal(), envs.in_use():
+            while any(owed) and not is_enough():
+                for index, episode in _take_step(envs, agent, should_pause).items():
+                    if owed[index]:
+                        owed[index] -= 1
+                        totals.append((episode.total_reward, len(episode.actions)))
+                envs.drop_sample()
+        return totals
+
+
+def _take_step(
+    envs: VectorEnv, agent: Any, should_pause: Callable[[], bool] | None
+) -> dict[int, RunningEpisode]:
+    """One step of each environment. Gives the episodes that it ends."""
+    if should_pause is not None and should_pause():
+        raise SamplingPaused
+    # An environment may ask the agent for an action too, as its opponent in self-play.
+    looking = agent.looking() if hasattr(agent, "looking") else contextlib.nullcontext()
+    with looking:
+        starting, observations = envs.starting_indices(), envs.observe()
+    if starting and hasattr(agent, "begin_episodes"):
+        agent.begin_episodes(starting)
+    actions = _actions_for(observations, envs.env_spec, agent)
+    with looking:
+        return envs.step(actions)
 
 
 def _episodes_ended(envs: VectorEnv) -> list[int]:
@@ -83,8 +125,7 @@ def _episodes_ended(envs: VectorEnv) -> list[int]:
     return np.bincount(steps.env_index_set[steps.done_set], minlength=envs.num_envs).tolist()
 
 
-def _actions_for(envs: VectorEnv, agent: Actor) -> list[np.ndarray]:
-    observations, spec = envs.observe(), envs.env_spec
+def _actions_for(observations: list[np.ndarray], spec: EnvSpec, agent: Actor) -> list[np.ndarray]:
     if len(observations) == 1:
         return [spec.action_space.pack(agent.predict(obs=spec.obs_space.unpack(observations[0])))]
     actions = agent.predict(obs=np.array(observations), batch_flag=True)

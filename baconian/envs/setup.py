@@ -1,6 +1,5 @@
 """A run's environment set-up: arguments for its id, and wrappers around it."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,8 +9,7 @@ import gymnasium
 from baconian.common.checks import suggestion
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.importing import import_class, missing_extra
-from baconian.envs.gym_env import EnvSource, GymEnv, env_factory
-from baconian.envs.registration import make_gymnasium
+from baconian.envs.layers import AnyEnv, Checked
 from baconian.envs.viewer import Viewer
 
 _WRAPPERS = {
@@ -22,14 +20,9 @@ _WRAPPERS = {
     "atari": "AtariPreprocessing",
     "time_limit": "TimeLimit",
 }
-_REFUSED = {
-    "RecordVideo": "loading a run must write no file. Use evaluate --video",
-    "NormalizeObservation": "its statistics are not saved. Use scale_observations",
-    "NormalizeReward": "its statistics are not saved, and it would change the reported returns",
-}
 _LIMIT = "max_episode_steps"
 
-_Wrap = Callable[[gymnasium.Env[Any, Any]], gymnasium.Env[Any, Any]]
+_Wrap = Callable[[AnyEnv], AnyEnv]
 
 
 @dataclass(frozen=True)
@@ -39,40 +32,26 @@ class EnvSetup:
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     wrappers: Sequence[str | Mapping[str, Any]] = ()
 
-    def applied_to(self, source: EnvSource, viewer: Viewer | None = None) -> EnvSource:
-        """What makes `source` with this set-up. A `viewer` sees it from inside the wrappers."""
-        if self.kwargs and not isinstance(source, str):
-            raise InappropriateParameterSetting(
-                "env_kwargs needs an environment that is given by its id."
-            )
-        if not (self.kwargs or self.wrappers or viewer):
-            return source
-        return functools.partial(self._make, source, viewer)
+    @property
+    def is_stock(self) -> bool:
+        """Whether its wrappers all have short names, and so are gymnasium's own."""
+        names = ([entry] if isinstance(entry, str) else entry for entry in self.wrappers)
+        return not any(":" in name for each in names for name in each)
 
-    def _make(self, source: EnvSource, viewer: Viewer | None) -> GymEnv:
+    @property
+    def make_arguments(self) -> dict[str, Any]:
+        """`kwargs` as `gymnasium.make` takes them."""
+        return {
+            key: _as_argument(value, numbers_are_counts=True) if key == _LIMIT else value
+            for key, value in self.kwargs.items()
+        }
+
+    def wrapped(self, env: AnyEnv, viewer: Viewer | None = None) -> AnyEnv:
+        """`env` in the wrappers. Closing them leaves it open."""
         wraps = [*([viewer.watching] if viewer else []), *map(_wrap_for, self.wrappers)]
-        env_id: str | None
-        if isinstance(source, str):
-            mode = {"render_mode": viewer.render_mode} if viewer else {}
-            kwargs = {**self.kwargs, **mode}
-            if _LIMIT in kwargs:
-                kwargs[_LIMIT] = _as_argument(kwargs[_LIMIT], numbers_are_counts=True)
-            env, env_id = make_gymnasium(source, kwargs), source
-        elif isinstance(bare := env_factory(source)(), GymEnv):
-            env, env_id = bare.unwrapped, bare.env_id
-        else:
-            raise InappropriateParameterSetting(
-                f"Wrappers and rendering need gymnasium's interface, which {bare.name} lacks."
-            )
-        try:
-            for wrap in wraps:
-                env = wrap(env)
-        except BaseException:
-            env.close()
-            raise
-        made = GymEnv(env, env_id)
-        made.env_id = env_id  # The run saves the set-up beside it.
-        return made
+        for depth, wrap in enumerate(wraps):
+            env = wrap(Checked(env, closes=depth > 0))
+        return env
 
 
 def _wrap_for(entry: str | Mapping[str, Any]) -> _Wrap:
@@ -87,7 +66,7 @@ def _wrap_for(entry: str | Mapping[str, Any]) -> _Wrap:
     cls = _wrapper_class(name)
     keywords = {key: _as_argument(value, name in _WRAPPERS) for key, value in arguments.items()}
 
-    def wrap(env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:
+    def wrap(env: AnyEnv) -> AnyEnv:
         try:
             return cls(env, **keywords)
         except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
@@ -120,7 +99,9 @@ def _wrapper_class(name: str) -> Any:
             f"Give one of {', '.join(_WRAPPERS)}, or module:Class."
         )
     cls = import_class(name, gymnasium.Wrapper)
-    for refused, reason in _REFUSED.items():
-        if cls is getattr(gymnasium.wrappers, refused):
-            raise InappropriateParameterSetting(f"{refused} cannot be in a spec: {reason}.")
+    if issubclass(cls, gymnasium.wrappers.RecordVideo):
+        raise InappropriateParameterSetting(
+            "RecordVideo cannot be in a spec: loading a run must write no file. Use evaluate "
+            "--video."
+        )
     return cls

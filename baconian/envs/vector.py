@@ -3,23 +3,29 @@
 import contextlib
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
-import gymnasium
 import numpy as np
 
 from baconian.common.checks import whole_number
-from baconian.common.error import NonFiniteError, ShapeNotCompatibleError
+from baconian.common.error import NonFiniteError
 from baconian.common.sample_data import Step, TransitionData
 from baconian.common.seeding import derive_seed
 from baconian.common.state import Attributes, Parts, Role
 from baconian.core.basic import Basic
 from baconian.core.env import Env, EnvSpec
 from baconian.core.scope import current_scope
-from baconian.envs.gym_env import EnvSource, as_classic, env_factory
-from baconian.envs.pool import LocalPool, Pool, WorkerPool
+from baconian.envs.copies import fingerprint, pickled_for_workers
+from baconian.envs.instances import Instances
+from baconian.envs.layers import AnyEnv, innermost
+from baconian.envs.maker import EnvMaker, EnvSource
+from baconian.envs.pool import Pool
+from baconian.envs.results import packed_observation
 from baconian.envs.running_episode import EpisodesSlot, RunningEpisode
+from baconian.envs.setup import EnvSetup
+from baconian.envs.viewer import Viewer
+from baconian.envs.workers import WorkerPool
 
 EpisodeListener = Callable[[int, float, int], None]
 """Called with the steps taken so far, and a finished episode's return and length."""
@@ -29,9 +35,10 @@ class VectorEnv(Basic):
     """`num_envs` environments from one id, object or function, here or in `workers` processes.
 
     An episode's last step holds its true final observation, and the reset that follows is no step.
-    Each reset has a seed of its own, so replaying an episode's actions restores its environment.
-    Given `env_spec`, no environment is made before the first step. An object serves as the first
-    environment and is never closed; the others are copies of it.
+    Each reset has a seed of its own, so replaying an episode's actions restores its environment:
+    after loading, and after somebody else has played in it. Given `env_spec`, no environment is
+    made before the first step. An object serves as the first environment and is never closed; any
+    others are copies of it. Without a time limit of their own, episodes are cut at the fallback.
     """
 
     STATUS_LIST = Env.STATUS_LIST
@@ -40,7 +47,7 @@ class VectorEnv(Basic):
 
     def __init__(
         self,
-        source: EnvSource,
+        source: EnvSource | EnvMaker,
         num_envs: int = 1,
         workers: int = 0,
         *,
@@ -51,21 +58,23 @@ class VectorEnv(Basic):
     ) -> None:
         super().__init__(name)
         self.num_envs = whole_number("num_envs", num_envs, minimum=1)
-        self.env_id = source if isinstance(source, str) else None
+        self.maker = source if isinstance(source, EnvMaker) else EnvMaker(source)
         self.episode_listeners: list[EpisodeListener] = []
         self.step_count = 0
-        self._make_env = env_factory(source)
+        self.cut_count = 0
+        """The episodes that the fallback time limit has ended."""
         self._workers = whole_number("workers", workers, minimum=0)
         self._time_limit = fallback_time_limit
-        self._given_env = as_classic(source) if isinstance(source, gymnasium.Env) else None
-        self._first_env: Env | None = None
-        self._opened = contextlib.ExitStack()
+        self._astray: set[int] = set()  # Those that no longer stand where their episodes do.
+        self.seed(current_scope().next_seed("envs") if seed is None else seed)
+        self._making_seed = self._seed
+        self._instances = Instances(self.maker, self._making_seed, range(self.num_envs))
         self._pool: Pool | None = None
-        self._stored_episodes: list[RunningEpisode | None] = []
-        self.env_spec = env_spec or self._open_first_env().env_spec
+        self._left_as: list[Any] | None = None
+        with self._closed_on_failure():
+            self.env_spec = env_spec or self._instances.first.env_spec
         self._sample = TransitionData(self.env_spec)
         self._new_steps: list[Step] = []  # Far cheaper, step by step, than arrays.
-        self.seed(current_scope().next_seed("envs") if seed is None else seed)
 
     @classmethod
     def around(cls, env: "Env | VectorEnv") -> "VectorEnv":
@@ -77,15 +86,44 @@ class VectorEnv(Basic):
         env.sampler_state.catch_up()
         return env.sampler_state
 
-    def make_twin(self, fallback_time_limit: int | None = None) -> "VectorEnv":
-        """One separate environment of the same task, with seeds of its own, for evaluation."""
-        return VectorEnv(
-            self._make_env,
-            seed=derive_seed(self._seed, "test envs"),
-            env_spec=self.env_spec,
-            fallback_time_limit=fallback_time_limit,
-            name=f"{self.name}_twin",
-        )
+    @property
+    def env_id(self) -> str | None:
+        """The id that the user gave, which makes the same task again."""
+        return self.maker.env_id
+
+    def for_evaluation(
+        self, fallback_time_limit: int | None = None, viewer: Viewer | None = None
+    ) -> "VectorEnv":
+        """One environment of this task, with seeds of its own: the first of these, as a rule.
+
+        Only a stock id is known to make any number, and only an id can be made to render.
+        """
+        options: dict[str, Any] = {
+            "seed": derive_seed(self._seed, "test envs"),
+            "env_spec": self.env_spec,
+            "fallback_time_limit": fallback_time_limit,
+            "name": f"{self.name}_twin",
+        }
+        source, setup = self.maker.source, self.maker.setup
+        if self.maker.env_id is not None and (viewer or self.maker.is_stock):
+            return VectorEnv(EnvMaker(source, setup, viewer), **options)
+
+        def lend_first() -> AnyEnv:
+            bare = self._instances.first_bare
+            self._instances.opened.callback(guest.close)
+            return bare
+
+        guest = _Guest(EnvMaker(lend_first, EnvSetup({}, setup.wrappers), viewer), **options)
+        return guest
+
+    def keeps_waiting(self, guest: "VectorEnv", most_steps: int) -> bool:
+        """Whether `guest` would interrupt an episode. One of over `most_steps` may never end."""
+        episode = self._episodes[0]
+        if episode is None or not episode.actions or self._workers:
+            return False
+        ours, theirs = self._instances.first, guest._instances.first
+        may_be_endless = not ours.max_episode_steps and len(episode.actions) >= most_steps
+        return not may_be_endless and innermost(ours) is innermost(theirs)
 
     def init(self) -> None:
         """Makes the environments now."""
@@ -101,7 +139,8 @@ class VectorEnv(Basic):
     def drop_episodes(self) -> None:
         """Makes the next step begin a new episode in every environment."""
         self._episodes: list[RunningEpisode | None] = [None] * self.num_envs
-        self._stored_episodes = []
+        self._astray.clear()
+        self._promises_to_return = False
 
     @property
     def unfinished_sample(self) -> TransitionData:
@@ -117,54 +156,62 @@ class VectorEnv(Basic):
     def finish_sample(self) -> TransitionData:
         """Hands over the steps taken since the last call."""
         steps = self._sample.followed_by(self._new_steps)
+        self.drop_sample()
+        return steps
+
+    def drop_sample(self) -> None:
         self._new_steps.clear()
         if len(self._sample):
             self._sample.reset()
-        return steps
 
     def observe(self) -> list[np.ndarray]:
         """The packed observation of each environment, after any resets that are due."""
-        if self._stored_episodes:
-            self._replay_stored_episodes()
+        if self._astray:
+            self._replay_episodes()
         return [(episode or self._begin(i)).observation for i, episode in enumerate(self._episodes)]
 
     def starting_indices(self) -> list[int]:
         """The environments whose next step is the first of an episode."""
-        if self._stored_episodes:
-            self._replay_stored_episodes()
+        if self._astray:
+            self._replay_episodes()
         return [i for i, episode in enumerate(self._episodes) if not (episode and episode.actions)]
 
-    def step(self, actions: Sequence[np.ndarray]) -> list[int]:
-        """Answers `observe` with a packed action each. Returns the indices whose episodes ended."""
-        unpack = self.env_spec.action_space.unpack
-        outcomes = (self._pool or self._open()).step([unpack(action.copy()) for action in actions])
-        ended = []
-        for index, (observation, reward, done, truncated) in enumerate(outcomes):
-            episode, action = self._episodes[index], actions[index]
-            assert episode is not None, "observe() comes before step()"
-            self.step_count += 1
-            if not math.isfinite(reward):
-                raise NonFiniteError(f"{self._where}, the reward is {reward}.")
-            state, episode.observation = episode.observation, self._checked(observation)
-            is_start = not episode.actions
-            episode.actions.append(action)
-            episode.total_reward += reward
-            if not done and len(episode.actions) == self._time_limit:
-                warnings.warn(f"Episodes are cut at {self._time_limit} steps.", stacklevel=1)
-                done = truncated = True
-            step = (state, action, episode.observation, reward, done, truncated, is_start, index)
-            self._new_steps.append(step)
-            if done:
-                self._finish(index, episode)
-                ended.append(index)
-        self._status.update_info("step", self.num_envs)
+    def step(self, actions: Sequence[np.ndarray]) -> dict[int, RunningEpisode]:
+        """Answers `observe` with a packed action each. Gives the ended episodes, by index."""
+        earlier, ended = self.step_count, self._advance(actions)
+        for index, episode in ended.items():  # Only now, since a listener may save or evaluate.
+            for listener in self.episode_listeners:
+                listener(earlier + index + 1, episode.total_reward, len(episode.actions))
         return ended
+
+    def in_use(self) -> contextlib.AbstractContextManager[None]:
+        """The context of one sample."""
+        return contextlib.nullcontext()
+
+    def note_how_it_stands(self) -> None:
+        """Comes before the user's own code runs, which may change or step their environment."""
+        if self._pool is not None and (env := self._users_env()) is not None:
+            self._left_as = fingerprint(env)
+
+    def heed_changes(self) -> None:
+        """Comes after it. Copies of a changed object are made anew, and episodes are replayed."""
+        left_as, self._left_as = self._left_as, None
+        if left_as is None or (env := self._users_env()) is None or fingerprint(env) == left_as:
+            return
+        if self.has_copies:
+            self.close()
+            self._promises_to_return = False
+        self._astray.add(0)
+
+    @property
+    def has_copies(self) -> bool:
+        return self.maker.given_object is not None and (self.num_envs > 1 or self._workers > 0)
 
     def close(self) -> None:
         """Closes the environments. A later step makes new ones and replays their episodes."""
-        self._store_episodes(self._running_episodes())
-        self._opened.close()
-        self._pool = self._first_env = None
+        self._store_episodes(self._episodes)
+        self._pool = self._left_as = None
+        self._instances.close()
 
     def __enter__(self) -> Self:
         return self
@@ -176,81 +223,136 @@ class VectorEnv(Basic):
         return {
             **super().declare_state(),
             "position": Attributes(self, Role.PROGRESS, "step_count", "_seed", "_resets"),
-            "episodes": EpisodesSlot(self.num_envs, self._running_episodes, self._store_episodes),
+            "episodes": EpisodesSlot(self.num_envs, lambda: self._episodes, self._store_episodes),
             "unfinished_sample": self.unfinished_sample,
         }
+
+    def recipe(self) -> bytes:
+        """The pickled `maker`, for other processes."""
+        is_function = self.env_id is None and self.maker.given_object is None
+        made = innermost(self._instances.first_bare) if is_function else None
+        return pickled_for_workers(self.maker, not_holding=made)
 
     @property
     def _where(self) -> str:
         return "In an evaluation" if self.is_testing else f"At step {self.step_count}"
 
-    def _open_first_env(self) -> Env:
-        if self._first_env is None:
-            self._first_env = self._given_env or self._new_env()
-            self.env_id = self._first_env.id_that_makes_it
-            if self._first_env.max_episode_steps:
-                self._time_limit = None
-        return self._first_env
+    def _users_env(self) -> AnyEnv | None:
+        """The one that the user may hold: their object, or one that their function passed on."""
+        if self.env_id is not None or (self._workers and not self.has_copies):
+            return None
+        return self._instances.first_bare
+
+    @contextlib.contextmanager
+    def _closed_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self._instances.close()
+            raise
 
     def _open(self) -> Pool:
         if self._pool is None:
-            first = self._open_first_env()
-            self.env_spec.check_fits(first.env_spec)
-            if self._workers:
-                self._opened.close()
-                self._pool = WorkerPool(self._make_env, self.num_envs, self._workers)
-                self._opened.callback(self._pool.close)
-            else:
-                others = [self._new_env() for _ in range(self.num_envs - 1)]
-                self._pool = LocalPool([first, *others])
+            with self._closed_on_failure():
+                first = self._instances.first
+                self.env_spec.check_fits(first.env_spec)
+                if first.max_episode_steps:
+                    self._time_limit = None
+                self._pool = self._start_workers() or self._instances.pool(self._astray.add)
         return self._pool
 
-    def _new_env(self) -> Env:
-        return self._opened.enter_context(contextlib.closing(self._make_env()))
+    def _start_workers(self) -> WorkerPool | None:
+        if not self._workers:
+            return None
+        recipe = self.recipe()
+        self._instances.close()
+        pool = WorkerPool(recipe, self._making_seed, self.num_envs, self._workers)
+        self._instances.opened.callback(pool.close)
+        return pool
 
     def _begin(self, index: int) -> RunningEpisode:
         # 31 bits, which environments that use NumPy's older generator accept too.
         seed = derive_seed(self._seed, index, self._resets[index]) % 2**31
         self._resets[index] += 1
-        episode = RunningEpisode(seed, self._checked(self._open().reset(index, seed)))
+        observation = self._checked(self._open().reset(index, seed), "reset")
+        episode = RunningEpisode(seed, observation, first_observation=observation)
         self._episodes[index] = episode
         return episode
 
-    def _finish(self, index: int, episode: RunningEpisode) -> None:
-        self._episodes[index] = None
-        for listener in self.episode_listeners:
-            listener(self.step_count, episode.total_reward, len(episode.actions))
+    def _advance(self, actions: Sequence[np.ndarray]) -> dict[int, RunningEpisode]:
+        unpack = self.env_spec.action_space.unpack
+        outcomes = (self._pool or self._open()).step([unpack(action.copy()) for action in actions])
+        ended = {}
+        for index, (observation, reward, done, truncated) in enumerate(outcomes):
+            episode, action = self._episodes[index], actions[index]
+            assert episode is not None, "observe() comes before step()"
+            self.step_count += 1
+            if not math.isfinite(reward):
+                raise NonFiniteError(f"{self._where}, the reward from step is {reward}.")
+            state, episode.observation = episode.observation, self._checked(observation, "step")
+            is_start = not episode.actions
+            episode.actions.append(action)
+            episode.total_reward += reward
+            if not done and len(episode.actions) == self._time_limit:
+                self._note_cut()
+                done = truncated = True
+            step = (state, action, episode.observation, reward, done, truncated, is_start, index)
+            self._new_steps.append(step)
+            if done:
+                self._episodes[index], ended[index] = None, episode
+        self._status.update_info("step", self.num_envs)
+        return ended
 
-    def _running_episodes(self) -> list[RunningEpisode | None]:
-        return self._stored_episodes or self._episodes
+    def _note_cut(self) -> None:
+        self.cut_count += 1
+        warnings.warn(
+            f"An evaluation's episode had not ended, and was cut at {self._time_limit} steps, so "
+            "its return is not a whole one. Give the task a time limit, or set eval_episode_limit.",
+            stacklevel=1,
+        )
 
     def _store_episodes(self, episodes: list[RunningEpisode | None]) -> None:
-        self._stored_episodes = episodes
+        self._episodes, self._promises_to_return = episodes, True
+        self._astray.update(range(self.num_envs))
 
-    def _replay_stored_episodes(self) -> None:
-        stored, self._stored_episodes = self._stored_episodes, []
-        self._episodes = [None] * self.num_envs
-        are_alike, space = [], self.env_spec.action_space
-        for index, episode in enumerate(stored):
-            if episode is not None and episode.seed is not None:
-                are_alike.append(episode.replays_alike(self._open(), index, space, self._checked))
-                self._episodes[index] = episode if are_alike[-1] else None
-        if not all(are_alike):
+    def _replay_episodes(self) -> None:
+        promised, self._promises_to_return = self._promises_to_return, False
+        lost = [index for index in sorted(self._astray) if not self._returns_to_episode(index)]
+        self._astray.clear()
+        for index in lost:
+            self._episodes[index] = None
+        if lost and promised:
             warnings.warn(
                 "The environment does not repeat itself from its seed, so new episodes begin, and "
                 "the run will differ from one that never stopped.",
                 stacklevel=1,
             )
 
-    def _checked(self, observation: Any) -> np.ndarray:
+    def _returns_to_episode(self, index: int) -> bool:
+        if (episode := self._episodes[index]) is None:
+            return True
+        pool, space = self._open(), self.env_spec.action_space
+        with contextlib.nullcontext() if self._workers else self._instances.first.uncounted():
+            return episode.replays_alike(pool, index, space, self.env_spec.obs_space.pack)
+
+    def _checked(self, observation: Any, method: str) -> np.ndarray:
         space = self.env_spec.obs_space
-        try:
-            packed = space.pack(observation)
-        except ShapeNotCompatibleError as error:
-            raise ShapeNotCompatibleError(f"The observation is not as declared. {error}") from None
+        packed = packed_observation(observation, space, method)
         if not space.is_finite(packed):
-            raise NonFiniteError(f"{self._where}, the observation is {observation}.")
+            raise NonFiniteError(f"{self._where}, the observation from {method} is {observation}.")
         return packed
+
+
+class _Guest(VectorEnv):
+    """Plays in an environment that another vector has made, and that a script may be stepping."""
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        with self._instances.first.lent():
+            try:
+                yield
+            finally:
+                self.drop_episodes()
 
 
 class _BorrowedEnv(VectorEnv):
@@ -258,20 +360,23 @@ class _BorrowedEnv(VectorEnv):
 
     def __init__(self, env: Env) -> None:
         super().__init__(env, env_spec=env.env_spec, name=env.name)
-        self.env_id = env.id_that_makes_it
         self._env = env
         self._seen_seed: int | None = None
         self._seen_counts = (0, 0)
+
+    @property
+    def env_id(self) -> str | None:
+        return self._env.id_that_makes_it
 
     def catch_up(self) -> None:
         env = self._env
         if env.last_seed is not None and env.last_seed != self._seen_seed:
             self.seed(env.last_seed)
-        if self._counts() != self._seen_counts:
+        if self._counts() != self._seen_counts and not self._astray:
             # Before its first step, an unseeded episode is as well replaced by a seeded one.
-            is_under_way = env.trajectory_level_step_count > 0
-            adopted = RunningEpisode(None, self._checked(env.get_state())) if is_under_way else None
-            self._episodes = [adopted]
+            self._episodes = [None]
+            if env.trajectory_level_step_count > 0:
+                self._episodes = [RunningEpisode(None, self._checked(env.get_state(), "get_state"))]
         self._note_own_use()
 
     def set_status(self, val: str) -> None:
@@ -288,8 +393,8 @@ class _BorrowedEnv(VectorEnv):
         self._note_own_use()
         return observations
 
-    def step(self, actions: Sequence[np.ndarray]) -> list[int]:
-        ended = super().step(actions)
+    def _advance(self, actions: Sequence[np.ndarray]) -> dict[int, RunningEpisode]:
+        ended = super()._advance(actions)
         self._note_own_use()
         return ended
 

@@ -1,13 +1,15 @@
 """Wrappers for environments with the classic interface."""
 
-from typing import Any, Self
+import contextlib
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from baconian.common.checks import typechecked, whole_number
 from baconian.common.error import UnsupportedSpaceError
 from baconian.common.spaces import Box
-from baconian.core.env import Env, deep_copy_of_env
+from baconian.core.env import Env
 
 
 class Wrapper(Env):
@@ -28,6 +30,10 @@ class Wrapper(Env):
     @property
     def id_that_makes_it(self) -> None:
         return None
+
+    @property
+    def wrapped_env(self) -> Env:
+        return self.src_env
 
     @property
     def unwrapped(self) -> Any:
@@ -64,9 +70,15 @@ class Wrapper(Env):
     def close(self) -> None:
         self.src_env.close()
 
-    def make_twin(self) -> Self:
-        inner = self.src_env.make_twin()
-        return deep_copy_of_env(self, {id(self.sampler_state): None, id(self.src_env): inner})
+    @contextlib.contextmanager
+    def uncounted(self) -> Iterator[None]:
+        with super().uncounted(), self.src_env.uncounted():
+            yield
+
+    @contextlib.contextmanager
+    def lent(self) -> Iterator[None]:
+        with super().lent(), self.src_env.lent():
+            yield
 
 
 class ObservationWrapper(Wrapper):

@@ -30,7 +30,7 @@ from baconian.experiment.evaluation import EvaluationResult
 
 
 class Agent(Basic):
-    """Samples, trains and tests. Tests run in `test_env`, by default a twin of `env`.
+    """Samples, trains and tests. Tests run in `test_env`, or else in `env` itself.
 
     Outside tests, `exploration_strategy` picks the actions, or else `noise_adder` disturbs them.
     """
@@ -55,6 +55,7 @@ class Agent(Basic):
         test_env: Env | VectorEnv | None = None,
     ) -> None:
         super().__init__(name)
+        self.share_looks_with(algo)
         self.env, self.algo, self.env_spec = env, algo, env_spec
         self.sampler = sampler or Sampler()
         self.noise_adder = noise_adder
@@ -74,7 +75,9 @@ class Agent(Basic):
         self.train_envs = VectorEnv.around(env)
         self.episode_listeners = self.train_envs.episode_listeners
         time_limit = load_template("run").defaults()["eval_episode_limit"]
-        self.test_envs = VectorEnv.around(test_env or self.train_envs.make_twin(time_limit))
+        self.test_envs = VectorEnv.around(test_env or self.train_envs.for_evaluation(time_limit))
+        self.last_result: EvaluationResult | None = None
+        """That of the latest test or evaluation."""
         self.moves = 0
         """Rises with each finished sample and each update."""
         self._is_greedy = False
@@ -126,7 +129,8 @@ class Agent(Basic):
         for part in (self, VectorEnv.around(env), self.algo):
             part.set_status(in_which_status)
         samples = self._sample(env, sample_count, sample_type)
-        self.moves += 1
+        if not self.is_being_looked_at:
+            self.moves += 1
         if store_flag:
             self.store_samples(samples)
         if len(samples):
@@ -167,9 +171,9 @@ class Agent(Basic):
     ) -> TrajectoryData:
         """Plays whole episodes, and leaves training undisturbed. A `seed` makes them repeatable."""
         count = whole_number("The number of episodes", sample_count, minimum=1)
-        with self._testing(deterministic, seed, env) as play:
-            episodes = play(count)
-        self._announce(EvaluationResult.of(episodes.trajectories, self.step_count))
+        with self._testing(deterministic, seed, env) as (envs, totals):
+            episodes = self.sample(envs, count, "TEST", sample_type="trajectory")
+            totals += [(sum(e.reward_set.tolist()), len(e)) for e in episodes.trajectories]
         return episodes
 
     def evaluate(
@@ -179,15 +183,17 @@ class Agent(Basic):
         deterministic: bool = True,
         seed: int | None = None,
         env: Env | VectorEnv | None = None,
+        most_cuts: float = math.inf,
     ) -> EvaluationResult:
-        """Plays as `test` does, but keeps only the returns, since images would fill the memory."""
+        """Plays as `test` does, but keeps only the returns. It ends early after `most_cuts`."""
         count = whole_number("The number of episodes", episodes, minimum=1)
-        with self._testing(deterministic, seed, env) as play:
-            rounds = range(0, count, VectorEnv.around(env or self.test_envs).num_envs)
-            played = (episode for _ in rounds for episode in play(1).trajectories)
-            result = EvaluationResult.of(played, self.step_count)
-        self._announce(result)
-        return result
+        with self._testing(deterministic, seed, env) as (envs, totals):
+            last_cut = envs.cut_count + most_cuts
+            totals += self.sampler.play(
+                envs, self, count, self._should_pause_tests, lambda: envs.cut_count >= last_cut
+            )
+        assert self.last_result is not None
+        return self.last_result
 
     @contextlib.contextmanager
     def pausing(self, when: Callable[[], bool]) -> Iterator[None]:
@@ -239,22 +245,30 @@ class Agent(Basic):
     @contextlib.contextmanager
     def _testing(
         self, deterministic: bool, seed: int | None, env: Env | VectorEnv | None
-    ) -> Iterator[Callable[[int], TrajectoryData]]:
-        envs = VectorEnv.around(env or self.test_envs)
-        if seed is not None:
-            envs.seed(seed)
-            self.algo.seed_testing(seed)
-        envs.finish_sample()  # Drops what an interrupted test has left.
-        self._is_greedy = deterministic
-        try:
-            yield lambda count: self.sample(envs, count, "TEST", sample_type="trajectory")
-        finally:
-            self._is_greedy = False
-        self.algo.reset()  # The user's next `predict` must not remember these episodes.
-
-    def _announce(self, result: EvaluationResult) -> None:
-        for listener in self.test_listeners:
+    ) -> Iterator[tuple[VectorEnv, list[tuple[float, int]]]]:
+        """Gives the environments, and a list to fill with each episode's return and length."""
+        is_a_look = self.is_being_looked_at
+        if not is_a_look:
+            VectorEnv.around(self.env)  # It notes the steps that a script has taken by hand.
+        envs = VectorEnv.around(self.test_envs if env is None or env is self.env else env)
+        cuts, totals = envs.cut_count, list[tuple[float, int]]()
+        with contextlib.ExitStack() as undo:
+            for part in (self, self.algo):
+                undo.callback(part.set_status, part.get_status()["status"])
+            undo.callback(setattr, self, "_is_greedy", self._is_greedy)
+            if seed is not None:
+                undo.enter_context(self.algo.testing_from(seed))
+                envs.seed(seed)
+            for each in (self, self.algo, envs):
+                each.set_status("TEST")
+            self._is_greedy = deterministic
+            envs.drop_sample()  # An interrupted test may have left steps.
+            yield envs, totals
+            self.algo.reset()  # The user's next `predict` must not remember these episodes.
+        result = EvaluationResult.of(totals, self.step_count, envs.cut_count - cuts)
+        for listener in () if is_a_look else self.test_listeners:  # A look leaves no log.
             listener(result)
+        self.last_result = result
 
     def _sample(self, env: Env | VectorEnv, count: int, sample_type: str) -> Any:
         # Resuming would repeat the real steps before a model's, so those are never paused.

@@ -30,6 +30,17 @@ class RunControl:
         """Ends the run before its next step, as if it had reached its total."""
         self.is_finishing = True
 
+    @contextlib.contextmanager
+    def _in_users_hands(self) -> Iterator[None]:
+        """What a callback asks of the agent changes nothing, and what it changes reaches copies."""
+        envs, status = self._agent.train_envs, self.algo.get_status()["status"]
+        if envs.has_copies:
+            envs.note_how_it_stands()
+        with self._agent.looking():
+            yield
+        self.algo.set_status(status)
+        envs.heed_changes()
+
 
 class Callback:
     """Override the events that you need. They come in mid-run, so they must not sample or train."""
@@ -70,17 +81,22 @@ def as_callbacks(given: Callbacks) -> list[Callback]:
     return callbacks
 
 
+def tell(callbacks: Sequence[Callback], run: RunControl, event: str, *arguments: Any) -> None:
+    if callbacks:
+        with run._in_users_hands():
+            for callback in callbacks:
+                getattr(callback, event)(run, *arguments)
+
+
 @contextlib.contextmanager
 def calling_back(callbacks: Sequence[Callback], run: RunControl) -> Iterator[None]:
     """Tells `callbacks` of the episodes and evaluations that end within the block."""
 
     def on_episode(step: int, total_reward: float, length: int) -> None:
-        for callback in callbacks:
-            callback.on_episode(run, total_reward, length)
+        tell(callbacks, run, "on_episode", total_reward, length)
 
     def on_test(result: EvaluationResult) -> None:
-        for callback in callbacks:
-            callback.on_evaluation(run, result)
+        tell(callbacks, run, "on_evaluation", result)
 
     with (
         listening(run._agent.episode_listeners, on_episode),

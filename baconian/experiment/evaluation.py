@@ -1,26 +1,28 @@
 """The outcome of an evaluation."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from baconian.common.sample_data import TransitionData
-
 
 @dataclass(frozen=True)
 class EvaluationResult:
-    """Returns are the environment's own, unscaled. `step` is how long the agent had trained."""
+    """Returns are the environment's own, unscaled. `step` is how long the agent had trained.
+
+    `cut_episodes` of the episodes had not ended by `eval_episode_limit`, and so are not whole.
+    """
 
     returns: list[float]
     lengths: list[int]
     step: int
+    cut_episodes: int = 0
 
     @classmethod
-    def of(cls, episodes: Iterable[TransitionData], step: int) -> Self:
-        totals = [(episode.cumulative_reward, len(episode)) for episode in episodes]
-        return cls([total for total, _ in totals], [length for _, length in totals], step)
+    def of(cls, totals: Sequence[tuple[float, int]], step: int, cut_episodes: int = 0) -> Self:
+        """From each episode's return and length."""
+        return cls([total for total, _ in totals], [n for _, n in totals], step, cut_episodes)
 
     @property
     def mean_return(self) -> float:

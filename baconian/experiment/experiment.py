@@ -23,9 +23,10 @@ from baconian.core.console import reset_logging
 from baconian.core.env import Env
 from baconian.core.logger import Logger
 from baconian.core.run_folder import RunFolder, unused_folder
+from baconian.envs.generators import keeping_spare_normal
 from baconian.envs.vector import VectorEnv
 from baconian.experiment.agent import Agent
-from baconian.experiment.callbacks import RunControl, as_callbacks, calling_back
+from baconian.experiment.callbacks import RunControl, as_callbacks, calling_back, tell
 from baconian.experiment.flow import Flow
 from baconian.experiment.monitor import Monitor, Unlogged
 from baconian.experiment.pausing import launch_until
@@ -158,9 +159,12 @@ class Experiment(Basic):
         """Finds what can go wrong before a folder is made."""
         self._register_counters()  # Another experiment in this graph may have taken the names.
         self.flow.check_end_point()
-        self.agent.test_envs.init()
+        self._open_test_envs()
         self.agent.algo._last_step = self._total
         self.agent.algo.prepare_to_train()
+
+    def _open_test_envs(self) -> None:
+        self.agent.test_envs.init()
 
     def _describe_script(self) -> Spec:
         algo, envs = self.agent.algo, self.agent.train_envs
@@ -191,7 +195,12 @@ class Experiment(Basic):
 
     def _run_stretch(self) -> None:
         """Runs until the end point or a stop signal, and leaves a checkpoint either way."""
-        with DeferredStop() as stop, self._writing(), self._failure_reported():
+        with (
+            DeferredStop() as stop,
+            self._writing(),
+            self._failure_reported(),
+            keeping_spare_normal(),
+        ):
             self._report("running", steps=self._total, error=None)
             self._unlogged = self._unlogged or Unlogged(self.agent.step_count)
             settings = (self._spec, self.out, self._save, self._total, self.quiet)
@@ -230,7 +239,7 @@ class Experiment(Basic):
             self._has_lost_bulk = False
             warnings.warn(
                 "This checkpoint no longer holds its stored samples and running episodes, so "
-                "training goes on without them.",
+                "training warms up again before it updates.",
                 stacklevel=1,
             )
         agent.algo.planned_steps = agent.algo.planned_steps or self._total
@@ -256,8 +265,7 @@ class Experiment(Basic):
                 self._checkpoint_info() | info,
                 self._spec.config["keep_checkpoints"],
             )
-            for callback in self.callbacks:
-                callback.on_checkpoint(self._control, path)
+            tell(self.callbacks, self._control, "on_checkpoint", path)
 
     def _report(self, status: str, **details: Any) -> None:
         if self._folder:

@@ -197,12 +197,18 @@ class TrainTestFlow(TimedFlow):
     def _pass(self) -> None:
         if not self._owes_a_test:  # Otherwise this pass was paused in its test.
             self._call_func("sample")
-            self._call_if_due("train", "TRAIN_EVERY_SAMPLE_COUNT", "START_TRAIN_AFTER_SAMPLE_COUNT")
-            keys = ("TEST_EVERY_SAMPLE_COUNT", "START_TEST_AFTER_SAMPLE_COUNT")
-            self._owes_a_test = self._take_turn("test", *keys)
+            self._after_sample()
         if self._owes_a_test:
-            self._call_func("test")
-            self._owes_a_test = False
+            self._test()
+
+    def _after_sample(self) -> None:
+        self._call_if_due("train", "TRAIN_EVERY_SAMPLE_COUNT", "START_TRAIN_AFTER_SAMPLE_COUNT")
+        if self._take_turn("test", "TEST_EVERY_SAMPLE_COUNT", "START_TEST_AFTER_SAMPLE_COUNT"):
+            self._owes_a_test = True
+
+    def _test(self) -> None:
+        self._call_func("test")
+        self._owes_a_test = False
 
 
 def create_train_test_flow(

@@ -2,9 +2,10 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import cloudpickle
 import gymnasium
 
 from baconian.algo.algo import Algo
@@ -12,7 +13,6 @@ from baconian.common.seeding import derive_seed
 from baconian.common.state import Parts, Role, Snapshot, Values, restore, take_snapshot, walk
 from baconian.config.spec import Spec
 from baconian.core.blueprint import from_blueprint
-from baconian.core.env import Env
 from baconian.envs.vector import VectorEnv
 from baconian.experiment.spec_agent import SpecAgent, training_envs
 from baconian.tf.checkpoint import MODEL
@@ -27,7 +27,7 @@ class Recipe(NamedTuple):
 
     spec: Spec
     blueprint: Any
-    make_env: Callable[[], Env]
+    pickled_maker: bytes
     registration: gymnasium.envs.registration.EnvSpec | None
 
 
@@ -43,7 +43,8 @@ class Follower:
         with Workspace(spec.seed, "cpu", spec.config["threads"]).active() as workspace:
             algo = from_blueprint(recipe.blueprint, {})
             algo.exchange.rank = rank
-            self.agent = SpecAgent(spec, algo, training_envs(spec, recipe.make_env, algo))
+            envs = training_envs(spec, cloudpickle.loads(recipe.pickled_maker), algo)
+            self.agent = SpecAgent(spec, algo, envs)
             algo.init()
         workspace.graph.finalize()
         self._connected = functools.partial(algo.exchange.connected, add_up)

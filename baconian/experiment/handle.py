@@ -1,6 +1,7 @@
 """What `train`, `resume` and `load` return."""
 
 import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
@@ -8,7 +9,7 @@ from baconian.common.checks import whole_number
 from baconian.common.episode_files import reserve_file, save_episodes
 from baconian.common.files import PathLike
 from baconian.common.seeding import derive_seed
-from baconian.envs.gym_env import EnvSource
+from baconian.envs.maker import EnvSource
 from baconian.envs.vector import VectorEnv
 from baconian.envs.viewer import Viewer
 from baconian.experiment.callbacks import Callbacks, as_callbacks
@@ -41,8 +42,8 @@ class AgentHandle:
         """
         spec = self.algo.env_spec
         observations, is_single = spec.obs_space.as_batch(obs)
-        self.algo.set_status("TEST")
-        actions = self.algo.predict(observations, batch_flag=True, deterministic=deterministic)
+        with self.algo.looking():
+            actions = self.algo.predict(observations, batch_flag=True, deterministic=deterministic)
         actions, _ = spec.action_space.as_batch(actions)
         return spec.action_space.unpack(actions[0]) if is_single else actions
 
@@ -56,7 +57,7 @@ class AgentHandle:
         render: bool = False,
         video: PathLike | None = None,
     ) -> EvaluationResult:
-        """Plays `episodes` in `env`, by default the kind it trained in. Training is unmoved.
+        """Plays `episodes` in `env`, by default where the run evaluates. Training is unmoved.
 
         `render` shows them in a window, and `video` names an mp4 or gif file to write.
         """
@@ -79,7 +80,8 @@ class AgentHandle:
             seed = _seed_of(seed, "recording")
             played = self._agent.test(episodes, deterministic=deterministic, seed=seed, env=envs)
         save_episodes(path, played)
-        return EvaluationResult.of(played.trajectories, self.step)
+        assert self._agent.last_result is not None
+        return self._agent.last_result
 
     def learn(self, steps: int, out: PathLike | None = None, *, callbacks: Callbacks = ()) -> Self:
         """Trains for `steps` more, under these `callbacks` alone.
@@ -98,8 +100,8 @@ class AgentHandle:
 
     def reset(self) -> None:
         """Starts a new episode, for an agent with memory."""
-        self.algo.set_status("TEST")
-        self.algo.reset()
+        with self.algo.looking():
+            self.algo.reset()
 
     def close(self) -> None:
         """Frees the session and the environments."""
@@ -111,12 +113,10 @@ class AgentHandle:
     def __exit__(self, *exc_info: object) -> None:
         self.close()
 
-    def _envs(
-        self, env: EnvSource | None, viewer: Viewer | None
-    ) -> contextlib.AbstractContextManager[VectorEnv | None]:
-        if env is None and viewer is None:
-            return contextlib.nullcontext()
-        return self._experiment.other_test_envs(env, viewer)
+    @contextlib.contextmanager
+    def _envs(self, env: EnvSource | None, viewer: Viewer | None) -> Iterator[VectorEnv]:
+        with self._agent.looking(), self._experiment.test_envs(env, viewer) as envs:
+            yield envs
 
 
 def _seed_of(seed: int, stream: str) -> int:

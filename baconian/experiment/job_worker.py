@@ -27,6 +27,7 @@ from baconian.experiment import api
 from baconian.experiment.callbacks import Callback, RunControl
 from baconian.experiment.evaluation import EvaluationResult
 from baconian.experiment.run_checkpoints import find_checkpoint
+from baconian.experiment.run_envs import RunEnvs
 from baconian.experiment.spec_experiment import SpecExperiment
 
 _SECONDS_BETWEEN_STEPS = 0.5
@@ -101,7 +102,7 @@ def _perform(
     resolved = Spec.from_json(spec)
     assert resolved.env is not None
     if kind == "check":
-        with contextlib.closing(SpecExperiment.new(resolved, resolved.env, device, None)) as run:
+        with contextlib.closing(SpecExperiment.new(resolved, RunEnvs(), device, None)) as run:
             run.prepare_for(resolved.steps)
         return {}
     options: dict[str, Any] = {"device": device, "callbacks": parent, "quiet": True}
@@ -123,9 +124,7 @@ def _perform(
 
 
 def _random_return(run: SpecExperiment) -> float:
-    with run.other_test_envs(None, None) as envs:
-        actor = RandomActor(envs.env_spec, run.spec.seed)
-        samples: Any = (
-            Sampler.sample(envs, actor, 1, "trajectory") for _ in range(_RANDOM_EPISODES)
-        )
-        return EvaluationResult.of((each.trajectories[0] for each in samples), 0).mean_return
+    with run.test_envs() as envs:
+        envs.seed(0)
+        totals = Sampler.play(envs, RandomActor(envs.env_spec, run.spec.seed), _RANDOM_EPISODES)
+    return EvaluationResult.of(totals, 0).mean_return

@@ -18,7 +18,7 @@ from baconian.common.error import InappropriateParameterSetting
 from baconian.common.state import Parts, Role, Slot, Values, take_snapshot
 from baconian.config.spec import Spec
 from baconian.core.blueprint import to_blueprint, unsaved_arguments
-from baconian.envs.pool import pickled_for_workers
+from baconian.envs.copies import pickled_for_workers
 from baconian.envs.sampler import SamplingPaused
 from baconian.envs.vector import VectorEnv
 from baconian.experiment.follower import OWN_ROLES, SHARED_ROLES, EndedEpisodes, Follower, Recipe
@@ -28,8 +28,8 @@ from baconian.experiment.spec_agent import SpecAgent
 class Leader(SpecAgent):
     """Worker 0. It alone evaluates, and its steps, episodes and state include the others'."""
 
-    def __init__(self, spec: Spec, algo: Algo, envs: VectorEnv) -> None:
-        super().__init__(spec, algo, envs)
+    def __init__(self, spec: Spec, algo: Algo, envs: VectorEnv, test_envs: VectorEnv) -> None:
+        super().__init__(spec, algo, envs, test_envs)
         self.episode_listeners = []
         self._workers = algo.exchange.workers
         self._address = spec.config.get("ray_address")
@@ -39,6 +39,11 @@ class Leader(SpecAgent):
     @property
     def step_count(self) -> int:
         return self._workers * self.train_envs.step_count
+
+    @property
+    def is_test_env_free(self) -> bool:
+        """The workers cannot stop in mid-sample, so an episode is interrupted and then replayed."""
+        return True
 
     def check_ready(self) -> None:
         for name in unsaved_arguments(to_blueprint(self.algo)):
@@ -91,7 +96,7 @@ class Leader(SpecAgent):
     def _recipe(self) -> Recipe:
         envs = self.train_envs
         registration = gymnasium.registry.get(envs.env_id or "")
-        return Recipe(self.spec, to_blueprint(self.algo), envs._make_env, registration)
+        return Recipe(self.spec, to_blueprint(self.algo), envs.recipe(), registration)
 
     def _bringing_up_to_date(self) -> Callable[[Follower], None]:
         if self.algo.parameters is not None:

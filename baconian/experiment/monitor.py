@@ -109,6 +109,8 @@ class Monitor:
         self._evaluation = result
         self._unlogged.scalars["eval_return"] = result.mean_return
         self._unlogged.scalars["eval_return_std"] = result.std_return
+        if result.cut_episodes:
+            self._unlogged.scalars["eval_cut_episodes"] = result.cut_episodes
 
     def _after_pass(self) -> None:
         step, score = self._agent.step_count, self.present_return

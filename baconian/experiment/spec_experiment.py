@@ -3,69 +3,80 @@
 import contextlib
 import copy
 import dataclasses
+import math
 import warnings
-from collections.abc import Callable, Iterator
-from typing import NoReturn, Self
+from collections.abc import Iterator
+from typing import Self
 
 from baconian.algo.algo import Algo
 from baconian.algo.encoders import Network
-from baconian.common.error import CheckpointError, InappropriateParameterSetting, WorkerError
+from baconian.common.error import (
+    CheckpointError,
+    UsageError,
+    WorkerError,
+)
 from baconian.common.files import PathLike
 from baconian.common.importing import class_reference, import_class
 from baconian.common.seeding import derive_seed
-from baconian.common.state import restore, take_snapshot
+from baconian.common.state import Parts, restore, take_snapshot
 from baconian.common.stop_signals import DeferredStop
 from baconian.config.dict_config import DictConfig
 from baconian.config.registry import class_reference_of
 from baconian.config.spec import DEFAULT_STEPS, Spec, template_of
 from baconian.core.blueprint import from_blueprint
 from baconian.core.run_folder import RunFolder
-from baconian.envs.gym_env import EnvSource
+from baconian.envs.maker import EnvSource
 from baconian.envs.sampler import SamplingPaused
-from baconian.envs.setup import EnvSetup
 from baconian.envs.vector import VectorEnv
 from baconian.envs.viewer import Viewer
 from baconian.experiment.experiment import STEP_LIMIT, Experiment
-from baconian.experiment.flow import TrainTestFlow, create_train_test_flow
 from baconian.experiment.leader import Leader
 from baconian.experiment.monitor import Monitor, listening
 from baconian.experiment.run_checkpoints import RunCheckpoints
+from baconian.experiment.run_envs import RunEnvs
 from baconian.experiment.spec_agent import SpecAgent, training_envs
+from baconian.experiment.spec_flow import SpecFlow
 from baconian.tf.checkpoint import MODEL, Checkpoint, write_checkpoint
 from baconian.tf.workspace import Workspace
 
+_MOST_CUT_STEPS = 100_000
+"""A run's evaluation ends once episodes that never end have taken this many steps."""
+
 
 class SpecExperiment(Experiment):
-    """Follows the algorithm's sampling plan, and ends each stretch with an evaluation."""
+    """Follows the algorithm's sampling plan, and ends each stretch with an evaluation.
+
+    Between stretches its algorithm has the status TEST, so that using it moves no training stream.
+    """
 
     agent: SpecAgent
-    flow: TrainTestFlow
+    flow: SpecFlow
     _stop: DeferredStop
 
-    def __init__(self, spec: Spec, algo: Algo, envs: VectorEnv, source: EnvSource) -> None:
-        agent = (Leader if algo.exchange.workers > 1 else SpecAgent)(spec, algo, envs)
-        super().__init__("experiment", agent, envs, _flow_for(agent, spec, self._evaluate))
-        self._spec, self._source = spec, source
+    def __init__(self, spec: Spec, algo: Algo, envs: VectorEnv, given: RunEnvs) -> None:
+        kind = Leader if algo.exchange.workers > 1 else SpecAgent
+        agent = kind(spec, algo, envs, given.evaluating(spec, envs))
+        super().__init__("experiment", agent, envs, SpecFlow(agent, self._evaluate))
+        self._spec, self._given = spec, given
 
     @classmethod
-    def new(cls, spec: Spec, env: EnvSource, device: str, network: Network | None) -> Self:
+    def new(cls, spec: Spec, given: RunEnvs, device: str, network: Network | None) -> Self:
         algo_class = import_class(class_reference_of(spec.algorithm), Algo)
         config = DictConfig._complete(template_of(spec.algorithm), spec.algorithm_settings)
         workspace = Workspace(spec.seed, device, spec.config["threads"])
-        setup = EnvSetup(spec.config["env_kwargs"], spec.config["wrappers"])
-        envs = training_envs(spec, setup.applied_to(env))
+        envs = training_envs(spec, given.training(spec))
         try:
             with workspace.active():
                 own = {} if network is None else {"network": network}
                 algo = algo_class.from_config(envs.env_spec, config, **own)
-                return cls(spec, algo, envs, env)._finalised()
+                return cls(spec, algo, envs, given)._finalised()
         except BaseException:
             envs.close()
             raise
 
     @classmethod
     def restored(
-        cls, checkpoint: Checkpoint, env: EnvSource | None, device: str, supply: dict[str, object]
+        cls, checkpoint: Checkpoint, given: RunEnvs, device: str, supply: dict[str, object]
     ) -> Self:
         """The run as it was at `checkpoint`. No environment is made until one is needed."""
         spec = Spec.from_json(checkpoint.info["spec"]) if "spec" in checkpoint.info else None
@@ -75,14 +86,14 @@ class SpecExperiment(Experiment):
         with workspace.active():
             algo = algo_of(checkpoint, supply)
             spec = spec or Spec.of_script(class_reference(type(algo)), None, DEFAULT_STEPS, 0, {})
-            source = env or spec.env or no_env
-            envs = training_envs(spec, _setup_for(source, spec).applied_to(source), algo)
-            experiment = cls(spec, algo, envs, source)._finalised()
+            envs = training_envs(spec, given.training(spec), algo)
+            experiment = cls(spec, algo, envs, given)._finalised()
 
         if spec.origin == "script":
             experiment._take_over_from_script(checkpoint)
         else:
             experiment._restore(checkpoint, experiment.declare_state())
+        algo.set_status("TEST")
         return experiment
 
     @property
@@ -98,41 +109,40 @@ class SpecExperiment(Experiment):
         """`run_until`, with a warning if that made no update."""
         updates = self.TOTAL_AGENT_UPDATE_COUNT()
         self.run_until(step, out)
-        if self.TOTAL_AGENT_UPDATE_COUNT() == updates and not self.quiet:
+        if self.TOTAL_AGENT_UPDATE_COUNT() == updates:
             warnings.warn("Too few steps for an update: nothing was learned.", stacklevel=3)
 
-    def prepare_for(self, step: int) -> VectorEnv:
-        """Raises if training up to `step` could not begin. Gives the run's main environments."""
+    def prepare_for(self, step: int) -> None:
+        """Raises if training up to `step` could not begin."""
         self.agent.algo.workspace.check_open()
         self.flow.end_point = {STEP_LIMIT: step}
-        envs = self.agent.train_envs if self.agent.plan.takes_steps else self.agent.test_envs
-        envs.init()
+        self.agent.train_envs.heed_changes()
+        if self.agent.plan.takes_steps:
+            self.agent.train_envs.init()
         self._check_ready()
-        return envs
 
     def run_until(self, step: int, out: PathLike | None = None) -> None:
         """Trains up to `step`. With `out`, the run moves to that new folder first."""
-        env_id = self.prepare_for(step).env_id
-        if self._folder is not None and out is None and self._spec.env not in (None, env_id):
-            raise InappropriateParameterSetting(
-                f"This run trains in {self._spec.env}. To carry its weights to another "
-                "environment, start a new run with --init-from."
-            )
-        config = {**self._spec.config, "env_kwargs": _setup_for(self._source, self._spec).kwargs}
-        self._spec = dataclasses.replace(self._spec, env=env_id, config=config)
+        if self.agent.is_being_looked_at:
+            raise UsageError("An agent cannot learn from inside its own callback or environment.")
+        self.prepare_for(step)
+        stays_in_folder = self._folder is not None and out is None
+        self._spec = (self._given.continuing if stays_in_folder else self._given.naming)(self._spec)
         if out is not None:
             self._move_to(RunFolder(out), step)
-        self._run_stretch()
+        try:
+            self._run_stretch()
+        finally:
+            self.agent.algo.set_status("TEST")
+            self.agent.train_envs.note_how_it_stands()
 
-    def other_test_envs(self, source: EnvSource | None, viewer: Viewer | None) -> VectorEnv:
-        """`source`, or else the run's own kind of environment, with the run's set-up."""
-        source = source or self._source
-        return VectorEnv(
-            _setup_for(source, self.spec).applied_to(source, viewer),
-            seed=0,
-            env_spec=self.agent.algo.env_spec,
-            fallback_time_limit=self.spec.config["eval_episode_limit"],
-        )
+    def test_envs(
+        self, source: EnvSource | None = None, viewer: Viewer | None = None
+    ) -> contextlib.AbstractContextManager[VectorEnv]:
+        """`source`, or else where the run evaluates, with the run's set-up."""
+        if source is None and viewer is None:
+            return contextlib.nullcontext(self.agent.test_envs)
+        return self._given.evaluating(self._spec, self.agent.train_envs, source, viewer)
 
     def continue_in(self, folder: RunFolder) -> None:
         """Takes `folder` as this run's own."""
@@ -142,13 +152,22 @@ class SpecExperiment(Experiment):
         write_checkpoint(path, self.declare_state(), self._checkpoint_info())
 
     def close(self) -> None:
-        self.agent.train_envs.close()
         self.agent.test_envs.close()
+        self.agent.train_envs.close()
         self.agent.algo.workspace.close()
 
     def _check_ready(self) -> None:
         super()._check_ready()
         self.agent.check_ready()
+
+    def _open_test_envs(self) -> None:
+        if self.spec.config["eval_episodes"]:
+            super()._open_test_envs()
+
+    def _restore(self, checkpoint: Checkpoint, parts: Parts) -> None:
+        super()._restore(checkpoint, parts)
+        if not checkpoint.has_bulk:
+            self.agent.samples_lost_at = checkpoint.step
 
     def _launch(self, stop: DeferredStop) -> None:
         self._stop = stop
@@ -213,10 +232,12 @@ class SpecExperiment(Experiment):
         seed = derive_seed(self.spec.seed, "evaluation during training")
         # Its seed makes it repeatable, so a stop need not wait for it.
         with self.agent.pausing_tests(lambda: self._stop.is_asked):
-            self.agent.evaluate(self.spec.config["eval_episodes"], seed=seed)
+            settings = self.spec.config
+            most_cuts = math.ceil(_MOST_CUT_STEPS / settings["eval_episode_limit"])
+            self.agent.evaluate(settings["eval_episodes"], seed=seed, most_cuts=most_cuts)
 
     def _conclude(self, monitor: Monitor) -> None:
-        if monitor.present_return is None:
+        if monitor.present_return is None and self.spec.config["eval_episodes"]:
             with contextlib.suppress(SamplingPaused):
                 self._evaluate()
 
@@ -229,32 +250,3 @@ def algo_of(checkpoint: Checkpoint, supply: dict[str, object]) -> Algo:
             f"{checkpoint.folder} holds no whole algorithm: use its owner's load method."
         )
     return algo
-
-
-def _setup_for(source: EnvSource, spec: Spec) -> EnvSetup:
-    """The agent needs its wrappers anywhere, but the arguments belong to the run's own id."""
-    return EnvSetup(
-        spec.config["env_kwargs"] if source == spec.env else {}, spec.config["wrappers"]
-    )
-
-
-def no_env() -> NoReturn:
-    raise InappropriateParameterSetting(
-        "This run names no environment, as no id made the one that it trained in. "
-        "Give one: --env ID, or env=... in Python."
-    )
-
-
-def _flow_for(agent: SpecAgent, spec: Spec, evaluate: Callable[[], None]) -> TrainTestFlow:
-    eval_every = spec.config["eval_every"]
-    return create_train_test_flow(
-        test_every_sample_count=eval_every,
-        train_every_sample_count=agent.train_every,
-        start_train_after_sample_count=max(agent.train_every, agent.plan.start_train_after) - 1,
-        start_test_after_sample_count=eval_every - 1,
-        train_func_and_args=(agent.update, (), {}),
-        test_func_and_args=(evaluate, (), {}) if eval_every else None,
-        sample_func_and_args=(agent.advance, (), {}),
-        train_samples_counter_func=lambda: agent.step_count,
-        end_point={STEP_LIMIT: spec.steps},
-    )

@@ -23,7 +23,8 @@ from baconian.common.error import (
 )
 from baconian.common.files import PathLike, as_json, sync, write_json, writing
 from baconian.common.state import Parts, Role, Slot, Snapshot, restore, take_snapshot, walk
-from baconian.core.blueprint import Rebuildable, to_blueprint
+from baconian.core.blueprint import Rebuildable, from_blueprint, to_blueprint
+from baconian.core.env import EnvSpec
 from baconian.tf.devices import session_config
 from baconian.tf.variables import VariablesSlot
 
@@ -169,6 +170,13 @@ def _checksum(manifest: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()
 
 
+def _env_spec_in(blueprint: Any) -> EnvSpec | None:
+    """The one that the saved object was built with. No class is imported to read it."""
+    arguments = (blueprint or {}).get("arguments", {}).values()
+    specs = (x for x in arguments if isinstance(x, dict) and x.keys() == {"env_spec"})
+    return from_blueprint(next(specs, None), {})
+
+
 class Checkpoint:
     """A checkpoint on disk. Opening it reads the manifest alone."""
 
@@ -212,7 +220,18 @@ class Checkpoint:
         """Loads `parts`, and leaves them as they were if that fails. Dropped bulk is skipped."""
         if not self.has_bulk:
             roles = [role for role in roles if role is not Role.BULK]
-        restore(parts, self._snapshot(roles), roles)
+        model, snapshot = parts.get(MODEL), self._snapshot(roles)
+        self._check_spaces(model)
+        try:
+            restore(parts, snapshot, roles)
+        except CheckpointError as error:
+            stored = str((self.blueprint or {}).get("class")).rpartition(":")[2]
+            if self.blueprint is None or model is None or stored == type(model).__qualname__:
+                raise
+            raise CheckpointError(
+                f"{self.folder} holds another algorithm or network, {stored}, whose weights "
+                f"{type(model).__name__} cannot take."
+            ) from error
 
     def drop_bulk(self) -> None:
         """Removes what only resuming needs."""
@@ -221,6 +240,12 @@ class Checkpoint:
             self._manifest["slots"] = {p: s for p, s in slots if s["role"] != Role.BULK.value}
             _write_manifest(self.folder, self._manifest)
         (self.folder / _BULK).unlink(missing_ok=True)
+
+    def _check_spaces(self, model: object) -> None:
+        """Weights of the right shapes may yet have been learned for other inputs or actions."""
+        ours, theirs = getattr(model, "env_spec", None), _env_spec_in(self.blueprint)
+        if isinstance(ours, EnvSpec) and theirs is not None:
+            theirs.check_fits(ours, f"The checkpoint {self.folder}", "this task", CheckpointError)
 
     def _snapshot(self, roles: Collection[Role]) -> Snapshot:
         arrays = self._read_saver_files() if _SAVER_FILES[0] in self._manifest["files"] else {}

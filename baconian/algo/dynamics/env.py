@@ -1,6 +1,6 @@
 """A model as an environment."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -104,10 +104,6 @@ class DynamicsEnvWrapper(Env, Rebuildable):
 
     def get_state(self) -> Any:
         return self.reset() if self._state is None else self._state.copy()
-
-    def make_twin(self) -> Self:
-        """Another environment on the same model."""
-        return type(self)(**self.constructor_arguments())
 
     def save(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         return self.dynamics.save(*args, **kwargs)

@@ -3,6 +3,8 @@
 import copy
 import functools
 import math
+import numbers
+import reprlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -30,6 +32,11 @@ class Space(gymnasium.Space[Any]):
         return int(gymnasium.spaces.flatdim(self))
 
     @property
+    def layout(self) -> Any:
+        """Equal for two spaces in which each number has the same place and the same kind."""
+        raise NotImplementedError
+
+    @property
     def leaves(self) -> list["Space"]:
         """The parts that have no parts of their own, in the order of flattening."""
         return [self]
@@ -54,7 +61,7 @@ class Space(gymnasium.Space[Any]):
 
     def pack(self, item: Any) -> np.ndarray:
         """A copy of one item in packed form. A leading batch axis of length 1 is dropped."""
-        packed = np.array(self._whole(item) if self._is_whole else item, self.item_dtype)
+        packed = self._in_own_type(item).copy()
         shape = self.item_shape
         if packed.shape == shape:
             return packed
@@ -68,7 +75,7 @@ class Space(gymnasium.Space[Any]):
 
     def as_batch(self, items: Any) -> tuple[np.ndarray, bool]:
         """One item or many as a packed batch, and whether it was a single item."""
-        array = np.asarray(self._whole(items) if self._is_whole else items, self.item_dtype)
+        array = self._in_own_type(items)
         shape = self.item_shape
         if array.shape == shape:
             return array[None], True
@@ -111,6 +118,9 @@ class Space(gymnasium.Space[Any]):
     def is_finite(self, packed: np.ndarray) -> bool:
         return self._is_whole or all_finite(packed)
 
+    def check_choices(self, packed: np.ndarray) -> None:
+        """Raises if a packed item or batch holds a choice that the space does not have."""
+
     def bound(self) -> tuple[Any, Any]:
         raise NotImplementedError(f"{self} has no bounds.")
 
@@ -121,24 +131,40 @@ class Space(gymnasium.Space[Any]):
     def _is_whole(self) -> bool:
         return self.item_dtype.kind in "iu"
 
-    def _whole(self, items: Any) -> Any:
-        """Refuses fractions, which NumPy would round: a picture in [0, 1] would turn black."""
-        if type(items) is int:
-            return items
-        array = np.asarray(items)
-        if array.dtype.kind == "f" and (is_odd := array != np.floor(array)).any():
+    def _in_own_type(self, items: Any) -> np.ndarray:
+        """Refuses what a cast would lose: NumPy turns 300 into the byte 44, and 0.9 into 0."""
+        try:
+            array = np.asarray(items)
+        except ValueError:
+            raise ShapeNotCompatibleError(f"{reprlib.repr(items)} does not fit {self}.") from None
+        if array.dtype == self.item_dtype:
+            return array
+        if array.dtype.kind not in "biuf":
+            if not all(isinstance(item, numbers.Real | np.bool_) for item in array.flat):
+                raise ShapeNotCompatibleError(f"{self} holds numbers, not {reprlib.repr(items)}.")
+            array = array.astype(float)
+        with np.errstate(invalid="ignore", over="ignore"):
+            cast = array.astype(self.item_dtype)
+        if self.item_dtype.kind == "f" and all_finite(cast):
+            return cast
+        is_lost = np.isinf(cast) & ~np.isinf(array) if cast.dtype.kind == "f" else cast != array
+        if is_lost.any():
+            value = array[is_lost][0]
+            kind = "whole numbers" if self._is_whole else "numbers"
             raise StateOrActionOutOfBoundError(
-                f"{self} holds whole numbers, not {array[is_odd][0]}."
+                f"{self} holds {kind} of type {self.item_dtype}, not {value}."
             )
-        return array
+        return cast
+
+    def _check_between(self, packed: np.ndarray, first: Any, count: Any) -> None:
+        if (is_outside := (packed < first) | (packed - first >= count)).any():
+            raise StateOrActionOutOfBoundError(f"{packed[is_outside][0]} lies outside {self}.")
 
     def _flatten_batch(self, batch: np.ndarray) -> np.ndarray:
         return batch if batch.ndim == 2 else batch.reshape(len(batch), math.prod(self.item_shape))
 
     def _one_hot(self, choices: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """Zero-based choices [n, K] among `sizes` [K] as joined one-hot rows."""
-        if ((choices < 0) | (choices >= sizes)).any():
-            raise StateOrActionOutOfBoundError(f"A value lies outside {self}.")
         rows = np.zeros((len(choices), sizes.sum()), np.float32)
         np.put_along_axis(rows, choices + (np.cumsum(sizes) - sizes), 1.0, axis=1)
         return rows

@@ -15,6 +15,11 @@ class Box(Space, gymnasium.spaces.Box):
     """Arrays between `low` and `high`: two arrays, or two scalars and a shape."""
 
     @property
+    def layout(self) -> Any:
+        """Bounds and precision may differ, but bytes are pixels, which are read differently."""
+        return "Box", self.item_shape, self.item_dtype == np.uint8
+
+    @property
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         return self.low, self.high
 

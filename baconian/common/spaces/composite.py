@@ -1,7 +1,8 @@
 """Spaces made of others, and the conversion of any of gymnasium's."""
 
 import functools
-from collections.abc import Iterator, Mapping
+import reprlib
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import gymnasium
@@ -25,6 +26,13 @@ class _Composite(Space):
 
     def _join(self, parts: dict[Any, Any]) -> Any:
         raise NotImplementedError
+
+    def _keys_in(self, items: Any) -> Iterable[Any]:
+        raise NotImplementedError
+
+    @property
+    def layout(self) -> Any:
+        return [(key, part.layout) for key, part in self._parts().items()]
 
     @functools.cached_property
     def item_dtype(self) -> np.dtype[Any]:
@@ -55,6 +63,9 @@ class _Composite(Space):
             except (ShapeNotCompatibleError, StateOrActionOutOfBoundError) as error:
                 raise type(error)(f"Part {key!r}: {error}") from None
             are_single.append(is_single)
+        for key in self._keys_in(items):
+            if str(key) not in columns:
+                raise ShapeNotCompatibleError(f"Part {key!r} is not in {self}.")
         lengths = {name: len(column) for name, column in columns.items()}
         if len(set(lengths.values())) != 1:
             raise ShapeNotCompatibleError(f"The parts have different batch sizes: {lengths}.")
@@ -77,6 +88,13 @@ class _Composite(Space):
     def to_numbers(self, batch: np.ndarray) -> np.ndarray:
         return np.hstack([part.to_numbers(batch[str(key)]) for key, part in self._parts().items()])
 
+    def check_choices(self, packed: np.ndarray) -> None:
+        for key, part in self._parts().items():
+            try:
+                part.check_choices(packed[str(key)])
+            except StateOrActionOutOfBoundError as error:
+                raise type(error)(f"Part {key!r}: {error}") from None
+
     def is_finite(self, packed: np.ndarray) -> bool:
         return all(part.is_finite(packed[str(key)]) for key, part in self._parts().items())
 
@@ -97,6 +115,10 @@ class Dict(_Composite, gymnasium.spaces.Dict):
     def _join(self, parts: dict[Any, Any]) -> Any:
         return parts
 
+    def _keys_in(self, items: Any) -> Iterable[Any]:
+        is_record = isinstance(items, np.ndarray | np.void)
+        return items.dtype.names or () if is_record else items.keys()
+
 
 class Tuple(_Composite, gymnasium.spaces.Tuple):
     """Parts in order, given one by one or as a sequence."""
@@ -105,6 +127,20 @@ class Tuple(_Composite, gymnasium.spaces.Tuple):
         if len(components) == 1 and not isinstance(components[0], gymnasium.Space):
             components = tuple(components[0])
         super().__init__([from_gymnasium(component) for component in components])
+
+    def as_batch(self, items: Any) -> tuple[np.ndarray, bool]:
+        batch, is_single = super().as_batch(items)
+        is_packed = isinstance(items, np.ndarray) and items.dtype.names
+        is_of_items = isinstance(items, list) and isinstance(items[0], tuple)
+        if not (is_single or is_packed or is_of_items or isinstance(items, tuple)):
+            raise ShapeNotCompatibleError(
+                f"The rows of {reprlib.repr(items)} may be items or parts of {self}. Give a list "
+                "of tuples, or a tuple with a batch for each part."
+            )
+        return batch, is_single
+
+    def _keys_in(self, items: Any) -> Iterable[Any]:
+        return range(len(items))
 
     def _parts(self) -> dict[Any, Any]:
         return dict(enumerate(self.spaces))

@@ -6,12 +6,15 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from baconian.common.error import StateOrActionOutOfBoundError
 from baconian.common.spaces.base import Space
 
 
 class Discrete(Space, gymnasium.spaces.Discrete):
     """The `n` integers from `start`."""
+
+    @property
+    def layout(self) -> Any:
+        return "Discrete", *self.bound()
 
     def unpack(self, packed: np.ndarray) -> int:
         return int(packed)
@@ -26,10 +29,13 @@ class Discrete(Space, gymnasium.spaces.Discrete):
     def sample_batch(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return rng.integers(*self.bound(), count)
 
+    def check_choices(self, packed: np.ndarray) -> None:
+        (low, high), choices = self.bound(), packed.ravel().tolist()
+        if choices and (min(choices) < low or max(choices) >= high):  # quicker for a few
+            self._check_between(packed.ravel(), low, high - low)
+
     def to_numbers(self, batch: np.ndarray) -> np.ndarray:
-        (low, high), choices = self.bound(), batch.ravel().tolist()
-        if min(choices) < low or max(choices) >= high:
-            raise StateOrActionOutOfBoundError(f"A value lies outside {self}.")
+        self.check_choices(batch)
         return super().to_numbers(batch)
 
     def weighted_sample(self, weights: Sequence[float]) -> int:
@@ -37,16 +43,36 @@ class Discrete(Space, gymnasium.spaces.Discrete):
         return int(self.start + self.np_random.choice(self.n, p=probabilities))
 
     def _flatten_batch(self, batch: np.ndarray) -> np.ndarray:
+        self.check_choices(batch)
         return self._one_hot((batch - self.start)[:, None], np.array([self.n]))
 
 
 class MultiDiscrete(Space, gymnasium.spaces.MultiDiscrete):
     """An array of choices, each among its own number of integers."""
 
+    @property
+    def layout(self) -> Any:
+        return "MultiDiscrete", self.nvec.tolist(), self.start.tolist()
+
+    def check_choices(self, packed: np.ndarray) -> None:
+        self._check_between(packed, self.start, self.nvec)
+
+    def to_numbers(self, batch: np.ndarray) -> np.ndarray:
+        self.check_choices(batch.reshape(-1, *self.item_shape))
+        return super().to_numbers(batch)
+
     def _flatten_batch(self, batch: np.ndarray) -> np.ndarray:
+        self.check_choices(batch)
         choices = super()._flatten_batch(batch - self.start).astype(np.int64)
         return self._one_hot(choices, self.nvec.ravel().astype(np.int64))
 
 
 class MultiBinary(Space, gymnasium.spaces.MultiBinary):
     """An array of zeros and ones."""
+
+    @property
+    def layout(self) -> Any:
+        return "MultiBinary", self.item_shape
+
+    def check_choices(self, packed: np.ndarray) -> None:
+        self._check_between(packed, 0, 2)

@@ -1,0 +1,113 @@
+"""Environments in worker processes, behind one `step`."""
+
+import atexit
+import contextlib
+import multiprocessing
+import signal
+import traceback
+from collections.abc import Sequence
+from multiprocessing.connection import Connection
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from baconian.common.error import WorkerError
+from baconian.envs.gym_env import Outcome
+from baconian.envs.instances import Instances
+
+
+class WorkerPool:
+    """`count` environments, shared evenly among `workers` processes.
+
+    `recipe` is their pickled `EnvMaker`, and `seed` decides what making them draws.
+    """
+
+    _SECONDS_TO_CLOSE = 2
+
+    def __init__(self, recipe: bytes, seed: int, count: int, workers: int) -> None:
+        shares = np.array_split(np.arange(count), min(workers, count))
+        self._slices = [slice(share[0], share[-1] + 1) for share in shares]
+        self._places = [(w, i) for w, share in enumerate(shares) for i in range(len(share))]
+        # Spawn, since a fork can hang once the parent has run TensorFlow.
+        context = multiprocessing.get_context("spawn")
+        self._pipes, self._processes = [], []
+        atexit.register(self.close)  # Python would end them by SIGTERM, which they ignore.
+        for share in shares:
+            ours, theirs = context.Pipe()
+            arguments = (theirs, recipe, seed, share.tolist())
+            process = context.Process(target=_serve, args=arguments, daemon=True)
+            process.start()
+            theirs.close()
+            self._pipes.append(ours)
+            self._processes.append(process)
+        for worker in range(len(shares)):
+            self._receive(worker)
+
+    def reset(self, index: int, seed: int) -> Any:
+        worker, place = self._places[index]
+        self._send(worker, "reset", place, seed)
+        return self._receive(worker)
+
+    def step_one(self, index: int, action: Any) -> Outcome:
+        worker, place = self._places[index]
+        self._send(worker, "step_one", place, action)
+        return self._receive(worker)
+
+    def step(self, actions: Sequence[Any]) -> list[Outcome]:
+        for worker, share in enumerate(self._slices):
+            self._send(worker, "step", actions[share])
+        return [outcome for worker in range(len(self._slices)) for outcome in self._receive(worker)]
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        for pipe in self._pipes:
+            pipe.close()
+        for process in self._processes:
+            process.join(self._SECONDS_TO_CLOSE)
+            if process.is_alive():
+                process.kill()
+                process.join()
+
+    def _send(self, worker: int, method: str, *arguments: Any) -> None:
+        with contextlib.suppress(OSError):  # `_receive` reports a dead worker.
+            self._pipes[worker].send((method, arguments))
+
+    def _receive(self, worker: int) -> Any:
+        try:
+            failure, result = self._pipes[worker].recv()
+        except (EOFError, OSError):
+            self.close()
+            raise WorkerError(
+                f"Environment worker {worker} died with exit code "
+                f"{self._processes[worker].exitcode}. A script that starts workers must do so "
+                'under `if __name__ == "__main__":`.'
+            ) from None
+        if failure:
+            self.close()
+            raise WorkerError(f"Environment worker {worker} failed:\n{failure}")
+        return result
+
+
+def _serve(pipe: Connection, recipe: bytes, seed: int, indices: list[int]) -> None:
+    for stop in (signal.SIGINT, signal.SIGTERM):  # The whole group gets them; the parent decides.
+        signal.signal(stop, signal.SIG_IGN)
+    with contextlib.ExitStack() as stack:
+        try:
+            instances = Instances(cloudpickle.loads(recipe), seed, indices)
+            stack.callback(instances.close)
+            pool = instances.pool(on_loss=lambda index: None)  # Nobody else is here.
+            pipe.send((None, None))
+            while request := _next_request(pipe):
+                method, arguments = request
+                pipe.send((None, getattr(pool, method)(*arguments)))
+        except Exception:
+            with contextlib.suppress(OSError):
+                pipe.send((traceback.format_exc(), None))
+
+
+def _next_request(pipe: Connection) -> Any:
+    try:
+        return pipe.recv()
+    except EOFError:
+        return None
