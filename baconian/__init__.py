@@ -10,10 +10,11 @@ from baconian._version import __version__
 from baconian.compat import install_old_paths
 
 if TYPE_CHECKING:
+    from baconian.checking import check
     from baconian.experiment import export, load, resume, train
     from baconian.study import results
 
-__all__ = ["ROOT_PATH", "__version__", "export", "load", "results", "resume", "train"]
+__all__ = ["ROOT_PATH", "__version__", "check", "export", "load", "results", "resume", "train"]
 
 ROOT_PATH = str(Path(__file__).resolve().parent)
 
@@ -21,6 +22,10 @@ install_old_paths()
 
 
 def __getattr__(name: str) -> Any:
+    if name == "check":
+        from baconian.checking import check
+
+        return check
     if name == "results":
         from baconian.study import results
 

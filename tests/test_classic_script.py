@@ -226,7 +226,7 @@ def test_a_run_built_by_hand_counts_logs_and_loads(workspace):
         with baconian.load(path, env="Pendulum-v1", quiet=True) as loaded:
             assert loaded.predict([0, 1, 0]) == expected
             assert loaded.evaluate(1).lengths == [200]
-            assert loaded.learn(2100).predict([0, 1, 0]) != expected
+            assert loaded.learn(2200).predict([0, 1, 0]) != expected
 
 
 @pytest.mark.parametrize("stop_at", [450, 790], ids=["midway", "past the end point, in mid-pass"])

@@ -171,7 +171,7 @@ def test_init_from_takes_weights_and_scalers_but_not_settings_or_counters(source
     with quick_train(steps=1, seed=1, init_from="source", config={"gamma": 0.5}) as tuned:
         assert not differences(source.algo, tuned.algo, [Role.MODEL])
         assert (tuned.step, tuned.algo.config("gamma")) == (1, 0.5)
-    with pytest.raises(error.CheckpointError, match="does not fit"):
+    with pytest.raises(error.CheckpointError, match="was built for"):
         quick_train("Acrobot-v1", init_from="source", out="new")
     assert not Path("new").exists()
 

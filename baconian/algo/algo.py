@@ -8,13 +8,13 @@ from typing import Any, Self
 
 import tensorflow as tf
 
-from baconian.algo.action_kinds import check_action_space
 from baconian.common.checks import whole_number
 from baconian.common.error import InappropriateParameterSetting, UsageError
 from baconian.common.sample_data import TrajectoryData
 from baconian.common.samples import Samples
 from baconian.common.seeding import KeyStream, derive_seed
 from baconian.common.state import Attributes, Parts, Role, restore, take_snapshot, walk
+from baconian.config.action_kinds import check_action_space
 from baconian.config.dict_config import DictConfig
 from baconian.config.template import load_template
 from baconian.core.basic import Basic

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from baconian.algo.action_kinds import what_fits
 from baconian.algo.policy import (
     BernoulliMLPPolicy,
     CategoricalMLPPolicy,
@@ -17,6 +16,7 @@ from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
 from baconian.algo.value_func import DiscreteMLPQValueFunction, MLPQValueFunction, MLPVValueFunc
 from baconian.common.error import UnsupportedSpaceError
 from baconian.common.spaces import Box, Discrete, MultiBinary, MultiDiscrete
+from baconian.config.action_kinds import what_fits
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
 from baconian.tf.mlp import make_mlp_config

@@ -10,11 +10,23 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from baconian.common.error import FaultyEnvError
 from baconian.common.quiet import STDERR, STDOUT, import_tensorflow_quietly, redirected
 from baconian.config.registry import algorithm_names
 from baconian.config.spec import resolve_spec, template_of
 from baconian.config.template import Template, describe, load_template
 from baconian.core.run_folder import RunFolder, unused_folder
+
+
+def check(arguments: Namespace) -> None:
+    """Play an environment at random, and say what would harm training."""
+    from baconian import checking
+
+    with redirected(STDOUT, STDERR):  # An environment may print.
+        report = checking.check(arguments.env, dict(arguments.set), quiet=True)
+    print(report)
+    if not report.ok:
+        raise FaultyEnvError(f"{report.name} must be mended before training.")
 
 
 def train(arguments: Namespace) -> None:

@@ -26,6 +26,10 @@ def build_parser() -> argparse.ArgumentParser:
         subparser.set_defaults(command=command)
         return subparser
 
+    check = add("check", commands.check)
+    check.add_argument("env", metavar="ENV", help="gymnasium id, or module:Id-v0")
+    _add_set(check, "env_kwargs or wrappers, as for train")
+
     train = add("train", commands.train)
     _add_spec(train)
     _add_steps(train, "environment steps to train for: 100000, 100_000 or 1e5")

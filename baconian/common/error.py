@@ -125,3 +125,7 @@ class WorkerError(BaconianError):
 
 class RunsFailedError(BaconianError):
     """Some of the runs of a suite or a search failed."""
+
+
+class FaultyEnvError(BaconianError):
+    """`baconian check` has found an error."""

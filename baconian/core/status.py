@@ -1,9 +1,10 @@
 """An object's status, and the counters kept under it."""
 
+import contextlib
 import functools
 import statistics
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
 from baconian.common.state import Attributes, Parts, Role, Stateful
@@ -24,6 +25,7 @@ class Onlookers:
 
     def __init__(self) -> None:
         self._threads: list[int] = []
+        self._trainer: int | None = None
 
     def __enter__(self) -> None:
         self._threads.append(threading.get_ident())
@@ -31,8 +33,18 @@ class Onlookers:
     def __exit__(self, *exc_info: object) -> None:
         self._threads.remove(threading.get_ident())
 
+    @contextlib.contextmanager
+    def all_other_threads(self) -> Iterator[None]:
+        """Within the block this thread trains, and any other only looks."""
+        earlier, self._trainer = self._trainer, threading.get_ident()
+        try:
+            yield
+        finally:
+            self._trainer = earlier
+
     def include_this_thread(self) -> bool:
-        return bool(self._threads) and threading.get_ident() in self._threads
+        thread = threading.get_ident()
+        return thread in self._threads or self._trainer not in (None, thread)
 
 
 class Status(Stateful):

@@ -4,7 +4,7 @@ import contextlib
 import random
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import gymnasium
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.random.mtrand import get_bit_generator, set_bit_generator
 from baconian.core.env import Env
 from baconian.envs.layers import AnyEnv, innermost, layers_of
 
+_Result = TypeVar("_Result")
 _thread = threading.local()
 
 
@@ -69,12 +70,12 @@ def keeping_spare_normal() -> Iterator[None]:
                 np.random.set_state(before)
 
 
-def made_from_seed(make: Callable[[], AnyEnv], seed: int) -> AnyEnv:
-    """Calls `make` with global generators that `seed` decides."""
+def with_globals_seeded(seed: int, function: Callable[[], _Result]) -> _Result:
+    """Calls `function` with global generators that `seed` decides."""
     generators = OwnGenerators()
     with keeping_spare_normal(), CallersGenerators():
         generators.seed(seed)
-        return generators.call(make)
+        return generators.call(function)
 
 
 def seed_parts(env: AnyEnv, seed: int) -> None:

@@ -10,7 +10,7 @@ import gymnasium
 from baconian.common.error import InappropriateParameterSetting, WrongTypeError
 from baconian.core.env import Env
 from baconian.envs.copies import faithful_copy
-from baconian.envs.generators import made_from_seed
+from baconian.envs.generators import with_globals_seeded
 from baconian.envs.gym_env import GymEnv, as_classic, is_plain
 from baconian.envs.layers import AnyEnv
 from baconian.envs.lease import is_leased
@@ -58,7 +58,7 @@ class EnvMaker:
         if (given := self.given_object) is not None:
             # A copy is not closed either, as it may hold the original's file descriptors.
             return faithful_copy(given) if as_copy else given
-        made = self._made() if self.is_stock else made_from_seed(self._made, seed)
+        made = self._made() if self.is_stock else with_globals_seeded(seed, self._made)
         if not is_leased(made):  # Otherwise a function has passed on one that is in use.
             opened.callback(made.close)
         return made

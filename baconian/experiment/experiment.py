@@ -200,6 +200,7 @@ class Experiment(Basic):
             self._writing(),
             self._failure_reported(),
             keeping_spare_normal(),
+            self.agent.looking().all_other_threads(),
         ):
             self._report("running", steps=self._total, error=None)
             self._unlogged = self._unlogged or Unlogged(self.agent.step_count)

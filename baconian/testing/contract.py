@@ -4,18 +4,22 @@ import functools
 import math
 import re
 import shutil
+import warnings
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
+import gymnasium
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework import kernels
 
-from baconian.common.error import NonFiniteError
+from baconian.common.error import NonFiniteError, UsageError
 from baconian.common.state import Role, take_snapshot, walk
 from baconian.config.spec import template_of
-from baconian.experiment import AgentHandle, load, resume, train
+from baconian.envs.maker import EnvSource
+from baconian.experiment import AgentHandle, Callback, load, resume, train
+from baconian.experiment.callbacks import RunControl
 from baconian.testing.tasks import AwkwardMatch, MatchTarget
 from baconian.tf.devices import op_types
 from baconian.tf.variables import VariablesSlot
@@ -44,7 +48,8 @@ class AlgorithmContract:
     """Enough steps for at least one update."""
 
     def test_learns_a_task_with_a_known_answer(self, algorithm: str) -> None:
-        with self._train(algorithm, self.steps_to_learn, MatchTarget, compiled=True) as agent:
+        task = functools.partial(MatchTarget, self.discrete)
+        with self._train(algorithm, self.steps_to_learn, task, compiled=True) as agent:
             assert agent.evaluate(50).mean_return > 0.15 * MatchTarget.BLIND_RETURN
             self._check_that_nan_weights_give_no_action(agent)
 
@@ -56,6 +61,7 @@ class AlgorithmContract:
             self._learn_until_stop(agent)
             self._check_that_resuming_changes_nothing(algorithm, tmp_path / "run", tmp_path)
             self._check_that_a_moved_checkpoint_gives_the_same_agent(agent, tmp_path)
+            self._check_that_values_arrive_as_given_or_are_refused(agent)
 
             with self._start(algorithm, seed=1, device=_SECOND_CPU) as other:
                 size_as_built = len(other.algo.workspace.graph.get_operations())
@@ -66,13 +72,19 @@ class AlgorithmContract:
             self._check_that_nan_weights_give_no_action(agent)
 
     def _check_that_resuming_changes_nothing(self, algorithm: str, run: Path, folder: Path) -> None:
-        """The two runs share only their seed, so this also shows that it decides every bit."""
+        """The two runs share only their seed, so this also shows that it decides every bit.
+
+        The unbroken one trains in an object, and is looked at in every way meanwhile.
+        """
         whole, parts = folder / "whole", shutil.copytree(run, folder / "parts")
+        nosy = _Nosy(self._env())
+        looks = {"callbacks": nosy, "config": {"eval_every": self._stop, "eval_episodes": 2}}
         with (
-            self._train(algorithm, 2 * self._stop, out=whole) as unbroken,
+            self._train(algorithm, 2 * self._stop, nosy, out=whole, **looks) as unbroken,
             resume(parts, 2 * self._stop, env=self._env, device="cpu", quiet=True) as resumed,
         ):
-            # The stop added an evaluation, which only the state of testing may show.
+            assert nosy.steps > unbroken.step, "It trained elsewhere."
+            # Evaluations and looks may show only in the state of testing.
             changed = differences(unbroken.algo, resumed.algo)
             assert not [path for path in changed if not _STATE_OF_TESTING.search(path)]
             assert unbroken.evaluate(1, 0, False) == resumed.evaluate(1, 0, False)
@@ -87,6 +99,25 @@ class AlgorithmContract:
             for greedy in (True, False):
                 actions = [agent.predict(_OBSERVATIONS, greedy) for agent in (saved, loaded)]
                 np.testing.assert_array_equal(*actions)
+
+    def _check_that_values_arrive_as_given_or_are_refused(self, agent: AgentHandle) -> None:
+        observations = _OBSERVATIONS.copy()
+        agent.reset()
+        actions = agent.predict(observations)
+        as_returned = actions.copy()
+        agent.predict(observations[::-1])
+        np.testing.assert_array_equal(observations, _OBSERVATIONS)
+        np.testing.assert_array_equal(actions, as_returned)
+        for use, misfit in (
+            (agent.predict, observations.transpose(0, 2, 1)),
+            (agent.predict, observations.astype(str)),
+            (lambda env: agent.evaluate(1, env=env), MatchTarget(self.discrete)),
+        ):
+            try:
+                use(misfit)
+            except UsageError:
+                continue
+            raise AssertionError(f"{misfit} does not fit the agent, and was taken.")
 
     def _check_that_a_copy_is_equal_and_separate(
         self, source: AgentHandle, copy: AgentHandle
@@ -140,7 +171,9 @@ class AlgorithmContract:
 
     def _start(self, algorithm: str, **options: Any) -> AgentHandle:
         """An agent one step into a run that is to stop halfway."""
-        agent = self._train(algorithm, 1, **options)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Too few steps")
+            agent = self._train(algorithm, 1, self._env, **options)
         agent.algo.planned_steps = 2 * self._stop
         return agent
 
@@ -155,15 +188,37 @@ class AlgorithmContract:
         self,
         algorithm: str,
         steps: int,
-        task: type[MatchTarget] = AwkwardMatch,
+        env: EnvSource,
         compiled: bool = False,
         **options: Any,
     ) -> AgentHandle:
         """Unless `compiled`, it spares XLA's seconds of compiling, where a setting allows that."""
         plain = {"xla": False} if "xla" in template_of(algorithm).settings and not compiled else {}
-        config = {"eval_every": 0, **plain, **self.config}
+        config = {"eval_every": 0, **plain, **self.config, **options.pop("config", {})}
         options = {"device": "cpu", "quiet": True, "config": config, **options}
-        return train(algorithm, functools.partial(task, self.discrete), steps, **options)
+        return train(algorithm, env, steps, **options)
+
+
+class _Nosy(gymnasium.Wrapper[Any, Any, Any, Any], Callback):
+    """Asks the learning agent for actions, as a callback and from inside the environment."""
+
+    steps, _algo = 0, None
+
+    def on_episode(self, run: RunControl, total_reward: float, length: int) -> None:
+        if self._algo is None:
+            self._algo = run.algo
+            self._look()
+
+    def step(self, action: Any) -> Any:
+        self.steps += 1
+        if self.steps % 31 == 0:
+            self._look()
+        return super().step(action)
+
+    def _look(self) -> None:
+        if self._algo is not None:
+            for greedy in (True, False):
+                self._algo.predict(_OBSERVATIONS[0], deterministic=greedy)
 
 
 def differences(first: Any, second: Any, roles: Collection[Role] = tuple(Role)) -> list[str]:

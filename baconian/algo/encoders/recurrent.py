@@ -3,13 +3,13 @@
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.action_kinds import check_action_space
 from baconian.algo.encoders.encoder import feature_spec
 from baconian.algo.mlp_owner import rows_placeholder
 from baconian.algo.network_owner import NetworkOwner
 from baconian.common.checks import typechecked
 from baconian.common.spaces import Box
 from baconian.common.state import Parts, Role, Signature
+from baconian.config.action_kinds import check_action_space
 from baconian.core.basic import Basic
 from baconian.core.env import EnvSpec
 from baconian.tf.calls import GraphCall

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from baconian.algo.action_kinds import check_action_space
 from baconian.algo.dynamics import (
     DynamicsEnvWrapper,
     QuadraticCostFunc,
@@ -18,6 +17,7 @@ from baconian.algo.planning.riccati import feedback_laws
 from baconian.algo.policy.policy import DeterministicPolicy
 from baconian.common.checks import typechecked, whole_number
 from baconian.common.error import InappropriateParameterSetting
+from baconian.config.action_kinds import check_action_space
 from baconian.core.blueprint import Rebuildable
 from baconian.core.env import EnvSpec
 from baconian.core.parameters import Parameters

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.action_kinds import what_fits
 from baconian.algo.copyable import Copyable
 from baconian.common.error import NonFiniteError, UnsupportedSpaceError
 from baconian.common.spaces import Box, Space
+from baconian.config.action_kinds import what_fits
 from baconian.core.basic import Basic
 from baconian.core.env import EnvSpec
 from baconian.core.parameters import Parameters

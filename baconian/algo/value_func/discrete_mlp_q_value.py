@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.action_kinds import check_action_space
 from baconian.algo.mlp_owner import MLPOwner, rows_placeholder
 from baconian.algo.value_func.value_func import QValueFunction
 from baconian.common.checks import typechecked
+from baconian.config.action_kinds import check_action_space
 from baconian.core.env import EnvSpec
 from baconian.tf.calls import GraphCall
 from baconian.tf.mlp import MLPConfig

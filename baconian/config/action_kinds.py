@@ -1,4 +1,4 @@
-"""Which algorithms fit an action space, for the error that refuses one."""
+"""Which algorithms fit a task's spaces."""
 
 from baconian.common.error import UnsupportedSpaceError
 from baconian.common.spaces import Box, Discrete, MultiBinary, MultiDiscrete, Space
@@ -21,10 +21,21 @@ def _kind_of(space: Space) -> str | None:
     return "multiple" if isinstance(space, MultiDiscrete | MultiBinary) else None
 
 
+def algorithms_for(actions: Space, observations: Space | None = None) -> list[str]:
+    """Those that learn a model need observations that are a floating-point Box."""
+    suits_models = observations is None or _kind_of(observations) in ("bounded", "unbounded")
+    templates = {name: load_template(name) for name in algorithm_names()}
+    return [
+        name
+        for name, template in templates.items()
+        if _kind_of(actions) in template.actions
+        and (suits_models or "model" not in template.settings)
+    ]
+
+
 def what_fits(space: Space) -> str:
-    """A sentence that names the algorithms for `space`, or says how to get some."""
-    names = [name for name in algorithm_names() if _kind_of(space) in load_template(name).actions]
-    if names:
+    """A sentence that names the algorithms for the actions of `space`, or says how to get some."""
+    if names := algorithms_for(space):
         return f"These algorithms fit: {', '.join(names)}."
     return (
         "Wrap the environment so that its actions are a floating-point Box, Discrete, "

@@ -1,0 +1,121 @@
+"""Plays an environment at random, and gathers what is wrong with it."""
+
+import contextlib
+import itertools
+import time
+import traceback
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from gymnasium.utils.env_checker import check_env
+
+from baconian.checking import symptoms
+from baconian.checking.play import Moment, Tally, random_play
+from baconian.checking.report import CheckReport, Finding
+from baconian.common.error import BaconianError
+from baconian.config.action_kinds import algorithms_for, what_fits
+from baconian.config.template import load_template
+from baconian.core.env import Env
+from baconian.envs.generators import keeping_spare_normal, seed_parts, with_globals_seeded
+from baconian.envs.gym_env import is_plain
+from baconian.envs.layers import innermost
+from baconian.envs.maker import EnvMaker, EnvSource
+from baconian.envs.setup import EnvSetup
+
+_ENOUGH_STEPS, _ENOUGH_EPISODES, _SECONDS = 5000, 10, 2.0
+_MOST_REPLAYED = 300
+
+
+def check(
+    env: EnvSource, config: Mapping[str, Any] | None = None, *, quiet: bool = False
+) -> CheckReport:
+    """Plays random episodes for a few seconds, and prints what would harm training.
+
+    `env` is as for `train`, and `config` may give its `env_kwargs` and `wrappers`.
+    """
+    settings = load_template("run").layered(config or {})
+    maker = EnvMaker(env, EnvSetup(settings["env_kwargs"], settings["wrappers"]))
+    with contextlib.ExitStack() as opened, keeping_spare_normal(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*WARN: ")  # gymnasium's advice, which ours replaces
+        bare = maker.bare(0, opened)
+        name = maker.env_id or type(innermost(bare)).__name__
+        try:
+            report = _examine(maker.wrapped(bare, opened), name)
+        except Exception as error:
+            report = CheckReport(name, [_failure(error)])
+    if not quiet:
+        print(report)
+    return report
+
+
+def _examine(env: Env, name: str) -> CheckReport:
+    spec = env.env_spec
+    if not (algorithms := algorithms_for(spec.action_space, spec.obs_space)):
+        problem = f"No algorithm takes the action space {spec.action_space}."
+        return CheckReport(name, [Finding(problem, what_fits(spec.action_space), is_error=True)])
+    tally = with_globals_seeded(0, lambda: _tally_of(env))
+    findings = [
+        *symptoms.of_observations(tally, spec.obs_space),
+        *_of_seeding(env, min(tally.steps // 8 + 2, _MOST_REPLAYED)),
+    ]
+    if not findings:  # It stops at its first complaint, which would repeat one of these.
+        findings += with_globals_seeded(0, lambda: list(_of_gymnasium(env)))
+    findings += [*symptoms.of_episodes(tally, env.max_episode_steps), *symptoms.of_rewards(tally)]
+    speed = tally.steps / tally.seconds
+    return CheckReport(name, findings, algorithms, tally.returns, tally.lengths, speed)
+
+
+def _tally_of(env: Env) -> Tally:
+    tally, deadline = Tally(env.env_spec.obs_space), time.monotonic() + _SECONDS
+    for moment in random_play(env):
+        tally.add(moment)
+        is_enough = tally.steps >= _ENOUGH_STEPS and len(tally.returns) >= _ENOUGH_EPISODES
+        if is_enough or (tally.steps > 1 and time.monotonic() > deadline):
+            break
+    return tally
+
+
+def _of_seeding(env: Env, length: int) -> Iterator[Finding]:
+    def played(other_seed: int) -> list[Moment]:
+        """`other_seed` decides each generator that the seed of a reset may miss."""
+        seed_parts(env, other_seed)
+        moments = itertools.islice(random_play(env), length)
+        return with_globals_seeded(other_seed, lambda: list(moments))
+
+    first = played(1)
+    if all(map(Moment.is_like, first, played(2))):
+        return
+    if all(map(Moment.is_like, first, played(1))):
+        yield Finding(
+            "The seed that reset is given does not decide the episode. Baconian also seeds "
+            "np_random, np.random and random itself, so its own runs will repeat.",
+            "Call super().reset(seed=seed), and draw only from self.np_random.",
+        )
+    else:
+        yield Finding(
+            "The seed does not decide the episode, so no run will repeat or resume exactly, and "
+            "scores will vary by chance.",
+            "In a simulation, let reset set the whole state and call super().reset(seed=seed), "
+            "and draw only from self.np_random.",
+        )
+
+
+def _of_gymnasium(env: Env) -> Iterator[Finding]:
+    """Its complaints are warnings, since training has taken what random play took."""
+    try:
+        if is_plain(env):
+            check_env(env.wrapped_env, skip_render_check=True, skip_close_check=True)
+    except Exception as error:
+        yield Finding(f"Baconian can train on it, but gymnasium's own checker says: {error}")
+
+
+def _failure(error: Exception) -> Finding:
+    if isinstance(error, BaconianError):
+        return Finding(str(error), is_error=True)
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return Finding(
+        f"The environment raised {error!r}, in {place.name} at {place.filename}:{place.lineno}.",
+        "It must take every action in its action space, at any step.",
+        is_error=True,
+    )

@@ -1,0 +1,98 @@
+"""Random play, and what it has shown of an environment."""
+
+import itertools
+import math
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from baconian.common.error import NonFiniteError
+from baconian.common.spaces import Space
+from baconian.core.env import Env
+from baconian.envs.gym_env import outcome_of_step
+from baconian.envs.results import packed_observation
+
+_ACTIONS_AT_ONCE = 256
+
+
+class Moment(NamedTuple):
+    """What a reset gave, which has no reward, or a step."""
+
+    observation: np.ndarray
+    reward: float | None = None
+    done: bool = False
+    truncated: bool = False
+    seconds: float = 0.0
+    overwrote_last: bool = False
+    """Whether the observation of the step before has changed since it was returned."""
+
+    def is_like(self, other: "Moment") -> bool:
+        is_same_sight = np.array_equal(self.observation, other.observation)
+        return is_same_sight and (self.reward, self.done) == (other.reward, other.done)
+
+
+def random_play(env: Env) -> Iterator[Moment]:
+    """Plays for ever, with the same seeds and actions each time."""
+    space, actions = env.env_spec.obs_space, _random_actions(env.env_spec.action_space)
+    as_returned, as_it_was = None, None
+    for seed in itertools.count():
+        env.seed(seed)
+        yield Moment(_finite(packed_observation(env.reset(), space, "reset"), space, "reset"))
+        done = False
+        while not done:
+            action, start = next(actions), time.perf_counter()
+            observation, reward, done, truncated = outcome_of_step(env, action)
+            seconds = time.perf_counter() - start
+            if not math.isfinite(reward):
+                raise NonFiniteError(f"The reward from step is {reward}.")
+            packed = _finite(packed_observation(observation, space, "step"), space, "step")
+            overwrote = as_it_was is not None and space.pack(as_returned).tobytes() != as_it_was
+            as_returned, as_it_was = observation, packed.tobytes()
+            yield Moment(packed, reward, done, truncated, seconds, overwrote)
+
+
+class Tally:
+    """Sums up play in flat memory. `lows` and `highs` have an array for each leaf of the space."""
+
+    def __init__(self, space: Space) -> None:
+        self._space, self._length, self._return = space, 0, 0.0
+        self.lows = [np.full(leaf.item_shape, np.inf) for leaf in space.leaves]
+        self.highs = [-low for low in self.lows]
+        self.lowest_reward, self.highest_reward = math.inf, -math.inf
+        self.returns: list[float] = []
+        self.lengths: list[int] = []
+        self.truncations: list[bool] = []
+        self.steps, self.seconds, self.reuses_arrays = 0, 0.0, False
+
+    def add(self, moment: Moment) -> None:
+        for index, values in enumerate(self._space.split_leaves(moment.observation[None])):
+            self.lows[index] = np.minimum(self.lows[index], values[0])
+            self.highs[index] = np.maximum(self.highs[index], values[0])
+        if moment.reward is None:
+            return
+        self.steps += 1
+        self.seconds += moment.seconds
+        self.reuses_arrays |= moment.overwrote_last
+        self.lowest_reward = min(self.lowest_reward, moment.reward)
+        self.highest_reward = max(self.highest_reward, moment.reward)
+        self._length += 1
+        self._return += moment.reward
+        if moment.done:
+            self.returns.append(self._return)
+            self.lengths.append(self._length)
+            self.truncations.append(moment.truncated)
+            self._length, self._return = 0, 0.0
+
+
+def _random_actions(space: Space) -> Iterator[object]:
+    rng = np.random.default_rng(0)
+    while True:
+        yield from map(space.unpack, space.sample_batch(_ACTIONS_AT_ONCE, rng))
+
+
+def _finite(observation: np.ndarray, space: Space, method: str) -> np.ndarray:
+    if not space.is_finite(observation):
+        raise NonFiniteError(f"The observation from {method} is {observation}.")
+    return observation
