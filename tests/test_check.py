@@ -114,6 +114,8 @@ def test_the_command_fails_on_an_error_and_takes_a_set_up(capsys):
 
 
 def test_it_imports_no_tensorflow():
-    code = "import baconian, sys; baconian.check('CartPole-v1'); assert 'tensorflow' not in sys.modules"
+    code = (
+        "import sys, baconian as b; b.check('CartPole-v1'); sys.exit('tensorflow' in sys.modules)"
+    )
     result = run_python("-c", code, PYTHONPATH=str(TESTS.parent))
     assert (result.returncode, result.stderr) == (0, "")

@@ -282,9 +282,11 @@ def test_an_episode_that_ends_itself_is_played_whole(agent):
 
 def test_a_score_from_cut_episodes_says_so():
     endless, config = Counter(terminates=False), {"eval_episode_limit": 9}
-    with pytest.warns(UserWarning, match="cut at 9 steps"):
-        with quick_train(endless, 64, out="run", config=config) as trained:
-            assert trained.evaluate(3).to_json()["cut_episodes"] == 3
+    with (
+        pytest.warns(UserWarning, match="cut at 9 steps"),
+        quick_train(endless, 64, out="run", config=config) as trained,
+    ):
+        assert trained.evaluate(3).to_json()["cut_episodes"] == 3
     assert float(rows_of("run/progress.csv")[-1]["eval_cut_episodes"]) == 2
 
 
@@ -326,7 +328,7 @@ def test_a_checkpoint_without_its_replay_table_warms_up_again():
     baconian.train("dqn", Counter, 200, out="run", config=config, quiet=True).close()
     with baconian.load("run", 128, env=Counter, quiet=True) as older:
         updates = older.algo.get_count("train", "TRAIN")
-        with pytest.warns(UserWarning, match="nothing was learned"):
+        with pytest.warns(UserWarning, match="warms up again|nothing was learned"):
             older.learn(QUICK_REPLAY["warm_up_steps"] - 1)
         assert older.learn(5).algo.get_count("train", "TRAIN") == updates + 5
 

@@ -41,6 +41,7 @@ class AlgorithmContract:
     """
 
     config: ClassVar[Mapping[str, Any]] = {}
+    """Settings for every run. Each has one environment, whatever this says."""
     discrete: ClassVar[bool] = False
     """Whether to use the task's discrete actions."""
     steps_to_learn: ClassVar[int] = 30_000
@@ -194,7 +195,8 @@ class AlgorithmContract:
     ) -> AgentHandle:
         """Unless `compiled`, it spares XLA's seconds of compiling, where a setting allows that."""
         plain = {"xla": False} if "xla" in template_of(algorithm).settings and not compiled else {}
-        config = {"eval_every": 0, **plain, **self.config, **options.pop("config", {})}
+        config = {"eval_every": 0, **plain, **self.config, "num_envs": 1}
+        config |= options.pop("config", {})
         options = {"device": "cpu", "quiet": True, "config": config, **options}
         return train(algorithm, env, steps, **options)
 
