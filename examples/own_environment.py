@@ -1,4 +1,4 @@
-"""Writes a gymnasium environment, and trains PPO in it.
+"""Writes a gymnasium environment, checks it, and trains PPO in it.
 
 python examples/own_environment.py
 """
@@ -20,7 +20,7 @@ class Thermostat(gymnasium.Env[np.ndarray, np.ndarray]):
         self.action_space = gymnasium.spaces.Box(0, 1, (1,), np.float32)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
-        super().reset(seed=seed)  # With all randomness from np_random, a run resumes exactly.
+        super().reset(seed=seed)
         self._inside, self._outside = self.np_random.uniform([15, 0], [25, 15])
         self._steps = 0
         return self._observation(), {}
@@ -37,7 +37,9 @@ class Thermostat(gymnasium.Env[np.ndarray, np.ndarray]):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=50_000)
-    with baconian.train("ppo", Thermostat, parser.parse_args().steps, seed=0) as agent:
+    steps = parser.parse_args().steps
+    baconian.check(Thermostat)
+    with baconian.train("ppo", Thermostat, steps, seed=0) as agent:
         print(f"Mean distance, in degrees: {-agent.evaluate(10).mean_return / 50:.2f}")
 
 

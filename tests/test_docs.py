@@ -16,10 +16,11 @@ from baconian.config.template import load_template
 from helpers import TESTS
 
 ROOT = TESTS.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 PACKAGES = [
     "algo",
     "algo.dynamics",
+    "checking",
     "common",
     "config",
     "core",
