@@ -1,6 +1,7 @@
 import zlib
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -17,6 +18,10 @@ from model_helpers import LINE
 from toy_envs import Bandit, spaces
 
 STORED = TESTS / "stored_runs"
+
+pytestmark = pytest.mark.filterwarnings(
+    r"ignore:\s*Warning. tf.lite.Interpreter is deprecated", "ignore:.*precision lowered"
+)
 
 
 def export_with_actions(run, name, inputs=("observation",), lite=False):
@@ -88,3 +93,165 @@ def test_what_cannot_be_exported_says_why_and_leaves_nothing(workspace):
     assert not Path("model").exists()
     with pytest.raises(error.FolderInUseError, match="saved exists"):
         baconian.export("saved/mpc-0", "saved")
+
+
+def models_of(run, **options):
+    """The SavedModel and the LiteRT model as functions, each with the error that it raises."""
+    baconian.export(run, "model", **options)
+    baconian.export(run, "model.tflite", format="tflite", **options)
+    saved = tf.saved_model.load("model")
+    lite = tf.lite.Interpreter("model.tflite").get_signature_runner()
+
+    def act(**inputs):
+        tensors = {name: tf.constant(x) for name, x in inputs.items()}
+        return saved.signatures["serving_default"](**tensors)["action"].numpy()
+
+    return [(act, tf.errors.InvalidArgumentError), (lambda **x: lite(**x)["action"], RuntimeError)]
+
+
+def save_scrambled(env, **config):
+    agent = quick_train(env, 64, config={"eval_episodes": 1, **config})
+    scramble(agent.algo.policy)
+    agent.save("run")
+    return agent
+
+
+def test_a_model_keeps_the_digits_of_large_inputs_and_refuses_what_lies_outside_its_space():
+    parts = {
+        "cell": spaces.Discrete(7),
+        "count": spaces.Box(10**9, 10**9 + 1000, (1,), np.int64),
+        "inner": spaces.Tuple([spaces.MultiDiscrete([2, 3], start=[-1, 5]), spaces.MultiBinary(2)]),
+        "level": spaces.Box(1e6, 1e6 + 2, (1,)),
+    }
+    with save_scrambled(Bandit(spaces.Dict(parts), spaces.Box(-9, 9, (2,)))) as agent:
+        space = agent.algo.env_spec.obs_space
+        batch = space.sample_batch(8, np.random.default_rng(0))
+        expected = agent.predict(batch)
+    leaves = map(np.ascontiguousarray, space.split_leaves(batch))
+    sound = dict(zip(("cell", "count", "inner_0", "inner_1", "level"), leaves, strict=True))
+    faults = [("cell", 9), ("cell", -1), ("inner_0", [1, 5]), ("inner_0", [0, 4])]
+    faults += [("inner_1", 2), ("level", np.nan), ("level", np.inf), ("level", -np.inf)]
+    for act, refusal in models_of("run"):
+        for name, value in faults:
+            spoilt = sound[name].copy()
+            spoilt[-1] = value
+            with pytest.raises(refusal, match=f"A value of {name}|index out of bounds"):
+                act(**sound | {name: spoilt})
+        np.testing.assert_allclose(act(**sound), expected, atol=1e-4)
+
+
+def test_litert_refuses_an_input_whose_digits_float32_lacks():
+    parts = {
+        "fixed": spaces.Box(1e5, 1e5, (1,), float),
+        "time": spaces.Box(1e6, 1e6 + 1, (), float),
+    }
+    save_scrambled(Bandit(spaces.Dict(parts), spaces.Discrete(2))).close()
+    with pytest.raises(error.UsageError, match="too coarse for entry 0 of the input 'time'"):
+        baconian.export("run", "model", format="tflite")
+
+
+def test_a_step_that_is_refused_leaves_the_memory_as_it_was():
+    baconian.export(STORED / "format-1-rdpg", "model")
+    model = tf.saved_model.load("model")
+    act = model.signatures["serving_default"]
+    ones = tf.ones([1, act.structured_input_signature[1]["observation"].shape[1]])
+    expected = [act(observation=ones)["action"].numpy() for _ in range(2)]
+    model.signatures["reset"]()
+    act(observation=ones)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="observation is not finite"):
+        act(observation=ones * np.nan)
+    np.testing.assert_array_equal(act(observation=ones)["action"], expected[1])
+
+
+class Echo(Bandit):
+    """Keeps the actions that reach it."""
+
+    received = []  # noqa: RUF012
+
+    def __init__(self):
+        low, high = np.array([[0, -30]], "f"), np.array([[0.5, 70]], "f")
+        super().__init__(spaces.Box(-1, 1, (3,)), spaces.Box(low, high))
+
+    def step(self, action):
+        self.received.append(action)
+        return self.observation, 0.0, True, False, {}
+
+
+RESCALE = {"gymnasium.wrappers:RescaleAction": {"min_action": -1.0, "max_action": 0.5}}
+DISCRETIZE = "gymnasium.wrappers:DiscretizeAction"
+
+
+@pytest.mark.parametrize(
+    "wrappers",
+    [
+        [RESCALE, {"time_limit": {"max_episode_steps": 5}}, "gymnasium.wrappers:ClipAction"],
+        [{DISCRETIZE: {"bins": [3, 4]}}],
+        [RESCALE, {DISCRETIZE: {"bins": 5, "multidiscrete": True}}],
+    ],
+)
+def test_a_model_gives_the_action_that_reaches_the_environment(wrappers):
+    with save_scrambled(Echo, wrappers=wrappers) as agent:
+        agent.record("played.npz", episodes=12)
+    expected, observations = np.array(Echo.received[-12:]), np.load("played.npz")["observations"]
+    with pytest.raises(error.UsageError, match="Action takes its bounds from the environment"):
+        baconian.export("run", "model")
+    if DISCRETIZE not in wrappers[-1]:
+        with pytest.raises(error.UsageError, match="Give the environment that it trained in"):
+            baconian.export("run", "model", env=lambda: Bandit(*[spaces.Box(0, 1, (2,))] * 2))
+    for act, _ in models_of("run", env=Echo):
+        np.testing.assert_allclose(act(observation=observations), expected, atol=1e-4, strict=True)
+
+
+def test_the_wrappers_of_the_users_own_environment_stay_outside_the_model():
+    env = gymnasium.wrappers.RescaleAction(Mirrored(Echo()), np.float32(-0.1), np.float32(0.1))
+    observations = np.linspace(-1, 1, 12, dtype="f").reshape(4, 3)
+    with save_scrambled(env, wrappers=[RESCALE]) as agent:
+        expected = np.interp(agent.predict(observations), [-1, 0.5], [-0.1, 0.1])
+    for act, _ in models_of("run", env=env):
+        np.testing.assert_allclose(act(observation=observations), expected, atol=1e-5)
+
+
+class Mirrored(gymnasium.ActionWrapper):
+    def action(self, action):
+        return -action
+
+
+class Guarded(gymnasium.Wrapper):
+    def step(self, action):
+        if self.np_random.random() < 1e-9:
+            action[0] = 0
+        return self.env.step(action)
+
+
+class Sly(gymnasium.Wrapper):
+    def step(self, action):
+        same = action
+        same *= 0.5
+        return self.env.step(action)
+
+
+class Thrifty(gymnasium.Wrapper):
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        return observation, reward - np.square(action).sum(), *rest
+
+
+def test_a_wrapper_that_would_make_the_actions_wrong_is_refused_by_name(monkeypatch):
+    save_scrambled(Echo, wrappers=[RESCALE, "test_export:Thrifty"]).close()
+    with pytest.raises(error.UsageError, match=r"Thrifty reads the actions that go into .*Rescale"):
+        baconian.export("run", "model", env=Echo)
+    for changing in (Mirrored, Guarded, Sly):
+        monkeypatch.setitem(globals(), "Thrifty", changing)
+        with pytest.raises(error.UsageError, match="test_export:Thrifty may change actions"):
+            baconian.export("run", "model", env=Echo)
+    assert not Path("model").exists()
+
+
+def test_wrappers_that_leave_actions_alone_need_no_environment():
+    repeat, stack = {"action_repeat": {"num_repeats": 2}}, {"frame_stack": {"stack_size": 2}}
+    wrappers = ["test_export:Thrifty", "gymnasium.wrappers:FlattenObservation", repeat, stack]
+    stacks = np.linspace(-1, 1, 12, dtype="f").reshape(2, 2, 3)
+    with save_scrambled(Echo, wrappers=wrappers) as agent:
+        expected = agent.predict(stacks)
+    for act, _ in models_of("run"):
+        np.testing.assert_allclose(act(observation=stacks), expected, atol=1e-4)

@@ -81,7 +81,7 @@ def export(arguments: Namespace) -> None:
     import_tensorflow_quietly()
     from baconian.experiment import export
 
-    export(arguments.run, arguments.out, arguments.checkpoint, arguments.format)
+    export(arguments.run, arguments.out, arguments.checkpoint, arguments.format, env=arguments.env)
     print(f"Wrote {arguments.out}", file=sys.stderr)
 
 

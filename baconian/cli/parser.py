@@ -69,6 +69,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     export = add("export", commands.export)
     _add_checkpoint(export)
+    _add_env(export, "for its action wrappers' bounds, if the run names no environment")
     export.add_argument("out", metavar="OUT", help="the new folder, or for tflite the new file")
     export.add_argument(
         "--format", type=str.lower, choices=("savedmodel", "tflite"), default="savedmodel"
