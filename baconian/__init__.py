@@ -32,9 +32,6 @@ def __getattr__(name: str) -> Any:
         return results
     if name not in ("export", "load", "resume", "train"):
         raise AttributeError(f"module 'baconian' has no attribute {name!r}")
-    from baconian.common.quiet import import_tensorflow_quietly
-
-    import_tensorflow_quietly()
     from baconian import experiment
 
     return getattr(experiment, name)

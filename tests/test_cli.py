@@ -121,7 +121,7 @@ def test_importing_tensorflow_leaves_the_garbage_collector_as_it_was(collects):
     was_frozen = bool(gc.get_freeze_count())
     (gc.enable if collects else gc.disable)()
     try:
-        with pytest.raises(ImportError), quick_import._without_garbage_collection():
+        with pytest.raises(ImportError), quick_import.without_garbage_collection():
             assert not gc.isenabled()
             raise ImportError
         assert (gc.isenabled(), bool(gc.get_freeze_count())) == (collects, was_frozen)

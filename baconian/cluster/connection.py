@@ -15,6 +15,7 @@ import psutil
 
 from baconian.common.error import InappropriateParameterSetting, UsageError
 from baconian.common.importing import import_extra
+from baconian.common.quiet import hushed
 
 _SECONDS_TO_CONNECT = _SECONDS_TO_EXIT = 5
 _QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}
@@ -102,7 +103,7 @@ def kept_private(ray: Any) -> Iterator[None]:
 
 
 def _start_private(ray: Any, cpus: int) -> None:
-    with kept_private(ray):
+    with kept_private(ray), hushed():
         ray.init("local", num_cpus=cpus, num_gpus=0, include_dashboard=False, **_QUIET)
 
 

@@ -1,15 +1,19 @@
 """Keeping other libraries' output away from ours."""
 
 import contextlib
+import functools
+import importlib
 import os
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator
 
-from baconian.common.quick_import import import_tensorflow
+from baconian.common.quick_import import without_garbage_collection
 
 STDOUT, STDERR = 1, 2
 _LOG_LEVEL = "TF_CPP_MIN_LOG_LEVEL"
+_USED_OF_TFP = ("distributions", "bijectors")
 
 
 @contextlib.contextmanager
@@ -30,14 +34,42 @@ def redirected(descriptor: int, target: int) -> Iterator[None]:
         os.close(original)
 
 
+@contextlib.contextmanager
+def hushed() -> Iterator[None]:
+    """For a call into a dependency that runs no code of the user's, and says nothing of use.
+
+    Its warnings are dropped, and so is what it writes to standard error, unless it fails.
+    """
+    with tempfile.TemporaryFile() as chatter:
+        try:
+            with warnings.catch_warnings(action="ignore"), redirected(STDERR, chatter.fileno()):
+                yield
+        except Exception as error:
+            chatter.seek(0)
+            if said := chatter.read().decode(errors="replace").strip():
+                error.add_note(said)
+            raise
+
+
+def import_quietly(module: str) -> None:
+    if module not in sys.modules:
+        with hushed():
+            importlib.import_module(module)
+
+
+@functools.cache
 def import_tensorflow_quietly() -> None:
-    """Hides TensorFlow's start-up messages, unless the user has chosen a log level."""
-    if "tensorflow" in sys.modules or _LOG_LEVEL in os.environ:
-        return
-    os.environ[_LOG_LEVEL] = "3"
-    try:
-        # Some of the messages are written before TensorFlow has read the log level.
-        with tempfile.TemporaryFile() as chatter, redirected(STDERR, chatter.fileno()):
-            import_tensorflow()
-    finally:
-        del os.environ[_LOG_LEVEL]
+    """With TFP. TensorFlow's own log is off, unless the user has chosen a level for it."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(without_garbage_collection())
+        if _LOG_LEVEL in os.environ:
+            stack.enter_context(warnings.catch_warnings(action="ignore"))
+        else:
+            os.environ[_LOG_LEVEL] = "3"
+            stack.callback(os.environ.pop, _LOG_LEVEL)
+            stack.enter_context(hushed())  # Some messages come before the level is read.
+        # Imported before TensorFlow, TFP loads only the packages that are then asked for.
+        tfp = importlib.import_module("tensorflow_probability")
+        importlib.import_module("tensorflow")
+        for package in _USED_OF_TFP:
+            dir(getattr(tfp, package))  # Each is loaded, with a warning, on its first use.

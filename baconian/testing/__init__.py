@@ -1,5 +1,6 @@
 """The tests that every algorithm must pass, for use on your own too."""
 
+import baconian.tf  # noqa: F401 - first, for its quick import of TensorFlow
 from baconian.testing.contract import AlgorithmContract
 from baconian.testing.tasks import MatchTarget, RecallCue, ScaledReward, SeekGoal
 

@@ -1,8 +1,8 @@
 """Graphs and sessions, compiled calls, networks, optimisers and checkpoints."""
 
-from baconian.common import quick_import as _quick_import
+from baconian.common import quiet as _quiet
 
-_quick_import.import_tensorflow()
+_quiet.import_tensorflow_quietly()
 
 from baconian.tf.calls import CompiledCall, GraphCall
 from baconian.tf.exchange import Exchange
