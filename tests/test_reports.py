@@ -11,6 +11,7 @@ import baconian
 from baconian.cli import main
 from baconian.config.spec import resolve_spec
 from baconian.core.run_folder import RunFolder
+from baconian.core.run_warnings import keep_warning
 from baconian.study import plot
 from baconian.study.records import RunRecord
 from baconian.study.report import write_report
@@ -51,9 +52,49 @@ def test_seeds_are_grouped_and_other_settings_are_told_apart():
     assert tables.progress.groupby("seed")["step"].sum().tolist() == [700, 700]
     assert tables.episodes.empty
     assert tables.aggregate.empty
-    write_run("all/again", [4], seed=1)
-    with pytest.warns(UserWarning, match="has the settings and the seed of all/again"):
-        baconian.results("all")
+
+
+def test_a_repeated_run_counts_once_and_one_without_evaluations_has_no_return():
+    for name, seed, returns in (("a", 0, [1, 2]), ("again", 0, [1, 2]), ("b", 1, [7, 8])):
+        write_run(f"all/{name}", returns, seed)
+    write_run("all/unjudged", ["", ""], seed=2)
+    (row,) = baconian.results("all").summary.to_dict("records")
+    assert (row["runs"], row["mean"], row["mean_low"], row["mean_high"]) == (3, 5, 2, 8)
+    assert plot("all").axes[0].lines[0].get_ydata().tolist() == [4, 5]
+
+    for name, episodes in (("a", "9,9,9\n"), ("again", "8,8,8\n")):
+        Path("all", name, "episodes.csv").write_text(f"step,return,length\n{episodes}")
+    assert len(baconian.results("all").runs) == 4
+
+
+def test_seeds_that_were_evaluated_at_other_steps_share_a_curve_and_a_clock():
+    for seed, (pace, steps) in enumerate([(1, [100, 230, 300]), (3, [140, 200, 310])]):
+        write_run(f"all/{seed}", [0, 0, 0], seed)
+        rows = "".join(f"{step},{pace * step / 100},,{step + 10 * seed}\n" for step in steps)
+        Path(f"all/{seed}/progress.csv").write_text(
+            f"step,seconds,train_return,eval_return\n{rows}"
+        )
+    by_steps, by_time = (
+        [x for x in axes.lines if x.get_linestyle() == "-"] for axes in plot("all").axes
+    )
+    steps = np.array([140, 200, 230, 300])
+    np.testing.assert_allclose(by_steps[0].get_xydata().T, [steps, steps + 5])
+    np.testing.assert_allclose(by_time[0].get_xydata().T, [steps / 50, steps + 5], rtol=0.01)
+
+
+def test_a_runs_own_scores_from_cut_episodes_say_so_and_another_eval_env_is_another_task():
+    write_run("all/cut", [0, 0, 0])
+    Path("all/cut/progress.csv").write_text(
+        "step,seconds,train_return,eval_return,eval_cut_episodes\n100,1,,9,2\n150,2,,,\n300,3,,4,\n"
+    )
+    write_run("all/elsewhere", [1, 2, 3], seed=1, eval_env="CartPole-v0")
+    summary = baconian.results("all").summary
+    assert summary[["mean", "cut_episodes", "last_cut_episodes"]].to_numpy().tolist() == [
+        [9, 2, 0],
+        [3, 0, 0],
+    ]
+    legends = [axes.get_legend().get_texts()[0].get_text() for axes in plot("all").axes[1::2]]
+    assert legends == ["ppo (1 run, with cut episodes)", "ppo (1 run)"]
 
 
 def test_seeds_share_a_clock_and_a_name_keeps_its_colour():
@@ -132,3 +173,24 @@ def test_a_report_scores_across_tasks_and_keeps_names_as_text():
     markdown = Path("out/report.md").read_text()
     assert "<script" not in markdown
     assert r"&lt;/script&gt; \| \$x\_\$ \*b\* \[a\](b)" in markdown
+
+
+def test_a_report_marks_the_scores_of_cut_episodes_and_shows_warnings_as_text():
+    for seed, value in enumerate((200, 400)):
+        write_run(f"out/{seed}", [value, 100], seed, label=Label("mine", "task"))
+        keep_warning(Path(f"out/{seed}"), HOSTILE)
+    record = RunRecord(Path("out/1"))
+    record.notes["outcome"]["best"]["cut_episodes"] = 1
+    record.note(record.label)
+    write_report(baconian.results("out"), Suite("mine", "Mine", []), Path("out"))
+
+    page = Page(Path("out/report.html").read_text())
+    assert {"200 / 400*", "300* (200 to 400)", "100", "0, 1"} <= {*page.texts}
+    assert HOSTILE.replace("\n\x1b", r"\n\x1b") in page.texts
+    markdown = Path("out/report.md").read_text()
+    assert r"\* It rests on episodes that were cut" in markdown
+    assert "| mine | task | 0, 1 | &lt;script&gt;" in markdown
+    runs = json.loads(Path("out/results.json").read_text())["runs"]
+    assert [(run["cut_episodes"], run["warnings"]) for run in runs] == [
+        (n, [HOSTILE]) for n in (0, 1)
+    ]

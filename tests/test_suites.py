@@ -4,6 +4,7 @@ import contextlib
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -14,6 +15,7 @@ from baconian.cli import main
 from baconian.cluster import parcels
 from baconian.cluster.connection import kept_private
 from baconian.config import algorithm_names
+from baconian.core.run_folder import RunFolder
 from baconian.study import ray_pool, run_suite
 from baconian.study.suite import load_suite, suite_names
 from helpers import QUICK, rows_of
@@ -118,6 +120,41 @@ def test_a_suite_survives_a_stop_a_failure_and_a_death_and_repeats_no_run(unbrok
     baconian.resume(frail, 200, quiet=True).close()
     assert main(["benchmark", write_suite(FRAIL)]) == 2
     assert "was made with 200" in capsys.readouterr().err
+
+
+def test_a_quiet_suite_shows_and_keeps_each_runs_warnings_and_cuts_through_a_stop(capsys):
+    noisy = {"wrappers": ["toy_envs:Mishap", "toy_envs:Grumbler"], "eval_episodes": 0}
+    noisy |= {"env_kwargs": {"max_episode_steps": -1}, "eval_episode_limit": 5}
+    suite = write_suite(PPO | {"name": "noisy", "task": "t", "config": noisy}, steps=128, seeds=2)
+    Path("mishap").write_text("interrupt")
+    with pytest.raises(KeyboardInterrupt):
+        run_suite(suite, jobs=1, quiet=True)
+    Path("grumble").write_text("later")
+    assert main(["benchmark", suite, "--jobs", "1", "--quiet"]) == 0
+    said = capsys.readouterr().err
+    assert "Warning from noisy on t, seed 1: WARN: later" in said
+    assert "2 of 2 runs gave warnings" in said
+    assert "steps/s" not in said
+    report = Path("runs/mine/report.md").read_text()
+    assert "| 0 | WARN: at first |" in report
+    assert "| 0, 1 | WARN: later |" in report
+    assert r"| 5.00\* / 5.00\* |" in report
+    runs = baconian.results("runs").runs
+    assert runs.filter(like="cut_episodes").to_numpy().tolist() == [[3, 3, 20]] * 2
+
+
+def test_a_suite_that_release_1_0_stored_is_not_run_again_and_its_cut_episodes_are_marked(capsys):
+    suite, run = write_suite(PPO, episodes=2), RunFolder("runs/mine/runs/CartPole-v1/ppo/seed-0")
+    (entry,) = load_suite(suite).entries
+    config = {k: v for k, v in entry.spec.config.items() if k != "eval_env"}
+    run.create(replace(entry.spec, config=config | {"eval_episode_limit": 10_000}), "cpu")
+    run.update_status(status="finished")
+    (run.path / "progress.csv").write_text("step,seconds,train_return,eval_return\n192,1,,5\n")
+    result = {"step": 192, "returns": [700, 900], "lengths": [9, 10_000], "mean_return": 800}
+    outcome = {"best": result, "last": result, "random_return": 1, "machine": "a machine"}
+    (run.path / "benchmark.json").write_text(json.dumps({"outcome": outcome}))
+    assert main(["benchmark", suite]) == 0
+    assert "800*" in capsys.readouterr().out
 
 
 @contextlib.contextmanager

@@ -1,13 +1,17 @@
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
+import optuna
 import pytest
 
 from baconian.cli import main
 from baconian.config import algorithm_names
 from baconian.config.spec import resolve_spec
 from baconian.config.template import load_template
+from baconian.core.run_folder import RunFolder
 from baconian.study import tune, tuning
+from baconian.study.dispatch import Dispatcher
 from baconian.study.search_space import SearchSpace
 from helpers import QUICK
 
@@ -68,6 +72,7 @@ def test_a_study_finds_the_setting_that_learns_prunes_resumes_and_confirms(monke
         ({"gamma": {"low": 0.5, "high": 2}}, "gamma must be a number"),
         ({"gamma": {"low": 0, "high": 1, "log": True}}, "low above 0"),
         ({"gamma": 0.5}, "gamma needs a list of choices"),
+        ({"eval_episodes": [0, 5]}, "eval_episodes decides how a trial is scored"),
         ({"gama": [0.5]}, "Did you mean 'gamma'"),
         ({"LAM": [0.5]}, "lam is both held and searched"),
     ],
@@ -78,3 +83,34 @@ def test_a_bad_search_space_is_refused_at_once(space, words, capsys):
     assert main(command.split()) == 2
     assert words in capsys.readouterr().err
     assert not Path("runs").exists()
+
+
+def test_a_study_without_evaluations_is_refused_at_once():
+    with pytest.raises(ValueError, match="needs eval_episodes of at least 1"):
+        tune("ppo", "CartPole-v1", config={"eval_episodes": 0})
+
+
+def test_trials_may_evaluate_at_other_steps_and_a_score_of_cut_episodes_says_so(
+    monkeypatch, capsys
+):
+    monkeypatch.setattr(tuning, "_TRIALS_BEFORE_PRUNING", 1)
+    curves = iter([{130: 9, 590: 9, 600: 9}, {110: 1, 320: 1, 600: 1}])
+
+    class Scripted(Dispatcher):
+        def perform(self, job, label, listen):
+            rows = []
+            for step, score in next(curves).items():
+                rows.append(f"{step},1,,{score},1\n")
+                if listen({"kind": "evaluation", "step": step, "mean_return": score}):
+                    break
+            RunFolder(job.folder).create(start, "cpu")
+            header = "step,seconds,train_return,eval_return,eval_cut_episodes\n"
+            Path(job.folder, "progress.csv").write_text(header + "".join(rows))
+
+    start = resolve_spec("ppo", "CartPole-v1", 600, 0, {"eval_every": 100})
+    space = SearchSpace(load_template("ppo"), {"gamma": [0.9]})
+    dispatcher = Scripted(SimpleNamespace(slots=1), quiet=False, how_to_go_on="")
+    search = tuning._Search(optuna, Path(), start, space, dispatcher, "cpu")
+    search.run(2)
+    assert [trial.state.name for trial in search.study.trials] == ["COMPLETE", "PRUNED"]
+    assert "Trial 0: 9.00 (episodes cut short: 2)" in capsys.readouterr().err

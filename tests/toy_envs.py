@@ -142,6 +142,15 @@ gymnasium.register(
 )
 
 
+class Grumbler(gymnasium.Wrapper):
+    """At each reset it warns of what the file `grumble` says."""
+
+    def reset(self, **options):
+        order = Path("grumble")
+        gymnasium.logger.warn(order.read_text() if order.exists() else "at first")
+        return super().reset(**options)
+
+
 class Mishap(gymnasium.Wrapper):
     """At its hundredth step it does what the file `mishap` says, once unless that is to raise."""
 

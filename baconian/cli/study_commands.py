@@ -34,6 +34,7 @@ def plot(arguments: Namespace) -> None:
 def tune(arguments: Namespace) -> None:
     """Search for an algorithm's settings, and confirm the best on fresh seeds."""
     from baconian.study import tune
+    from baconian.study.records import Score
 
     names = ("env", "trials", "steps", "out", "space", "seeds", "jobs", "device", "quiet")
     options = {name: getattr(arguments, name) for name in names}
@@ -45,9 +46,10 @@ def tune(arguments: Namespace) -> None:
     else:
         start, best = summary.iloc[0], summary.iloc[1]
         is_clear = best["mean_low"] > start["mean_high"] or start["mean_low"] > best["mean_high"]
+        before, after = (Score(row["mean"], row["cut_episodes"]) for row in (start, best))
         verdict = (
-            f"Trial {tuned.trial} was best. On fresh seeds it returned {best['mean']:,.2f}, and "
-            f"the start {start['mean']:,.2f}{'' if is_clear else ', which may be chance'}."
+            f"Trial {tuned.trial} was best. On fresh seeds it returned {after}, and the start "
+            f"{before}{'' if is_clear else ', which may be chance'}."
         )
     command = command_line("baconian", "train", path_argument(tuned.spec))
     print(f"{verdict} To train: {command}", file=sys.stderr)
@@ -56,10 +58,13 @@ def tune(arguments: Namespace) -> None:
 def _conclude(results: "Results") -> None:
     from baconian.study.pages import as_columns
     from baconian.study.records import NOTES
-    from baconian.study.report import HTML, returns_table
+    from baconian.study.report import HTML, cut_notes, returns_table
 
     assert results.out is not None
-    print(as_columns(returns_table(results).without("By seed", "IQM")), flush=True)
+    table = as_columns(returns_table(results).without("By seed", "IQM"))
+    print(table, *(note.text for note in cut_notes(results)), sep="\n", flush=True)
+    if warned := sum(map(bool, results.runs["warnings"])):
+        print(f"{warned} of {len(results.runs)} runs gave warnings.", file=sys.stderr)
     print(f"The report: {results.out / HTML}", file=sys.stderr)
     failed = results.runs[results.runs["status"] == "failed"]
     if len(failed):

@@ -9,11 +9,13 @@ import json
 import math
 import os
 import queue
+import re
 import signal
 import threading
 import time
 import traceback
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,16 +24,18 @@ from baconian.common.machine import describe_machine
 from baconian.common.quiet import STDERR, STDOUT
 from baconian.config.spec import Spec
 from baconian.core.run_folder import RunFolder
+from baconian.core.run_warnings import WARNINGS, keep_warning
 from baconian.envs.sampler import RandomActor, Sampler
 from baconian.experiment import api
 from baconian.experiment.callbacks import Callback, RunControl
 from baconian.experiment.evaluation import EvaluationResult
-from baconian.experiment.run_checkpoints import find_checkpoint
+from baconian.experiment.run_checkpoints import RunCheckpoints
 from baconian.experiment.run_envs import RunEnvs
 from baconian.experiment.spec_experiment import SpecExperiment
 
 _SECONDS_BETWEEN_STEPS = 0.5
 _RANDOM_EPISODES = 20
+_COLOURS = re.compile(r"\x1b\[\d+m")  # gymnasium puts them in its warnings
 
 
 class _Parent(Callback):
@@ -65,9 +69,9 @@ class _Parent(Callback):
     def on_checkpoint(self, run: RunControl, path: Path) -> None:
         self._tell(run, "checkpoint")
 
-    def on_warning(self, message: Warning | str, *_: Any, **__: Any) -> None:
+    def on_warning(self, message: str) -> None:
         if threading.current_thread() is threading.main_thread():  # The talk has one thread.
-            self.send("warning", message=str(message))
+            self.send("warning", message=message)
             self.receive()
 
     def _tell(self, run: RunControl, kind: str, **fields: Any) -> None:
@@ -87,13 +91,33 @@ class _Parent(Callback):
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # The parent may have been ignoring it.
     parent = _Parent()
-    warnings.showwarning = parent.on_warning
     while job := parent.receive():
         try:
-            parent.send("done", **_perform(parent, **job))
+            with _warnings_kept(parent, Path(job["folder"]) if job["kind"] == "train" else None):
+                outcome = _perform(parent, **job)
+            parent.send("done", **outcome)
         except Exception as error:
             message = str(error) if isinstance(error, BaconianError) else repr(error)
             parent.send("error", message=message, details=traceback.format_exc())
+
+
+@contextlib.contextmanager
+def _warnings_kept(parent: _Parent, folder: Path | None) -> Iterator[None]:
+    """They are written here, since on a cluster this folder replaces the parent's."""
+    writing = threading.RLock()
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        text = _COLOURS.sub("", str(message))
+        if folder is not None:
+            with writing:
+                keep_warning(folder, text)
+        parent.on_warning(text)
+
+    if folder is not None and not RunFolder(folder).holds_a_run:
+        (folder / WARNINGS).unlink(missing_ok=True)  # of an attempt that never began
+    with warnings.catch_warnings():  # It also makes Python forget what earlier jobs have shown.
+        warnings.showwarning = show
+        yield
 
 
 def _perform(
@@ -115,16 +139,23 @@ def _perform(
         if not episodes:
             return {}
         last = best = agent.evaluate(episodes, resolved.seed)
-        random_return = _random_return(agent._experiment)
-    if find_checkpoint(folder, "best").step != last.step:
+        random = _random_play(agent._experiment)
+    chosen = RunCheckpoints(Path(folder)).best()  # A run without evaluations has none.
+    if chosen is not None and chosen.step != last.step:
         with api.load(folder, "best", device=device) as agent:
             best = agent.evaluate(episodes, resolved.seed)
-    returns = {"best": best.to_json(), "last": last.to_json(), "random_return": random_return}
-    return {**returns, "machine": describe_machine()}
+    return {
+        "best": best.to_json(),
+        "last": last.to_json(),
+        "random_return": random.mean_return,
+        "random_cut_episodes": random.cut_episodes,
+        "machine": describe_machine(),
+    }
 
 
-def _random_return(run: SpecExperiment) -> float:
+def _random_play(run: SpecExperiment) -> EvaluationResult:
     with run.test_envs() as envs:
         envs.seed(0)
+        cuts = envs.cut_count
         totals = Sampler.play(envs, RandomActor(envs.env_spec, run.spec.seed), _RANDOM_EPISODES)
-    return EvaluationResult.of(totals, 0).mean_return
+        return EvaluationResult.of(totals, 0, envs.cut_count - cuts)

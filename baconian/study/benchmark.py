@@ -17,7 +17,7 @@ from baconian.study.dispatch import Dispatcher
 from baconian.study.jobs import Job, JobFailed, Pool
 from baconian.study.local_pool import local_pool
 from baconian.study.ray_pool import ray_pool
-from baconian.study.records import RunRecord
+from baconian.study.records import RunRecord, with_limit_of
 from baconian.study.report import write_report
 from baconian.study.suite import Entry, Suite, load_suite
 from baconian.study.tables import Results
@@ -123,7 +123,7 @@ def _runs_left(suite: Suite, out: Path) -> list[_Run]:
 def _check_same(run: _Run, stored: Spec) -> None:
     ours, theirs = (
         {**dataclasses.asdict(spec), **spec.config, "config": None}
-        for spec in (run.entry.spec_for(run.seed), stored)
+        for spec in (with_limit_of(stored.config, run.entry.spec_for(run.seed)), stored)
     )
     for key in (key for key in ours if ours[key] != theirs.get(key)):
         raise FolderInUseError(
@@ -144,10 +144,11 @@ def _train(dispatcher: Dispatcher, runs: list[_Run], device: str) -> None:
             outcome = dispatcher.perform(job, title, done=done[run.folder])
         except JobFailed as error:
             run.read().note(entry.label, error=str(error), details=error.details)
-            dispatcher.say(f"{title} failed: {error}")
+            dispatcher.alert(f"{title} failed: {error}")
         else:
             del outcome["kind"]
-            run.read().note(entry.label, outcome=outcome)
-            dispatcher.say(f"{title}: {outcome['best']['mean_return']:,.2f}")
+            record = run.read()
+            record.note(entry.label, outcome=outcome)
+            dispatcher.say(f"{title}: {record.score('best')}")
 
     dispatcher.each(train, runs, sum(run.entry.spec.steps for run in runs), sum(done.values()))

@@ -21,7 +21,7 @@ class Stopped(Exception):
 
 
 class Dispatcher:
-    """`how_to_go_on` is printed after a stop."""
+    """`quiet` hides progress only. `how_to_go_on` is printed after a stop."""
 
     def __init__(self, pool: Pool, quiet: bool, how_to_go_on: str) -> None:
         self._pool, self._quiet, self._how_to_go_on = pool, quiet, how_to_go_on
@@ -81,15 +81,20 @@ class Dispatcher:
                         raise Stopped from None
                     if (tries := tries + 1) == _TRIES:
                         raise
-                    self.say(f"{label} is tried again. {error}")
+                    self.alert(f"{label} is tried again. {error}")
         finally:
             if not self._is_stopped:
                 self._steps[job.folder] = job.spec["steps"] - done
 
     def say(self, line: str) -> None:
+        """Tells of progress."""
         if not self._quiet:
-            with self._printing:
-                ProgressDisplay.say(line)
+            self.alert(line)
+
+    def alert(self, line: str) -> None:
+        """Tells of something that went wrong."""
+        with self._printing:
+            ProgressDisplay.say(line)
 
     def _unless_stopped(self, work: Callable[[_T], None], item: _T) -> None:
         try:
@@ -105,7 +110,7 @@ class Dispatcher:
     def _warn(self, line: str) -> None:
         if line not in self._warnings:
             self._warnings.add(line)
-            self.say(f"Warning from {line}")
+            self.alert(f"Warning from {line}")
 
     def _show(self, done: int, runs_left: int) -> None:
         if self._display:

@@ -22,6 +22,7 @@ from baconian.common.error import InappropriateParameterSetting
 from baconian.common.files import PathLike, write_atomically, writing
 from baconian.common.shell import printable
 from baconian.study.curves import stretches
+from baconian.study.records import CUTS
 from baconian.study.tables import Results, results
 
 _FORMATS = ("png", "svg", "pdf")
@@ -127,6 +128,8 @@ def _draw_task(
         for panel, x in zip(axes, ("step", "time"), strict=True):
             _draw_group(panel, runs, x, metric, style)
         count = {0: "no data", 1: "1 run"}.get(len(runs), f"{len(runs)} runs")
+        if metric == "eval_return" and any(CUTS in run and run[CUTS].any() for run in runs):
+            count += ", with cut episodes"
         handles.append(Line2D([], [], label=_wrapped(f"{name} ({count})", _LABEL_WIDTH), **style))
     if metric in _AXIS_NAMES:
         handles += _draw_references(axes, summary, styles)
@@ -143,13 +146,16 @@ def _draw_task(
 
 
 def _on_one_clock(runs: list[pd.DataFrame]) -> list[pd.DataFrame]:
-    """Runs of one length take their mean time at each step, or the slowest would end the curve."""
+    """Time passes at the mean pace of the runs, or the slowest would end the curve alone.
 
-    def mean_times(run: pd.DataFrame) -> np.ndarray:
-        peers = (other for other in runs if other["step"].iloc[-1] == run["step"].iloc[-1])
-        return np.mean([np.interp(run["step"], each["step"], each["time"]) for each in peers], 0)
-
-    return [run.assign(time=mean_times(run)) for run in runs]
+    They need not have logged at the same steps, nor have ended at the same one.
+    """
+    if not runs:
+        return []
+    steps = np.unique(np.concatenate([[0], *(run["step"] for run in runs)]))
+    times = [np.interp(steps, [0, *run["step"]], [0, *run["time"]], right=np.nan) for run in runs]
+    clock = np.cumsum([0, *np.nanmean(np.diff(times), axis=0)])
+    return [run.assign(time=np.interp(run["step"], steps, clock)) for run in runs]
 
 
 def _draw_group(

@@ -3,28 +3,45 @@
 import dataclasses
 import functools
 import io
+import itertools
 import json
+import math
 import os
-import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from baconian.common.error import LogPathOrFileNotExistedError, UsageError
 from baconian.common.files import PathLike, write_json, writing
 from baconian.config.spec import Spec
+from baconian.config.template import load_template
 from baconian.core.run_folder import EPISODES, PROGRESS, STATUS, RunFolder
+from baconian.core.run_warnings import read_warnings
 from baconian.study.suite import Label, default_label
 
 NOTES = "benchmark.json"
+CUTS = "eval_cut_episodes"
+"""The column of `progress.csv` that a run has once an evaluation's episode is cut."""
 _NOTES_VERSION = 1
+_FIRST_LIMIT = 10_000
 _COLUMNS = {
     PROGRESS: ["step", "seconds", "train_return", "eval_return"],
     EPISODES: ["step", "return", "length"],
 }
 _LOGGING = ("eval_", "log_every", "checkpoint_", "keep_checkpoints")
+
+
+class Score(NamedTuple):
+    """A mean return, and how many of its episodes were cut short."""
+
+    mean_return: float
+    cut_episodes: int
+
+    def __str__(self) -> str:
+        cut = f" (episodes cut short: {self.cut_episodes})" if self.cut_episodes else ""
+        return f"{self.mean_return:,.2f}{cut}"
 
 
 class RunRecord:
@@ -47,6 +64,16 @@ class RunRecord:
     def episodes(self) -> pd.DataFrame:
         return self._read_table(EPISODES)
 
+    @functools.cached_property
+    def evaluations(self) -> pd.DataFrame:
+        """The step and the return of each of the run's own, with how many episodes were cut."""
+        rows = self.progress.reindex(columns=["step", "eval_return", CUTS])
+        return rows.dropna(subset="eval_return").fillna(0)
+
+    @functools.cached_property
+    def warnings(self) -> list[str]:
+        return read_warnings(self.folder)
+
     @property
     def step(self) -> int:
         return int(self.progress["step"].max()) if len(self.progress) else 0
@@ -56,6 +83,19 @@ class RunRecord:
         """The suite's evaluation, unless the run has trained on since."""
         outcome = self.notes.get("outcome")
         return outcome if outcome and outcome["last"]["step"] == self.step else None
+
+    def score(self, checkpoint: str) -> Score:
+        """Of the "best" or the "last": the suite's evaluation, or else one of the run's own."""
+        if self.outcome:
+            result = self.outcome[checkpoint]
+            # Release 1.0 did not count them.
+            at_limit = result.get("lengths", []).count(self.spec.config["eval_episode_limit"])
+            return Score(result["mean_return"], result.get("cut_episodes", at_limit))
+        rows = self.evaluations
+        if rows.empty:
+            return Score(math.nan, 0)
+        row = rows.iloc[rows["eval_return"].argmax() if checkpoint == "best" else -1]
+        return Score(row["eval_return"], int(row[CUTS]))
 
     def note(self, label: Label, **fields: Any) -> None:
         """Changes the fields that are given, of `outcome`, `error` and `details`."""
@@ -91,7 +131,7 @@ class RunRecord:
 
 
 def find_runs(paths: Iterable[PathLike]) -> list[RunRecord]:
-    """The runs at or under `paths`. Those with different settings get different labels."""
+    """The runs at or under `paths`. Other settings get another label, and repeats are left out."""
     folders: dict[Path, Path] = {}
     for path in paths:
         found = _run_folders(Path(path).expanduser())
@@ -104,8 +144,15 @@ def find_runs(paths: Iterable[PathLike]) -> list[RunRecord]:
         groups.setdefault((run.label.name, run.label.task), []).append(run)
     for group in groups.values():
         _tell_apart(group)
-    _warn_of_repeats(runs)
-    return runs
+    return _without_repeats(runs)
+
+
+def with_limit_of(stored: Mapping[str, Any], spec: Spec) -> Spec:
+    """`spec`, to go on from `stored` settings. Those of release 1.0 keep its default limit."""
+    key = "eval_episode_limit"
+    if (stored.get(key), spec.config[key]) != (_FIRST_LIMIT, load_template("run").defaults()[key]):
+        return spec
+    return dataclasses.replace(spec, config={**spec.config, key: _FIRST_LIMIT})
 
 
 def _run_folders(top: Path) -> list[Path]:
@@ -132,13 +179,25 @@ def _learning_settings(spec: Spec) -> dict[str, Any]:
     return settings | {"origin": spec.origin}
 
 
-def _warn_of_repeats(runs: list[RunRecord]) -> None:
-    seen: dict[tuple[Any, ...], RunRecord] = {}
+def _without_repeats(runs: list[RunRecord]) -> list[RunRecord]:
+    """A copied or a repeated run is no new sample. The one that has come furthest is kept."""
+    groups: dict[tuple[Any, ...], list[RunRecord]] = {}
     for run in runs:
         key = (run.label.name, run.label.task, run.spec.seed, run.status.get("steps"))
-        if (first := seen.setdefault(key, run)) is not run:
-            warnings.warn(
-                f"{run.folder} has the settings and the seed of {first.folder}. Both are counted, "
-                "so their interval is too narrow.",
-                stacklevel=1,
-            )
+        groups.setdefault(key, []).append(run)
+    repeats = set()
+    for group in (group for group in groups.values() if len(group) > 1):
+        group.sort(
+            key=lambda run: (run.step, bool(run.outcome), len(run.evaluations)), reverse=True
+        )
+        repeats |= {b for a, b in itertools.combinations(group, 2) if _went_alike(a, b)}
+    return [run for run in runs if run not in repeats]
+
+
+def _went_alike(first: RunRecord, second: RunRecord) -> bool:
+    """One seed still gives two samples on a GPU, or in an environment that it does not decide."""
+    if shared := min(len(first.episodes), len(second.episodes)):
+        columns = _COLUMNS[EPISODES]
+        return first.episodes[columns][:shared].equals(second.episodes[columns][:shared])
+    both = first.evaluations.merge(second.evaluations, on="step")
+    return both["eval_return_x"].equals(both["eval_return_y"])

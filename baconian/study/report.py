@@ -24,7 +24,8 @@ _FORMAT_VERSION = 1
 _INTERVAL = f"{CONFIDENCE:.0%} interval"
 _METHOD = (
     "A return is the mean of greedy episodes on fresh environment seeds, from the checkpoint that "
-    "the run's own evaluations chose as best. IQM is the mean of the middle half of the runs. "
+    "the run's own evaluations chose as best, or else from its last. IQM is the mean of the middle "
+    "half of the runs. "
     f"Intervals are percentiles of {RESAMPLES:,} bootstrap draws of the runs. With under ten runs "
     "they are too narrow, and one run has none. Runs that failed are left out."
 )
@@ -34,8 +35,12 @@ _SCORES = (
     "count equally. Compare only rows with the same tasks."
 )
 _CURVES = (
-    f"The mean over runs, with its {_INTERVAL}. A dashed line goes on where some runs have ended. "
+    f"The mean over runs, with its {_INTERVAL}. The line is dashed where it lacks some runs. "
     "Time starts with a run's first step, and includes compiling and evaluations."
+)
+_CUT_MARK = "*"
+_CUT = (
+    f"{_CUT_MARK} It rests on episodes that were cut at eval_episode_limit, and so are not whole."
 )
 
 Row = dict[Hashable, Any]
@@ -55,7 +60,7 @@ def write_report(results: Results, suite: Suite, out: Path) -> None:
     write_json(out / RESULTS, about | facts | {name: _rows(t) for name, t in tables.items()})
 
     title: list[Block] = [Heading(f"Benchmark: {suite.name}", 1), Text(suite.description)]
-    figures = [*title, *_returns(results), *_scores(results), *_failures(runs)]
+    figures = [*title, *_returns(results), *_scores(results), *_failures(runs), *_warnings(runs)]
     markdown = as_markdown([*figures, *_set_up(facts)])
     html = as_html(suite.name, [*figures, *_curves(results), *_set_up(facts)])
     for name, text in ((MARKDOWN, markdown), (HTML, html)):
@@ -76,10 +81,11 @@ def returns_table(results: Results) -> Table:
                 row["name"],
                 row["task"],
                 f"{row['steps']:,}",
-                " / ".join(map(shown, own["best"])) + _not_finished(row),
+                " / ".join(shown(run["best"]) + _mark(run) for run in _rows(own))
+                + _not_finished(row),
                 shown.with_interval(row, "mean"),
                 shown.with_interval(row, "iqm"),
-                shown(row["last_mean"]),
+                shown(row["last_mean"]) + _mark(row, "last_cut_episodes"),
                 "" if target is None else f"{target:,g}{', missed' if is_missed else ''}",
                 "" if published is None else f"{published:,g} [{sources.index(row['source']) + 1}]",
                 "" if row["seconds"] is None else f"{row['seconds'] / 60:.1f}",
@@ -94,6 +100,12 @@ def source_notes(results: Results) -> list[Text]:
     return [Text(f"[{number}] {source}") for number, source in enumerate(_sources(results), 1)]
 
 
+def cut_notes(results: Results) -> list[Text]:
+    """What the mark on a figure means, if any has it."""
+    is_marked = results.runs.filter(like="cut_episodes").to_numpy().any()
+    return [Text(_CUT)] if is_marked else []
+
+
 class _Figures:
     """Writes numbers with the decimals that give the largest of `values` three digits."""
 
@@ -106,7 +118,12 @@ class _Figures:
 
     def with_interval(self, row: Row, key: str) -> str:
         low, high = row[f"{key}_low"], row[f"{key}_high"]
-        return self(row[key]) + ("" if low is None else f" ({self(low)} to {self(high)})")
+        interval = "" if low is None else f" ({self(low)} to {self(high)})"
+        return self(row[key]) + _mark(row) + interval
+
+
+def _mark(row: Row, count: str = "cut_episodes") -> str:
+    return _CUT_MARK if row.get(count, 0) else ""
 
 
 def _not_finished(row: Row) -> str:
@@ -119,7 +136,8 @@ def _sources(results: Results) -> list[str]:
 
 
 def _returns(results: Results) -> list[Block]:
-    return [Heading("Returns"), Text(_METHOD), returns_table(results), *source_notes(results)]
+    notes = [*cut_notes(results), *source_notes(results)]
+    return [Heading("Returns"), Text(_METHOD), returns_table(results), *notes]
 
 
 def _scores(results: Results) -> list[Block]:
@@ -141,6 +159,16 @@ def _failures(runs: pd.DataFrame) -> list[Block]:
     rows = [[str(row[key]) for key in keys] for row in _rows(runs[runs["status"] == "failed"])]
     header = [key.capitalize() for key in keys]
     return [Heading("Failed runs"), Table(header, rows, len(keys))] if rows else []
+
+
+def _warnings(runs: pd.DataFrame) -> list[Block]:
+    seeds: dict[tuple[str, str, str], list[str]] = {}
+    for run in _rows(runs):
+        for message in run["warnings"]:
+            seeds.setdefault((run["name"], run["task"], message), []).append(str(run["seed"]))
+    rows = [[name, task, ", ".join(own), message] for (name, task, message), own in seeds.items()]
+    header = ["Name", "Task", "Seeds", "Warning"]
+    return [Heading("Warnings"), Table(header, rows, len(header))] if rows else []
 
 
 def _curves(results: Results) -> list[Block]:

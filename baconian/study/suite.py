@@ -27,7 +27,7 @@ _SHARED: dict[str, Any] = {"steps": None, "seeds": 3, "episodes": 50, "config": 
 _TOP_KEYS = ("format_version", "$schema", "description", "sources", "entries", *_SHARED)
 _ENTRY_KEYS = ("algorithm", "env", "name", "task", "target", "published", *_SHARED)
 _MOST_SEEDS = 1000
-_SET_UP = ("env_kwargs", "wrappers")
+_SET_UP = ("env_kwargs", "wrappers", "eval_env")
 
 
 @dataclass(frozen=True)

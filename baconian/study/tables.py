@@ -40,11 +40,13 @@ class Results:
         rows = []
         for (name, task, steps), runs in self.runs.groupby(["name", "task", "steps"], sort=False):
             finished, first = runs[runs["status"] == "finished"], runs.iloc[0]
+            returns = finished["best"].dropna()  # A run may have made no evaluation.
             rows.append(
                 {"name": name, "task": task, "steps": steps}
                 | {"runs": len(runs), "finished": len(finished)}
-                | _estimates([finished["best"]] if len(finished) else [])
+                | _estimates([returns] if len(returns) else [])
                 | {"last_mean": finished["last"].mean(), "seconds": finished["seconds"].mean()}
+                | {key: int(finished[key].sum()) for key in ("cut_episodes", "last_cut_episodes")}
                 | {key: first[key] for key in ("target", "published", "source")}
             )
         return pd.DataFrame(rows)
@@ -65,9 +67,10 @@ class Results:
         rows = [
             {"name": name, "tasks": own["task"].unique().tolist(), "runs": len(own)}
             | _estimates([scores for _, scores in own.groupby(["task", "steps"])["score"]])
+            | {"cut_episodes": int((own["cut_episodes"] + own["random_cut_episodes"]).sum())}
             for name, own in scored.groupby("name", sort=False)
         ]
-        return pd.DataFrame(rows, columns=["name", "tasks", "runs", *_ESTIMATES])
+        return pd.DataFrame(rows, columns=["name", "tasks", "runs", *_ESTIMATES, "cut_episodes"])
 
     @functools.cached_property
     def progress(self) -> pd.DataFrame:
@@ -91,11 +94,7 @@ class Results:
 
 def _row_of(record: RunRecord) -> dict[str, Any]:
     label, outcome = record.label, record.outcome
-    if outcome:
-        best, last = (outcome[key]["mean_return"] for key in ("best", "last"))
-    else:  # The run's own evaluations. The best of those is a little lucky.
-        evaluations = record.progress["eval_return"].dropna()
-        best, last = evaluations.max(), evaluations.iloc[-1] if len(evaluations) else None
+    best, last = record.score("best"), record.score("last")
     error = record.notes.get("error") or record.status.get("error")
     return {
         "name": label.name,
@@ -104,12 +103,16 @@ def _row_of(record: RunRecord) -> dict[str, Any]:
         "status": _status_of(record),
         "steps": record.status.get("steps") or record.spec.steps,
         "seconds": record.progress["seconds"].max(),
-        "best": best,
-        "last": last,
+        "best": best.mean_return,
+        "last": last.mean_return,
         "random": outcome and outcome["random_return"],
         "target": label.target,
         "published": label.published,
         "source": label.source,
+        "cut_episodes": best.cut_episodes,
+        "last_cut_episodes": last.cut_episodes,
+        "random_cut_episodes": outcome.get("random_cut_episodes", 0) if outcome else 0,
+        "warnings": record.warnings,
         "error": error,
         "folder": str(record.folder),
     }

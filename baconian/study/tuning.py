@@ -22,7 +22,7 @@ from baconian.study.benchmark import HOW_TO_GO_ON, check_specs, cores_for, run_w
 from baconian.study.dispatch import Dispatcher
 from baconian.study.jobs import Event, Job, JobFailed
 from baconian.study.local_pool import local_pool
-from baconian.study.records import RunRecord
+from baconian.study.records import CUTS, RunRecord, Score, with_limit_of
 from baconian.study.search_space import SearchSpace
 from baconian.study.suite import Entry, Suite, default_label, file_name
 from baconian.study.tables import Results
@@ -32,6 +32,7 @@ _FIRST_SEED = 1000  # The trials take a seed each from here, and the confirmatio
 _TRIALS_BEFORE_PRUNING = 4
 _SHARE_BEFORE_PRUNING = 1 / 3
 _EPISODES = 50
+_SCORING = {"eval_env", "eval_every", "eval_episodes", "eval_episode_limit"}
 
 
 @dataclass(frozen=True)
@@ -76,16 +77,17 @@ def tune(
         raise InappropriateParameterSetting(f"seeds is a count, of at most {_FIRST_SEED:,}.")
     jobs = None if jobs is None else whole_number("jobs", jobs, minimum=1)
     ranges = _space_for(start, config or {}, space)
+    _check_scores_compare(start, ranges)
     default = Path("runs", file_name(f"tune-{start.algorithm}-{start.env}"))
     folder = default if out is None else Path(out).expanduser()
-    question = {"format_version": 1, "start": start.to_json(), "space": ranges.ranges}
-    _check_same_study(folder, question)
+    start = _start_in(folder, start, ranges)
 
     with local_pool(jobs, max(trials, 2 * seeds), cores_for(start)) as pool, _hushed(optuna):
         dispatcher = Dispatcher(pool, quiet, HOW_TO_GO_ON)
         check_specs(dispatcher, {str(spec): start}, device)
         with FolderLock(folder).held():
-            write_json(folder / STUDY, question)
+            if not (folder / STUDY).exists():
+                write_json(folder / STUDY, _question(start, ranges))
             search = _Search(optuna, folder, start, ranges, dispatcher, device)
             best = search.run(trials)
             settings = best.user_attrs["settings"]
@@ -141,9 +143,7 @@ class _Search:
         def is_pruned(event: Event) -> bool:
             if event["kind"] != "evaluation" or event["step"] >= self._start.steps:
                 return False
-            turn = event["step"] // self._interval
-            if turn not in self.study.trials[trial.number].intermediate_values:
-                trial.report(event["mean_return"], turn)
+            self._report(trial, event["step"] // self._interval, event["mean_return"])
             return trial.should_prune()
 
         try:
@@ -153,16 +153,30 @@ class _Search:
         except (JobFailed, InappropriateParameterSetting) as error:
             trial.set_user_attr("error", str(error))
             self.study.tell(trial, state=self._states.FAIL)
-            self._dispatcher.say(f"{title} failed: {error}")
+            self._dispatcher.alert(f"{title} failed: {error}")
             return
         record = RunRecord(folder)
         if record.step < spec.steps:
             self.study.tell(trial, state=self._states.PRUNED)
             self._dispatcher.say(f"{title} was pruned at step {record.step:,}.")
         else:
-            late = record.progress[record.progress["step"] > spec.steps / 2]
-            self.study.tell(trial, score := float(late["eval_return"].mean()))
-            self._dispatcher.say(f"{title}: {score:,.2f} with {json.dumps(settings)}")
+            late = record.evaluations[record.evaluations["step"] > spec.steps / 2]
+            score = Score(float(late["eval_return"].mean()), int(late[CUTS].sum()))
+            trial.set_user_attr("cut_episodes", score.cut_episodes)
+            self.study.tell(trial, score.mean_return)
+            self._dispatcher.say(f"{title}: {score} with {json.dumps(settings)}")
+
+    def _report(self, trial: Any, turn: int, score: float) -> None:
+        """An evaluation that waits for a long episode skips turns, in which the last score stands.
+
+        Otherwise the median of a turn would be that of the few trials that happened to hit it.
+        """
+        known = self.study.trials[trial.number].intermediate_values
+        last = max(known, default=None)
+        for skipped in range(last + 1, turn) if last is not None else ():
+            trial.report(known[last], skipped)
+        if turn not in known:
+            trial.report(score, turn)
 
     def _trial(self, number: int | None) -> Any:
         """A new trial, or the stopped one of that number."""
@@ -192,20 +206,37 @@ def _space_for(
     return space
 
 
-def _check_same_study(folder: Path, question: dict[str, Any]) -> None:
+def _check_scores_compare(start: Spec, space: SearchSpace) -> None:
+    if not start.config["eval_episodes"]:
+        raise InappropriateParameterSetting(
+            "A trial is scored by its evaluations, so tuning needs eval_episodes of at least 1."
+        )
+    for key in sorted(space.ranges.keys() & _SCORING):
+        raise InappropriateParameterSetting(
+            f"{key} decides how a trial is scored, so it must be the same in all. Hold it instead."
+        )
+
+
+def _question(start: Spec, space: SearchSpace) -> dict[str, Any]:
+    return {"format_version": 1, "start": start.to_json(), "space": space.ranges}
+
+
+def _start_in(folder: Path, start: Spec, space: SearchSpace) -> Spec:
+    """`start` as the study in `folder` has it. Raises if that is another study."""
     if (folder / STUDY).exists():
         stored = read_json_object(folder / STUDY)
-        start = question["start"]
         theirs = stored.get("start", {})
+        start = with_limit_of(theirs.get("config", {}), start)
         # A later release may have more settings than the study was made with.
-        theirs = {**theirs, "config": start["config"] | theirs.get("config", {})}
-        if {**stored, "start": theirs} != question:
+        theirs = {**theirs, "config": {**start.config, **theirs.get("config", {})}}
+        if {**stored, "start": theirs} != _question(start, space):
             raise FolderInUseError(
                 f"{folder} holds a study of another spec, length or search space, as its {STUDY} "
                 "shows. Choose another folder."
             )
     elif (folder / BEST).exists() or (folder / JOURNAL).exists():
         raise FolderInUseError(f"{folder} has files that a study would replace. Choose another.")
+    return start
 
 
 def _changed(start: Spec, settings: Mapping[str, Any], seed: int) -> Spec:
