@@ -7,7 +7,8 @@ import pytest
 import tensorflow as tf
 
 import baconian
-from baconian.algo import PPO
+from baconian.algo import DQN, PPO
+from baconian.algo.value_func import MLPQValueFunction
 from baconian.common import LinearScheduler, PiecewiseScheduler, error
 from baconian.config import DictConfig, algorithm_names
 from baconian.config.spec import resolve_spec
@@ -107,14 +108,34 @@ def test_state_that_would_mean_something_else_is_refused(agent, key, value):
         other.algo.copy_from(agent.algo)
 
 
-def test_a_schedule_leaves_its_present_value_and_a_warning():
+def test_a_schedule_leaves_its_present_value_and_is_asked_for_again():
     with quick_train(steps=1) as source:
         source.algo.parameters.set_scheduler("gamma", LinearScheduler(lambda: 5, 10, final_p=0.01))
         source.algo.parameters("gamma", require_true_value=True)
         source.algo.parameters.set_scheduler("lam", PiecewiseScheduler([(0, 1)], lambda: 5))
         source.save("model")  # though that schedule has run out
-    with pytest.warns(UserWarning, match="gamma followed a schedule"):
-        assert baconian.load("model").algo.config("gamma") == pytest.approx(0.5)
+    with baconian.load("model") as loaded:
+        assert loaded.algo.config("gamma") == pytest.approx(0.5)
+        parameters = loaded.algo.parameters
+        with pytest.raises(error.UsageError, match="gamma followed a schedule"):
+            loaded.learn(64)
+        parameters.set_scheduler("gamma", LinearScheduler(lambda: 5, 10, final_p=0.01))
+        with pytest.raises(error.UsageError, match="lam followed a schedule"):
+            loaded.learn(64)
+        parameters.set("lam", 0.9)
+        loaded.learn(64)
+
+
+def test_a_checkpoint_that_was_built_with_an_unknown_setting_still_opens(workspace, monkeypatch):
+    spec = make("CartPole-v1").env_spec
+    network = MLPQValueFunction(spec, "q", "q", [{"N_UNITS": 1}])
+    with monkeypatch.context() as patch:
+        patch.setattr(DQN, "required_key_dict", {"STRAY": 1}, raising=False)
+        dqn = DQN(spec, {"STRAY": 3, "xla": False}, network)
+    dqn.init()
+    dqn.save(0, "saved")
+    with baconian.load("saved/dqn-0") as loaded:
+        assert loaded.algo.config("STRAY") == 3
 
 
 def test_a_manifest_cannot_call_an_arbitrary_class(agent):

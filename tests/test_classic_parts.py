@@ -120,11 +120,12 @@ def test_a_subclass_reads_its_own_keys_and_a_script_moves_the_target(workspace):
 
     spec = make("CartPole-v1").env_spec
     network = MLPQValueFunction(spec, "q", "q", layers(1))
-    with pytest.warns(UserWarning) as warned:
-        dqn = Mine(spec, {"DECAY": 0.75, "MINE": 2, "STRAY": 3, "xla": False}, network)
-    assert ["STRAY" in str(warning.message) for warning in warned] == [True]
+    settings = {"DECAY": 0.75, "MINE": 2, "xla": False}
+    with pytest.raises(ValueError, match="no setting 'STRAY'"):
+        Mine(spec, settings | {"STRAY": 3}, network, name="stray")
+    dqn = Mine(spec, settings, network)
     dqn.parameters.set("MINE", 4)
-    assert (dqn.parameters("MINE"), dqn.config("STRAY")) == (4, 3)
+    assert (dqn.parameters("MINE"), dqn.config("MINE")) == (4, 4)
     dqn.init()
     before = weights_of(network)
     scramble(network)

@@ -302,3 +302,11 @@ def test_an_agent_keeps_the_weights_that_were_copied(workspace):
     copy.copy_from(source)
     Agent("agent", env, copy, copy.env_spec).init()
     np.testing.assert_equal(*(workspace.session.run(variables_of(ppo)) for ppo in (source, copy)))
+
+
+def test_a_config_that_the_open_session_cannot_take_is_refused():
+    config = tf.compat.v1.ConfigProto(log_device_placement=True)
+    session = create_new_tf_session()
+    with pytest.raises(UsageError, match="open already"):
+        create_new_tf_session(config=config)
+    session.close()

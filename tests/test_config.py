@@ -60,10 +60,11 @@ def test_a_bad_setting_is_named(key, value, message):
         DictConfig.from_template("ppo", **{key: value})
 
 
-def test_a_plain_dict_gets_classic_defaults_and_a_warning():
-    given = {"gamma": 0.9, "lamda": 0.5}
-    with pytest.warns(UserWarning, match="Did you mean 'lam'"):
-        config = construct_dict_config(given, TakesPPOSettings())
+def test_a_plain_dict_gets_classic_defaults_and_no_misspelt_key():
+    given = {"gamma": 0.9}
+    with pytest.raises(error.InappropriateParameterSetting, match="Did you mean 'lam'"):
+        construct_dict_config(given | {"lamda": 0.5}, TakesPPOSettings())
+    config = construct_dict_config(given, TakesPPOSettings())
     assert (config("reward_scaling"), config("batch_size")) == ("horizon", None)
     config.gamma = 0.5
     assert (given["gamma"], config("gamma")) == (0.9, 0.5)

@@ -164,7 +164,7 @@ def test_a_classic_dqn_is_greedy_and_moves_its_target_by_calls():
 
     assert dqn.get_status()["train_counter"] == 5
     dqn.save(0, "saved")
-    with pytest.warns(UserWarning, match="schedule"), baconian.load("saved/dqn-0") as loaded:
+    with baconian.load("saved/dqn-0") as loaded:
         np.testing.assert_array_equal(loaded.algo.q_values([3.0]), dqn.q_values([3.0]))
 
 

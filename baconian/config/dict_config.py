@@ -1,8 +1,9 @@
 """A dictionary of settings that checks what goes into it."""
 
+import contextlib
 import numbers
-import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +13,8 @@ from baconian.common.error import InappropriateParameterSetting, MissedConfigErr
 from baconian.common.files import PathLike, write_json
 from baconian.common.json_input import read_json_object
 from baconian.config.template import Template, load_template
+
+_are_stored = ContextVar("are_stored", default=False)
 
 
 class _Aliased(dict[str, Any]):
@@ -158,8 +161,8 @@ def construct_dict_config(
     """The settings that `obj` was given, as a `DictConfig` of its own.
 
     If its class has a `template`, they are checked against it and the fixed ones are locked. In a
-    plain dict an absent setting takes its classic default, and an unknown one is only kept
-    for the caller to read, with a warning unless `required_key_dict` has it.
+    plain dict an absent setting takes its classic default, and an unknown one is refused
+    unless the class's `required_key_dict` has it.
     """
     given = config_or_config_dict
     if not isinstance(given, DictConfig | Mapping):
@@ -173,14 +176,27 @@ def construct_dict_config(
     if not (isinstance(given, DictConfig) and given._template):
         extras = {key: value for key, value in settings.items() if not template.key_for(key)}
         for key in extras:
-            if key not in getattr(obj, "required_key_dict", ()):
-                warnings.warn(f"{template.unknown_key_message(key)} It is ignored.", stacklevel=2)
+            if key not in getattr(obj, "required_key_dict", ()) and not _are_stored.get():
+                raise InappropriateParameterSetting(
+                    f"{template.unknown_key_message(key)} If it is your own, list it in your "
+                    "subclass's required_key_dict."
+                )
         settings = {key: value for key, value in settings.items() if key not in extras}
     settings = {**template.defaults(classic=True), **template.check(settings)}
     config = DictConfig._complete(template, settings)
     config._extras = extras
     config._locked = frozenset(k for k, schema in template.settings.items() if schema.get("fixed"))
     return config
+
+
+@contextlib.contextmanager
+def as_stored() -> Iterator[None]:
+    """For building from a checkpoint, whose unknown settings nobody can correct any more."""
+    token = _are_stored.set(True)
+    try:
+        yield
+    finally:
+        _are_stored.reset(token)
 
 
 def check_same_kind(key: str, value: Any, example: Any) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from baconian.common import scalers, spaces
 from baconian.common.error import CheckpointError
 from baconian.common.importing import class_reference, import_class
-from baconian.config.dict_config import DictConfig
+from baconian.config.dict_config import DictConfig, as_stored
 from baconian.core.env import EnvSpec
 
 _SPACE_FIELDS = {
@@ -142,7 +142,8 @@ def from_blueprint(blueprint: Any, supplied: Mapping[str, Any]) -> Any:
                 raise CheckpointError(f"The checkpoint describes an unknown object: {node}.")
         return node
 
-    built = build(blueprint)
+    with as_stored():
+        built = build(blueprint)
     for name in unused:
         raise CheckpointError(
             f"supply names {name!r}, which nothing in the checkpoint was built with. To change a "

@@ -9,10 +9,10 @@ from typing import Any
 
 from baconian.common.array_json import encode, read_last_document
 from baconian.common.checks import suggestion
-from baconian.common.error import InappropriateParameterSetting
+from baconian.common.error import InappropriateParameterSetting, UsageError
 from baconian.common.files import PathLike, write_atomically
 from baconian.common.schedulers import Scheduler
-from baconian.common.state import Parts, Role, Slot, Stateful, Values, copy_state, restore
+from baconian.common.state import Parts, Role, Slot, Stateful, Values, copy_state, restore, walk
 from baconian.config.dict_config import DictConfig, check_same_kind
 
 
@@ -36,7 +36,7 @@ class Parameters(Stateful):
         self._source_config = DictConfig({}) if source_config is None else source_config
         self._saved_keys = None if default_save_param_key is None else set(default_save_param_key)
         self._schedulers: dict[str, Scheduler] = {}
-        self._last_scheduled: dict[str, Any] = {}
+        self._last_scheduled: dict[str, Any] = {}  # with those of schedules that loading has lost
 
     def __call__(self, key: str) -> Any:
         return self.value_of(key)
@@ -126,7 +126,12 @@ class Parameters(Stateful):
     def _attach(self, key: str, scheduler: Scheduler) -> None:
         key = self._known(key)
         self._source_config.check_unlocked(key)
+        self._last_scheduled.setdefault(key, self.value_of(key))  # It may be saved unread.
         self._schedulers[key] = scheduler
+
+    def _lost_schedules(self) -> list[str]:
+        pending = {self._known(entry["param_key"]) for entry in self.to_scheduler_param_list}
+        return sorted(self._last_scheduled.keys() - self._schedulers.keys() - pending)
 
     def _known(self, key: str) -> str:
         if key in self._parameters:
@@ -142,6 +147,17 @@ class Parameters(Stateful):
             self._parameters[key] = value
         else:
             self._source_config.set(key, value)
+
+
+def check_schedules(parts: Parts) -> None:
+    """Raises if saving or copying has lost a schedule, since training would go on differently."""
+    for owner in (slot._owner for _, slot in walk(parts) if isinstance(slot, _ScheduledSlot)):
+        for key in owner._lost_schedules():
+            raise UsageError(
+                f"{key} followed a schedule, which cannot be saved or copied. Before training on, "
+                f"give it again with parameters.set_scheduler({key!r}, ...), or hold the value "
+                f"with parameters.set({key!r}, {owner.value_of(key)!r})."
+            )
 
 
 class _UnknownParameter(InappropriateParameterSetting, KeyError):
@@ -187,13 +203,10 @@ class _ScheduledSlot(Slot):
 
     def write(self, values: Values) -> None:
         owner = self._owner
-        owner._last_scheduled = {k: v for k, v in values.items() if k in owner._schedulers}
-        pending = {owner._known(entry["param_key"]) for entry in owner.to_scheduler_param_list}
-        for key in values.keys() - owner._schedulers.keys() - pending:
+        owner._last_scheduled = {
+            **{key: owner._last_scheduled[key] for key in owner._schedulers},
+            **values,
+        }
+        for key in owner._lost_schedules():
             with contextlib.suppress(InappropriateParameterSetting):  # 2.5 epochs, say
                 owner._store(key, values[key])
-            warnings.warn(
-                f"{key} followed a schedule, and stays at {owner.value_of(key)} until "
-                "set_scheduler gives it one again.",
-                stacklevel=1,
-            )

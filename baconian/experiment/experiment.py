@@ -22,6 +22,7 @@ from baconian.core.basic import Basic
 from baconian.core.console import reset_logging
 from baconian.core.env import Env
 from baconian.core.logger import Logger
+from baconian.core.parameters import check_schedules
 from baconian.core.run_folder import RunFolder, unused_folder
 from baconian.envs.generators import keeping_spare_normal
 from baconian.envs.vector import VectorEnv
@@ -121,6 +122,7 @@ class Experiment(Basic):
             if resume and (checkpoint := RunCheckpoints(self._folder.path).to_resume_from()):
                 self.agent.algo.init()
                 self._restore(checkpoint, self.declare_state())
+                check_schedules(self.agent.algo.declare_state())
             try:
                 self._run_stretch()
             except BaseException as error:
@@ -159,6 +161,7 @@ class Experiment(Basic):
         """Finds what can go wrong before a folder is made."""
         self._register_counters()  # Another experiment in this graph may have taken the names.
         self.flow.check_end_point()
+        check_schedules(self.agent.algo.declare_state())
         self._open_test_envs()
         self.agent.algo._last_step = self._total
         self.agent.algo.prepare_to_train()

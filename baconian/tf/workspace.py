@@ -1,7 +1,6 @@
 """A graph together with its session, device, seed and names."""
 
 import contextlib
-import warnings
 from collections.abc import Iterator
 from typing import Any, Self, TypeAlias
 
@@ -158,22 +157,21 @@ def create_new_tf_session(
     seed: int | None = None,
     device: str | None = None,
     config: tf.compat.v1.ConfigProto | None = None,
-    **kwargs: Any,
 ) -> Session:
     """Enters and returns the default session, creating it if there is none.
 
     `seed` and `device` apply to the objects that are built afterwards. Closing the session leaves
     it, and the next one starts with an empty graph unless the graph was the caller's.
     """
-    if kwargs:
-        warnings.warn(f"create_new_tf_session ignores {', '.join(kwargs)}.", stacklevel=2)
-    workspace = current_workspace()
+    workspace, default = current_workspace(), _default_session()
+    is_open = default is not None and default.graph is workspace.graph
+    if is_open and config is not None and config != default._config:
+        raise UsageError("A session is open already, and cannot take this config. Close it first.")
     if seed is not None:
         workspace.scope.seed = resolve_seed(seed)
     if device is not None:
         workspace.device, workspace._places_ops = resolve_device(device), True
-    default = _default_session()
-    if default is not None and default.graph is workspace.graph:
+    if is_open:
         return default
     session = _EnteredSession(workspace, config or session_config(workspace.device))
     if workspace._session is not None:
