@@ -1,7 +1,12 @@
 """Reinforcement learning on TensorFlow static graphs.
 
-Importing the package changes nothing global, and TensorFlow is imported only when first needed.
+Outside a run folder, importing the package changes nothing global. TensorFlow is imported only
+when first needed.
 """
+
+from baconian._quarantine import quarantine_runs
+
+quarantine_runs()  # before any import that a run folder could answer
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,6 +27,7 @@ install_old_paths()
 
 
 def __getattr__(name: str) -> Any:
+    quarantine_runs()  # The working directory may have changed.
     if name == "check":
         from baconian.checking import check
 

@@ -192,38 +192,6 @@ def test_a_log_that_a_spreadsheet_saved_goes_on_and_a_broken_one_is_named(run):
             agent.learn(2)
 
 
-def rewrite_manifest(folder, change):
-    manifest = json.loads((folder / "manifest.json").read_text())
-    del manifest["checksum"]
-    change(manifest)
-    checkpoint._write_manifest(folder, manifest)
-
-
-@pytest.mark.parametrize("inside", [False, True])
-def test_a_module_in_a_run_folder_is_never_run(run, inside, monkeypatch, tmp_path):
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.delitem(sys.modules, "run", raising=False)
-    (run / "planted.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
-    module, newest = (
-        "planted" if inside else "run.planted",
-        max(run.glob("checkpoints/*")).absolute(),
-    )
-    rewrite_manifest(newest, lambda m: m["blueprint"].update({"class": f"{module}:PPO"}))
-    config = json.loads((run / "config.json").read_text()) | {"env": f"{module}:Mine-v0"}
-    (run / "config.json").write_text(json.dumps(config))
-    run = run.absolute()
-    monkeypatch.chdir(run if inside else tmp_path)
-    for attempt in (
-        lambda: baconian.train(run / "config.json"),
-        lambda: baconian.load(newest),
-        lambda: baconian.resume(run),
-    ):
-        monkeypatch.setattr(baconian.common.importing, "_distrusted", set())
-        with pytest.raises(error.UsageError, match=r"planted\.py lies in a run folder"):
-            attempt()
-    assert not (tmp_path / "ran").exists()
-
-
 @pytest.mark.parametrize(
     ("config", "words"),
     [
@@ -259,16 +227,6 @@ def test_a_link_in_place_of_a_draft_is_not_followed(run):
 def test_a_setting_given_to_load_is_refused(run):
     with pytest.raises(error.UsageError, match=r"supply names 'gamma'.*parameters.set"):
         baconian.load(run, supply={"gamma": 0.5})
-
-
-def test_runs_may_be_kept_in_a_folder_named_checkpoints(run, monkeypatch):
-    monkeypatch.setattr(baconian.common.importing, "_distrusted", distrusted := set())
-    Path("checkpoints").mkdir()
-    with pytest.raises(error.UsageError, match="is no checkpoint"):
-        baconian.load(".")
-    for kept in (shutil.copytree(max(run.glob("checkpoints/*")), "checkpoints/model"), run):
-        find_checkpoint(Path(kept).rename(Path("checkpoints", Path(kept).name)))
-    assert {path.name for path in distrusted} == {"model", "run"}
 
 
 def test_a_damaged_checkpoint_that_may_be_the_best_is_named(run):

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from baconian._quarantine import quarantine_runs
 from baconian.cli.parser import build_parser
 from baconian.common.error import BaconianError, UsageError
 
@@ -12,6 +13,7 @@ _RUN_FAILED, _USERS_MISTAKE, _INTERRUPTED = 1, 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    quarantine_runs()
     arguments = build_parser().parse_args(argv)
     try:
         with warnings.catch_warnings():

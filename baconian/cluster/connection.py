@@ -13,6 +13,7 @@ from unittest import mock
 
 import psutil
 
+from baconian._quarantine import ELSEWHERE, is_in_a_run, quarantine_runs
 from baconian.common.error import InappropriateParameterSetting, UsageError
 from baconian.common.importing import import_extra
 from baconian.common.quiet import hushed
@@ -49,7 +50,7 @@ def connected_to_ray(address: str | None, cpus: int) -> Iterator[Any]:
         return
     earlier, started = set(psutil.Process().children()), set[psutil.Process]()
     try:
-        with _signal_handlers_kept():
+        with _signal_handlers_kept(), _outside_any_run():
             if address is None:
                 _start_private(ray, cpus)
             else:
@@ -69,6 +70,12 @@ def adopt_surroundings(python_path: list[str], folder: str) -> None:
     sys.path.extend(entry for entry in python_path if entry not in sys.path)
     with contextlib.suppress(OSError):
         os.chdir(folder)
+    quarantine_runs()
+
+
+def _outside_any_run() -> contextlib.AbstractContextManager[None]:
+    """Ray puts the directory that it is started from first on every worker's Python path."""
+    return contextlib.chdir(ELSEWHERE) if is_in_a_run(os.curdir) else contextlib.nullcontext()
 
 
 def _join(ray: Any, address: str) -> None:

@@ -3,11 +3,13 @@
 import importlib
 import importlib.util
 import sys
-from importlib.machinery import PathFinder
+from collections.abc import Mapping
+from importlib.machinery import PathFinder, all_suffixes
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
+from baconian._quarantine import is_in_a_run, quarantine_runs, runs_around
 from baconian.common.error import (
     InappropriateParameterSetting,
     MissingExtraError,
@@ -17,24 +19,33 @@ from baconian.common.error import (
 
 _T = TypeVar("_T")
 
-_distrusted: set[Path] = set()
-
 
 def distrust(folder: Path) -> None:
-    """Keeps `import_module` from ever running a file under `folder`, which came from a run."""
-    _distrusted.add(folder.resolve())
+    """Makes sure that no import can reach into the runs at or around `folder`, as it is opened."""
+    quarantine_runs()
+    # A run may itself be a package, in a folder that is the user's own and so stays on the path.
+    searched = {Path(entry).resolve() for entry in (".", *sys.path)}
+    for run in map(Path, runs_around(folder)):
+        is_importable = run.name.isidentifier() and run.parent.resolve() in searched
+        for file in (run / f"__init__{suffix}" for suffix in all_suffixes()):
+            if is_importable and file.exists():
+                raise UsageError(
+                    f"{file} lies in a run folder, and any import of {run.name!r} from here would "
+                    "run it. Remove that file."
+                )
 
 
 def import_module(name: str) -> ModuleType:
-    """Imports from Python's path, and failing that from the working directory."""
+    """Imports from Python's path, and failing that from the working directory. Never from a run."""
     parts = name.split(".")
     # Importing a package's `__main__` would run it as a program.
     if not all(part.isidentifier() for part in parts) or "__main__" in parts[1:]:
         raise InappropriateParameterSetting(f"{name!r} is not the name of a Python module.")
     if name in sys.modules:
         return importlib.import_module(name)
+    quarantine_runs()
     here = str(Path.cwd())
-    if here not in sys.path and not _is_distrusted(here):
+    if here not in sys.path and not is_in_a_run(here):
         sys.path.append(here)  # It stays: the module may import its neighbours later.
     try:
         for length in range(1, len(parts) + 1):  # Finding a module imports the packages above it.
@@ -50,20 +61,16 @@ def _check_trusted(name: str, here: str) -> None:
     if name in sys.modules:
         return
     found = importlib.util.find_spec(name) or PathFinder.find_spec(name, [here])
-    if found and found.origin and found.has_location and _is_distrusted(found.origin):
+    if found and found.origin and found.has_location and is_in_a_run(found.origin):
         raise InappropriateParameterSetting(
             f"{found.origin} lies in a run folder, and nothing there is ever run. If you trust "
             "it, move it out, to Python's path or the working directory."
         )
 
 
-def _is_distrusted(path: str) -> bool:
-    places = (Path(path).absolute(), Path(path).resolve())  # A link counts at both of its ends.
-    return any(place.is_relative_to(folder) for place in places for folder in _distrusted)
-
-
 def import_extra(module: str, extra: str, feature: str) -> Any:
     """An optional package's module, or an error with the command that installs it."""
+    quarantine_runs()
     try:
         return importlib.import_module(module)
     except ImportError as error:
@@ -79,6 +86,8 @@ def missing_extra(
 def import_class(reference: str, base: type[_T]) -> type[_T]:
     """The class that `module:Class` names, which must derive from `base`."""
     module_name, _, class_name = reference.partition(":")
+    if not class_name:
+        raise InappropriateParameterSetting(f"{reference!r} is not of the form module:Class.")
     found: Any = import_module(module_name)
     for part in class_name.split("."):
         found = getattr(found, part, None)
@@ -87,6 +96,18 @@ def import_class(reference: str, base: type[_T]) -> type[_T]:
     if not (isinstance(found, type) and issubclass(found, base)):
         raise WrongTypeError(f"{reference} is not a subclass of {base.__name__}.")
     return found
+
+
+def modules_named_in(content: Any) -> set[str]:
+    """The module of each `module:Name` among the keys and values, but for this package's own."""
+    if isinstance(content, Mapping | list | tuple):
+        parts = content.items() if isinstance(content, Mapping) else content
+        return {module for part in parts for module in modules_named_in(part)}
+    if not isinstance(content, str) or ":" not in content:
+        return set()
+    module = content.partition(":")[0]
+    names = module.split(".")
+    return {module} if names[0] != "baconian" and all(map(str.isidentifier, names)) else set()
 
 
 def class_reference(cls: type) -> str:

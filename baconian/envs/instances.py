@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Sequence
 
+from baconian._quarantine import quarantine_runs
 from baconian.common.seeding import derive_seed
 from baconian.core.env import Env
 from baconian.envs.copies import same_object_error
@@ -26,6 +27,7 @@ class Instances:
     def first_bare(self) -> AnyEnv:
         """The first environment without the run's wrappers."""
         if not self._bare:
+            quarantine_runs()  # The working directory may have changed since the run was opened.
             self._add_bare()
         return self._bare[0]
 

@@ -3,7 +3,9 @@
 import atexit
 import contextlib
 import multiprocessing
+import os
 import signal
+import sys
 import traceback
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
@@ -12,7 +14,8 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from baconian.common.error import WorkerError
+from baconian._quarantine import is_in_a_run, quarantine_runs
+from baconian.common.error import UsageError, WorkerError
 from baconian.envs.gym_env import Outcome
 from baconian.envs.instances import Instances
 
@@ -26,6 +29,7 @@ class WorkerPool:
     _SECONDS_TO_CLOSE = 2
 
     def __init__(self, recipe: bytes, seed: int, count: int, workers: int) -> None:
+        _check_safe_to_spawn()
         shares = np.array_split(np.arange(count), min(workers, count))
         self._slices = [slice(share[0], share[-1] + 1) for share in shares]
         self._places = [(w, i) for w, share in enumerate(shares) for i in range(len(share))]
@@ -87,6 +91,16 @@ class WorkerPool:
             self.close()
             raise WorkerError(f"Environment worker {worker} failed:\n{failure}")
         return result
+
+
+def _check_safe_to_spawn() -> None:
+    """A worker starts as `python -c` with our flags, and -E hides PYTHONSAFEPATH from it."""
+    quarantine_runs()
+    if sys.flags.ignore_environment and not sys.flags.safe_path and is_in_a_run(os.curdir):
+        raise UsageError(
+            "Under `python -E`, workers would import from the working directory, which is in a "
+            "run folder. Change to a directory outside it, and give the run's path."
+        )
 
 
 def _serve(pipe: Connection, recipe: bytes, seed: int, indices: list[int]) -> None:

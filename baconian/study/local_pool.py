@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from baconian._quarantine import quarantine_runs
 from baconian.common.machine import core_allowance, usable_cores
 from baconian.common.memory import free_bytes
 from baconian.study.jobs import Event, Job, JobLost, Listener, converse
@@ -34,6 +35,7 @@ class Worker:
     """A process that is kept from job to job, since importing TensorFlow takes seconds."""
 
     def __init__(self, cores: Sequence[int] = ()) -> None:
+        quarantine_runs()  # It is given our path and variables.
         one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
         self._chatter = tempfile.TemporaryFile()  # noqa: SIM115
         self._process: Any = subprocess.Popen(

@@ -4,6 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
+from baconian._quarantine import quarantine_runs
 from baconian.common.checks import whole_number
 from baconian.common.error import LogPathOrFileNotExistedError
 from baconian.common.files import PathLike
@@ -43,6 +44,7 @@ def save_to_series(
 
 def load_from_series(model: Stateful, folder: PathLike, name: str, step: int | None) -> int:
     """Loads that step or the highest, and returns it. Baconian 0.2's checkpoints come second."""
+    quarantine_runs()
     folder = Path(folder).expanduser()
     series = list_series(folder, name)
     step = max(series, default=None) if step is None else whole_number("global_step", step, 0)
