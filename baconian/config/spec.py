@@ -20,7 +20,10 @@ FORMAT_VERSION = 1
 DEFAULT_STEPS = 100_000
 NOT_AN_ID = "supplied"
 """The setting `eval_env` of a run that was given an object or a function for that."""
+MODULES = "modules"
+"""Where a run's `config.json` lists the modules of those parts that no setting names."""
 _FIELDS = ("format_version", "algorithm", "env", "steps", "seed", "config", "origin")
+_NOTES = ("$schema", MODULES)
 _TIMES_PER_RUN = {"eval_every": 20, "checkpoint_every": 10}
 
 
@@ -41,7 +44,9 @@ class Spec:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Spec":
-        fields = {key: value for key, value in stored.items() if key != "format_version"}
+        fields = {
+            key: value for key, value in stored.items() if key not in ("format_version", *_NOTES)
+        }
         return cls(**{**fields, "config": load_template("run").defaults() | stored["config"]})
 
     @classmethod
@@ -184,7 +189,7 @@ def _read_spec_file(path: PathLike) -> dict[str, Any]:
             f"{path} describes a run that a script built by hand. Run that script to repeat it."
         )
     for key in stored:
-        if key not in _FIELDS and key != "$schema":
+        if key not in (*_FIELDS, *_NOTES):
             hint = suggestion(key, _FIELDS) or ' Settings belong under "config".'
             raise InappropriateParameterSetting(f"{path} has the unknown key {key!r}.{hint}")
     if not isinstance(stored.get("algorithm"), str):

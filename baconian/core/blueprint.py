@@ -99,6 +99,22 @@ def unsaved_arguments(blueprint: Any) -> list[str]:
     return [name for part in parts for name in unsaved_arguments(part)] if is_nested else []
 
 
+def plain_argument(blueprint: Mapping[str, Any], name: str) -> Any:
+    """An argument of the outermost object, with its tables and settings as dicts. None is built."""
+
+    def plain(node: Any) -> Any:
+        match node:
+            case list():
+                return [plain(item) for item in node]
+            case {"dict": pairs}:
+                return {key: plain(item) for key, item in pairs}
+            case {"settings": settings}:
+                return plain(settings)
+        return node
+
+    return plain(blueprint["arguments"].get(name))
+
+
 def _space_blueprint(space: spaces.Space) -> dict[str, Any]:
     kind = next(kind for kind in _SPACE_FIELDS if isinstance(space, getattr(spaces, kind)))
     return {"space": kind, **{f: to_blueprint(getattr(space, f)) for f in _SPACE_FIELDS[kind]}}

@@ -9,13 +9,15 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from baconian._quarantine import quarantine_runs
 from baconian._version import __version__
 from baconian.common.error import FolderInUseError, LogPathOrFileNotExistedError, UsageError
 from baconian.common.files import PathLike, write_json
 from baconian.common.folder_lock import LOCK, FolderLock
+from baconian.common.importing import modules_named_in
 from baconian.common.json_input import read_json_object
 from baconian.common.shell import command_line, path_argument
-from baconian.config.spec import Spec, read_spec_json
+from baconian.config.spec import MODULES, Spec, read_spec_json
 
 CONFIG, STATUS, CHECKPOINTS = "config.json", "run.json", "checkpoints"
 EPISODES, PROGRESS, TENSORBOARD = "episodes.csv", "progress.csv", "tb"
@@ -72,6 +74,7 @@ class RunFolder:
         return self.command("resume")
 
     def read_spec(self) -> Spec:
+        quarantine_runs()
         self.read_status()
         try:
             return Spec.from_json(read_spec_json(self.path / CONFIG))
@@ -80,9 +83,12 @@ class RunFolder:
                 f"{Path(self.shown, CONFIG)} is not as it was saved: {error}"
             ) from None
 
-    def create(self, spec: Spec, device: str, fill: Callable[[], None] | None = None) -> None:
-        """`fill` writes what else a resume needs."""
+    def create(
+        self, spec: Spec, device: str, blueprint: Any = None, fill: Callable[[], None] | None = None
+    ) -> None:
+        """`blueprint` is the algorithm's, and `fill` writes what else a resume needs."""
         self.check_unused()
+        modules = sorted(modules_named_in(blueprint) - modules_named_in(spec.to_json()))
         versions = {name: _version_of(name) for name in _PACKAGES}
         status = {
             "status": "running",
@@ -93,7 +99,7 @@ class RunFolder:
         }
         with self.locked():
             self.check_unused()  # Of two runs that start at once, one fails here.
-            write_json(self.path / CONFIG, spec.to_json())
+            write_json(self.path / CONFIG, spec.to_json() | {MODULES: modules})
             write_json(self.path / STATUS, status)
             if fill is not None:
                 fill()

@@ -124,6 +124,9 @@ def _reopened(
     folder: RunFolder, given: RunEnvs, device: str, supply: dict[str, Any]
 ) -> SpecExperiment:
     if checkpoint := RunCheckpoints(folder.path).to_resume_from():
+        if isinstance(given.env, str) and (own := folder.read_spec().env):
+            # A stretch in an object left the id out, but an id must still be the run's own.
+            checkpoint.info["spec"]["env"] = own
         return SpecExperiment.restored(checkpoint, given, device, supply)
     spec = resolve_spec(folder.path / CONFIG)  # Stopped before its first checkpoint: start over.
     experiment = SpecExperiment.new(spec, given, device, supply.get("network"))

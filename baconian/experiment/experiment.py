@@ -19,6 +19,7 @@ from baconian.config.dict_config import DictConfig
 from baconian.config.global_config import GlobalConfig
 from baconian.config.spec import DEFAULT_STEPS, Spec
 from baconian.core.basic import Basic
+from baconian.core.blueprint import to_blueprint
 from baconian.core.console import reset_logging
 from baconian.core.env import Env
 from baconian.core.logger import Logger
@@ -186,7 +187,8 @@ class Experiment(Basic):
         if resume and folder.taken_names():
             self._spec = folder.read_spec()
         else:
-            folder.create(self._spec, self.agent.algo.workspace.device)
+            algo = self.agent.algo
+            folder.create(self._spec, algo.workspace.device, to_blueprint(algo))
         return folder
 
     def _restore(self, checkpoint: Checkpoint, parts: Parts) -> None:

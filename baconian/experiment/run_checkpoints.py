@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from baconian._quarantine import is_in_a_run
 from baconian.common.error import (
     CheckpointError,
     DamagedCheckpointError,
@@ -18,7 +19,8 @@ from baconian.common.error import (
 from baconian.common.files import PathLike
 from baconian.common.importing import distrust
 from baconian.common.state import Parts
-from baconian.core.run_folder import CHECKPOINTS
+from baconian.core.run_folder import CHECKPOINTS, CONFIG, STATUS
+from baconian.experiment.agreement import hold_to_config
 from baconian.tf.checkpoint import (
     MANIFEST,
     Checkpoint,
@@ -56,6 +58,7 @@ class RunCheckpoints:
             except DamagedCheckpointError as error:
                 faults[path] = error
                 continue
+            hold_to_config(checkpoint)
             for damaged, fault in faults.items():
                 warnings.warn(
                     f"{fault} Going back to step {checkpoint.step}; the damaged checkpoint is kept "
@@ -112,7 +115,23 @@ def _best_of(checkpoints: list[Checkpoint]) -> Checkpoint | None:
 
 
 def find_checkpoint(path: PathLike, which: str | int = "latest") -> Checkpoint:
-    """`path` itself if it is a checkpoint, or else its run's "latest", "best" or given step."""
+    """`path` itself if it is a checkpoint, or else its run's "latest", "best" or given step.
+
+    It is safe to build what it describes: see docs/trust.md.
+    """
+    checkpoint = _chosen(path, which)
+    if not is_in_a_run(Path(path).expanduser()):  # Then its files would pass for the user's own.
+        checkpoint.verify()
+        raise CheckpointError(
+            f"{path} is no whole run or checkpoint. Give a run folder with its {CONFIG} and "
+            f"{STATUS}, or one checkpoint with all its files."
+        )
+    distrust(checkpoint.folder)
+    hold_to_config(checkpoint)
+    return checkpoint
+
+
+def _chosen(path: PathLike, which: str | int) -> Checkpoint:
     folder = Path(path).expanduser()
     if which not in ("latest", "best") and not str(which).isdecimal():
         raise InappropriateParameterSetting(
@@ -131,15 +150,12 @@ def find_checkpoint(path: PathLike, which: str | int = "latest") -> Checkpoint:
         raise LogPathOrFileNotExistedError(
             f"{path} is no checkpoint, as it has no {MANIFEST}, and no run that has one."
         )
-    real = folder.resolve()
-    is_in_a_run = is_checkpoint(real) and real.match(f"{CHECKPOINTS}/*{_NAME}-[0-9]*")
-    distrust(real.parents[1] if is_in_a_run else real)
     if which == "best" and not is_checkpoint(folder):
         for path in paths.values():
             try:
                 Checkpoint(path)
             except DamagedCheckpointError as error:
-                warnings.warn(f"{error} It may have been the best.", stacklevel=3)
+                warnings.warn(f"{error} It may have been the best.", stacklevel=4)
         if best := run.best():
             return best
         raise LogPathOrFileNotExistedError(f'{path} has no evaluated checkpoint: use "latest".')

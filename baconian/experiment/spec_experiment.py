@@ -23,7 +23,7 @@ from baconian.common.stop_signals import DeferredStop
 from baconian.config.dict_config import DictConfig
 from baconian.config.registry import class_reference_of
 from baconian.config.spec import DEFAULT_STEPS, Spec, template_of
-from baconian.core.blueprint import from_blueprint
+from baconian.core.blueprint import from_blueprint, to_blueprint
 from baconian.core.run_folder import RunFolder
 from baconian.envs.maker import EnvSource
 from baconian.envs.sampler import SamplingPaused
@@ -211,7 +211,8 @@ class SpecExperiment(Experiment):
             if spec.origin != "spec":  # Its config could not start it over, so resuming needs this.
                 RunCheckpoints(folder.path).save(self.declare_state(), info, keep_periodic=0)
 
-        folder.create(spec, self.agent.algo.workspace.device, save_start)
+        algo = self.agent.algo
+        folder.create(spec, algo.workspace.device, to_blueprint(algo), save_start)
         self._spec, self._folder, self._unlogged = spec, folder, None
 
     def _take_over_from_script(self, checkpoint: Checkpoint) -> None:
