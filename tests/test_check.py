@@ -114,8 +114,6 @@ def test_the_command_fails_on_an_error_and_takes_a_set_up(capsys):
 
 
 def test_it_imports_no_tensorflow():
-    code = (
-        "import sys, baconian; baconian.check('Taxi-v4'); sys.exit('tensorflow' in sys.modules)"
-    )
+    code = "import sys, baconian; baconian.check('Taxi-v4'); sys.exit('tensorflow' in sys.modules)"
     result = run_python("-c", code, PYTHONPATH=str(TESTS.parent))
     assert (result.returncode, result.stderr) == (0, "")

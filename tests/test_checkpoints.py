@@ -1,5 +1,4 @@
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +9,11 @@ import baconian
 from baconian.algo import DQN, PPO
 from baconian.algo.value_func import MLPQValueFunction
 from baconian.common import LinearScheduler, PiecewiseScheduler, error
-from baconian.config import DictConfig, algorithm_names
-from baconian.config.spec import resolve_spec
+from baconian.config import DictConfig
 from baconian.envs import make
 from baconian.testing.contract import differences
 from baconian.tf import checkpoint
-from helpers import TESTS, quick_train
+from helpers import quick_train
 
 FILES = [
     "manifest.json",
@@ -165,24 +163,3 @@ def test_a_users_class_is_rebuilt_and_its_function_passed_again(workspace):
     with baconian.load("models/mine-0", supply={"shaping": abs}) as loaded:
         assert (type(loaded.algo), loaded.algo.shaping) == (ShapedPPO, abs)
         assert not differences(mine, loaded.algo)
-
-
-STORED = sorted(TESTS.glob("stored_runs/*/"))
-
-
-def test_each_algorithm_has_a_stored_run_whose_config_still_describes_it():
-    configs = [run / "config.json" for run in STORED]
-    for file in configs:
-        stored = json.loads(file.read_text())
-        assert stored["config"].items() <= resolve_spec(file).config.items()
-    names = {resolve_spec(file).algorithm for file in configs}
-    assert names == {name for name in algorithm_names() if not name.endswith("-large")}
-
-
-@pytest.mark.parametrize("run", STORED, ids=lambda path: path.name)
-def test_runs_that_a_release_stored_still_open(run):
-    expected = json.loads((run / "expected.json").read_text())
-    with baconian.resume(shutil.copytree(run, "run"), quiet=True) as stored:
-        actions = stored.predict(expected["observations"])
-        np.testing.assert_allclose(actions, expected["actions"], atol=1e-5)
-        assert stored.learn(16).step == expected["step"] + 16

@@ -79,16 +79,18 @@ class AlgorithmContract:
         """
         whole, parts = folder / "whole", shutil.copytree(run, folder / "parts")
         nosy = _Nosy(self._env())
-        looks = {"callbacks": nosy, "config": {"eval_every": self._stop, "eval_episodes": 2}}
+        tests = {"eval_every": self._stop, "eval_episodes": 2}
         with (
-            self._train(algorithm, 2 * self._stop, nosy, out=whole, **looks) as unbroken,
+            self._train(
+                algorithm, 2 * self._stop, nosy, out=whole, callbacks=nosy, config=tests
+            ) as unbroken,
             resume(parts, 2 * self._stop, env=self._env, device="cpu", quiet=True) as resumed,
         ):
             assert nosy.steps > unbroken.step, "It trained elsewhere."
             # Evaluations and looks may show only in the state of testing.
             changed = differences(unbroken.algo, resumed.algo)
             assert not [path for path in changed if not _STATE_OF_TESTING.search(path)]
-            assert unbroken.evaluate(1, 0, False) == resumed.evaluate(1, 0, False)
+            assert unbroken.evaluate(1, 0, False, self._env) == resumed.evaluate(1, 0, False)
         assert (whole / "episodes.csv").read_text() == (parts / "episodes.csv").read_text()
 
     def _check_that_a_moved_checkpoint_gives_the_same_agent(

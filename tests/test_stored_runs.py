@@ -1,0 +1,97 @@
+"""What a release stored opens in every later one. Never write `stored_runs/` again."""
+
+import json
+import shutil
+from unittest.mock import ANY
+
+import numpy as np
+import pytest
+
+import baconian
+from baconian.common import load_episodes
+from baconian.config import algorithm_names
+from baconian.config.spec import resolve_spec
+from baconian.envs import make
+from baconian.study import SingleExpLogDataLoader
+from helpers import TESTS, rows_of
+
+STORED = TESTS / "stored_runs"
+OF_SCRIPTS = sorted(STORED.glob("*-script-*/"))
+OF_SPECS = sorted(set(STORED.glob("*/")) - set(OF_SCRIPTS))
+
+
+def expected_of(run):
+    return json.loads((run / "expected.json").read_text())
+
+
+def check_that_it_is_as_stored(agent, expected):
+    assert agent.step == expected["step"]
+    actions = agent.predict(expected["observations"])
+    np.testing.assert_allclose(actions, expected["actions"], atol=1e-5)
+    assert expected.get("settings", {}).items() <= agent.algo.config.config_dict.items()
+    if "replay_rows" in expected:
+        assert agent.algo.replay_buffer.nb_entries == expected["replay_rows"]
+    if "q_values" in expected:
+        values = agent.algo.q_values(expected["observations"])
+        np.testing.assert_allclose(values, expected["q_values"], atol=1e-5)
+
+
+def test_each_algorithm_has_a_stored_run_whose_config_still_describes_it():
+    configs = [run / "config.json" for run in OF_SPECS]
+    for file in configs:
+        stored = json.loads(file.read_text())
+        assert stored["config"].items() <= resolve_spec(file).config.items()
+    names = {resolve_spec(file).algorithm for file in configs}
+    assert names == {name for name in algorithm_names() if not name.endswith("-large")}
+
+
+@pytest.mark.filterwarnings("ignore:Too few steps")
+@pytest.mark.parametrize(
+    "run", [run for run in OF_SPECS if run.name != "format-1-stopped"], ids=lambda run: run.name
+)
+def test_the_run_of_a_spec_resumes(run):
+    expected = expected_of(run)
+    with baconian.resume(shutil.copytree(run, "run"), quiet=True) as stored:
+        check_that_it_is_as_stored(stored, expected)
+        assert stored.learn(18).step == expected["step"] + 18
+
+
+def test_a_run_that_was_stopped_in_mid_episode_finishes_that_episode():
+    run = shutil.copytree(STORED / "format-1-stopped", "run")
+    with baconian.load(run) as stored:
+        check_that_it_is_as_stored(stored, expected_of(STORED / "format-1-stopped"))
+    baconian.resume(run, quiet=True).close()
+    # The two environments take the odd and the even steps, and each step is in one episode.
+    last_ends = {1: -1, 0: 0}
+    for row in rows_of("run/episodes.csv"):
+        step = int(row["step"])
+        assert step - last_ends[step % 2] == 2 * int(row["length"])
+        last_ends[step % 2] = step
+    assert min(last_ends.values()) > stored.step
+
+
+@pytest.mark.filterwarnings("ignore:Too few steps")
+@pytest.mark.parametrize("run", OF_SCRIPTS, ids=lambda run: run.name)
+def test_the_run_of_a_script_loads_with_its_settings_and_learns_on(run):
+    expected = expected_of(run)
+    with baconian.load(run, quiet=True) as stored:
+        check_that_it_is_as_stored(stored, expected)
+        if run.name.endswith("dqn"):
+            stored.algo.parameters.set("learning_rate", 0.005)  # in place of the script's schedule
+        assert stored.learn(16).step == expected["step"] + 16
+
+
+def test_a_scripts_own_checkpoint_and_records_open():
+    run = STORED / "format-1-script-dqn"
+    with baconian.load(run / "model_checkpoints/dqn-1") as stored:
+        settings = {**expected_of(run)["settings"], "learning_rate": ANY}  # It was scheduled.
+        assert stored.algo.config.config_dict == settings
+    figure = SingleExpLogDataLoader(run).plot_res(
+        "dqn/TRAIN", "average_loss", "train_counter", "plots", save_flag=True
+    )
+    assert len(figure.axes[0].lines[0].get_xdata()) == 2
+
+
+def test_a_recording_opens():
+    episodes = load_episodes(STORED / "format-1-recording.npz", make("Pendulum-v1").env_spec)
+    assert episodes.get_sum_of("reward_set") == pytest.approx(-969.07707)
