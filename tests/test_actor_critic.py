@@ -123,10 +123,10 @@ def test_pop_art_tracks_its_targets_and_preserves_the_outputs():
     for share, steps in zip((1, 0.5, 0.4), batches, strict=True):
         ddpg.train(steps)
         moments += share * (np.mean(steps.reward_set ** [[1], [2]], axis=1) - moments)
-        expected = [moments[0], np.sqrt(moments[1] - moments[0] ** 2)]
-        target += 0.5 * (expected - target)
-        np.testing.assert_allclose(ddpg._pop_art.statistics(), expected, rtol=1e-5)
-        np.testing.assert_allclose(ddpg.workspace.session.run(ddpg._pop_art.target), target, 1e-5)
+        target += 0.5 * (moments - target)
+        expected = [[mean, np.sqrt(square - mean**2)] for mean, square in (moments, target)]
+        found = ddpg.workspace.session.run([ddpg._pop_art.online, ddpg._pop_art.target])
+        np.testing.assert_allclose(found, expected, rtol=1e-5)
         outputs.append(ddpg.q_values(*probe))
     assert outputs[0].std() > 0.1
     np.testing.assert_allclose(outputs[1:], [outputs[0]] * 2, rtol=1e-4)
@@ -136,12 +136,16 @@ def test_pop_art_reads_the_target_critic_in_its_own_units(workspace):
     ddpg = new_algo(DDPG, SPEC, pop_art=True, gamma=0.9, actor_lr=0, critic_lr=0, tau=0)
     pop_art, steps = ddpg._pop_art, random_steps()
     scramble(ddpg.target_critic)
-    assign(workspace.session, [pop_art.online, pop_art.target], [[-40, 7], [10, 3]])
+    assign(workspace.session, [pop_art.online, pop_art.target], [[-40, 7], [0, 1]])
     next_actions = ddpg.target_actor.forward(steps.new_state_set)
     (standardised,) = values(ddpg.target_critics, steps.new_state_set, next_actions)
-    targets = steps.reward_set + 0.9 * ~steps.done_set * (10 + 3 * standardised)
+    assign(workspace.session, [pop_art.target], [[10, 3]])
+    (next_values,) = values(ddpg.target_critics, steps.new_state_set, next_actions)
+    np.testing.assert_allclose(next_values, 10 + 3 * standardised, rtol=1e-6)
+    targets = steps.reward_set + 0.9 * ~steps.done_set * next_values
     ddpg.train(steps)  # The first batch alone sets the statistics.
-    np.testing.assert_allclose(pop_art.statistics(), [targets.mean(), targets.std()], rtol=1e-5)
+    found = workspace.session.run(pop_art.online)
+    np.testing.assert_allclose(found, [targets.mean(), targets.std()], rtol=1e-5)
 
 
 def test_pop_art_learns_the_same_whatever_the_rewards_unit():

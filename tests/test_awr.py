@@ -7,6 +7,7 @@ from scipy import stats
 
 import baconian
 from baconian.common import Role, error, save_episodes
+from baconian.common.state import restore, take_snapshot
 from baconian.core import EnvSpec
 from baconian.testing import MatchTarget
 from baconian.testing.contract import differences
@@ -62,8 +63,8 @@ def test_the_critic_descends_with_momentum_on_returns_that_bootstrap_at_a_time_l
     velocity, losses = 0, []
     for _ in range(3):
         errors = inputs @ weights - targets
-        losses.append(np.mean(errors**2) / 2)
-        velocity = 0.9 * velocity + inputs.T @ errors / len(steps)
+        losses.append(np.mean(errors**2))
+        velocity = 0.9 * velocity + 2 * inputs.T @ errors / len(steps)
         weights = weights - 0.1 * velocity
     assert awr.train(steps, 3)["average_critic_loss"] == pytest.approx(np.mean(losses), rel=1e-5)
     np.testing.assert_allclose(awr.get_params()["critic"], weights, atol=1e-6)
@@ -90,12 +91,43 @@ def test_only_the_newest_steps_are_kept_and_the_deviation_stays(whole_batch):
     awr, steps = change(whole_batch(), actor_lr=0.01), three_episodes(50)
     with pytest.raises(error.MemoryBufferLessThanBatchSizeError):
         awr.train()
-    for part in (slice(45), slice(45, None)):
-        awr.append_to_memory(steps.take(part))
+    awr.append_to_memory(steps.take(slice(45)))
+    awr.train(train_iter=0)
+    awr.append_to_memory(steps.take(slice(45, None)))
     from_memory = awr.train(train_iter=2)
     deviation = awr.workspace.session.run(awr.policy.stddev_output)
     np.testing.assert_allclose(deviation, [2, 2], rtol=1e-6)
     assert change(whole_batch(), actor_lr=0.01).train(steps.take(slice(30, None)), 2) == from_memory
+
+
+def test_data_beyond_the_replay_size_is_learned_from_whole_and_again(whole_batch):
+    awr, steps = whole_batch(), three_episodes(64)
+    for part in (slice(45), slice(45, None)):
+        awr.append_to_memory(steps.take(part))
+    from_memory = [awr.train(train_iter=2) for _ in range(2)]
+    awr = whole_batch()
+    assert from_memory == [awr.train(steps, 2) for _ in range(2)]
+
+
+def critic_step(awr, gamma):
+    """The bias of a critic of zeros, after one step of rate 0.25 toward a last reward of 8."""
+    awr.set_params({"critic": np.zeros(4)})
+    last_step = steps_of(SPEC, (np.zeros(3), [5, 5], np.zeros(3), True, 8.0))
+    change(awr, gamma=gamma, critic_lr=0.25).train(last_step, 1)
+    return awr.get_params()["critic"][-1]
+
+
+@pytest.mark.parametrize(("gamma", "scale"), [(0.998, 0.002), (0.999, 0.001), (1, 0.001)])
+def test_the_values_scale_has_no_jump_as_gamma_nears_one(whole_batch, gamma, scale):
+    assert critic_step(whole_batch(), gamma) == pytest.approx(0.25 * 2 * 8 * scale, rel=1e-4)
+
+
+def test_a_state_from_release_1_0_keeps_its_critics_step_and_scale(whole_batch):
+    awr = change(whole_batch(), gamma=0.999)
+    state = take_snapshot(awr.declare_state())
+    del state["critic_loss"], state["unit"]
+    restore(awr.declare_state(), state)
+    assert critic_step(awr, 0.999) == pytest.approx(0.25 * 8)
 
 
 def test_the_rates_decay_over_the_run(whole_batch):

@@ -7,12 +7,13 @@ import tensorflow as tf
 
 import baconian
 from baconian.algo import DQN, PPO
-from baconian.algo.value_func import MLPQValueFunction
+from baconian.algo.value_func import MLPQValueFunction, MLPVValueFunc
 from baconian.common import LinearScheduler, PiecewiseScheduler, error
 from baconian.config import DictConfig
+from baconian.core.blueprint import from_blueprint
 from baconian.envs import make
 from baconian.testing.contract import differences
-from baconian.tf import checkpoint
+from baconian.tf import Workspace, checkpoint
 from helpers import quick_train
 
 FILES = [
@@ -163,3 +164,18 @@ def test_a_users_class_is_rebuilt_and_its_function_passed_again(workspace):
     with baconian.load("models/mine-0", supply={"shaping": abs}) as loaded:
         assert (type(loaded.algo), loaded.algo.shaping) == (ShapedPPO, abs)
         assert not differences(mine, loaded.algo)
+
+
+def test_a_stored_layer_may_have_a_key_that_did_nothing(workspace):
+    layers = [{"N_UNITS": 1}]
+    values = MLPVValueFunc(make("CartPole-v1").env_spec, "v", "v", layers)
+    values.init()
+    expected = values.forward(np.ones(4))
+    values.constructor_arguments()["mlp_config"][0]["NOTE"] = "Release 1.0 only warned of it."
+    values.save(0, "saved", "v")
+    with Workspace():
+        stored = checkpoint.Checkpoint(Path("saved/v-0"))
+        assert "NOTE" in Path("saved/v-0/manifest.json").read_text()
+        rebuilt = from_blueprint(stored.blueprint, {})
+        rebuilt.load("saved", "v")
+        assert rebuilt.forward(np.ones(4)) == expected

@@ -91,7 +91,7 @@ def test_the_scaler_leaves_images_alone_on_the_host_and_in_the_graph(workspace):
     expected = np.hstack([flat[:, :90], ((rest - rest.mean(0)) / rest.std(0)).clip(-1.5, 1.5)])
     np.testing.assert_allclose(reader(observations), expected, atol=1e-5)
     numbers = tf.constant(space.to_numbers(space.as_batch(observations)[0]), tf.float32)
-    in_graph = reader.in_graph(numbers, tf.constant(reader.moments))
+    in_graph = reader.in_graph(numbers, tf.constant(reader.moments()))
     np.testing.assert_allclose(workspace.session.run(in_graph), expected, atol=1e-5)
 
 
@@ -217,7 +217,8 @@ def test_a_keras_model_starts_from_its_weights_keeps_frozen_ones_and_loads_by_it
         rows = loaded.algo._input(OBSERVATIONS)
         model.set_weights(learned)
         inputs = {"image": rows[:, :-2].reshape(3, 16, 16, 3) / 255, "position": rows[:, -2:]}
-        np.testing.assert_allclose(encoder.evaluate(rows), model(inputs), atol=1e-5)
+        raw = loaded.algo.env_spec.obs_space.flatten_n(OBSERVATIONS)
+        np.testing.assert_allclose(encoder.evaluate(raw), model(inputs), atol=1e-5)
 
 
 def test_a_keras_model_may_be_unbuilt_or_made_inside_the_graph(workspace):
@@ -231,6 +232,49 @@ def test_a_keras_model_may_be_unbuilt_or_made_inside_the_graph(workspace):
         )
         assert encoder.make_copy(name=f"{name}_copy", network=described).copy_from(encoder)
         assert weights_of(encoder).size == 20
+
+
+@pytest.mark.parametrize("is_adapted", [False, True])
+def test_a_keras_normalization_keeps_its_moments_in_training_and_loading(is_adapted):
+    layer = keras.layers.Normalization(**({} if is_adapted else {"mean": 3.0, "variance": 4.0}))
+    if is_adapted:
+        layer.adapt(np.float32([[1], [5]]))
+    model, env = keras.Sequential([keras.Input((1,)), layer]), Bandit(LEVER, CHOICE)
+    config = {"scale_observations": False, "tau": 0.3}
+    with train(24, env, config, network=model, out="run") as agent, baconian.load("run") as loaded:
+        for algo in (agent.algo, loaded.algo):
+            np.testing.assert_allclose(algo.encoder.evaluate([[1], [-1]]), [[-1], [-2]], rtol=1e-6)
+
+
+def after_an_update(algorithm, **options):
+    """The weights of encoders whose one kernel starts at 0.5, and whose outputs no loss needs."""
+    ones = keras.initializers.Constant(0.5)
+    first = keras.layers.Dense(1, use_bias=False, kernel_initializer=ones, **options)
+    model = keras.Sequential([keras.Input((1,)), first, keras.layers.Rescaling(0.0)])
+    spec = EnvSpec(LEVER, CHOICE if algorithm is DQN else LEVER)
+    small = {"xla": False, "hidden_sizes": [], "batch_size": 2, "scale_observations": False}
+    if algorithm not in (PPO, AWR):
+        small |= {"warm_up_steps": 0, "replay_size": 10}
+    config = DictConfig.from_template(algorithm.template, **small)
+    algo = algorithm.from_config(spec, config, network=model)
+    algo.init()
+    algo.append_to_memory(steps_of(spec, *[([1.0], 0, [1.0], True, 1.0)] * 2))
+    algo.train(train_iter=1)
+    encoders = filter(None, [algo.encoder, getattr(algo, "value_encoder", None)])
+    return weights_of(*encoders)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "option"),
+    [(DQN, "activity"), (MPO, "kernel"), (PPO, "kernel"), (AWR, "kernel")],
+)
+def test_a_keras_regulariser_shrinks_its_weights(workspace, algorithm, option):
+    assert (after_an_update(algorithm, **{f"{option}_regularizer": "l2"}) < 0.49999).all()
+
+
+def test_a_keras_constraint_holds_after_an_update(workspace):
+    limit = keras.constraints.MaxNorm(0.2)
+    assert after_an_update(DQN, kernel_constraint=limit) == pytest.approx([0.2], rel=1e-5)
 
 
 def test_a_keras_model_that_could_carry_code_is_neither_described_nor_loaded():

@@ -14,7 +14,7 @@ from baconian.cli import main
 from baconian.common import error, load_episodes, save_episodes
 from baconian.core import EnvSpec
 from baconian.envs import Sampler, VectorEnv
-from helpers import TESTS
+from helpers import TESTS, steps_of
 from toy_envs import Bandit, Counter
 
 SPEC = EnvSpec(spaces.Box(0, 1, (2,)), spaces.Box(-1, 0.1, (1,)))
@@ -103,6 +103,8 @@ def test_what_several_environments_sampled_comes_back_episode_by_episode(env):
         (with_value("actions", 1, np.nan), "in actions, row 1, nan is not"),
         (with_value("actions", 4, 0.25), "in actions, row 4, 0.25 lies outside Box"),
         (with_value("truncations", 2, 2), "in truncations, row 2, 2.0 is not true or false"),
+        ({"observations": 1e9 + np.arange(12.0).reshape(6, 2)}, "entry 0 is near 1000000000.0"),
+        ({"observations": np.full((6, 2), 255, np.uint8)}, "row 0, 255.0 lies outside Box"),
         ({"actions": np.zeros((6, 2))}, "actions has rows of shape (2,), not (1,)"),
         ({"rewards": ["1"] * 6}, "rewards holds <U1, where numbers are needed"),
         ({"actions": np.array([{}] * 6)}, "actions cannot be read"),
@@ -122,6 +124,21 @@ def test_a_choice_must_be_one_of_its_space(action, message):
     np.savez("bad.npz", **arrays(actions=[0, 1, 1, action, 0, 0]))
     with pytest.raises(error.DataError, match=f"in actions, row 3, {action} {message}"):
         load_episodes("bad.npz", EnvSpec(SPEC.obs_space, spaces.Discrete(2)))
+
+
+def test_no_part_of_a_recording_is_dropped_or_wrapped_to_fit_another_task():
+    with_extra = spaces.Dict({**MIXED.spaces, "more": spaces.Discrete(2)})
+    save_episodes("more.npz", sampled(Bandit(with_extra, SPEC.action_space), 4))
+    with pytest.raises(error.DataError, match="has the field 'more'"):
+        load_episodes("more.npz", EnvSpec(MIXED, SPEC.action_space))
+
+    wide = EnvSpec(spaces.Box(-500, 500, (1,)), spaces.Discrete(2))
+    narrow = EnvSpec(spaces.Box(0, 255, (1,), np.uint8), spaces.Discrete(2))
+    steps = steps_of(narrow, ([1], 0, [2], False, 0.0))
+    with pytest.raises(error.StateOrActionOutOfBoundError, match="uint8, not 300"):
+        steps.union(steps_of(wide, ([2], 0, [300], False, 0.0)))
+    steps.union(steps_of(wide, ([2], 0, [200], False, 0.0)))
+    assert steps.new_state_set.tolist() == [[2], [200]]
 
 
 def test_what_is_no_data_is_explained():

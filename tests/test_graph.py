@@ -54,7 +54,14 @@ def test_first_weights_have_the_right_size(workspace):
 
 
 @pytest.mark.parametrize(
-    "layer", [{"N_UNITS": 0}, {"N_UNITS": 1, "ACT": "SWISH"}, {"N_UNITS": 1, "TYPE": "CONV"}, {}]
+    "layer",
+    [
+        {"N_UNITS": 0},
+        {"N_UNITS": 1, "ACT": "SWISH"},
+        {"N_UNITS": 1, "TYPE": "CONV"},
+        {"N_UNITS": 1, "ACTIVATION": "RELU"},
+        {},
+    ],
 )
 def test_a_bad_layer_is_named(workspace, layer):
     with pytest.raises(error.InappropriateParameterSetting, match="Layer 2 of mlp_config"):

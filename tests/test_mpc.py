@@ -13,6 +13,7 @@ from baconian.algo import (
 from baconian.algo.dynamics import (
     CostFunc,
     LinearDynamicsModel,
+    LinearRegressionDynamicsModel,
     ModelEnsemble,
     RandomTerminalFunc,
     RewardFunc,
@@ -23,7 +24,7 @@ from baconian.common.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 from baconian.config import DictConfig
 from baconian.core import EnvSpec
 from baconian.tf import Workspace, from_numpy
-from model_helpers import LINE, planner
+from model_helpers import LINE, MASS, mass_steps, planner
 
 PLANNERS = ["shooting", "cem", "mppi"]
 PENDULUM = EnvSpec(Box(-8, 8, (3,)), Box(-2, 2, (1,)))
@@ -248,16 +249,35 @@ def test_planning_starts_after_the_first_fit_or_at_once_when_fine_tuning():
         assert not len(agent.algo._training_plans.paths)
         algo = agent.learn(2).algo
         assert len(algo._training_plans.paths)
-        assert len(algo.memory) == 12 + 1
+        assert len(algo.memory) == 20 + 1, "The first fit had more new steps than memory_size."
         errors = [algo.recorder.get_log(f"{k}_step_error")[0]["value"] for k in ("one", "multi")]
         assert errors[0] == errors[1]
     with train_briefly(1, {"init_from": "run"}, **settings) as agent:
         assert len(agent.algo._training_plans.paths)
 
 
-def test_planning_for_a_reward_that_was_never_learned_draws_a_warning(workspace):
-    with pytest.warns(UserWarning, match="give a reward_func"):
-        planner(None, task="Pendulum-v1", learn_reward=True, spec=PENDULUM).predict([1.0, 0, 0])
+def test_a_reward_that_was_never_learned_is_not_planned_for(workspace):
+    algo = planner(None, task="Pendulum-v1", learn_reward=True, spec=PENDULUM, warm_up_steps=0)
+    state = np.float32([1, 0, 0])
+    for use in (lambda: algo.predict(state), lambda: algo.dynamics_env.step([0.0], state, True)):
+        with pytest.raises(error.UsageError, match=r"has not been trained.*give a reward_func"):
+            use()
+    algo.set_status("TRAIN")
+    actions = algo.predict(np.tile(state, (500, 1)))
+    assert np.histogram(actions, 4, (-2, 2))[0].min() > 90, "It explores uniformly."
+
+
+def test_a_fit_sees_all_new_steps_whatever_the_memory_size(workspace):
+    config = DictConfig.from_template("mpc", xla=False, model="linear", memory_size=10)
+    model = LinearRegressionDynamicsModel(MASS)
+    algo = ModelPredictiveControl(MASS, model, config, reward_func=toward_two)
+    algo.init()
+    kept = []
+    for count in (50, 0, 4):
+        algo.append_to_memory(mass_steps(count))
+        algo.train()
+        kept.append(len(algo.memory))
+    assert kept == [50, 50, 10]
 
 
 def test_unbounded_actions_are_refused(workspace):

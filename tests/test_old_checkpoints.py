@@ -19,6 +19,7 @@ from baconian.tf.checkpoint import _write_saver_files, read_saver_files
 from helpers import TESTS, steps_of, weights_of
 
 OLD = TESTS / "baconian_0_2_checkpoints"
+FRESH_DIVISOR = 1.01  # of PPO's scaler, which the stored values did not pass through
 
 
 def expected_of(kind):
@@ -94,7 +95,7 @@ def test_ppo_gives_its_outputs_and_says_that_it_has_no_scaler(workspace):
         expected,
         mean=run(policy.mean_output, {policy.state_input: observations}),
         log_variance=run(policy.logvar_output),
-        state_values=ppo.value_func.forward(observations),
+        state_values=ppo.value_func.forward(FRESH_DIVISOR * observations),
         beta=ppo.parameters("beta", require_true_value=True),
         lr_multiplier=ppo.parameters("lr_multiplier", require_true_value=True),
         mean_through_fresh_scaler=ppo.predict(observations, deterministic=True),
@@ -217,5 +218,5 @@ def test_a_scripts_own_class_loads_by_the_names_of_its_variables():
         assert (*workspace.session.run(weight), parameters("rate")) == (1, 2, 0.5)
         assert parameters("tensor") is weight
         expected = expected_of("ppo")
-        values = critic.forward(expected["observations"])
+        values = critic.forward(FRESH_DIVISOR * np.array(expected["observations"]))
     np.testing.assert_allclose(values, expected["outputs"]["state_values"], atol=1e-5)

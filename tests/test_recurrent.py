@@ -147,15 +147,15 @@ def test_rdpgs_losses_agree_with_a_pass_through_the_episode_by_hand(agents, monk
     rdpg, taken = change(agents[RDPG](), critic_lr=0.0), [3.0, 0.5, 2.0, 0.0]
 
     def values(memory, critic, actions):
-        return along_the_episode(memory, lambda x, t: critic.evaluate(x, [[actions[t]]]))
+        return along_the_episode(memory, lambda x, t: critic._forward(x, [[actions[t]]]))
 
     next_actions = along_the_episode(
-        rdpg._target_actor_memory, lambda x, _: rdpg.target_actor.evaluate(x)
+        rdpg._target_actor_memory, lambda x, _: rdpg.target_actor._forward(x)
     )
     next_values = values(rdpg._target_critic_memory, rdpg.target_critic, next_actions)[1:]
     present = values(rdpg.critic_memory, rdpg.critic, taken)[:3]
     errors = present - (np.array([1, -2, 0.5]) + 0.5 * next_values)  # A time limit bootstraps.
-    chosen = along_the_episode(rdpg.actor_memory, lambda x, _: rdpg.actor.evaluate(x))
+    chosen = along_the_episode(rdpg.actor_memory, lambda x, _: rdpg.actor._forward(x))
     gains = values(rdpg.critic_memory, rdpg.critic, chosen)[:3]
 
     observations = [[1.0], [2.0], [-1.0]]

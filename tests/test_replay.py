@@ -183,7 +183,7 @@ def test_stored_numbers_become_the_inputs_that_acting_sees(workspace):
     direct.update(batch)
     numbers = space.to_numbers(batch).astype(np.float32)
     stored.update_with_numbers(numbers)
-    in_graph = stored.in_graph(tf.constant(numbers), tf.constant(stored.moments))
+    in_graph = stored.in_graph(tf.constant(numbers), tf.constant(stored.moments()))
     assert numbers.shape == (50, 9)
     np.testing.assert_allclose(workspace.session.run(in_graph), direct(batch), atol=1e-5)
 
@@ -228,3 +228,11 @@ def test_a_table_that_cannot_fit_is_refused_before_a_folder_is_made(monkeypatch)
     with pytest.raises(error.UsageError, match=r"needs 4\.40 GB, and 1\.00 GB are free"):
         baconian.train("dqn", "CartPole-v1", out="run", config={"replay_size": 1e8})
     assert not Path("run").exists()
+
+
+def test_a_data_set_that_would_push_itself_out_of_the_table_is_refused():
+    dqn = new_algo(DQN, LINE, replay_size=50)
+    steps = steps_of(LINE, *[([t], 0, [t + 1], False, 0.0) for t in range(60)])
+    with pytest.raises(error.UsageError, match=r"60 steps .* holds 50\. Raise replay_size"):
+        dqn.append_to_memory(steps)
+    assert dqn.replay_buffer.nb_entries == 0

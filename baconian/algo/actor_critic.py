@@ -55,10 +55,11 @@ class ActorCritic(ReplayAlgo):
         return self.actor.propose(self._encoder(self._input.as_it_stands(numbers)), None), memory
 
     def q_values(self, obs: Any, action: Any, sess: Session | None = None) -> np.ndarray:
-        """[B]: the first critic's value of each observation and action."""
-        sess, actions = sess or self._session, self.env_spec.action_space.flatten_n(action)
-        features = self._encoder.evaluate(self._input(obs), sess)
-        return self.critic.evaluate(features, actions, sess)[:, 0]
+        """[B]: the first critic's value of each observation and action.
+
+        With a recurrent critic, they are those of one episode, from its first step.
+        """
+        return self.critic.forward(obs, action, sess)[:, 0]
 
     def reset(self, env_indices: Sequence[int] | None = None) -> None:
         if self._noise is not None:
@@ -74,12 +75,12 @@ class ActorCritic(ReplayAlgo):
         return {**super().declare_state(), **noise}
 
     def _observe(self, states: np.ndarray, sess: Session | None) -> np.ndarray:
-        return self._encoder.evaluate(states, sess)
+        return self._encoder._features(states, sess)
 
     def _act(self, seen: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
         if self._noise is not None:
-            return self._noise.actions_from(self.actor.evaluate(seen, sess), explores)
-        return self.actor.act(seen, self.acting_keys.next_key() if explores else None, sess)
+            return self._noise.actions_from(self.actor._evaluate(seen, sess), explores)
+        return self.actor._act(seen, self.acting_keys.next_key() if explores else None, sess)
 
     def _add_critics(
         self,
@@ -118,7 +119,8 @@ class ActorCritic(ReplayAlgo):
             values = [critic(seen, batch.actions) for critic in self.critics]
             terms = [td_loss(value - targets, batch.weights, self.config) for value in values]
             terms += [critic.regularisation() for critic in self.critics]
-            return tf.add_n(terms), values, encoded, seen
+            penalty = self._encoder.regularisation(batch.states, batch.weights)
+            return tf.add_n(terms) + penalty, values, encoded, seen
 
         loss, values, *features = self._descend_critics(loss_of, moment.settings["critic_lr"])
         errors = tf.add_n([tf.abs(value - targets) for value in values]) / len(values)

@@ -13,7 +13,6 @@ from baconian.algo.awr_update import AWRUpdate
 from baconian.algo.default_networks import default_stochastic_policy, default_value_function
 from baconian.algo.encoders import Encoder, Network, encoder_for
 from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
-from baconian.algo.returns import horizon_scale
 from baconian.algo.rollout_algo import RolloutAlgo
 from baconian.algo.value_func import MLPVValueFunc
 from baconian.common.checks import typechecked
@@ -65,6 +64,7 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
         self._limit = self.exchange.share_of(config("replay_size"))
         self._new_steps = 0  # the newest of the paths, which no update has yet seen
         self._progress = 0  # in a run's steps
+        self._error_weight = 1.0  # in the critic's loss
 
         with self.workspace.active(), tf.compat.v1.variable_scope(name):
             self._job = AWRUpdate(policy, value_func, self._encoders, config, self.exchange)
@@ -99,7 +99,8 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
     def prepare_to_train(self) -> None:
         self._reset_deviation()  # Weights from another run came with its deviation.
         self._read_fixed_data()
-        kept = len(self._paths) if self._has_fixed_data else self._limit
+        sampled = max(self._limit, self.exchange.share_of(self.config("rollout_steps")))
+        kept = len(self._paths) if self._has_fixed_data else sampled
         self._check_update_fits(kept, "replay_size", "batch_size")
 
     @register_counter_info_to_status_decorator(1, "append_to_memory")
@@ -148,6 +149,8 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
             "paths": self._paths,
             "new_paths": Attributes(self, Role.BULK, "_new_steps"),
             "progress": Attributes(self, Role.PROGRESS, "_progress"),
+            # A critic_lr that was stored without this weight is one for half the squared error.
+            "critic_loss": Attributes(self, Role.LEARNER, added={"_error_weight": 0.5}),
         }
 
     def _first_log_variance(self) -> float:
@@ -156,7 +159,8 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
     def _placeholders(self) -> dict[str, tf.Tensor]:
         kinds = {
             **_FED_SETTINGS,
-            **dict.fromkeys(("total", "reward_scale", "lr_fraction"), (tf.float32, [])),
+            **dict.fromkeys(("total", "lr_fraction"), (tf.float32, [])),
+            **dict.fromkeys(("reward_scale", "error_weight"), (tf.float32, [])),
             **self._path_kinds(),
         }
         return placeholders(kinds)
@@ -167,6 +171,7 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
         for steps in separate_runs(samples):
             add_steps(joined, steps)
         joined.check_finite()
+        self._input.precision.see(joined.state_set)
         self.policy.encode_actions(joined.action_set)
         return joined
 
@@ -179,8 +184,9 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
             self.append_to_memory(steps.take(is_ours))
 
     def _forget_oldest(self) -> None:
-        if not self._has_fixed_data:
-            self._paths.keep_newest(self._limit)
+        """Steps make room only for newer ones, and only once an update has seen them."""
+        if self._new_steps and not self._has_fixed_data:
+            self._paths.keep_newest(max(self._limit, self._new_steps))
 
     def _paths_to_train_on(self, actor_steps: int) -> TransitionData:
         self._read_fixed_data()
@@ -195,7 +201,8 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
         fed = self._present_settings(_FED_SETTINGS, train_iter)
         return fed | {
             "temperature": fed["temperature"] or math.inf,
-            "reward_scale": horizon_scale(fed["gamma"]),
+            "reward_scale": self._unit.reward_scale,
+            "error_weight": self._error_weight,
             "lr_fraction": self._lr_fraction(self._progress),
         }
 

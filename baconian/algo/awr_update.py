@@ -22,6 +22,7 @@ from baconian.tf.loops import repeat, row_mask
 from baconian.tf.optimizers import Adam, Momentum, gradients_of
 
 _DEVIATION_EPSILON = 1e-5  # in the rewards' own unit
+_CRITIC_EPSILON = 2e-8  # Twice the usual one, as is the gradient of a square that is not halved.
 
 Step = Callable[[Tensors, Any, tf.Tensor], tf.Tensor]
 """Takes the inputs, a minibatch and its rows' weights; descends once, and gives the loss."""
@@ -41,14 +42,19 @@ class AWRUpdate:
         self._policy, self._value_func, self._exchange = policy, value_func, exchange
         self._encoders = encoders
         self._batch_size = config("batch_size") and exchange.share_of(config("batch_size"))
-        optimizer = Adam if config("optimizer") == "adam" else Momentum
         # The networks' variables alone, which leaves a Gaussian's deviation fixed.
         self.weights = {
             "actor": [*policy.network.variables, *encoders.policy.variables],
             "critic": [*value_func.network.variables, *encoders.value.variables],
         }
-        self._actor_optimizer = optimizer("actor_optimizer", self.weights["actor"])
-        self._critic_optimizer = optimizer("critic_optimizer", self.weights["critic"])
+
+        def optimizer(role: str, **adam_options: Any) -> Adam | Momentum:
+            if config("optimizer") == "adam":
+                return Adam(f"{role}_optimizer", self.weights[role], **adam_options)
+            return Momentum(f"{role}_optimizer", self.weights[role])
+
+        self._actor_optimizer = optimizer("actor")
+        self._critic_optimizer = optimizer("critic", epsilon=_CRITIC_EPSILON)
         self.variables = [*self._actor_optimizer.variables, *self._critic_optimizer.variables]
 
     def __call__(self, x: Tensors) -> Tensors:
@@ -87,7 +93,8 @@ class AWRUpdate:
 
         def costs() -> tf.Tensor:
             errors = self._values(states) - targets
-            return 0.5 * tf.square(errors) + self._value_func.regularisation()
+            terms = x["error_weight"] * tf.square(errors) + self._value_func.regularisation()
+            return terms + self._encoders.value.regularisation(states, weights)
 
         return self._descend(
             self._critic_optimizer, costs, weights, x["critic_lr"] * x["lr_fraction"]
@@ -101,6 +108,7 @@ class AWRUpdate:
             terms = -emphases * policy.log_likelihood(distribution, actions)
             if isinstance(policy, NormalDistributionMLPPolicy):
                 terms += x["bound_penalty"] * losses.overshoot(distribution.mean(), policy._box)
+            terms += self._encoders.policy.regularisation(states, weights)
             return terms + policy.regularisation()
 
         return self._descend(

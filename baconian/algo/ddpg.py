@@ -1,8 +1,8 @@
 """Deterministic policy gradients: DDPG, and TD3, which is DDPG with a second critic."""
 
-from typing import Any, Self
+import dataclasses
+from typing import Self
 
-import numpy as np
 import tensorflow as tf
 
 from baconian.algo import losses
@@ -61,7 +61,12 @@ class DDPG(ActorCritic):
         if self.config("pop_art"):
             with self.workspace.active(), tf.compat.v1.variable_scope(name):
                 self._pop_art = PopArt([critic.network for critic in self.critics])
-            self._target_pairs.append((self._pop_art.online, self._pop_art.target))
+            for critics, unnormalise in (
+                (self.critics, self._pop_art.online_values),
+                (self.target_critics, self._pop_art.target_values),
+            ):
+                for each in critics:
+                    each._viewpoint = dataclasses.replace(each._viewpoint, unnormalise=unnormalise)
         self._assemble(schedule_param_list)
 
     @classmethod
@@ -86,19 +91,17 @@ class DDPG(ActorCritic):
                 self._pop_art.init()
         super().init(sess, source_obj)
 
-    def q_values(self, obs: Any, action: Any, sess: Session | None = None) -> np.ndarray:
-        values = super().q_values(obs, action, sess)
-        if self._pop_art is None:
-            return values
-        mean, deviation = self._pop_art.statistics(sess or self._session)
-        return mean + deviation * values
-
     def declare_state(self) -> Parts:
         return {
             **super().declare_state(),
             "units": Signature(Role.MODEL, pop_art=self._pop_art is not None),
             **({} if self._pop_art is None else {"pop_art": self._pop_art}),
         }
+
+    def _move_targets(self, tau: tf.Tensor) -> None:
+        super()._move_targets(tau)
+        if self._pop_art is not None:
+            self._pop_art.move_target(tau)
 
     def _next_actions(self, states: tf.Tensor, moment: Moment) -> tf.Tensor:
         return self.target_actor(states)

@@ -27,7 +27,7 @@ from baconian.config.dict_config import DictConfig
 from baconian.config.spec import DEFAULT_STEPS
 from baconian.core.env import EnvSpec
 from baconian.core.status import register_counter_info_to_status_decorator
-from baconian.tf.calls import GraphCall, Tensors
+from baconian.tf.calls import GraphCall, Tensors, extending
 from baconian.tf.workspace import Session
 
 __all__ = ["DQN"]
@@ -129,7 +129,7 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
     def update_target_q_value_func_op(self) -> tf.Operation:
         """For a script to run: one move of the target, by the settings as they now are."""
         tau = self._fed_settings(self.parameters.present_values(), 0)["tau"]
-        with self.workspace.active():
+        with extending(self.workspace):
             return tf.group(blend(self._target_pairs, tau))
 
     def _act(self, seen: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
@@ -169,6 +169,7 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
         def loss_of() -> tuple[tf.Tensor, tf.Tensor]:
             values = losses.at_actions(self._values_at(batch.states), actions)
             loss = td_loss(values - targets, batch.weights, self.config)
+            loss += self._encoder.regularisation(batch.states, batch.weights)
             return loss + self.q_value_func.regularisation(), values
 
         loss, values = self._descend(loss_of, moment.settings["learning_rate"])

@@ -1,10 +1,11 @@
 """What a recurrent actor remembers between calls. B is the number of environments."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from baconian.algo.encoders import RecurrentEncoder
+from baconian.common.error import ShapeNotCompatibleError
 from baconian.common.state import GrowingArrays, Parts, Role, Stateful
 from baconian.tf.workspace import Session
 
@@ -22,7 +23,7 @@ class EpisodeMemory(Stateful):
         """Takes in the next flat observations, and gives the features [B, F] of the episodes."""
         if len(observations) != len(self._state):
             self._begin(len(observations))
-        features, state = self._network.step(observations, self._actions, self._state, sess)
+        features, state = self._network._step(observations, self._actions, self._state, sess=sess)
         self._state = state.copy()  # `forget` writes to it.
         return features
 
@@ -41,3 +42,25 @@ class EpisodeMemory(Stateful):
     def _begin(self, count: int) -> None:
         self._state = np.zeros((count, self._network.state_size), np.float32)
         self._actions = np.zeros((count, self._network.env_spec.flat_action_dim), np.float32)
+
+
+def along_episode(
+    network: RecurrentEncoder,
+    choose: Callable[[np.ndarray, Session | None], np.ndarray] | None,
+    observations: np.ndarray,
+    actions: np.ndarray | None,
+    sess: Session | None,
+) -> np.ndarray:
+    """The features [T, F] of one episode from its start. Without `actions`, `choose` takes them."""
+    if actions is not None and len(actions) != len(observations):
+        raise ShapeNotCompatibleError(
+            f"There are {len(actions)} actions for {len(observations)} observations."
+        )
+    episode, features = EpisodeMemory(network), []
+    for step, observation in enumerate(observations):
+        features.append(episode.observe(observation[None], sess))
+        if actions is not None:
+            episode.note_actions(np.reshape(actions[step], (1, -1)))
+        elif choose is not None:
+            episode.note_actions(choose(features[-1], sess))
+    return np.concatenate(features)

@@ -103,7 +103,7 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
             add_steps(self.memory, steps)
             self._steps += len(steps)
         if len(self.memory) > 2 * self._setting("memory_size"):
-            self.memory.keep_newest(round(self._setting("memory_size")))
+            self._forget_oldest()
 
     @register_counter_info_to_status_decorator(1, "test_counter", under_status="TEST")
     def test(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
@@ -171,7 +171,7 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
         First it measures the model on the steps since its last fit, which it has never seen.
         """
         if batch_data is None:
-            self.memory.keep_newest(round(self._setting("memory_size")))
+            self._forget_oldest()
         data = self.memory if batch_data is None else batch_data
         unseen = data if batch_data is not None else self.memory.take(self._unseen_rows())
         world, updates = self._world, round(self._setting("dynamics_model_train_iter"))
@@ -182,6 +182,12 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
         logs |= prefixed("terminal", world.terminal.train(data, updates))
         self._steps_at_fit, self._has_been_fitted = self._steps, True
         return logs
+
+    def _forget_oldest(self) -> None:
+        """Steps make room only for newer ones, and only once a fit has seen them."""
+        if new_steps := self._steps - self._steps_at_fit:
+            unseen = new_steps if self._world.learns else 0
+            self.memory.keep_newest(max(round(self._setting("memory_size")), unseen))
 
     def _unseen_rows(self) -> slice:
         return slice(max(len(self.memory) - (self._steps - self._steps_at_fit), 0), None)

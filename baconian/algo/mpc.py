@@ -6,10 +6,12 @@ from baconian.algo.algo import Config
 from baconian.algo.dynamics import DynamicsModel
 from baconian.algo.dynamics.defaults import default_model
 from baconian.algo.model_based import Reward, Terminal
+from baconian.algo.network_owner import NetworkOwner
 from baconian.algo.planning.planning_algo import PlanningAlgo
 from baconian.algo.planning.search import PathSearch
 from baconian.algo.policy import Policy
 from baconian.common.checks import typechecked
+from baconian.common.error import InappropriateParameterSetting
 from baconian.common.state import Parts, is_blank
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
@@ -43,6 +45,12 @@ class ModelPredictiveControl(PlanningAlgo):
         self.policy: Any = policy
         if policy is not None:
             policy.env_spec.check_fits(env_spec, f"The policy {policy.name}", name)
+        scaling = policy._viewpoint.scaling if isinstance(policy, NetworkOwner) else None
+        if scaling is not None and scaling.scales:
+            raise InappropriateParameterSetting(
+                f"The policy of {name} needs another algorithm's scaler, which a planner neither "
+                "applies nor saves. Train it with scale_observations set to false."
+            )
 
     @classmethod
     def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str = "mpc") -> Self:

@@ -1,21 +1,32 @@
 """What the objects that own a network's variables share."""
 
 import contextlib
+import functools
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
+import numpy as np
 import tensorflow as tf
 
 from baconian.algo.copyable import Copyable
+from baconian.algo.viewpoint import Viewpoint
 from baconian.common.error import InappropriateParameterSetting, WrongTypeError
+from baconian.core.env import EnvSpec
+from baconian.tf.calls import GraphCall
 from baconian.tf.placeholder_input import PlaceholderInput
 from baconian.tf.tf_parameters import ParametersWithTensorflowVariable
-from baconian.tf.workspace import current_workspace
+from baconian.tf.workspace import Session, current_workspace
 
 
 class NetworkOwner(PlaceholderInput, Copyable):
-    """Its variables live under `name_scope`."""
+    """Its variables live under `name_scope`.
+
+    Its methods on arrays take observations as the environment gives them, and pass them through
+    its algorithm's scaler, encoder and memory. Its methods on tensors are the bare network.
+    """
+
+    env_spec: EnvSpec
 
     @property
     def variables(self) -> list[tf.Variable]:
@@ -48,7 +59,31 @@ class NetworkOwner(PlaceholderInput, Copyable):
                 "name, name_scope and reuse, or **kwargs, and pass them on."
             ) from None
         with self.parameters.workspace.active():
-            return type(self)(**arguments)
+            copy = type(self)(**arguments)
+        if "env_spec" not in kwargs:
+            copy._viewpoint = self._viewpoint
+        return copy
+
+    @functools.cached_property
+    def _viewpoint(self) -> Viewpoint:
+        """An algorithm replaces it."""
+        return Viewpoint(self.env_spec.obs_space)
+
+    def _flat(self, obs: Any) -> np.ndarray:
+        return self._viewpoint.space.flatten_n(obs)
+
+    def _ask(
+        self,
+        call: GraphCall,
+        states: np.ndarray,
+        *actions: np.ndarray,
+        sess: Session | None,
+        feed_dict: Mapping[Any, Any] | None = None,
+    ) -> np.ndarray:
+        """The first output of `call`, for flat observations and in the algorithm's terms."""
+        view, sess = self._viewpoint, self._viewpoint.session(sess)
+        inputs = view.inputs(states, sess, *actions)
+        return view.values(call(inputs, *actions, sess=sess, feed_dict=feed_dict)[0], sess)
 
     @contextlib.contextmanager
     def _building(self, name_scope: str, reuse: bool) -> Iterator[None]:

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from baconian.algo.flattener import Flattener
 from baconian.common.images import image_form
+from baconian.common.precision import PrecisionWatch, wide_columns
 from baconian.common.scalers import RunningStandardScaler
 from baconian.common.spaces import Space
 from baconian.common.state import Parts, Role, Signature, Stateful
@@ -47,12 +48,16 @@ class ObservationInput(Stateful):
         self._scaled_columns = columns if any(self._is_kept) else None
         self.scaler = RunningStandardScaler(len(columns), epsilon=epsilon, role=role)
         self.scales = scale and len(columns) > 0
+        self._wide = np.searchsorted(columns, wide_columns(space, self._widths))
+        self.scaler._wide_columns = self._wide.tolist()
+        user = "the scaler" if scale else "a network without scale_observations"
+        self.precision = PrecisionWatch(space, user, centres=scale)
         self.dtype = rows_dtype(space) if keeps_images else np.float32
         self._space = space
         self._limits = None if clip is None else [np.array(-float(clip)), np.array(float(clip))]
         self._time_index = time_index
         self._flatten = Flattener(space)
-        self._moments_of: Any = None
+        self._moments_of: tuple[Any, Any] = (None, None)
         self._form = Signature(
             role,
             scale_observations=scale,
@@ -74,16 +79,25 @@ class ObservationInput(Stateful):
     def is_fitted(self) -> bool:
         return self.scaler._data_count > 0
 
-    @property
-    def moments(self) -> np.ndarray:
-        """[2, O]: the mean and the divisor, for `moments_placeholder`."""
-        if self._moments_of is not (present := self.scaler.mean_and_divisor()):
-            self._moments_of, self._moments = present, np.concatenate(present, dtype=np.float32)
+    def moments(self, origin: np.ndarray | None = None) -> np.ndarray:
+        """[2, O]: the mean and the divisor, for `moments_placeholder`.
+
+        With an `origin`, they are for rows whose wide numbers are measured from it.
+        """
+        present = self.scaler.mean_and_divisor()
+        if self._moments_of[0] is not present or self._moments_of[1] is not origin:
+            moments = np.concatenate(present)
+            if origin is not None:
+                moments[0, self._wide] -= origin
+            self._moments_of, self._moments = (present, origin), moments.astype(np.float32)
         return self._moments
 
     def __call__(self, observations: Any) -> np.ndarray:
         """One observation or many as rows [B, O] of `dtype`."""
-        rows = self._space.flatten_n(observations)
+        return self.of_rows(self._space.flatten_n(observations))
+
+    def of_rows(self, rows: np.ndarray) -> np.ndarray:
+        """The same, for observations that are already flat."""
         if not self.scales:
             return rows.astype(self.dtype)
         if self._scaled_columns is None:

@@ -52,6 +52,7 @@ def _ppo(ppo: PPO, loading: OldLoading, folder: Path, name: str) -> None:
     _read_parts(ppo, loading, folder, policy=None, value_func=None)
     part.take_adam(ppo._job._policy_adam)
     part.take_adam(ppo._job._value_adam, is_second=True)
+    loading.afterwards.append(lambda: ppo._unit.write({}))
     loading.notes.append(
         f"Baconian 0.2 did not save the observation scaler of {ppo.name}, so it acts as it was "
         "trained to only once that is fitted again, by warm_up or scaler.update_scaler."

@@ -32,13 +32,18 @@ class PopArt(Stateful):
         self.target = get_variable("pop_art/target", np.zeros(2, np.float32), False)
         self._batches = get_variable("pop_art/batches", np.zeros((), np.int64), False)
         self._variables = [self.online, self.target, self._batches]
-        self._read = GraphCall([], [self.online.value()])
+        self._read = GraphCall([], [self.online.value(), self.target.value()])
 
     def init(self) -> None:
         self._workspace.session.run([variable.initializer for variable in self._variables])
 
-    def statistics(self, sess: Session | None = None) -> np.ndarray:
-        return self._read(sess=sess)[0]
+    def online_values(self, outputs: np.ndarray, sess: Session | None) -> np.ndarray:
+        (mean, deviation), _ = self._read(sess=sess)
+        return mean + deviation * outputs
+
+    def target_values(self, outputs: np.ndarray, sess: Session | None) -> np.ndarray:
+        _, (mean, deviation) = self._read(sess=sess)
+        return mean + deviation * outputs
 
     @staticmethod
     def unnormalised(values: tf.Tensor, statistics: tf.Variable) -> tf.Tensor:
@@ -51,11 +56,8 @@ class PopArt(Stateful):
         count = self._batches.assign_add(1)
         share = tf.maximum(rate, 1 / tf.cast(count, tf.float32))  # a plain average at first
         weights /= tf.reduce_sum(weights)
-        shift = losses.weighted_mean(targets, weights) - old_mean
-        # The running mean square, less the squared mean, in a form where nothing cancels.
-        within = (1 - share) * old_deviation**2 + share * losses.weighted_variance(targets, weights)
-        mean = old_mean + share * shift
-        deviation = tf.sqrt(within + share * (1 - share) * shift**2)
+        moments = losses.weighted_mean(targets, weights), losses.weighted_variance(targets, weights)
+        mean, deviation = _blended(self.online, *moments, share)
         deviation = tf.maximum(deviation, _LEAST_SHARE_OF_MEAN * tf.abs(mean) + _LEAST_DEVIATION)
         self.online.assign(tf.stack([mean, deviation]))
 
@@ -66,5 +68,21 @@ class PopArt(Stateful):
             network.rescale_output(factor, offset)
         return (targets - mean) / deviation
 
+    def move_target(self, tau: tf.Tensor) -> None:
+        """Moves the target's mean and mean square a share `tau` of the way to the online ones."""
+        mean, deviation = tf.unstack(self.online)
+        self.target.assign(tf.stack(_blended(self.target, mean, deviation**2, tau)))
+
     def declare_state(self) -> Parts:
         return {"statistics": VariablesSlot(self._workspace, Role.MODEL, self._variables)}
+
+
+def _blended(
+    statistics: tf.Variable, mean: tf.Tensor, variance: tf.Tensor, share: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The mean and deviation once the mean and the mean square have moved `share` of the way."""
+    old_mean, old_deviation = tf.unstack(statistics)
+    # The new mean square, less the squared new mean, in a form where nothing cancels.
+    within = (1 - share) * old_deviation**2 + share * variance
+    between = share * (1 - share) * (mean - old_mean) ** 2
+    return (1 - share) * old_mean + share * mean, tf.sqrt(within + between)

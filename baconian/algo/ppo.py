@@ -12,7 +12,6 @@ from baconian.algo.default_networks import default_stochastic_policy, default_va
 from baconian.algo.encoders import Encoder, Network, encoder_for
 from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
 from baconian.algo.ppo_update import PPOUpdate
-from baconian.algo.returns import horizon_scale
 from baconian.algo.rollout_algo import RolloutAlgo
 from baconian.algo.value_func import MLPVValueFunc
 from baconian.algo.value_memory import ValueMemory
@@ -168,6 +167,7 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
     def _as_seen(self, steps: TransitionData) -> TransitionData:
         """A copy of `steps` whose states are the networks' inputs."""
         steps.check_finite()
+        self._input.precision.see(steps.state_set)
         seen = TransitionData(self.env_spec)
         add_steps(seen, steps)
         for name in ("state_set", "new_state_set"):
@@ -211,11 +211,11 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
         return results
 
     def _scaled_rewards(self, steps: TransitionData) -> np.ndarray:
-        rewards, gamma = steps.reward_set, self._setting("gamma")
-        if self.config("reward_scaling") == "returns":
-            self._return_scaler.update(steps, gamma)
+        rewards, scaling = steps.reward_set, self.config("reward_scaling")
+        if scaling == "returns":
+            self._return_scaler.update(steps, self._setting("gamma"))
             return rewards / self._return_scaler.divisor
-        return rewards * (horizon_scale(gamma) if self.config("reward_scaling") == "horizon" else 1)
+        return rewards * (self._unit.reward_scale if scaling == "horizon" else 1)
 
     def _adapt_to(self, kl: float) -> None:
         """Steers the next KL to its target: by beta, and by the rate once beta is at a limit."""

@@ -126,6 +126,7 @@ class PPOUpdate:
             loss = -losses.weighted_mean(ratios * advantages, weights)
             loss += losses.kl_penalty(kl, x["beta"], x["eta"], x["kl_target"])
         loss -= x["entropy_coef"] * losses.weighted_mean(new.entropy(), weights)
+        loss += self._encoders.policy.regularisation(states, weights)
         return loss + self._policy.regularisation()
 
     def _fit_values(self, x: Tensors, targets: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
@@ -147,7 +148,8 @@ class PPOUpdate:
     def _value_loss(self, x: Tensors, batch: Any, weights: tf.Tensor) -> tf.Tensor:
         states, targets = batch
         errors = tf.square(self._values(states) - targets)
-        return losses.weighted_mean(errors, weights) + self._value_func.regularisation()
+        loss = losses.weighted_mean(errors, weights) + self._value_func.regularisation()
+        return loss + self._encoders.value.regularisation(states, weights)
 
 
 def _descent(

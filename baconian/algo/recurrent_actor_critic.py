@@ -3,6 +3,7 @@
 A batch holds B sequences of T steps, as T * B rows in the order of time.
 """
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
@@ -16,7 +17,7 @@ from baconian.algo.algo import Config
 from baconian.algo.bonus import ExplorationBonus
 from baconian.algo.default_networks import default_critic
 from baconian.algo.encoders import Encoder, Network, RecurrentEncoder, encoder_for
-from baconian.algo.episode_memory import EpisodeMemory
+from baconian.algo.episode_memory import EpisodeMemory, along_episode
 from baconian.algo.replay.rows import Batch
 from baconian.algo.replay.sources import Moment, Sequences
 from baconian.common.error import InappropriateParameterSetting
@@ -67,6 +68,15 @@ class RecurrentActorCritic(ActorCritic):
         self._add_critics(value_func, policy, self.critic_memory.variables, memory.variables)
         self.target_actor = self._add_network("actor", policy, f"{name}_target_actor")
         self._in_training, self._in_testing = EpisodeMemory(memory), EpisodeMemory(memory)
+        for network, own_memory in (
+            (self.actor, memory),
+            (self.critic, self.critic_memory),
+            (self.target_actor, self._target_actor_memory),
+            (self.target_critic, self._target_critic_memory),
+        ):
+            choose = getattr(network, "_likeliest", None)  # A critic is always given the actions.
+            recall = functools.partial(along_episode, own_memory, choose)
+            network._viewpoint = dataclasses.replace(network._viewpoint, recall=recall)
 
     @classmethod
     def from_config(
@@ -97,16 +107,6 @@ class RecurrentActorCritic(ActorCritic):
                 f"{self.name} draws its sequences from replay: give the steps to append_to_memory."
             )
         return super().train(None, *args, **kwargs)
-
-    def q_values(self, obs: Any, action: Any, sess: Session | None = None) -> np.ndarray:
-        """[T]: the critic's values along one episode, given from its first step."""
-        sess, actions = sess or self._session, self.env_spec.action_space.flatten_n(action)
-        encoded = self._encoder.evaluate(self._input(obs), sess)
-        episode, features = EpisodeMemory(self.critic_memory), []
-        for observation, taken in zip(encoded, actions, strict=True):
-            features.append(episode.observe(observation[None], sess)[0])
-            episode.note_actions(taken[None])
-        return self.critic.evaluate(np.array(features), actions, sess)[:, 0]
 
     @property
     def memory_size(self) -> int:

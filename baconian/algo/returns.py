@@ -6,10 +6,12 @@ same episode's next step, and 0 where the episode terminated, was truncated or i
 
 import tensorflow as tf
 
+_LEAST_SCALE = 1e-3  # Past a horizon of 1,000 steps, it is mostly an episode's end that cuts a sum.
+
 
 def horizon_scale(gamma: float) -> float:
-    """The factor on rewards that keeps returns near their size: 1 - gamma, below 0.999."""
-    return 1 - gamma if gamma < 0.999 else 1.0
+    """The factor on rewards that keeps returns near their size: 1 - gamma, or at least 0.001."""
+    return max(1 - gamma, _LEAST_SCALE)
 
 
 def discounted_sums(values: tf.Tensor, decays: tf.Tensor) -> tf.Tensor:

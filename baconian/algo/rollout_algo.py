@@ -12,6 +12,8 @@ from baconian.algo.observation_input import ObservationInput
 from baconian.algo.policy import NormalDistributionMLPPolicy
 from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
 from baconian.algo.value_func import MLPVValueFunc
+from baconian.algo.value_unit import ValueUnit
+from baconian.algo.viewpoint import Viewpoint
 from baconian.common.checks import check_finite_results, whole_number
 from baconian.common.memory import check_room
 from baconian.common.sample_data import TrajectoryData, TransitionData
@@ -57,7 +59,7 @@ class RolloutAlgo(ModelFreeAlgo, MultiPlaceholderInput):
     ) -> np.ndarray:
         """A batch of actions inside the space, of length 1 for a single observation."""
         key = None if deterministic else self.acting_keys.next_key()
-        return self.policy.act(self._encoders.policy.evaluate(self._input(obs), sess), key, sess)
+        return self.policy._act(self._encoders.policy._features(self._input(obs), sess), key, sess)
 
     def act_in_graph(self, numbers: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         features = self._encoders.policy(self._input.as_it_stands(numbers))
@@ -74,7 +76,7 @@ class RolloutAlgo(ModelFreeAlgo, MultiPlaceholderInput):
     load = record_return_decorator(which_recorder="self")(MultiPlaceholderInput.load)
 
     def declare_state(self) -> Parts:
-        return {**super().declare_state(), "observations": self._input}
+        return {**super().declare_state(), "observations": self._input, "unit": self._unit}
 
     def _add_networks(
         self,
@@ -94,6 +96,11 @@ class RolloutAlgo(ModelFreeAlgo, MultiPlaceholderInput):
             spec.obs_space, self.config, bool(encoder), time_index
         )
         self.scaler = self._input.scaler
+        self._unit = ValueUnit(lambda: self._setting("gamma"))
+        for owner, front in zip((policy, value_func), self._encoders, strict=True):
+            owner._viewpoint = Viewpoint(spec.obs_space, self._input, front._features)
+            if isinstance(front, Encoder):
+                front._viewpoint = Viewpoint(spec.obs_space, self._input)
 
     def _check_update_fits(self, steps: int, steps_key: str, *batch_keys: str) -> None:
         """An update holds `steps`, or the whole run's, several times, and a minibatch too."""

@@ -15,7 +15,7 @@ from baconian.tf.calls import on_arrays
 class SampleProcessor:
     """Each method works on one `TransitionData`, or on every trajectory of a `TrajectoryData`.
 
-    Returns and advantages are of rewards times 1 - gamma when gamma is below 0.999.
+    Returns and advantages are of rewards times 1 - gamma, or 0.001 if that is more.
     """
 
     @staticmethod

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from baconian.common.error import DataError
+from baconian.common.precision import blurred
 from baconian.common.sample_data import HasSpaces, TransitionData
 from baconian.common.spaces import Box, Dict, Discrete, MultiDiscrete, Space, Tuple
 
@@ -73,6 +74,8 @@ def _checked(name: str, rows: np.ndarray, space: Space, boxes_bind: bool = True)
             if str(key) not in (rows.dtype.names or ()):
                 raise DataError(f"{name} lacks the field {str(key)!r}")
             packed[str(key)] = _checked(f"{name}[{key!r}]", rows[str(key)], part, boxes_bind)
+        if extra := set(rows.dtype.names or ()) - set(packed.dtype.names or ()):
+            raise DataError(f"{name} has the field {min(extra)!r}, which {space} lacks")
         return packed
 
     if rows.dtype.kind not in "biuf":
@@ -83,7 +86,8 @@ def _checked(name: str, rows: np.ndarray, space: Space, boxes_bind: bool = True)
     if rows.dtype.kind == "f":
         _refuse(name, rows, ~(np.abs(rows) <= _LARGEST), "is not a finite float32")
     if space.item_dtype.kind == "f":
-        rows = rows.astype(space.item_dtype)  # Precision alone puts no value outside.
+        boxes_bind |= rows.dtype.kind != "f"  # as for pixels, where the task has shares of 1
+        rows = _as_floats(name, rows, space.item_dtype)  # Precision alone puts no value outside.
     else:
         _refuse(name, rows, rows % 1 != 0, "is not a whole number")
     if boxes_bind or space.item_dtype.kind != "f":
@@ -91,6 +95,14 @@ def _checked(name: str, rows: np.ndarray, space: Space, boxes_bind: bool = True)
         where = "is not true or false" if space is _FLAG else f"lies outside {space}"
         _refuse(name, rows, (rows < low) | (rows > high), where)
     return rows.astype(space.item_dtype)
+
+
+def _as_floats(name: str, rows: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    _refuse(name, rows, np.abs(rows) > np.finfo(dtype).max, f"is too large for {dtype}")
+    is_narrowed = dtype.itemsize <= 4 <= rows.itemsize and rows.dtype != dtype
+    if is_narrowed and (fault := blurred(rows.reshape(len(rows), -1))):
+        raise DataError(f"in {name}, {fault}, which the task's {dtype} would lose")
+    return rows.astype(dtype)
 
 
 def _limits(space: Space) -> tuple[Any, Any]:

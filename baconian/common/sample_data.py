@@ -20,6 +20,8 @@ from baconian.common.state import Parts, Role, Slot, Stateful, Values
 Step = tuple[np.ndarray, np.ndarray, np.ndarray, float, bool, bool, bool, int]
 """One step's packed values, in the order of a `TransitionData`'s sets."""
 
+_PACKED_SETS = ("state_set", "action_set", "new_state_set")
+
 
 class HasSpaces(Protocol):
     @property
@@ -156,7 +158,7 @@ class TransitionData(SampleData):
         if end > len(self._sets["reward_set"]):
             self._reserve(max(end, 2 * start))
         for name, rows in sets.items():
-            self._sets[name][start:end] = rows
+            self._sets[name][start:end] = self._in_type_of(name, rows)
         self._length = end
 
     def followed_by(self, steps: Sequence[Step]) -> Self:
@@ -271,6 +273,14 @@ class TransitionData(SampleData):
 
     def declare_state(self) -> Parts:
         return {"steps": _StepsSlot(self)}
+
+    def _in_type_of(self, name: str, rows: Any) -> Any:
+        """Steps of another task must not be rounded or wrapped into this one's spaces."""
+        rows, own = np.asarray(rows), self._sets[name].dtype
+        space = self._action_space if name == "action_set" else self._obs_space
+        if rows.dtype == own or name not in _PACKED_SETS or own != space.item_dtype:
+            return rows
+        return space.as_batch(rows.reshape(-1, *space.item_shape))[0].reshape(rows.shape)
 
     def _reserve(self, capacity: int) -> None:
         for name, rows in self.as_dict().items():

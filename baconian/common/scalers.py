@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from baconian.common.error import NonFiniteError, ShapeNotCompatibleError, WrongValueRangeError
+from baconian.common.precision import FLOAT64_SPREAD, LARGE
 from baconian.common.sample_data import TransitionData
 from baconian.common.state import Attributes, Parts, Role, Stateful
 
@@ -160,12 +161,16 @@ class StandardScaler(DataScaler):
         super().__init__(dims)
         self._epsilon = epsilon
         self._mean, self._var = np.zeros(dims), np.ones(dims)
+        self._wide_columns: list[int] = []  # Their small spread about a large mean is no rounding.
         self._cached_for: tuple[Any, Any] = (None, None)
 
     @property
     def divisor(self) -> np.ndarray:
-        divisor = np.sqrt(self._var) + self._epsilon
-        return np.where(divisor > 1e-7 * np.abs(self._mean), divisor, 1.0)
+        divisor, size = np.sqrt(self._var) + self._epsilon, np.abs(self._mean)
+        rounding, wide = 1e-7 * size, np.array(self._wide_columns, int)
+        large = wide[size[wide] >= LARGE]
+        rounding[large] = FLOAT64_SPREAD * size[large]
+        return np.where(divisor > rounding, divisor, 1.0)
 
     def process(self, data: ArrayLike) -> np.ndarray:
         array = self._checked(data)
@@ -196,7 +201,8 @@ class StandardScaler(DataScaler):
         self._mean, self._var = self._vector(mean, self._mean), self._vector(var, self._var)
 
     def declare_state(self) -> Parts:
-        return {"moments": Attributes(self, self._role, "_mean", "_var")}
+        added: dict[str, Any] = {"_wide_columns": []}
+        return {"moments": Attributes(self, self._role, "_mean", "_var", added=added)}
 
 
 class BatchStandardScaler(StandardScaler):

@@ -37,6 +37,9 @@ class Role(enum.Enum):
 class Slot(ABC):
     """A group of values that are read and written together."""
 
+    may_be_absent = False
+    """True if older checkpoints lack the whole slot, which is then given no values."""
+
     def __init__(self, role: Role) -> None:
         self.role = role
 
@@ -95,6 +98,7 @@ class Attributes(Slot):
         self._owner = owner
         self._added = {name.lstrip("_"): value for name, value in (added or {}).items()}
         self._names = {name.lstrip("_"): name for name in (*names, *(added or ()))}
+        self.may_be_absent = not names
 
     def read(self) -> Values:
         return {key: getattr(self._owner, name) for key, name in self._names.items()}
@@ -185,6 +189,7 @@ def is_blank(part: Stateful) -> bool:
 def restore(parts: Parts, snapshot: Snapshot, roles: Collection[Role] = tuple(Role)) -> None:
     """Writes `snapshot` into `parts`. If any of it does not fit, nothing changes."""
     slots = dict(walk(parts, roles))
+    snapshot = {**{path: {} for path, slot in slots.items() if slot.may_be_absent}, **snapshot}
     for path, slot in slots.items():
         if path not in snapshot:
             raise CheckpointError(f"The stored state lacks {path!r}.")

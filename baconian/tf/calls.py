@@ -1,8 +1,9 @@
 """Session calls that are prepared once and then cost as little as TensorFlow allows."""
 
+import contextlib
 import functools
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,22 @@ def not_initialised() -> NotInitializedError:
     return NotInitializedError(
         "Variables have no value in this session: call init(), load() or copy_from() first."
     )
+
+
+@contextlib.contextmanager
+def extending(workspace: Workspace) -> Iterator[None]:
+    """Admits new ops even to a finalized graph, for what a caller asks for and is built only once.
+
+    Building every such thing beforehand would slow the start of every run.
+    """
+    graph, was_final = workspace.graph, workspace.graph.finalized
+    graph._unsafe_unfinalize()
+    try:
+        with workspace.active():
+            yield
+    finally:
+        if was_final:
+            graph.finalize()
 
 
 def _prepare(

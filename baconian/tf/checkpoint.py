@@ -26,6 +26,7 @@ from baconian.common.state import Parts, Role, Slot, Snapshot, restore, take_sna
 from baconian.core.blueprint import Rebuildable, from_blueprint, to_blueprint
 from baconian.core.env import EnvSpec
 from baconian.tf.devices import session_config
+from baconian.tf.mlp import LAYER_KEYS
 from baconian.tf.variables import VariablesSlot
 
 FORMAT_VERSION = 1
@@ -177,6 +178,17 @@ def _env_spec_in(blueprint: Any) -> EnvSpec | None:
     return from_blueprint(next(specs, None), {})
 
 
+def _without_idle_layer_keys(node: Any, is_layer: bool = False) -> Any:
+    """A stored `mlp_config` may have keys that did nothing, and that a constructor refuses."""
+    if isinstance(node, list):
+        return [_without_idle_layer_keys(item, is_layer) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if is_layer and "dict" in node:
+        return {"dict": [pair for pair in node["dict"] if pair[0] in LAYER_KEYS]}
+    return {key: _without_idle_layer_keys(item, key == "mlp_config") for key, item in node.items()}
+
+
 class Checkpoint:
     """A checkpoint on disk. Opening it reads the manifest alone."""
 
@@ -201,7 +213,7 @@ class Checkpoint:
         self._manifest = manifest
         self.info: dict[str, Any] = manifest["info"]
         self.step: int = self.info["step"]
-        self.blueprint = manifest["blueprint"]
+        self.blueprint = _without_idle_layer_keys(manifest["blueprint"])
 
     @property
     def has_bulk(self) -> bool:

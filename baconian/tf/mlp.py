@@ -1,8 +1,8 @@
 """Fully connected networks, described by an `mlp_config`: a list with one dict for each layer."""
 
+import functools
 import itertools
 import math
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -31,7 +31,7 @@ _ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
     "SIGMOID": tf.sigmoid,
     "SOFTMAX": tf.nn.softmax,
 }
-_LAYER_KEYS = (
+LAYER_KEYS = (
     *("TYPE", "NAME", "N_UNITS", "ACT", "B_INIT_VALUE", "L1_NORM", "L2_NORM", "W_INIT", "W_GAIN"),
     "W_NORMAL_STDDEV",  # In every Baconian 0.2 script, where it had no effect either.
 )
@@ -83,8 +83,7 @@ class _Layer:
     kernel: tf.Variable
     bias: tf.Variable | None
     activation: str
-    l1: float
-    l2: float
+    penalty: Callable[[tf.Variable], tf.Tensor] | None
     draw_weights: Callable[[np.random.Generator], list[np.ndarray]]
 
     @property
@@ -212,20 +211,21 @@ class MLP:
 
     def regularisation(self) -> tf.Tensor:
         """The sum over kernels and biases of L1_NORM * sum|w| + L2_NORM * sum(w²) / 2."""
-        penalty = tf.constant(0.0)
-        for layer in self._layers:
-            for variable in layer.variables:
-                if layer.l1:
-                    penalty += layer.l1 * tf.reduce_sum(tf.abs(variable))
-                if layer.l2:
-                    penalty += layer.l2 * tf.nn.l2_loss(variable)
-        return penalty
+        terms = (
+            layer.penalty(variable)
+            for layer in self._layers
+            if layer.penalty
+            for variable in layer.variables
+        )
+        return sum(terms, tf.constant(0.0))
 
 
 def _units_of(position: int, layer: Mapping[str, Any]) -> int:
     where = f"Layer {position + 1} of mlp_config"
-    for key in layer.keys() - set(_LAYER_KEYS):
-        warnings.warn(f"{where} ignores {key!r}.{suggestion(key, _LAYER_KEYS)}", stacklevel=2)
+    for key in layer:
+        if key not in LAYER_KEYS:
+            hint = suggestion(key, LAYER_KEYS) or f" A layer takes {', '.join(LAYER_KEYS)}."
+            raise InappropriateParameterSetting(f"{where} has the unknown key {key!r}.{hint}")
     if "N_UNITS" not in layer:
         raise MissedConfigError(f"{where} needs N_UNITS.")
     return whole_number(f"{where}: N_UNITS", layer["N_UNITS"], minimum=1)
@@ -267,10 +267,17 @@ def _build_layer(
         return [np.reshape(weights, (members, -1, units)) for weights in by_kind]
 
     first_kernel, *rest = draw_weights(weights_rng(prefix))
-    kernel = get_variable(f"{prefix}/kernel", first_kernel)
-    bias = get_variable(f"{prefix}/bias", rest[0]) if rest else None
-    penalties = layer.get("L1_NORM", 0), layer.get("L2_NORM", 0)
-    return _Layer(name, kernel, bias, activation, *penalties, draw_weights)
+    norms = layer.get("L1_NORM", 0), layer.get("L2_NORM", 0)
+    penalty = functools.partial(_penalty, *norms) if any(norms) else None
+    # An encoder that builds this network finds the penalty through the variables.
+    kernel = get_variable(f"{prefix}/kernel", first_kernel, regularizer=penalty)
+    bias = get_variable(f"{prefix}/bias", rest[0], regularizer=penalty) if rest else None
+    return _Layer(name, kernel, bias, activation, penalty, draw_weights)
+
+
+def _penalty(l1: float | None, l2: float | None, weights: tf.Variable) -> tf.Tensor:
+    terms = [l1 * tf.reduce_sum(tf.abs(weights))] if l1 else []
+    return tf.add_n([*terms, l2 * tf.nn.l2_loss(weights)] if l2 else terms)
 
 
 def _pair(name: str, pair: Any, size: int) -> list[np.ndarray] | None:

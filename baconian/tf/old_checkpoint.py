@@ -4,7 +4,7 @@ import functools
 import math
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +70,8 @@ class OldLoading:
         self.names: dict[str, str] = {}
         """The stored name of each variable that has been found, by its own."""
         self.values: list[tuple[tf.Variable, np.ndarray]] = []
+        self.afterwards: list[Callable[[], None]] = []
+        """Changes that depend on the loaded settings."""
         self._documents: list[tuple[Parameters, Mapping[str, Any]]] = []
 
     def stem_in(self, folder: Path, usual: str) -> str:
@@ -99,6 +101,8 @@ class OldLoading:
             with graph.as_default():
                 own = (pair for pair in self.values if pair[0].graph is graph)
                 assign(current_workspace().session, *zip(*own, strict=True))
+        for change in self.afterwards:
+            change()
         for note in dict.fromkeys(self.notes):
             warnings.warn(note, stacklevel=1)
 

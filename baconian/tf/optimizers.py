@@ -79,7 +79,7 @@ class Adam:
             second_slot.assign(second)
             steps = step_size * first / (tf.sqrt(second) * second_scale + self._epsilon)
             for position, step in group.split(steps).items():
-                self.weights[position].assign_sub(step)
+                _descend(self.weights[position], step)
 
     def values_for(
         self, count: int, firsts: Sequence[np.ndarray], seconds: Sequence[np.ndarray]
@@ -105,7 +105,14 @@ class Momentum:
         for weight, gradient, slot in zip(self.weights, gradients, self.variables, strict=True):
             velocity = self._DECAY * slot + gradient
             slot.assign(velocity)
-            weight.assign_sub(learning_rate * velocity)
+            _descend(weight, learning_rate * velocity)
+
+
+def _descend(weight: tf.Variable, step: tf.Tensor) -> None:
+    if weight.constraint is None:
+        weight.assign_sub(step)
+    else:
+        weight.assign(weight.constraint(weight - step))
 
 
 class _Group:

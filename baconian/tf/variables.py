@@ -23,10 +23,20 @@ MOST_WEIGHTS = 100_000_000
 _BYTES_PER_WEIGHT = 48  # with its first value, target, gradient, moments, and copies for saving
 
 
-def get_variable(name: str, value: np.ndarray, trainable: bool = True) -> tf.Variable:
-    """The variable `name` of the current variable scope, which starts at `value`."""
+def get_variable(
+    name: str, value: np.ndarray, trainable: bool = True, **options: Any
+) -> tf.Variable:
+    """The variable `name` of the current variable scope, which starts at `value`.
+
+    `options` may give it a `constraint` and a `regularizer`, as in TensorFlow's own function.
+    """
     return tf.compat.v1.get_variable(
-        name, dtype=value.dtype, initializer=value, trainable=trainable, use_resource=True
+        name,
+        dtype=value.dtype,
+        initializer=value,
+        trainable=trainable,
+        use_resource=True,
+        **options,
     )
 
 

@@ -100,4 +100,4 @@ class ModelEnsemble(DynamicsModel, TrainableDynamicsModel):
         ]
         if self.prediction_type == "mean":
             return np.mean(self._predictions, axis=0)
-        return self._predictions[self._draws.rng.integers(len(self))]
+        return self._predictions[self._step_draws.rng.integers(len(self))]

@@ -43,4 +43,4 @@ class UniformRandomDynamicsModel(GlobalDynamicsModel):
     """The next state is a random one."""
 
     def _state_transit(self, state: np.ndarray, action: Any, **kwargs: Any) -> Any:
-        return self._box.sample_batch(1, self._draws.rng)[0]
+        return self._box.sample_batch(1, self._step_draws.rng)[0]

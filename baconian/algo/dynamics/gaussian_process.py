@@ -91,7 +91,7 @@ class GaussianProcessDynamicsModel(LocalDynamicsModel, TrainableDynamicsModel):
         if isinstance(restart, Samples):  # The other models take their data first.
             restart, batch_data = 1, restart
         data = self._data if batch_data is None else batch_data
-        steps = StepRows.of(data, self.env_spec, self.name, _FEWEST_STEPS)  # type: ignore[arg-type]
+        steps = StepRows.to_fit(data, self.env_spec, self.name, _FEWEST_STEPS)  # type: ignore[arg-type]
         self._data = data
         count = min(len(steps.states), self._capacity)
         chosen = np.linspace(0, len(steps.states) - 1, count).round().astype(int)

@@ -61,7 +61,7 @@ class _LearnedFunc(StepFunc, PlaceholderInput):
         self._call_for(states, actions, states)
 
     def train(self, batch_data: Samples, train_iter: int = 2000) -> dict[str, float]:
-        steps = StepRows.of(
+        steps = StepRows.to_fit(
             batch_data, self.env_spec, self.name, self._regressor.fitting.fewest_rows
         )
         targets = self._targets(steps).astype(float)[:, None]

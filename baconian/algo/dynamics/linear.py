@@ -97,7 +97,7 @@ class LinearRegressionDynamicsModel(_FixedLinearModel, TrainableDynamicsModel):
 
     @record_return_decorator(which_recorder="self")
     def train(self, batch_data: Samples, **_: Any) -> dict[str, float]:
-        steps = StepRows.of(batch_data, self.env_spec, self.name, self._input_width + 1)
+        steps = StepRows.to_fit(batch_data, self.env_spec, self.name, self._input_width + 1)
         mean, divisor = standard_scale(steps.inputs)
         # Fitting the change leaves the state alone in directions that the data does not span.
         offsets = steps.changes - steps.changes.mean(axis=0)

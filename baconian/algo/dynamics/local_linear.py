@@ -67,7 +67,7 @@ class LocalLinearDynamicsModel(LinearModel, LocalDynamicsModel, TrainableDynamic
     @record_return_decorator(which_recorder="self")
     def train(self, batch_data: Samples, **_: Any) -> dict[str, float]:
         """Fits the prior to all of `batch_data`, and then each linear model to its own steps."""
-        steps = StepRows.of(batch_data, self.env_spec, self.name, self.prior.fewest_steps)
+        steps = StepRows.to_fit(batch_data, self.env_spec, self.name, self.prior.fewest_steps)
         times = _times_in_episode(steps.continues)
         if self.horizon and times.max() < self.horizon - 1:
             raise MemoryBufferLessThanBatchSizeError(

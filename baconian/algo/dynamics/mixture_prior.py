@@ -62,7 +62,7 @@ class GaussianMixtureDynamicsPrior(Stateful, Rebuildable):
 
     def update(self, batch_data: Samples) -> None:
         """Fits the mixture by expectation-maximisation."""
-        points = StepRows.of(batch_data, self.env_spec, "The prior", self.fewest_steps).whole
+        points = StepRows.to_fit(batch_data, self.env_spec, "The prior", self.fewest_steps).whole
         count = min(max(len(points) // self._cluster_size, 2), self.max_clusters)
         divisor = standard_scale(points)[1]
         if self._starts_warm and count == len(self.weights):
@@ -80,7 +80,7 @@ class GaussianMixtureDynamicsPrior(Stateful, Rebuildable):
 
     def eval(self, batch_data: Samples) -> tuple[np.ndarray, np.ndarray, float, float]:
         """The normal-inverse-Wishart prior (mu0 [D], Phi [D, D], m, n0) for steps like these."""
-        return self.prior_for(StepRows.of(batch_data, self.env_spec, "The prior").whole)
+        return self.prior_for(StepRows.to_fit(batch_data, self.env_spec, "The prior").whole)
 
     def prior_for(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, float]:
         weights = self.responsibilities(points)[0].mean(axis=0)

@@ -20,7 +20,7 @@ from baconian.common.samples import Samples
 from baconian.common.scalers import DataScaler
 from baconian.common.seeding import RandomStream
 from baconian.common.spaces import Space
-from baconian.common.state import Parts, is_blank
+from baconian.common.state import Attributes, Parts, Role, is_blank
 from baconian.core.basic import Basic
 from baconian.core.env import EnvSpec
 from baconian.core.parameters import Parameters
@@ -68,6 +68,8 @@ class DynamicsModel(Basic, PlaceholderInput):
         self.recorder = Recorder(flush_by_split_status=False, default_obj=self)
         self._flatten_actions = Flattener(env_spec.action_space)
         self._draws = RandomStream(self.workspace.scope.seed_for("dynamics", name))
+        # Stepping by hand has a stream of its own, so that it never changes a fit.
+        self._step_draws = RandomStream(self.workspace.scope.seed_for("stepping", name))
 
     @property
     def learns(self) -> bool:
@@ -110,7 +112,7 @@ class DynamicsModel(Basic, PlaceholderInput):
             self._init_values()
         self._build_calls()
         if self.state is None:
-            self.reset_state()
+            self.reset_state(self._box.sample_batch(1, self._draws.rng)[0])
         self.set_status("INITED")
 
     def predict(self, states: Any, actions: Any) -> np.ndarray:
@@ -138,7 +140,7 @@ class DynamicsModel(Basic, PlaceholderInput):
 
     def reset_state(self, state: Any = None) -> None:
         """Sets the state that `step` starts from, by default to a random one."""
-        self.state = self._box.sample_batch(1, self._draws.rng)[0] if state is None else state
+        self.state = self._box.sample_batch(1, self._step_draws.rng)[0] if state is None else state
 
     def get_state(self) -> Any:
         return self.state
@@ -171,7 +173,9 @@ class DynamicsModel(Basic, PlaceholderInput):
             return type(self)(**arguments)
 
     def declare_state(self) -> Parts:
-        return {**super().declare_state(), "draws": self._draws}
+        bits = self._step_draws.rng.bit_generator
+        stepping = Attributes(bits, Role.PROGRESS, added={"state": bits.state})
+        return {**super().declare_state(), "draws": self._draws, "step_draws": stepping}
 
     def _state_transit(self, state: np.ndarray, action: Any, **kwargs: Any) -> Any:
         return self.predict(self._box.from_numbers(np.reshape(state, (1, -1))), action)[0]

@@ -37,7 +37,7 @@ class _NetworkModel(GlobalDynamicsModel, TrainableDynamicsModel):
     ) -> dict[str, float]:
         """Makes up to `train_iter` updates, going on from the present weights."""
         fewest = self._regressor.fitting.fewest_rows
-        steps = StepRows.of(batch_data, self.env_spec, self.name, fewest)
+        steps = StepRows.to_fit(batch_data, self.env_spec, self.name, fewest)
         self.set_status("TRAIN")
         with default_session(sess):
             self._rescale(steps)

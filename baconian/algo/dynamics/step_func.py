@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from baconian.algo.dynamics.known_tasks import known_part
 from baconian.algo.mlp_owner import rows_placeholder
-from baconian.common.error import WrongTypeError
+from baconian.common.error import UsageError, WrongTypeError
 from baconian.common.samples import Samples
 from baconian.core.basic import Basic
 from baconian.core.blueprint import Rebuildable
@@ -42,6 +42,7 @@ class StepFunc(Basic, Rebuildable):
         self._host_calls: dict[tuple[int, ...], GraphCall] = {}
 
     def __call__(self, state: Any, action: Any, new_state: Any, **kwargs: Any) -> Any:
+        self.check_trained()
         rows = [np.reshape(part, (1, -1)) for part in (state, action, new_state)]
         return self._call_for(*(part.shape[1] for part in rows))(*rows)[0].item()
 
@@ -60,6 +61,18 @@ class StepFunc(Basic, Rebuildable):
     def check_fits(self, env_spec: EnvSpec) -> None:
         if self._task:
             known_part(self._task, self._KIND, env_spec)
+
+    @property
+    def is_untrained(self) -> bool:
+        """Whether its values mean nothing until `train` has been called."""
+        return False
+
+    def check_trained(self) -> None:
+        if self.is_untrained:
+            raise UsageError(
+                f"{self.name} has not been trained, so there is no {self._KIND} yet. Fit it to "
+                f"some steps first, or give a {self._KIND}_func."
+            )
 
     def init(self) -> None:
         """Gives any variables their first values."""

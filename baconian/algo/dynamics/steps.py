@@ -11,6 +11,7 @@ from baconian.common.error import (
     WrongTypeError,
 )
 from baconian.common.images import has_images
+from baconian.common.precision import blurred, check_not_blurred
 from baconian.common.sample_data import TransitionData
 from baconian.common.samples import Samples, separate_runs
 from baconian.common.spaces import Box
@@ -53,6 +54,15 @@ class StepRows(NamedTuple):
             )
         columns = zip(*(cls._of_run(steps, env_spec, user) for steps in runs), strict=True)
         return cls(*map(np.concatenate, columns))
+
+    @classmethod
+    def to_fit(cls, samples: Samples, env_spec: EnvSpec, user: str, fewest: int = 1) -> Self:
+        """`of`, for one that learns. Raises too if float32 would blur the states or the changes."""
+        rows = cls.of(samples, env_spec, user, fewest)
+        moves = np.sqrt(np.mean(rows.changes**2, axis=0))
+        fault = blurred(rows.states) or blurred(rows.states, spreads=moves)
+        check_not_blurred(fault, "the observation", user)
+        return rows
 
     @classmethod
     def _of_run(cls, steps: TransitionData, env_spec: EnvSpec, user: str) -> Self:

@@ -90,6 +90,7 @@ class World(Stateful):
         self, states: np.ndarray, actions: np.ndarray, key: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """On the host: drawn new states [B, O], and their outcomes [B]."""
+        self.reward.check_trained()
         new_states, rewards, ends = self._step_call(states, actions, key)
         return new_states, rewards, ends
 

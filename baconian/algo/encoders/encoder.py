@@ -48,6 +48,8 @@ class Encoder(Basic, NetworkOwner):
         self.env_spec = env_spec
         self._network = KerasNetwork(network) if is_keras_layer(network) else network
         self._made: dict[str, tf.Variable] = {}
+        self._regularisers: dict[str, Callable[[tf.Variable], tf.Tensor]] = {}
+        self._activity_penalties: list[tf.Tensor] = []  # of the latest call
         space = env_spec.obs_space
         with self._building(name_scope or name, reuse):
             self._scope = tf.compat.v1.get_variable_scope()
@@ -65,7 +67,10 @@ class Encoder(Basic, NetworkOwner):
         """
         if self._network is None:
             raise UsageError(f"{type(self).__name__} needs a network, or an encode method.")
-        return self._network(observation)
+        if not isinstance(self._network, KerasNetwork):
+            return self._network(observation)
+        features, self._activity_penalties = self._network.features_and_penalties(observation)
+        return features
 
     def __call__(self, rows: tf.Tensor) -> tf.Tensor:
         """[B, F], from flat observations whose images are as the environment gave them."""
@@ -84,8 +89,16 @@ class Encoder(Basic, NetworkOwner):
             )
         return flattened(tf.cast(features, tf.float32))
 
+    def regularisation(self, rows: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+        """The penalties on its variables, and on its activity at the `rows` that have weight."""
+        terms = [penalty(self._made[name]) for name, penalty in self._regularisers.items()]
+        if self._activity_penalties:
+            self(tf.boolean_mask(rows, weights > 0))
+        return sum([*terms, *self._activity_penalties], tf.constant(0.0))
+
     def evaluate(self, rows: np.ndarray, sess: Session | None = None) -> np.ndarray:
-        return self._forward(rows, sess=sess)[0]
+        """The features [B, F] of flat observations."""
+        return self._ask(self._forward, rows, sess=sess)
 
     def constructor_arguments(self) -> dict[str, Any]:
         arguments = super().constructor_arguments()
@@ -94,6 +107,9 @@ class Encoder(Basic, NetworkOwner):
     def declare_state(self) -> Parts:
         form = Signature(Role.MODEL, features=self.feature_spec.flat_obs_dim)
         return {"network": form, **super().declare_state()}
+
+    def _features(self, rows: np.ndarray, sess: Session | None) -> np.ndarray:
+        return self._forward(rows, sess=sess)[0]
 
     def _applied_first_to(self, rows: tf.Tensor) -> tf.Tensor:
         """Finds the network's variables, and whether XLA suits it."""
@@ -121,6 +137,7 @@ class Encoder(Basic, NetworkOwner):
         # On a CPU, a convolution takes thirty times as long inside an XLA loop.
         unsuited = ("PyFunc", "Conv") if "CPU" in workspace.device else ("PyFunc",)
         self.suits_xla = not any(word in kind for kind in kinds for word in unsuited)
+        self.suits_xla &= not self._activity_penalties  # Their number of rows is not fixed.
 
         own = list(self._made.values())
         for stray in {v.ref() for v in tape.watched_variables()} - {v.ref() for v in own}:
@@ -132,6 +149,8 @@ class Encoder(Basic, NetworkOwner):
         return features
 
     def _noting(self, getter: Callable[..., tf.Variable], name: str, **options: Any) -> Any:
+        if (regulariser := options.pop("regularizer", None)) and options["trainable"] is not False:
+            self._regularisers[name] = regulariser
         return self._made.setdefault(name, getter(name, **options | {"use_resource": True}))
 
 
@@ -147,7 +166,10 @@ class NoEncoder:
     def __call__(self, rows: tf.Tensor) -> tf.Tensor:
         return rows
 
-    def evaluate(self, rows: np.ndarray, sess: Session | None = None) -> np.ndarray:
+    def regularisation(self, rows: tf.Tensor, weights: tf.Tensor) -> float:
+        return 0.0
+
+    def _features(self, rows: np.ndarray, sess: Session | None) -> np.ndarray:
         return rows
 
 

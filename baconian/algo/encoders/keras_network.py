@@ -1,9 +1,9 @@
 """A Keras model as a function of tensors, which keeps its weights in the caller's graph."""
 
+import contextlib
 import json
 import sys
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -38,23 +38,25 @@ class KerasNetwork(Rebuildable):
         self._first_weights: list[np.ndarray] | None = None
 
     def __call__(self, observation: Any) -> tf.Tensor:
+        return self.features_and_penalties(observation)[0]
+
+    def features_and_penalties(self, observation: Any) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        """The penalties are those on activity. A weight's own go with its variable."""
         import keras
 
         if self._first_weights is None:
             zeros = tf.nest.map_structure(lambda x: np.zeros((1, *x.shape[1:]), "f"), observation)
             _eagerly(self._model, zeros)  # A model may make its weights on its first call.
             self._first_weights = _eagerly(self._model.get_weights)
-            if any(weight.constraint or weight.regularizer for weight in self._model.weights):
-                warnings.warn(
-                    "A Keras model's constraints and regularisers are ignored.", stacklevel=1
-                )
-        weights = zip(self._model.weights, self._first_weights, strict=True)
-        stand_ins = [
-            (weight, get_variable(f"keras_{place}", first, weight.trainable))
-            for place, (weight, first) in enumerate(weights)
-        ]
-        with keras.StatelessScope(stand_ins):
-            return self._model(observation, training=False)
+        stand_ins = []
+        for place, weight in enumerate(self._model.weights):
+            options = {"constraint": weight.constraint, "regularizer": weight.regularizer}
+            first = self._first_weights[place]
+            variable = get_variable(f"keras_{place}", first, weight.trainable, **options)
+            stand_ins.append((weight, variable))
+        scope = keras.StatelessScope(stand_ins, collect_losses=True)
+        with scope, _moments_in_this_graph(self._model):
+            return self._model(observation, training=False), scope.losses
 
     def constructor_arguments(self) -> dict[str, Any]:
         import keras
@@ -75,10 +77,30 @@ def _usable(network: Any) -> Any:
         if not _is_plain(description):
             raise CheckpointError("The checkpoint's Keras model has more than plain layers.")
         return keras.saving.deserialize_keras_object(description, safe_mode=True)
-    if any(hasattr(weight.value.handle, "op") for weight in network.weights):
-        # It was made inside a graph, where its weights have no values.
+    handles = [weight.value.handle for weight in network.weights]
+    if any(map(tf.is_symbolic_tensor, [*handles, *(x.mean for x in _normalisations(network))])):
+        # It was made inside a graph, where its weights and moments have no values.
         return keras.models.clone_model(network)
     return network
+
+
+def _normalisations(model: Any) -> list[Any]:
+    kind = sys.modules["keras"].layers.Normalization
+    return [layer for layer in model._flatten_layers() if isinstance(layer, kind)]
+
+
+@contextlib.contextmanager
+def _moments_in_this_graph(model: Any) -> Iterator[None]:
+    """A `Normalization` layer computes with eager copies of its moments, which no graph takes."""
+    own = [(x, x.mean, x.variance) for x in _normalisations(model) if x.mean is not None]
+    try:
+        for layer, mean, variance in own:
+            layer.mean, layer.variance = np.asarray(mean), np.asarray(variance)
+            layer.finalize_state()  # Moments that were adapted now follow the weights' stand-ins.
+        yield
+    finally:
+        for layer, mean, variance in own:
+            layer.mean, layer.variance = mean, variance
 
 
 def _is_plain(node: Any) -> bool:

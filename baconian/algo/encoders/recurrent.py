@@ -62,7 +62,10 @@ class RecurrentEncoder(Basic, NetworkOwner):
         sess: Session | None = None,
     ) -> list[np.ndarray]:
         """The features [B, F] of one more step, and the next state. The first state is zeros."""
-        return self._step(observations, earlier_actions, state, sess=sess)
+        sess = self._viewpoint.session(sess)
+        return self._step(
+            self._viewpoint.inputs(observations, sess), earlier_actions, state, sess=sess
+        )
 
     def step_in_graph(
         self, observations: tf.Tensor, earlier_actions: tf.Tensor, state: tf.Tensor

@@ -1,7 +1,6 @@
 """What the algorithms that plan afresh at each step share."""
 
 import math
-import warnings
 import zlib
 from collections.abc import Sequence
 from typing import Any
@@ -10,11 +9,12 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.algo import SamplingPlan
-from baconian.algo.dynamics import ContinuousMLPGlobalDynamicsModel, LearnedRewardFunc
+from baconian.algo.dynamics import ContinuousMLPGlobalDynamicsModel
 from baconian.algo.dynamics.world import World
 from baconian.algo.model_based import ModelBasedAlgo
 from baconian.algo.planning.planner import Planner, checked_plan, first_actions, shifted
-from baconian.common.samples import Samples
+from baconian.common.precision import PrecisionWatch
+from baconian.common.samples import Samples, separate_runs
 from baconian.common.state import GrowingArrays, Parts, Role, Stateful
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
@@ -27,6 +27,7 @@ class PlanningAlgo(ModelBasedAlgo):
         super().__init__(*args, **kwargs)
         self._training_plans, self._testing_plans = _LastPlans(), _LastPlans()
         self._built_for: World | None = None
+        self._precision = PrecisionWatch(self.env_spec.obs_space, self.name)
 
     def sampling_plan(self, num_envs: int) -> SamplingPlan:
         first = self._warm_up_steps if math.isfinite(self._warm_up_steps) else 0
@@ -56,6 +57,11 @@ class PlanningAlgo(ModelBasedAlgo):
             if is_single and not batch_flag
             else actions
         )
+
+    def append_to_memory(self, samples: Samples) -> None:
+        for steps in separate_runs(samples):
+            self._precision.see(steps.state_set)
+        super().append_to_memory(samples)
 
     @record_return_decorator(which_recorder="self")
     @register_counter_info_to_status_decorator(1, "train_counter", under_status="TRAIN")
@@ -117,6 +123,12 @@ class PlanningAlgo(ModelBasedAlgo):
             return 0
         return max(steps, self.config("model_train_every"))  # The first fit comes no sooner.
 
+    def _random_actions(self, count: int, deterministic: bool) -> np.ndarray | None:
+        """Whatever `warm_up_steps` is, they go on until there is a reward to plan for."""
+        if self.is_training and not deterministic and self._world.reward.is_untrained:
+            return self.env_spec.action_space.sample_batch(count, self._draws.rng)
+        return super()._random_actions(count, deterministic)
+
     def _build_planner(self) -> Planner:
         raise NotImplementedError
 
@@ -138,12 +150,9 @@ class PlanningAlgo(ModelBasedAlgo):
 
     def _planned(self, observations: np.ndarray, sign: float, deterministic: bool) -> np.ndarray:
         states = self.env_spec.obs_space.to_numbers(observations).astype(np.float32)
-        if isinstance(reward := self._world.reward, LearnedRewardFunc) and reward.is_untrained:
-            warnings.warn(
-                f"{self.name} plans for a learned reward that has not been trained yet. "
-                "Train it, or give a reward_func.",
-                stacklevel=1,
-            )
+        # A run may test its agent before the first fit, when every path pays alike.
+        if self.planned_steps is None and not (self.is_testing and self._steps):
+            self._world.reward.check_trained()
         guesses = self._plans.guesses(len(states))
         paths = []
         for state, guess in zip(states, guesses, strict=True):

@@ -54,7 +54,7 @@ class DeterministicMLPPolicy(DeterministicPolicy, MLPOwner):
         self, obs: Any, sess: Session | None = None, feed_dict: Mapping[Any, Any] | None = None
     ) -> np.ndarray:
         """A batch of actions inside the space, for one observation or many."""
-        return self._box.clip_rows(self.evaluate(self.obs_space.flatten_n(obs), sess, feed_dict))
+        return self._box.clip_rows(self.evaluate(self._flat(obs), sess, feed_dict))
 
     def evaluate(
         self,
@@ -63,7 +63,16 @@ class DeterministicMLPPolicy(DeterministicPolicy, MLPOwner):
         feed_dict: Mapping[Any, Any] | None = None,
     ) -> np.ndarray:
         """Flat states [B, O] to [B, A], before clipping."""
-        (rows,) = self._forward(states, sess=sess, feed_dict=feed_dict)
+        sess = self._viewpoint.session(sess)
+        return self._evaluate(self._viewpoint.inputs(states, sess), sess, feed_dict)
+
+    def _likeliest(self, inputs: np.ndarray, sess: Session | None) -> np.ndarray:
+        return self._box.clip_rows(self._evaluate(inputs, sess))
+
+    def _evaluate(
+        self, inputs: np.ndarray, sess: Session | None, feed_dict: Mapping[Any, Any] | None = None
+    ) -> np.ndarray:
+        (rows,) = self._forward(inputs, sess=sess, feed_dict=feed_dict)
         if not all_finite(rows):
             raise self._not_finite()
         return rows

@@ -16,6 +16,7 @@ tfb, tfd = tfp.bijectors, tfp.distributions
 
 _LOG_DEVIATION_RANGE = (-5.0, 2.0)
 _LARGEST_SQUASHED = 1 - 1e-6
+_QUADRATURE_POINTS = 200
 
 
 class SquashedNormalMLPPolicy(StochasticMLPPolicy):
@@ -66,6 +67,21 @@ class SquashedNormalMLPPolicy(StochasticMLPPolicy):
 
     def decode_actions(self, rows: np.ndarray) -> np.ndarray:
         return self._box.clip_rows(rows)
+
+    def _entropies(self) -> tf.Tensor:
+        """The Gaussian's, and the mean log-slope of the squashing, which has no closed form."""
+        gaussian = self._own_distribution.distribution
+        points, weights = np.array(np.polynomial.hermite_e.hermegauss(_QUADRATURE_POINTS), "f")
+        raw = gaussian.mean()[..., None] + gaussian.stddev()[..., None] * points
+        log_slopes = tfb.Tanh().forward_log_det_jacobian(raw) * (weights / weights.sum())
+        stretch = np.log(self._half_width).sum()
+        return gaussian.entropy() + tf.reduce_sum(log_slopes, axis=[1, 2]) + stretch
+
+    def _divergences(self, other: Distribution) -> tf.Tensor:
+        if not isinstance(other, tfd.TransformedDistribution):
+            return super()._divergences(other)
+        # Squashing both alike leaves it as it is.
+        return self._own_distribution.distribution.kl_divergence(other.distribution)
 
     def _squashed(self, raw: tf.Tensor) -> tf.Tensor:
         return self._centre + self._half_width * tf.tanh(raw)

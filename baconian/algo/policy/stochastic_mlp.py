@@ -5,7 +5,7 @@ float32 numbers, which `encode_actions` and `decode_actions` convert.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,7 +17,7 @@ from baconian.algo.policy.policy import StochasticPolicy
 from baconian.common.checks import all_finite
 from baconian.common.seeding import KeyStream
 from baconian.common.state import Parts
-from baconian.tf.calls import GraphCall
+from baconian.tf.calls import GraphCall, extending
 from baconian.tf.workspace import Session, current_workspace
 
 Distribution: TypeAlias = tfp.distributions.Distribution
@@ -63,20 +63,14 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         feed_dict: Mapping[Any, Any] | None = None,
     ) -> np.ndarray:
         """Actions for flat states [B, O]: drawn with `key`, or the likeliest if it is None."""
-        if key is None:
-            (rows,) = self._greedy(states, sess=sess, feed_dict=feed_dict)
-        else:
-            call = self._sample_one if len(states) == 1 and not feed_dict else self._sample
-            (rows,) = call(states, key, sess=sess, feed_dict=feed_dict)
-        if not all_finite(rows):
-            raise self._not_finite()
-        return self.decode_actions(rows)
+        sess = self._viewpoint.session(sess)
+        return self._act(self._viewpoint.inputs(states, sess), key, sess, feed_dict)
 
     def forward(
         self, obs: Any, sess: Session | None = None, feed_dict: Mapping[Any, Any] | None = None
     ) -> np.ndarray:
         """A batch of sampled actions inside the space, for one observation or many."""
-        return self.act(self.obs_space.flatten_n(obs), self._keys.next_key(), sess, feed_dict)
+        return self.act(self._flat(obs), self._keys.next_key(), sess, feed_dict)
 
     def log_prob(self) -> tf.Tensor:
         """[B]: the log-density of `action_input`, given `state_input`."""
@@ -101,16 +95,25 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         value: Any = None,
         other: "StochasticMLPPolicy | None" = None,
     ) -> np.ndarray:
-        """Evaluates "log_prob" or "prob" of the actions `value`, "entropy", or "kl" to `other`."""
-        feeds = dict(feed_dict or {})
+        """Evaluates "log_prob" or "prob" of the actions `value`, "entropy", or "kl" to `other`.
+
+        `feed_dict` gives each policy's `state_input` the observations, as `forward` takes them.
+        """
+        feeds, actions = dict(feed_dict or {}), None
         if name in ("log_prob", "prob"):
             if value is None:
                 raise ValueError(f"{name} needs the actions, as value.")
-            feeds[self.action_input] = self.encode_actions(self.action_space.as_batch(value)[0])
+            actions = self.action_space.as_batch(value)[0]
+            feeds[self.action_input] = self.encode_actions(actions)
         elif name == "kl" and other is None:
             raise ValueError("kl needs the other policy, as other.")
-        session = sess or self.parameters.workspace.session
-        return session.run(self._statistic(name, other), feeds)
+        if name != "kl" or other is None:
+            return self._run(self._statistic(name), feeds, sess, actions)
+        # The other's distribution comes over as arrays, since it may live in another graph.
+        stand_ins, kl = self._kl_with_stand_ins(other)
+        is_near = other.state_input.graph is self.state_input.graph
+        theirs = other._run(_tensors_of(other._own_distribution), feeds, sess if is_near else None)
+        return self._run(kl, feeds | dict(zip(stand_ins, theirs, strict=True)), sess)
 
     def declare_state(self) -> Parts:
         return {**super().declare_state(), "keys": self._keys}
@@ -118,9 +121,28 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
     def _distribution_from(self, outputs: tf.Tensor) -> Distribution:
         raise NotImplementedError
 
+    def _likeliest(self, inputs: np.ndarray, sess: Session | None) -> np.ndarray:
+        return self._act(inputs, None, sess)
+
+    def _act(
+        self,
+        inputs: np.ndarray,
+        key: np.ndarray | None,
+        sess: Session | None,
+        feed_dict: Mapping[Any, Any] | None = None,
+    ) -> np.ndarray:
+        if key is None:
+            (rows,) = self._greedy(inputs, sess=sess, feed_dict=feed_dict)
+        else:
+            call = self._sample_one if len(inputs) == 1 and not feed_dict else self._sample
+            (rows,) = call(inputs, key, sess=sess, feed_dict=feed_dict)
+        if not all_finite(rows):
+            raise self._not_finite()
+        return self.decode_actions(rows)
+
     def _build_calls(self) -> None:
         self._keys = KeyStream(current_workspace().scope.seed_for("acting", self.name))
-        self._statistics: dict[tuple[str, Any], tf.Tensor] = {}
+        self._statistics: dict[tuple[str, Any], Any] = {}
         self.state_input = rows_placeholder(self.env_spec.flat_obs_dim, "state")
         self.action_input = rows_placeholder(self.action_width, "action")
         # The default serves only those who run `action_output` in a session themselves.
@@ -135,17 +157,56 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         one_state = tf.compat.v1.placeholder(tf.float32, [1, self.env_spec.flat_obs_dim])
         self._sample_one = GraphCall([one_state, key], [self.choose(one_state, key)])
 
+    def _run(
+        self,
+        fetches: Any,
+        feed_dict: Mapping[Any, Any],
+        sess: Session | None,
+        actions: np.ndarray | None = None,
+    ) -> Any:
+        graph, view = self.state_input.graph, self._viewpoint
+        sess = view.session(sess) or self.parameters.workspace.session
+        feeds = {x: value for x, value in feed_dict.items() if getattr(x, "graph", graph) is graph}
+        if view.scaling is not None and self.state_input in feeds:
+            feeds[self.state_input] = view.inputs(
+                self._flat(feeds[self.state_input]), sess, actions
+            )
+        return sess.run(fetches, feeds)
+
+    def _entropies(self) -> tf.Tensor:
+        return self._own_distribution.entropy()
+
+    def _divergences(self, other: Distribution) -> tf.Tensor:
+        return self._own_distribution.kl_divergence(other)
+
     def _statistic(self, name: str, other: Any = None) -> tf.Tensor:
-        own = self._own_distribution
         builders = {
-            "log_prob": lambda: own.log_prob(self.action_input),
-            "prob": lambda: own.prob(self.action_input),
-            "entropy": lambda: tf.reduce_mean(own.entropy()),
-            "kl": lambda: tf.reduce_mean(own.kl_divergence(other._own_distribution)),
+            "log_prob": lambda: self._own_distribution.log_prob(self.action_input),
+            "prob": lambda: self._own_distribution.prob(self.action_input),
+            "entropy": lambda: tf.reduce_mean(self._entropies()),
+            "kl": lambda: tf.reduce_mean(self._divergences(other._own_distribution)),
         }
         if name not in builders:
             raise ValueError(f"name must be one of {', '.join(builders)}; got {name!r}.")
-        if (name, other) not in self._statistics:
-            with self.parameters.workspace.active():
-                self._statistics[name, other] = builders[name]()
-        return self._statistics[name, other]
+        return self._built((name, other), builders[name])
+
+    def _kl_with_stand_ins(self, other: "StochasticMLPPolicy") -> tuple[list[tf.Tensor], tf.Tensor]:
+        """Placeholders for the tensors of the other's distribution, and the mean KL to those."""
+
+        def build() -> tuple[list[tf.Tensor], tf.Tensor]:
+            theirs = other._own_distribution
+            stand_ins = [tf.compat.v1.placeholder(x.dtype, x.shape) for x in _tensors_of(theirs)]
+            twin = tf.nest.pack_sequence_as(theirs, stand_ins, expand_composites=True)
+            return stand_ins, tf.reduce_mean(self._divergences(twin))
+
+        return self._built(("stand-ins", other), build)
+
+    def _built(self, key: tuple[str, Any], build: Callable[[], Any]) -> Any:
+        if key not in self._statistics:
+            with extending(self.parameters.workspace):
+                self._statistics[key] = build()
+        return self._statistics[key]
+
+
+def _tensors_of(distribution: Distribution) -> list[tf.Tensor]:
+    return tf.nest.flatten(distribution, expand_composites=True)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from baconian.algo.replay.origin import Origin
 from baconian.algo.replay.rows import Batch, Columns, RowLayout, extended, one_step_batch
 from baconian.algo.replay.table import Table
 from baconian.common.checks import all_finite, whole_number
@@ -37,6 +38,7 @@ class BaseReplayBuffer(Stateful, Rebuildable):
         self.steps_added = 0
         """All the steps that have ever gone in."""
         self._layout = RowLayout(self.obs_shape, self.action_shape)
+        self._origin = Origin()
         # By environment: the number of its last row, and a checksum of the state that it led to.
         self._open_steps: dict[int, tuple[int, int]] = {}
         workspace = current_workspace()
@@ -72,7 +74,7 @@ class BaseReplayBuffer(Stateful, Rebuildable):
             "reward": (reward, (count,)),
             "terminal1": (np.asarray(terminal1, bool), (count,)),
         }
-        rows = layout.join(Columns(*(_shaped(name, *part) for name, part in parts.items())))
+        rows = self._joined(Columns(*(_shaped(name, *part) for name, part in parts.items())))
         if not all_finite(rows):
             raise NonFiniteError("A step for the replay buffer has NaN or infinity, as float32.")
         self._add(rows)
@@ -104,6 +106,7 @@ class BaseReplayBuffer(Stateful, Rebuildable):
     def declare_state(self) -> Parts:
         return {
             "rows": _RowsSlot(self),
+            "origin": self._origin,
             "count": Attributes(self, Role.PROGRESS, "steps_added"),
             "keys": self._keys,
         }
@@ -117,6 +120,16 @@ class BaseReplayBuffer(Stateful, Rebuildable):
 
     def _note_errors(self, places: tf.Tensor, td_errors: tf.Tensor) -> None:
         """Receives, in the graph, the errors that an update found at `places`."""
+
+    def _joined(self, steps: Columns) -> np.ndarray:
+        """The rows that stand for `steps`."""
+        origin = self._origin
+        if not origin.is_settled and not self.nb_entries:
+            origin.settle_at(steps.states[0])
+        if origin.values is not None:
+            states, new_states = map(origin.subtracted, steps[:2])
+            steps = steps._replace(states=states, new_states=new_states)
+        return self._layout.join(steps)
 
     def _add(self, rows: np.ndarray) -> None:
         self._table.reserve()
@@ -165,12 +178,13 @@ class BaseReplayBuffer(Stateful, Rebuildable):
 
     def _as_steps(self, rows: np.ndarray) -> TransitionData:
         columns, count = self._layout.split(rows), len(rows)
+        states, new_states = map(self._origin.added, columns[:2])
         steps = TransitionData(obs_shape=self.obs_shape, action_shape=self.action_shape)
         steps.extend(
             {
-                "state_set": columns.states.reshape(count, *self.obs_shape),
+                "state_set": states.reshape(count, *self.obs_shape),
                 "action_set": columns.actions.reshape(count, *self.action_shape),
-                "new_state_set": columns.new_states.reshape(count, *self.obs_shape),
+                "new_state_set": new_states.reshape(count, *self.obs_shape),
                 "reward_set": columns.rewards,
                 "done_set": columns.sequels > 0,
                 "truncated_set": np.zeros(count, bool),

@@ -33,11 +33,11 @@ class Frames(Stateful):
     def __init__(self, space: Space) -> None:
         self._space, self._dtype = space, rows_dtype(space)
         self._forms = [image_form(leaf) for leaf in space.leaves]
-        self._widths = [
+        self.widths = [
             _frame_count(form) if form else leaf.number_count
             for leaf, form in zip(space.leaves, self._forms, strict=True)
         ]
-        self.width = sum(self._widths)
+        self.width = sum(self.widths)
         self.bytes_per_step = sum(map(_new_bytes, filter(image_form, space.leaves)))
         self._frames: dict[int, bytes] = {}
         self._numbers: dict[bytes, int] = {}
@@ -86,7 +86,7 @@ class Frames(Stateful):
 
     def expand(self, rows: np.ndarray) -> np.ndarray:
         """From [B, W] to the observations' numbers [B, S]."""
-        pieces = np.split(rows, np.cumsum(self._widths[:-1], dtype=int), axis=1)
+        pieces = np.split(rows, np.cumsum(self.widths[:-1], dtype=int), axis=1)
         for place, form in enumerate(self._forms):
             if form:
                 numbers = pieces[place].astype(int).ravel().tolist()

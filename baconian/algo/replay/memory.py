@@ -19,6 +19,7 @@ from baconian.common.error import (
     NonFiniteError,
 )
 from baconian.common.images import has_images
+from baconian.common.precision import wide_columns
 from baconian.common.sample_data import TransitionData
 from baconian.common.samples import Samples, separate_runs
 from baconian.common.state import Attributes, Parts, Role, Stateful
@@ -53,6 +54,11 @@ class ReplayMemory(Stateful):
         shape = (space.number_count,) if space.shape is None else env_spec.obs_shape
         shape = shape if self.frames is None else (self.frames.width,)
         self.buffer = buffer or _buffer_for(config, env_spec.action_shape, shape)
+        widths = [leaf.number_count for leaf in space.leaves]
+        self._wide_numbers = wide_columns(space, widths)
+        if self.observations.scales:  # The scaler then takes the origin out of its mean.
+            stored_widths = widths if self.frames is None else self.frames.widths
+            self.buffer._origin.columns = wide_columns(space, stored_widths)
         self.bonus = bonus
         inputs = [self.observations, *([] if bonus is None else [bonus.observations])]
         self._scaled_inputs = [each for each in inputs if each.scales]
@@ -62,6 +68,7 @@ class ReplayMemory(Stateful):
         self._layout = RowLayout(shape, env_spec.action_shape)
         self._links_steps = config("n_step") > 1 or isinstance(self.buffer, SequenceReplayBuffer)
         self._scaled_steps = 0
+        self._most_at_once = max(self.buffer.limit, config("train_every"))
         if vars(self.buffer._layout) != vars(self._layout):
             raise InappropriateParameterSetting(f"The replay buffer does not fit {env_spec}.")
         if buffer and config("prioritised") and not isinstance(buffer, PrioritisedReplayBuffer):
@@ -79,6 +86,7 @@ class ReplayMemory(Stateful):
 
     def append(self, samples: Samples, bonus_scale: float) -> None:
         runs, frames = separate_runs(samples), self.frames
+        self._check_room_for(runs)
         shorten: Callable[[np.ndarray], np.ndarray] = self._env_spec.obs_space.to_numbers
         if frames is not None:
             shorten = functools.partial(frames.keep, coming_steps=sum(map(len, runs)))
@@ -129,13 +137,25 @@ class ReplayMemory(Stateful):
             "scaling": Attributes(self, Role.PROGRESS, "_scaled_steps"),
         }
 
+    def _check_room_for(self, runs: list[TransitionData]) -> None:
+        """Sampling turns the table over by design, but a data set must not push itself out."""
+        if (count := sum(map(len, runs))) > self._most_at_once:
+            envs = np.concatenate([steps.env_index_set for steps in runs])
+            if np.bincount(envs).max() > self._most_at_once:
+                raise InappropriateParameterSetting(
+                    f"{count:,} steps were given at once, and the replay buffer holds "
+                    f"{self.buffer.limit:,}. Raise replay_size, or give fewer."
+                )
+
     def _numbers(self, stored: np.ndarray) -> np.ndarray:
-        return stored if self.frames is None else self.frames.expand(stored)
+        numbers = stored if self.frames is None else self.frames.expand(stored)
+        return self.buffer._origin.added(numbers, self._wide_numbers)
 
     def _rows_of(
         self, steps: TransitionData, shorten: Callable[[np.ndarray], np.ndarray]
     ) -> np.ndarray:
-        rows = RowLayout.join(
+        self.observations.precision.see(steps.state_set)
+        rows = self.buffer._joined(
             Columns(
                 shorten(steps.state_set),
                 shorten(steps.new_state_set),

@@ -1,5 +1,6 @@
 """What the algorithms that learn from replay share: all but their networks and their losses."""
 
+import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
@@ -17,7 +18,8 @@ from baconian.algo.replay.descent import Descent
 from baconian.algo.replay.memory import ReplayMemory
 from baconian.algo.replay.rows import Batch
 from baconian.algo.replay.sources import Draws, Moment, Passes, Source
-from baconian.algo.replay.update import ReplayUpdate, Timing, is_peak
+from baconian.algo.replay.update import ReplayUpdate, Timing, blend, is_peak
+from baconian.algo.viewpoint import Viewpoint
 from baconian.common.checks import check_finite_results, whole_number
 from baconian.common.files import PathLike
 from baconian.common.memory import check_room
@@ -83,9 +85,14 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         self._encoder = self._target_encoder = or_none(encoder, env_spec)
         self._feature_spec = env_spec
         """What the networks that are added next must take."""
+        view = Viewpoint(env_spec.obs_space, self._input, chosen_session=lambda: self._session)
+        self._view = self._target_view = view
+        """What stands before those networks, and before their targets."""
         if encoder is not None:
             self._target_encoder = self._add_network("encoder", encoder, f"{name}_target_encoder")
             self._feature_spec = encoder.feature_spec
+            self._view = dataclasses.replace(view, encode=encoder._features)
+            self._target_view = dataclasses.replace(view, encode=self._target_encoder._features)
 
     def sampling_plan(self, num_envs: int) -> SamplingPlan:
         every = self.config("train_every")
@@ -206,6 +213,9 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         """A packed action for each row."""
         raise NotImplementedError
 
+    def _move_targets(self, tau: tf.Tensor) -> None:
+        blend(self._target_pairs, tau)
+
     def _summarised(self, sums: dict[str, float], timing: Timing) -> dict[str, float]:
         return {name: x if is_peak(name) else x / timing.updates for name, x in sums.items()}
 
@@ -214,10 +224,11 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
     def _add_network(self, role: str, network: Any, target_name: str | None = None) -> Any:
         """Makes `network` a part. Given a name, it gets a target, which is returned."""
         check_takes(network, self._feature_spec)
-        self._networks[role] = network
+        self._networks[role], network._viewpoint = network, self._view
         if target_name is None:
             return None
         self._networks[f"target_{role}"] = target = network.make_copy(name=target_name)
+        target._viewpoint = self._target_view
         self._target_networks.append((network, target))
         self._target_pairs += zip(network.variables, target.variables, strict=True)
         return target
@@ -251,7 +262,7 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
             suits_xla = self._encoder.suits_xla and self._memory.frames is None
             self._update = ReplayUpdate(
                 self._learn,
-                self._target_pairs,
+                self._move_targets,
                 settings,
                 self._RATES[0],
                 self._memory,

@@ -43,7 +43,7 @@ def is_peak(name: str) -> bool:
 
 
 class ReplayUpdate:
-    """Repeats `learn`, and blends the second variable of each of `targets` toward the first.
+    """Repeats `learn`, and after each gives `move_targets` the share to move by, which may be 0.
 
     `settings` holds a scalar placeholder for each number that may change, among them gamma, tau,
     priority_beta and the one named `value_rate`, which a bonus learns by.
@@ -52,7 +52,7 @@ class ReplayUpdate:
     def __init__(
         self,
         learn: Learn,
-        targets: Sequence[tuple[tf.Variable, tf.Variable]],
+        move_targets: Callable[[tf.Tensor], None],
         settings: Tensors,
         value_rate: str,
         memory: ReplayMemory,
@@ -60,7 +60,7 @@ class ReplayUpdate:
         source: Source,
         xla: bool,
     ) -> None:
-        self._learn, self._targets, self._settings = learn, targets, settings
+        self._learn, self._move_targets, self._settings = learn, move_targets, settings
         self._value_rate = settings[value_rate]
         self._buffer, self._bonus, self._frames = memory.buffer, memory.bonus, memory.frames
         self._source = source
@@ -97,7 +97,7 @@ class ReplayUpdate:
         values.update(zip(Timing._fields, timing, strict=True), key=key)
         for name, each in self._inputs.items():
             if each.scales:
-                values[name] = each.moments
+                values[name] = each.moments(self._buffer._origin.values)
         if rows is None:
             table = self._buffer._table
             call = self._moving if timing.first_move < timing.updates else self._still
@@ -123,7 +123,7 @@ class ReplayUpdate:
             if moves_targets:
                 since_first = index - x["first_move"]
                 is_due = (since_first >= 0) & tf.equal(since_first % x["move_every"], 0)
-                blend(self._targets, tf.where(is_due, x["tau"], 0.0))
+                self._move_targets(tf.where(is_due, x["tau"], 0.0))
             self._logged = list(logs)
             latest = tf.stack([*logs.values(), *[0.0] * (_MOST_LOGGED - len(logs))])
             peaks = np.pad(list(map(is_peak, logs)), (0, _MOST_LOGGED - len(logs)))

@@ -59,7 +59,7 @@ class DiscreteMLPQValueFunction(QValueFunction, MLPOwner):
         self, states: np.ndarray, actions: np.ndarray, sess: Session | None = None
     ) -> np.ndarray:
         """Flat states [B, O] and one-hot actions [B, N] to [B, 1]."""
-        return (self._forward(states, sess=sess)[0] * actions).sum(axis=1, keepdims=True)
+        return (self._ask(self._forward, states, sess=sess) * actions).sum(axis=1, keepdims=True)
 
     def forward(
         self,
@@ -69,8 +69,7 @@ class DiscreteMLPQValueFunction(QValueFunction, MLPOwner):
         feed_dict: Mapping[Any, Any] | None = None,
     ) -> np.ndarray:
         """The values [B, 1] of `action` for one observation or many, or of all actions, [B, N]."""
-        states = self.env_spec.obs_space.flatten_n(obs)
-        (values,) = self._forward(states, sess=sess, feed_dict=feed_dict)
+        values = self._ask(self._forward, self._flat(obs), sess=sess, feed_dict=feed_dict)
         if action is None:
             return values
         return (values * self.env_spec.action_space.flatten_n(action)).sum(axis=1, keepdims=True)

@@ -62,7 +62,7 @@ class MLPQValueFunction(QValueFunction, MLPOwner):
         self, states: np.ndarray, actions: np.ndarray, sess: Session | None = None
     ) -> np.ndarray:
         """Flat states [B, O] and flat actions [B, A] to [B, 1]."""
-        return self._forward(states, actions, sess=sess)[0]
+        return self._ask(self._forward, states, actions, sess=sess)
 
     def forward(
         self,
@@ -72,7 +72,7 @@ class MLPQValueFunction(QValueFunction, MLPOwner):
         feed_dict: Mapping[Any, Any] | None = None,
     ) -> np.ndarray:
         """The values [B, 1] of one observation and action, or of many. Actions may be one-hot."""
-        states, space = self.env_spec.obs_space.flatten_n(obs), self.env_spec.action_space
+        states, space = self._flat(obs), self.env_spec.action_space
         if isinstance(space, Discrete) and np.size(action) == len(states) * space.n > len(states):
             actions = np.reshape(action, (len(states), -1))
         else:
@@ -81,4 +81,4 @@ class MLPQValueFunction(QValueFunction, MLPOwner):
             raise ShapeNotCompatibleError(
                 f"There are {len(actions)} actions for {len(states)} observations."
             )
-        return self._forward(states, actions, sess=sess, feed_dict=feed_dict)[0]
+        return self._ask(self._forward, states, actions, sess=sess, feed_dict=feed_dict)

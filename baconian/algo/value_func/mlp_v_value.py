@@ -50,5 +50,4 @@ class MLPVValueFunc(VValueFunction, MLPOwner):
         self, obs: Any, sess: Session | None = None, feed_dict: Mapping[Any, Any] | None = None
     ) -> np.ndarray:
         """The values [B, 1] of one observation or many."""
-        states = self.env_spec.obs_space.flatten_n(obs)
-        return self._forward(states, sess=sess, feed_dict=feed_dict)[0]
+        return self._ask(self._forward, self._flat(obs), sess=sess, feed_dict=feed_dict)
