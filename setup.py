@@ -19,7 +19,7 @@ setup(
     package_dir={"baconian": "baconian", **DATA},
     package_data={
         "baconian": ["py.typed"],
-        "baconian.config": ["required_keys/*.json"],
+        "baconian.config": ["format_1.json"],
         **{name: ["*.json"] for name in DATA},
     },
     install_requires=[

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from baconian._version import __version__
-from baconian.compat import install_old_paths
 
 if TYPE_CHECKING:
     from baconian.checking import check
@@ -22,8 +21,6 @@ if TYPE_CHECKING:
 __all__ = ["ROOT_PATH", "__version__", "check", "export", "load", "results", "resume", "train"]
 
 ROOT_PATH = str(Path(__file__).resolve().parent)
-
-install_old_paths()
 
 
 def __getattr__(name: str) -> Any:

@@ -48,7 +48,7 @@ def test_a_damaged_or_missing_file_is_named(agent, name):
 
 def test_a_newer_format_is_explained(agent):
     agent.save("model")
-    Path("model/manifest.json").write_text('{"format_version": 2}')
+    Path("model/manifest.json").write_text('{"format_version": 3}')
     with pytest.raises(error.CheckpointError, match="Upgrade"):
         baconian.load("model")
 

@@ -23,8 +23,7 @@ def test_templates_are_schemas_that_their_own_settings_pass(name):
         json.loads((TEMPLATE_FOLDER / f"{name}.json").read_text())
     )
     template = load_template(name)
-    for classic in (False, True):
-        assert template.check(template.defaults(classic)) == template.defaults(classic)
+    assert template.check(template.defaults()) == template.defaults()
     for env, tuned in template.tuned.items():
         GymEnv(env).close()
         spec = resolve_spec(name, env)
@@ -34,7 +33,7 @@ def test_templates_are_schemas_that_their_own_settings_pass(name):
         assert plain.items() <= {**spec.config, "steps": spec.steps}.items()
 
 
-def test_numpy_values_tuples_and_aliases_are_accepted():
+def test_numpy_values_tuples_and_any_letter_case_are_accepted():
     config = DictConfig.from_template(
         "ppo", GAMMA=np.float32(0.5), batch_size=np.int64(8), hidden_sizes=(4, 1e1)
     )
@@ -60,12 +59,12 @@ def test_a_bad_setting_is_named(key, value, message):
         DictConfig.from_template("ppo", **{key: value})
 
 
-def test_a_plain_dict_gets_classic_defaults_and_no_misspelt_key():
+def test_a_plain_dict_gets_the_defaults_and_no_misspelt_key():
     given = {"gamma": 0.9}
     with pytest.raises(error.InappropriateParameterSetting, match="Did you mean 'lam'"):
         construct_dict_config(given | {"lamda": 0.5}, TakesPPOSettings())
     config = construct_dict_config(given, TakesPPOSettings())
-    assert (config("reward_scaling"), config("batch_size")) == ("horizon", None)
+    assert config.config_dict == DictConfig.from_template("ppo", gamma=0.9).config_dict
     config.gamma = 0.5
     assert (given["gamma"], config("gamma")) == (0.9, 0.5)
     with pytest.raises(TypeError, match="gamma"):

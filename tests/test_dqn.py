@@ -141,12 +141,15 @@ def test_targets_move_on_time_however_updates_are_grouped():
     assert dqn.predict_target_with_q_val([1.0])[1] == 7.5
 
 
-def test_a_classic_dqn_is_greedy_and_moves_its_target_by_calls():
+def test_a_greedy_dqn_on_a_schedule_moves_its_target_by_calls():
     network = MLPQValueFunction(SPEC, "q", "q", make_mlp_config([], 1))
-    config = {"GAMMA": 0.9, "LEARNING_RATE": 0.5, "DECAY": 0.75, "UPDATE_TARGET_Q_FREQUENCY": 2}
+    config = {"gamma": 0.9, "learning_rate": 0.5, "double": False, "loss_reduction": "sum"}
+    config |= {"target_decay": 0.75, "target_update_every": 2, "target_update_unit": "call"}
+    config |= {"epsilon_initial": 0, "epsilon_final": 0, "warm_up_steps": 0, "n_step": 1}
+    config |= {"scale_observations": False}
     clock = [1]
     rate = LinearScheduler(lambda: clock[0], 1, final_p=0.0, initial_p=0.5)
-    dqn = DQN(SPEC, config, network, [{"param_key": "LEARNING_RATE", "scheduler": rate}])
+    dqn = DQN(SPEC, config, network, [{"param_key": "learning_rate", "scheduler": rate}])
     dqn.init()
     np.testing.assert_array_equal(weights_of(network), weights_of(dqn.target_q_value_func))
     assign(dqn.workspace.session, network.network.variables, [[[0], [8], [16]], [0]])

@@ -143,7 +143,7 @@ def test_the_elites_are_the_members_with_the_lowest_error(workspace):
     )  # The first is off by 1.
 
 
-def test_the_classic_mlp_adds_an_unscaled_change_to_the_raw_state(workspace):
+def test_the_mlp_adds_an_unscaled_change_to_the_raw_state(workspace):
     spec = EnvSpec(Box(0, 1000, (1,)), Discrete(2, start=5))
     states = np.linspace(400, 600, 40)[:, None]
     actions = 5 + np.arange(40) % 2

@@ -44,12 +44,10 @@ def test_make_gives_the_classic_interface():
 @pytest.mark.parametrize(
     ("old", "new"), [("Pendulum-v0", "Pendulum-v1"), ("HalfCheetah-v2", "HalfCheetah-v5")]
 )
-def test_only_the_classic_interface_swaps_a_retired_id(old, new):
-    with pytest.raises(error.EnvNotExistedError, match=f"Use {new}"):
-        baconian.train("ppo", old)
-    for classic in (make, GymEnv):
-        with pytest.warns(UserWarning, match=new):
-            assert classic(old).env_id == new
+def test_a_retired_id_is_refused_with_its_successor(old, new):
+    for use in (make, GymEnv, lambda env_id: baconian.train("ppo", env_id)):
+        with pytest.raises(error.EnvNotExistedError, match=f"Use {new}"):
+            use(old)
 
 
 @pytest.mark.parametrize(

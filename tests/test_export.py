@@ -81,7 +81,7 @@ def test_what_cannot_be_exported_says_why_and_leaves_nothing(workspace):
     with pytest.raises(error.UsageError, match="tflite is for feed-forward policies"):
         baconian.export(STORED / "format-1-rdpg", "model", format="tflite")
     equations = from_numpy(np.add)
-    config = {"SAMPLED_HORIZON": 1, "SAMPLED_PATH_NUM": 2, "dynamics_model_train_iter": 1}
+    config = {"horizon": 1, "paths": 2, "dynamics_model_train_iter": 1}
     algo = ModelPredictiveControl(
         LINE, EquationsModel(LINE, equations), config, reward_func=lambda s, a, new: new[:, 0]
     )

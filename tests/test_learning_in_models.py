@@ -205,22 +205,17 @@ def test_an_meppo_flow_trains_until_the_score_stays_low_and_ends(workspace):
     assert times == [30] * 12 + [40]
 
 
-def test_a_classic_dyna_script_runs_and_its_agent_loads(workspace):
-    from baconian.algo.dynamics.dynamics_model import TrainableDyanmicsModel
-    from baconian.core.ensemble import ModelEnsemble as OldEnsemble
-    from baconian.envs.envs_reward_func import REWARD_FUNC_DICT
-
+def test_a_dyna_script_runs_and_its_agent_loads(workspace):
     env = make("Pendulum-v1")
     spec, layers = env.env_spec, make_mlp_config([8], 3)
     scalers = [RunningStandardScaler(dims, epsilon=0.1) for dims in (3, 1, 3)]
     first = ContinuousMLPGlobalDynamicsModel(
         spec, "m", "m", layers, 0.01, *scalers, fitting=Fitting(0, None, 0, xla=False)
     )
-    model = OldEnsemble(first, n_models=2, env_spec=spec)
-    assert isinstance(model, TrainableDyanmicsModel)
-    assert REWARD_FUNC_DICT["Pendulum-v0"] is PendulumRewardFunc
+    model = ModelEnsemble(first, n_models=2, env_spec=spec)
     learner = DDPG.from_config(spec, DictConfig.from_template("ddpg", **QUICK_REPLAY))
     config = {"dynamics_model_train_iter": 30, "model_free_algo_train_iter": 2}
+    config |= {"policy_rounds": 0, "warm_up_steps": 0, "model_train_every": 0}  # The flow's jobs
     algo = ModelEnsembleAlgo(spec, model, learner, config)
     limit = FixedEpisodeLengthTerminalFunc(200, algo.dynamics_env.total_step_count_fn)
     algo.set_terminal_reward_function_for_dynamics_env(limit, PendulumRewardFunc())

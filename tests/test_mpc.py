@@ -205,8 +205,10 @@ def test_coloured_noise_has_its_spectrum_and_a_variance_of_one():
     np.testing.assert_allclose(power[1] / power[[2, 4, 8]], [4, 16, 64], rtol=0.05)
 
 
-def test_a_classic_planner_is_random_in_training_and_takes_its_functions_late(workspace):
-    config = {"SAMPLED_HORIZON": 1, "SAMPLED_PATH_NUM": 500, "dynamics_model_train_iter": 1}
+def test_a_planner_may_be_random_in_all_training_and_take_its_functions_late(
+    workspace,
+):
+    config = {"horizon": 1, "paths": 500, "planner": "shooting", "warm_up_steps": None}
     model = LinearDynamicsModel(LINE, [[1, 1]], [0])
     algo = ModelPredictiveControl(LINE, model, config, UniformRandomPolicy(LINE))
     algo.set_terminal_reward_function_for_dynamics_env(None, toward_two)

@@ -2,17 +2,21 @@
 
 import json
 import shutil
+from pathlib import Path
 from unittest.mock import ANY
 
 import numpy as np
 import pytest
 
 import baconian
+from baconian.algo import PPO, MLPVValueFunc, NormalDistributionMLPPolicy
 from baconian.common import load_episodes
 from baconian.config import algorithm_names
 from baconian.config.spec import resolve_spec
 from baconian.envs import make
+from baconian.experiment import Agent, Experiment, create_train_test_flow
 from baconian.study import SingleExpLogDataLoader
+from baconian.tf import make_mlp_config
 from helpers import TESTS, rows_of
 
 STORED = TESTS / "stored_runs"
@@ -95,3 +99,34 @@ def test_a_scripts_own_checkpoint_and_records_open():
 def test_a_recording_opens():
     episodes = load_episodes(STORED / "format-1-recording.npz", make("Pendulum-v1").env_spec)
     assert episodes.get_sum_of("reward_set") == pytest.approx(-969.07707)
+
+
+def test_a_scripts_run_is_saved_again_in_todays_format_with_the_same_settings():
+    run = STORED / "format-1-script-ddpg"
+    with baconian.load(run) as stored:
+        stored.save("again")
+    with baconian.load("again") as again:
+        check_that_it_is_as_stored(again, expected_of(run))
+
+
+def test_a_script_with_todays_names_resumes_its_run(workspace):
+    run = shutil.copytree(STORED / "format-1-script-ppo", "run")
+    expected, env = expected_of(STORED / "format-1-script-ppo"), make("Pendulum-v1")
+    spec, layers = env.env_spec, make_mlp_config([4], 1)
+    policy = NormalDistributionMLPPolicy(spec, "policy", "policy", layers)
+    ppo = PPO(spec, policy, expected["settings"], MLPVValueFunc(spec, "v", "v", layers))
+    agent = Agent("agent", env, ppo, spec)
+    sampling = (agent.sample, (env, 10), {"store_flag": True})
+    end_point = {"TOTAL_AGENT_TRAIN_SAMPLE_COUNT": 70}
+    flow = create_train_test_flow(
+        30, 20, 0, 0, (agent.train, (), {}), None, sampling, end_point=end_point
+    )
+    Experiment("script", agent, env, flow, out=run, quiet=True).run(resume=True)
+    assert agent.step_count == expected["step"] + 20
+    assert agent.get_count("update_counter", "TRAIN") == 3
+
+
+def test_a_stored_config_may_have_old_names_for_its_learners_settings():
+    spec = {"algorithm": "dyna", "config": {"learner_config": {"train_iteration": 3}}}
+    Path("spec.json").write_text(json.dumps(spec | {"format_version": 1}))
+    assert resolve_spec("spec.json").config["learner_config"]["train_iter"] == 3

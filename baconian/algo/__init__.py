@@ -1,7 +1,6 @@
 """Algorithms, and the policies, value functions, models and losses that they are made of."""
 
 import baconian.tf  # noqa: F401 - first, for its quick import of TensorFlow
-from baconian.algo import old_layouts as old_layouts  # Importing it registers the readers.
 from baconian.algo.algo import (
     Algo,
     ModelFreeAlgo,

@@ -99,7 +99,7 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
         actions = self._actions(obs, deterministic, sess).tolist()
         return actions if batch_flag or len(actions) != 1 else actions[0]
 
-    # Baconian 0.2's DQN names its counters differently from the other algorithms.
+    # Stored records index DQN's entries by these counters.
     train = register_counter_info_to_status_decorator(1, "train_counter")(ReplayAlgo.train)
     test = register_counter_info_to_status_decorator(1, "test_counter")(ReplayAlgo.test)
 

@@ -17,6 +17,8 @@ from baconian.common.error import InappropriateParameterSetting
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
 
+_LEFT_TO_THE_SCRIPT = {"warm_start": False, "warm_up_steps": None, "model_train_every": 0}
+
 
 class ILQR(PlanningAlgo):
     """Improves its last path by iLQR (Li and Todorov, 2004) at each step."""
@@ -81,7 +83,7 @@ class iLQRAlgoWrapper(PlanningAlgo):
             env_spec,
             world.model,
             name,
-            config_or_config_dict={"dynamics_model_train_iter": updates},
+            config_or_config_dict={"dynamics_model_train_iter": updates, **_LEFT_TO_THE_SCRIPT},
             reward_func=world.reward,
             terminal_func=world.terminal,
         )

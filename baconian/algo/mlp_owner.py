@@ -29,16 +29,12 @@ class MLPOwner(NetworkOwner):
         self.mlp_config = mlp_config
         self.network = MLP(prefix, sizes[0], mlp_config, *norms)
         if self.network.widths[-1] != sizes[1]:
-            raise _WrongWidth(
+            raise InappropriateParameterSetting(
                 f"The last layer of {self.name} has {self.network.widths[-1]} units, "
                 f"where {sizes[1]} are needed."
             )
         by_name = sorted(self.network.variables, key=lambda variable: variable.name)
         self._own(by_name, mlp_config=mlp_config)
-
-
-class _WrongWidth(InappropriateParameterSetting, AssertionError):
-    """An `AssertionError` too, as in Baconian 0.2."""
 
 
 def rows_placeholder(width: int, name: str, given: tf.Tensor | None = None) -> tf.Tensor:

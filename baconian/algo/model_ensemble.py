@@ -1,7 +1,6 @@
 """Learning inside an ensemble, for as long as its members agree that the policy gains."""
 
 import functools
-from typing import Any
 
 import numpy as np
 
@@ -38,7 +37,7 @@ class ModelEnsembleAlgo(Dyna):
         super().__init__(*parts, reward_func=reward_func, terminal_func=terminal_func)
         self._restart_validation()
 
-    def validate(self, agent: Any = None) -> float:
+    def validate(self) -> float:
         """The share of the members in which the greedy return is higher than at the last call.
 
         Every call until the next fit has the same starts and noise, and the first gives 1. A member

@@ -1,7 +1,6 @@
-"""JSON with NumPy arrays in it, in the dialect of json_tricks, which Baconian 0.2 wrote."""
+"""JSON with NumPy arrays in it, as json_tricks writes them."""
 
 import json
-import re
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,6 @@ import numpy as np
 from baconian.common.error import DataError, LogPathOrFileNotExistedError
 
 _ARRAY = "__ndarray__"
-_SPACE = re.compile(r"\s*")
 
 
 def _plain(value: Any) -> Any:
@@ -42,14 +40,9 @@ def _or_text(value: Any) -> Any:
     return value
 
 
-def read_last_document(path: Path) -> dict[str, Any]:
-    """The object in `path`. Where Baconian 0.2 wrote a file again, it appended another."""
-    decoder, document = json.JSONDecoder(object_hook=_as_array), None
+def read_document(path: Path) -> dict[str, Any]:
     try:
-        raw = path.read_bytes()
-        text, place = raw.decode(json.detect_encoding(raw)), 0
-        while (place := _after_space(text, place)) < len(text):
-            document, place = decoder.raw_decode(text, place)
+        document = json.loads(path.read_bytes(), object_hook=_as_array)
     except OSError as error:
         raise LogPathOrFileNotExistedError(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, TypeError, RecursionError) as error:
@@ -57,11 +50,6 @@ def read_last_document(path: Path) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise DataError(f"{path} must hold a JSON object, in braces.")
     return document
-
-
-def _after_space(text: str, place: int) -> int:
-    found = _SPACE.match(text, place)
-    return found.end() if found else place
 
 
 def _as_array(table: dict[str, Any]) -> Any:

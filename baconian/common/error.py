@@ -91,16 +91,12 @@ class StateOrActionOutOfBoundError(UsageError, ValueError):
     """An observation or action lies outside its space."""
 
 
-class DuplicatedRegisteredError(BaconianError, AssertionError):
+class DuplicatedRegisteredError(BaconianError):
     """A name was registered twice."""
 
 
 class StatusInfoNotRegisteredError(BaconianError):
     """A counter was read before the method that it counts had run."""
-
-
-class NotCatchCorrectExceptionError(BaconianError):
-    """For a script to raise, when an error that it expected did not come."""
 
 
 class LogItemNotExisted(BaconianError):

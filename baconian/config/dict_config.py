@@ -1,9 +1,7 @@
 """A dictionary of settings that checks what goes into it."""
 
-import contextlib
 import numbers
-from collections.abc import Iterator, Mapping
-from contextvars import ContextVar
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,27 +11,6 @@ from baconian.common.error import InappropriateParameterSetting, MissedConfigErr
 from baconian.common.files import PathLike, write_json
 from baconian.common.json_input import read_json_object
 from baconian.config.template import Template, load_template
-
-_are_stored = ContextVar("are_stored", default=False)
-
-
-class _Aliased(dict[str, Any]):
-    """Settings under today's keys, which can also be read and set by the template's aliases."""
-
-    def __init__(self, template: Template, settings: Mapping[str, Any]) -> None:
-        super().__init__(settings)
-        self._template = template
-
-    def __missing__(self, key: str) -> Any:
-        if (spelling := self._template.key_for(key)) and spelling in self:
-            return self[spelling]
-        raise KeyError(key)
-
-    def __setitem__(self, key: str, value: Any) -> None:
-        super().__setitem__(self._template.key_for(key) or key, value)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._template, dict(self))
 
 
 class DictConfig:
@@ -70,7 +47,7 @@ class DictConfig:
     def _complete(cls, template: Template, settings: Mapping[str, Any]) -> Self:
         config = cls(template.defaults(), cls_name=template.name)
         config._template = template
-        config._values = _Aliased(template, {**template.defaults(), **template.check(settings)})
+        config._values = template.defaults() | template.check(settings)
         return config
 
     @property
@@ -83,8 +60,8 @@ class DictConfig:
         missing = [key for key in self.required_key_dict if key not in checked]
         if missing:
             raise MissedConfigError(f"{self.cls_name} needs the settings {', '.join(missing)}.")
-        if self._template is None:  # as in Baconian 0.2
-            self._values = {k: tuple(v) if type(v) is list else v for k, v in checked.items()}
+        if self._template is None:
+            self._values = checked
         else:
             self._values.update(checked)
 
@@ -120,7 +97,7 @@ class DictConfig:
         values[self.spelling_of(key)] = self.checked(key, val)
 
     def spelling_of(self, key: str) -> str:
-        """The name under which `key`, perhaps an alias, is stored."""
+        """The name under which `key`, in any letter case, is stored."""
         return (self._template.key_for(key) or key) if self._template else key
 
     def checked(self, key: str, value: Any) -> Any:
@@ -160,9 +137,8 @@ def construct_dict_config(
 ) -> DictConfig:
     """The settings that `obj` was given, as a `DictConfig` of its own.
 
-    If its class has a `template`, they are checked against it and the fixed ones are locked. In a
-    plain dict an absent setting takes its classic default, and an unknown one is refused
-    unless the class's `required_key_dict` has it.
+    If its class has a `template`, they are checked against it and the fixed ones are locked. An
+    absent one takes its default, and an unknown one is refused unless `required_key_dict` has it.
     """
     given = config_or_config_dict
     if not isinstance(given, DictConfig | Mapping):
@@ -176,27 +152,16 @@ def construct_dict_config(
     if not (isinstance(given, DictConfig) and given._template):
         extras = {key: value for key, value in settings.items() if not template.key_for(key)}
         for key in extras:
-            if key not in getattr(obj, "required_key_dict", ()) and not _are_stored.get():
+            if key not in getattr(obj, "required_key_dict", ()):
                 raise InappropriateParameterSetting(
                     f"{template.unknown_key_message(key)} If it is your own, list it in your "
                     "subclass's required_key_dict."
                 )
         settings = {key: value for key, value in settings.items() if key not in extras}
-    settings = {**template.defaults(classic=True), **template.check(settings)}
     config = DictConfig._complete(template, settings)
     config._extras = extras
     config._locked = frozenset(k for k, schema in template.settings.items() if schema.get("fixed"))
     return config
-
-
-@contextlib.contextmanager
-def as_stored() -> Iterator[None]:
-    """For building from a checkpoint, whose unknown settings nobody can correct any more."""
-    token = _are_stored.set(True)
-    try:
-        yield
-    finally:
-        _are_stored.reset(token)
 
 
 def check_same_kind(key: str, value: Any, example: Any) -> None:

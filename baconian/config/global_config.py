@@ -12,12 +12,6 @@ from baconian.common.json_input import read_json_object
 from baconian.common.singleton import Singleton
 from baconian.config.dict_config import check_same_kind
 
-_REQUIRED_KEY_FILES = {
-    **{name.upper(): name for name in ("dqn", "ddpg", "ppo", "mpc", "agent", "experiment")},
-    "ALGO_DYNA": "dyna",
-    "ALGO_ME": "me",
-    "CONSTANT_ACTION_POLICY": "constant_action_policy",
-}
 _DEFAULTS = {
     "DEFAULT_LOG_PATH": "log_path",
     "DEFAULT_MODEL_CHECKPOINT_PATH": str(Path("log_path", "model_checkpoints")),
@@ -34,20 +28,6 @@ _DEFAULTS = {
     "DEFAULT_WRITE_CONSOLE_LOG_TO_FILE_FLAG": True,
     "DEFAULT_CONSOLE_LOG_FILE_NAME": "console.log",
     "DEFAULT_CONSOLE_LOGGER_NAME": "console_logger",
-    # The rest are only for scripts to read.
-    "DEFAULT_LOG_CONFIG_DICT": {},
-    "DEFAULT_LOG_USE_GLOBAL_MEMO_FLAG": True,
-    "DEFAULT_ALLOWED_LOG_FILE_TYPES": ("json", "csv", "h5py"),
-    "DEFAULT_BASIC_STATUS_LIST": ("TRAIN", "TEST"),
-    "DEFAULT_BASIC_INIT_STATUS": None,
-    "SAMPLE_TYPE_SAMPLE_TRANSITION_DATA": "transition_data",
-    "SAMPLE_TYPE_SAMPLE_TRAJECTORY_DATA": "trajectory_data",
-    **{
-        f"DEFAULT_{key}_REQUIRED_KEY_LIST": str(
-            Path(__file__).parent / f"required_keys/{name}.json"
-        )
-        for key, name in _REQUIRED_KEY_FILES.items()
-    },
 }
 
 

@@ -13,6 +13,7 @@ from baconian.common.files import PathLike
 from baconian.common.importing import distrust, import_class
 from baconian.common.json_input import located, read_json_object, with_lower_case_keys
 from baconian.common.seeding import resolve_seed
+from baconian.config import format_1
 from baconian.config.registry import algorithm_names, class_reference_of, own_spelling
 from baconian.config.template import Template, load_template
 
@@ -179,7 +180,7 @@ def read_spec_json(path: PathLike) -> dict[str, Any]:
         raise InappropriateParameterSetting(
             f"{path} has format {version}, which needs a newer release of baconian."
         )
-    return stored
+    return format_1.upgraded_document(stored) if "format_version" in stored else stored
 
 
 def _read_spec_file(path: PathLike) -> dict[str, Any]:

@@ -1,9 +1,8 @@
 """Templates: the JSON Schemas that give each setting's type, range, default and help.
 
-Beyond JSON Schema, a setting may have `aliases`, a `classic` default (Baconian 0.2's behaviour)
-and `fixed` (it shapes the graph, so it cannot change later). A template may have `tuned` settings
-by environment, and may `extend` another, whose defaults it changes through `defaults`. It
-inherits the tuned settings unless it has its own, and the classic values unless `"classic": false`.
+Beyond JSON Schema, a setting may be `fixed`: it shapes the graph, so it cannot change later. A
+template may have `tuned` settings by environment, and may `extend` another, whose defaults it
+changes through `defaults`. It inherits the tuned settings unless it has its own.
 `shares` takes single settings from other templates, as lists of keys by template, and `without`
 lists inherited ones to leave out.
 `actions` lists the kinds of action space that it fits, and `run` gives its own defaults for `steps`
@@ -66,12 +65,8 @@ class Template:
     run: Mapping[str, Any] = field(default_factory=dict)
     search: Mapping[str, Any] = field(default_factory=dict)
 
-    def defaults(self, classic: bool = False) -> dict[str, Any]:
-        source = "classic" if classic else "default"
-        return {
-            key: copy.deepcopy(schema.get(source, schema["default"]))
-            for key, schema in self.settings.items()
-        }
+    def defaults(self) -> dict[str, Any]:
+        return {key: copy.deepcopy(schema["default"]) for key, schema in self.settings.items()}
 
     def tuned_for(self, env: str | None) -> dict[str, Any]:
         known = {key: env for key in self.env_keys if env in self.settings[key]["enum"]}
@@ -92,17 +87,12 @@ class Template:
         return settings
 
     def key_for(self, spelling: object) -> str | None:
-        """The setting that a key or an alias stands for, in any letter case."""
+        """The setting that a key stands for, in any letter case."""
         return self._keys.get(spelling) or self._keys.get(str(spelling).lower())
 
     @functools.cached_property
     def _keys(self) -> dict[object, str]:
-        exact = {
-            spelling: key
-            for key, schema in self.settings.items()
-            for spelling in (key, *schema.get("aliases", ()))
-        }
-        return {**{spelling.lower(): key for spelling, key in exact.items()}, **exact}
+        return {spell(key): key for spell in (str.lower, str) for key in self.settings}
 
     def unknown_key_message(self, key: object) -> str:
         return f"{self.name} has no setting {key!r}.{suggestion(key, self.settings)}"
@@ -161,8 +151,7 @@ def _build(name: str, content: Mapping[str, Any]) -> Template:
     for source, keys in content.get("shares", {}).items():
         inherited |= {key: load_template(source).settings[key] for key in keys}
     for key, schema in inherited.items():
-        kept = {k: v for k, v in schema.items() if k != "classic" or content.get("classic", True)}
-        settings.setdefault(key, kept)
+        settings.setdefault(key, schema)
     for key, default in content.get("defaults", {}).items():
         settings[key] = {**settings[key], "default": default}
     for key, schema in settings.items():

@@ -1,7 +1,7 @@
 """Blueprints: JSON from which an object is built again in another process, without pickle."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import gymnasium
@@ -10,9 +10,10 @@ import numpy as np
 from baconian.common import scalers, spaces
 from baconian.common.error import CheckpointError
 from baconian.common.importing import class_reference, import_class
-from baconian.config.dict_config import DictConfig, as_stored
+from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
 
+_Upgrade = Callable[[type, dict[str, Any]], dict[str, Any]]
 _SPACE_FIELDS = {
     "Box": ("low", "high", "shape", "dtype"),
     "Discrete": ("n", "start"),
@@ -120,8 +121,13 @@ def _space_blueprint(space: spaces.Space) -> dict[str, Any]:
     return {"space": kind, **{f: to_blueprint(getattr(space, f)) for f in _SPACE_FIELDS[kind]}}
 
 
-def from_blueprint(blueprint: Any, supplied: Mapping[str, Any]) -> Any:
-    """Builds what `to_blueprint` described. It calls only scalers and `Rebuildable` classes."""
+def from_blueprint(
+    blueprint: Any, supplied: Mapping[str, Any], upgrade: _Upgrade | None = None
+) -> Any:
+    """Builds what `to_blueprint` described. It calls only scalers and `Rebuildable` classes.
+
+    `upgrade` turns a class's arguments, as an earlier release stored them, into today's.
+    """
     unused = set(supplied)
 
     def build(node: Any) -> Any:
@@ -146,9 +152,9 @@ def from_blueprint(blueprint: Any, supplied: Mapping[str, Any]) -> Any:
             case {"class": reference, "arguments": arguments}:
                 cls = import_class(reference, Rebuildable)
                 unused.difference_update(arguments)
-                return cls(
-                    **{k: supplied[k] if k in supplied else build(v) for k, v in arguments.items()}
-                )
+                stored = {k: build(v) for k, v in arguments.items() if k not in supplied}
+                given = {k: v for k, v in supplied.items() if k in arguments}
+                return cls(**(upgrade(cls, stored) if upgrade else stored), **given)
             case {"supplied": name}:
                 raise CheckpointError(
                     f"The argument {name!r} could not be saved. "
@@ -158,8 +164,7 @@ def from_blueprint(blueprint: Any, supplied: Mapping[str, Any]) -> Any:
                 raise CheckpointError(f"The checkpoint describes an unknown object: {node}.")
         return node
 
-    with as_stored():
-        built = build(blueprint)
+    built = build(blueprint)
     for name in unused:
         raise CheckpointError(
             f"supply names {name!r}, which nothing in the checkpoint was built with. To change a "

@@ -1,4 +1,4 @@
-"""Baconian 0.2's record files, which hold every entry of every recorder."""
+"""The record files, which hold every entry of every recorder."""
 
 import atexit
 import contextlib
@@ -40,8 +40,8 @@ class Logger(Singleton):
     def log_dir(self) -> str | None:
         return None if self._folder is None else str(self._folder)
 
-    def init(self, config_or_config_dict: Any, log_path: PathLike, log_level: Any = None) -> None:
-        """Only `log_path` matters. A logger that is open stays as it is."""
+    def init(self, log_path: PathLike) -> None:
+        """A logger that is open stays as it is."""
         if not self.inited_flag:
             folder = Path(log_path).expanduser().absolute()
             with writing(folder):
@@ -53,7 +53,7 @@ class Logger(Singleton):
         for obj in objects:
             self._objects.setdefault(obj.name, obj)
 
-    def flush_recorder(self, recorder: Any = None) -> None:
+    def flush_recorder(self) -> None:
         """Writes all that has been recorded so far, by any recorder."""
         if self._folder is None or not self.inited_flag:
             return

@@ -2,12 +2,11 @@
 
 import contextlib
 import copy
-import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from baconian.common.array_json import encode, read_last_document
+from baconian.common.array_json import encode, read_document
 from baconian.common.checks import suggestion
 from baconian.common.error import InappropriateParameterSetting, UsageError
 from baconian.common.files import PathLike, write_atomically
@@ -97,31 +96,12 @@ class Parameters(Stateful):
         write_atomically(path, encode(_ValuesSlot(self).read()).encode())
 
     def load(self, load_path: PathLike, name: str, global_step: int) -> None:
-        """Reads what `save` wrote, here or in Baconian 0.2."""
-        values = read_last_document(Path(load_path, f"{name}-{global_step}.json").expanduser())
-        if values and values.keys() <= {"_parameters", "_source_config"}:
-            self._take_old(values)
-        else:
-            restore({"values": _ValuesSlot(self)}, {"values": values})
+        values = read_document(Path(load_path, f"{name}-{global_step}.json").expanduser())
+        restore({"values": _ValuesSlot(self)}, {"values": values})
 
     def declare_state(self) -> Parts:
         timers = {f"schedule_of_{key}": scheduler for key, scheduler in self._schedulers.items()}
         return {"values": _ValuesSlot(self), "scheduled": _ScheduledSlot(self), **timers}
-
-    def _take_old(self, document: Mapping[str, Any]) -> None:
-        """Takes each of the values that Baconian 0.2 saved, unless it cannot change here."""
-        own, saved = document.get("_parameters") or {}, _ValuesSlot(self).read()
-        values = {key: own[key] for key in own if key in self._parameters and key in saved}
-        for key, value in (values | (document.get("_source_config") or {})).items():
-            if key not in self._parameters and key not in self._source_config:
-                continue
-            present = self.value_of(key)
-            with contextlib.suppress(InappropriateParameterSetting):
-                if (value is None) == (present is None):  # Null selects another graph.
-                    self._store(self._known(key), value)
-                    continue
-            if self._known(key) not in self._parameters:
-                warnings.warn(f"{key} was saved as {value}, and stays {present}.", stacklevel=1)
 
     def _attach(self, key: str, scheduler: Scheduler) -> None:
         key = self._known(key)

@@ -14,7 +14,7 @@ from baconian.common.error import WrongTypeError
 from baconian.common.seeding import derive_seed, resolve_seed
 from baconian.core.env import TRUNCATED, Env, EnvSpec
 from baconian.envs.layers import AnyEnv, Seams, refuse_running_statistics, reset_of, time_limit_of
-from baconian.envs.registration import current_id, make_gymnasium
+from baconian.envs.registration import make_gymnasium
 from baconian.envs.results import checked_classic_step, checked_step, packed_observation
 
 Outcome = tuple[Any, float, bool, bool]
@@ -34,12 +34,12 @@ class _Trail(NamedTuple):
 class GymEnv(Env):
     """A gymnasium environment, given by its id or as an object, with the classic interface.
 
-    A retired id gives its successor, with a warning. Until it is seeded, it follows `np.random`.
+    Until it is seeded, it follows `np.random`.
     """
 
     def __init__(self, gym_env_id: str | AnyEnv, name: str | None = None) -> None:
         if isinstance(gym_env_id, str):
-            self.env_id = current_id(gym_env_id)
+            self.env_id = gym_env_id
             self._env = make_gymnasium(self.env_id)
         else:
             self._env = gym_env_id

@@ -2,7 +2,6 @@
 
 import importlib
 import re
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,7 +25,8 @@ _STOCK_PACKAGES = ("gymnasium.", "ale_py.", "baconian.testing.")
 def make_gymnasium(env_id: str, kwargs: Mapping[str, Any] | None = None) -> gymnasium.Env[Any, Any]:
     """The environment `Id-v0`, or `module:Id-v0` if importing `module` registers it."""
     spec, plain_id = _registered(env_id), env_id.rpartition(":")[2]
-    refuse_retired(plain_id)
+    if newer := _replacement_for(plain_id):
+        raise EnvNotExistedError(f"The environment {plain_id} is retired. Use {newer}.")
     if spec is None:
         hint = suggestion(plain_id, gymnasium.registry)
         raise EnvNotExistedError(
@@ -66,7 +66,7 @@ def _import_suite_of(env_id: str) -> None:
                 raise missing_extra(env_id, extra, EnvNotExistedError) from error
 
 
-def replacement_for(env_id: str) -> str | None:
+def _replacement_for(env_id: str) -> str | None:
     """The id to use in place of one that gymnasium can no longer make, else None."""
     try:
         namespace, name, version = parse_env_id(env_id)
@@ -79,19 +79,6 @@ def replacement_for(env_id: str) -> str | None:
     # Retired MuJoCo ids stay registered, with one of gymnasium's own functions that only raises.
     is_stub = spec and getattr(spec.entry_point, "__module__", "") == "gymnasium.envs"
     return get_env_id(namespace, name, newest) if spec is None or is_stub else None
-
-
-def refuse_retired(env_id: str) -> None:
-    if newer := replacement_for(env_id):
-        raise EnvNotExistedError(f"The environment {env_id} is retired. Use {newer}.")
-
-
-def current_id(env_id: str) -> str:
-    """`env_id`, or with a warning the id that has replaced it."""
-    if newer := replacement_for(env_id):
-        # From one place, so that Python shows it once.
-        warnings.warn(f"{env_id} is retired; using {newer}.", stacklevel=1)
-    return newer or env_id
 
 
 def is_stock_module(name: str) -> bool:

@@ -60,15 +60,14 @@ class Experiment(Basic):
         agent: Agent,
         env: Env | VectorEnv,
         flow: Flow,
-        tuner: None = None,
-        register_default_global_status: bool = True,
         *,
+        register_default_global_status: bool = True,
         out: PathLike | None = None,
         quiet: bool = False,
         callbacks: Any = (),
     ) -> None:
         super().__init__(name)
-        self.agent, self.env, self.flow, self.tuner = agent, env, flow, tuner
+        self.agent, self.env, self.flow = agent, env, flow
         self.quiet, self.callbacks = quiet, as_callbacks(callbacks)
         self._control = RunControl(agent)
         self._requested_out = out

@@ -29,7 +29,6 @@ from baconian.tf.checkpoint import (
     write_checkpoint,
 )
 from baconian.tf.checkpoint_series import list_series, remove_checkpoint
-from baconian.tf.old_checkpoint import holds_old_checkpoint
 
 _NAME = "step"
 _KEPT_WITH_BULK = 2  # the newest, and one to fall back on
@@ -141,11 +140,6 @@ def _chosen(path: PathLike, which: str | int) -> Checkpoint:
         raise LogPathOrFileNotExistedError(f"There is no folder {path}.")
     run = RunCheckpoints(folder)
     paths = {Checkpoint(folder).step: folder} if is_checkpoint(folder) else run.paths()
-    if not paths and holds_old_checkpoint(folder):
-        raise CheckpointError(
-            f"{path} was saved by Baconian 0.2, which did not describe its networks. Build the "
-            "algorithm as its script did, and call its load(path_to_model, model_name)."
-        )
     if not paths:
         raise LogPathOrFileNotExistedError(
             f"{path} is no checkpoint, as it has no {MANIFEST}, and no run that has one."

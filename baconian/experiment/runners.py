@@ -65,7 +65,7 @@ def duplicate_exp_runner(
     """`num` runs in turn, with logs in the folders `exp_0`, `exp_1` and so on of the log path."""
     num, config = whole_number("num", num, minimum=0), GlobalConfig()
     if seeds is not None and len(seeds) != num:
-        raise _WrongSeedCount(f"There are {len(seeds)} seeds for {num} runs.")
+        raise InappropriateParameterSetting(f"There are {len(seeds)} seeds for {num} runs.")
     checked = [resolve_seed(None if seeds is None else seeds[number]) for number in range(num)]
     folders = [Path(config.DEFAULT_LOG_PATH, f"exp_{number}").expanduser() for number in range(num)]
     for folder in folders:
@@ -74,10 +74,6 @@ def duplicate_exp_runner(
         with config.changed(DEFAULT_LOG_PATH=str(folder)):
             options = (auto_choose_gpu_flag, gpu_id, seed, del_if_log_path_existed)
             single_exp_runner(task_fn, *options, **task_fn_kwargs)
-
-
-class _WrongSeedCount(InappropriateParameterSetting, AssertionError):
-    """An `AssertionError` too, as in Baconian 0.2."""
 
 
 def _device_for(gpu_id: int) -> str:
@@ -119,7 +115,7 @@ def _empty(folder: Path) -> None:
 
 def _open_logs(folder: Path) -> None:
     config = GlobalConfig()
-    Logger().init(config.DEFAULT_LOG_CONFIG_DICT, folder, config.DEFAULT_LOG_LEVEL)
+    Logger().init(folder)
     ConsoleLogger().init(
         config.DEFAULT_WRITE_CONSOLE_LOG_TO_FILE_FLAG,
         config.DEFAULT_LOG_LEVEL,

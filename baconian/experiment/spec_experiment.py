@@ -23,7 +23,7 @@ from baconian.common.stop_signals import DeferredStop
 from baconian.config.dict_config import DictConfig
 from baconian.config.registry import class_reference_of
 from baconian.config.spec import DEFAULT_STEPS, Spec, template_of
-from baconian.core.blueprint import from_blueprint, to_blueprint
+from baconian.core.blueprint import to_blueprint
 from baconian.core.run_folder import RunFolder
 from baconian.envs.maker import EnvSource
 from baconian.envs.sampler import SamplingPaused
@@ -245,7 +245,7 @@ class SpecExperiment(Experiment):
 
 def algo_of(checkpoint: Checkpoint, supply: dict[str, object]) -> Algo:
     """The checkpoint's algorithm, built in the current workspace and still without values."""
-    algo = from_blueprint(checkpoint.blueprint, supply)
+    algo = checkpoint.build(supply)
     if not isinstance(algo, Algo):
         raise CheckpointError(
             f"{checkpoint.folder} holds no whole algorithm: use its owner's load method."

@@ -1,4 +1,4 @@
-"""Reading and plotting the record files that `Logger` writes, as Baconian 0.2's did."""
+"""Reading and plotting the record files that `Logger` writes."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from baconian.common.array_json import read_last_document
+from baconian.common.array_json import read_document
 from baconian.common.checks import suggestion, whole_number
 from baconian.common.error import DataError, LogItemNotExisted, LogPathOrFileNotExistedError
 from baconian.common.files import PathLike
@@ -22,8 +22,8 @@ class SingleExpLogDataLoader:
 
     def __init__(self, exp_root_dir: PathLike) -> None:
         self._folder = Path(exp_root_dir, RECORDS).expanduser()
-        self.final_status = read_last_document(self._folder / FINAL_STATUS)
-        self.global_config = read_last_document(self._folder / GLOBAL_CONFIG)
+        self.final_status = read_document(self._folder / FINAL_STATUS)
+        self.global_config = read_document(self._folder / GLOBAL_CONFIG)
 
     def curve(self, sub_log_dir_name: str, key: str, index: str, average_over: int = 1) -> Curve:
         """The counter `index` and the value of each entry of `key`, as means of blocks.
@@ -32,7 +32,7 @@ class SingleExpLogDataLoader:
         """
         base = self._folder / sub_log_dir_name
         paths = (base.with_name(f"{base.name}.json"), base / f"{UNSPLIT}.json")
-        records = read_last_document(path := next(filter(Path.is_file, paths), paths[0]))
+        records = read_document(path := next(filter(Path.is_file, paths), paths[0]))
         if not records.get(key):
             hint = suggestion(key, filter(records.get, records))
             raise LogItemNotExisted(f"{path} has no entries of {key!r}.{hint}")

@@ -23,13 +23,13 @@ from baconian.common.error import (
 )
 from baconian.common.files import PathLike, as_json, sync, write_json, writing
 from baconian.common.state import Parts, Role, Slot, Snapshot, restore, take_snapshot, walk
+from baconian.config import format_1
 from baconian.core.blueprint import Rebuildable, from_blueprint, to_blueprint
 from baconian.core.env import EnvSpec
 from baconian.tf.devices import session_config
-from baconian.tf.mlp import LAYER_KEYS
 from baconian.tf.variables import VariablesSlot
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 MODEL = "model"
 """The name, among a checkpoint's parts, of the algorithm or network that it holds."""
@@ -147,7 +147,7 @@ def _write_saver_files(prefix: Path, values: Mapping[str, np.ndarray]) -> None:
             session.run(save)
 
 
-def read_saver_files(prefix: Path) -> dict[str, np.ndarray]:
+def _read_tensors(prefix: Path) -> dict[str, np.ndarray]:
     # TensorFlow reads a path as a pattern, and so cannot open a folder named like `x[1]`.
     with tempfile.TemporaryDirectory() as plain_folder:
         for name in _SAVER_FILES:
@@ -178,17 +178,6 @@ def _env_spec_in(blueprint: Any) -> EnvSpec | None:
     return from_blueprint(next(specs, None), {})
 
 
-def _without_idle_layer_keys(node: Any, is_layer: bool = False) -> Any:
-    """A stored `mlp_config` may have keys that did nothing, and that a constructor refuses."""
-    if isinstance(node, list):
-        return [_without_idle_layer_keys(item, is_layer) for item in node]
-    if not isinstance(node, dict):
-        return node
-    if is_layer and "dict" in node:
-        return {"dict": [pair for pair in node["dict"] if pair[0] in LAYER_KEYS]}
-    return {key: _without_idle_layer_keys(item, key == "mlp_config") for key, item in node.items()}
-
-
 class Checkpoint:
     """A checkpoint on disk. Opening it reads the manifest alone."""
 
@@ -210,10 +199,18 @@ class Checkpoint:
             )
         if manifest.pop("checksum", None) != _checksum(manifest):
             raise self._damaged(MANIFEST)
+        self._is_of_format_1 = manifest["format_version"] == 1
+        if self._is_of_format_1:
+            manifest = format_1.upgraded_document(manifest)
         self._manifest = manifest
         self.info: dict[str, Any] = manifest["info"]
         self.step: int = self.info["step"]
-        self.blueprint = _without_idle_layer_keys(manifest["blueprint"])
+        self.blueprint = manifest["blueprint"]
+
+    def build(self, supplied: Mapping[str, Any]) -> Any:
+        """The saved object, built in the current workspace and still without its values."""
+        upgrade = format_1.upgraded_arguments if self._is_of_format_1 else None
+        return from_blueprint(self.blueprint, supplied, upgrade)
 
     @property
     def has_bulk(self) -> bool:
@@ -273,7 +270,7 @@ class Checkpoint:
     def _read_saver_files(self) -> dict[str, np.ndarray]:
         for name in _SAVER_FILES:
             self._verified(name)
-        return read_saver_files(self.folder / _VARIABLES)
+        return _read_tensors(self.folder / _VARIABLES)
 
     def _verified(self, name: str) -> Path:
         if not (file := self.folder / name).is_file():

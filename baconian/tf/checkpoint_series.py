@@ -11,7 +11,6 @@ from baconian.common.files import PathLike
 from baconian.common.state import Stateful
 from baconian.config.global_config import GlobalConfig
 from baconian.tf.checkpoint import MODEL, REMOVING, Checkpoint, is_checkpoint, write_checkpoint
-from baconian.tf.old_checkpoint import holds_old_checkpoint, load_old
 
 
 def list_series(folder: Path, name: str) -> dict[int, Path]:
@@ -43,13 +42,11 @@ def save_to_series(
 
 
 def load_from_series(model: Stateful, folder: PathLike, name: str, step: int | None) -> int:
-    """Loads that step or the highest, and returns it. Baconian 0.2's checkpoints come second."""
+    """Loads that step or the highest, and returns it."""
     quarantine_runs()
     folder = Path(folder).expanduser()
     series = list_series(folder, name)
     step = max(series, default=None) if step is None else whole_number("global_step", step, 0)
-    if step not in series and holds_old_checkpoint(folder):
-        return load_old(model, folder, name, step)
     if not series:
         raise LogPathOrFileNotExistedError(f"{folder} holds no checkpoint named {name!r}.")
     if step not in series:

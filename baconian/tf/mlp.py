@@ -31,9 +31,9 @@ _ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
     "SIGMOID": tf.sigmoid,
     "SOFTMAX": tf.nn.softmax,
 }
-LAYER_KEYS = (
-    *("TYPE", "NAME", "N_UNITS", "ACT", "B_INIT_VALUE", "L1_NORM", "L2_NORM", "W_INIT", "W_GAIN"),
-    "W_NORMAL_STDDEV",  # In every Baconian 0.2 script, where it had no effect either.
+_LAYER_KEYS = (
+    *("TYPE", "NAME", "N_UNITS", "ACT"),
+    *("W_INIT", "W_GAIN", "B_INIT_VALUE", "L1_NORM", "L2_NORM"),
 )
 _TRUNCATED_NORMAL_DEVIATION = 0.8796256610342398  # of a standard normal cut at two deviations
 
@@ -223,8 +223,8 @@ class MLP:
 def _units_of(position: int, layer: Mapping[str, Any]) -> int:
     where = f"Layer {position + 1} of mlp_config"
     for key in layer:
-        if key not in LAYER_KEYS:
-            hint = suggestion(key, LAYER_KEYS) or f" A layer takes {', '.join(LAYER_KEYS)}."
+        if key not in _LAYER_KEYS:
+            hint = suggestion(key, _LAYER_KEYS) or f" A layer takes {', '.join(_LAYER_KEYS)}."
             raise InappropriateParameterSetting(f"{where} has the unknown key {key!r}.{hint}")
     if "N_UNITS" not in layer:
         raise MissedConfigError(f"{where} needs N_UNITS.")

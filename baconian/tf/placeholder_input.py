@@ -53,7 +53,7 @@ class PlaceholderInput(Stateful, Rebuildable):
         global_step: int | None = None,
         sess: Session | None = None,
     ) -> dict[str, Any]:
-        """Loads what `save` wrote at that step or the highest, here or in Baconian 0.2."""
+        """Loads what `save` wrote at that step or the highest."""
         name = model_name or self.name
         with default_session(sess):
             step = load_from_series(self, path_to_model, name, global_step)

@@ -31,17 +31,14 @@ class ParametersWithTensorflowVariable(Parameters):
         rest_parameters: dict[str, Any],
         name: str,
         max_to_keep: int | None = None,
-        default_save_type: str = "tf",
+        *,
         source_config: DictConfig | None = None,
         to_scheduler_param_tuple: Iterable[Mapping[str, Any]] | None = None,
         save_rest_param_flag: bool = True,
         to_ph_parameter_dict: Mapping[str, tf.Tensor] | None = None,
         require_snapshot: bool = False,
-        *,
         variable_role: Role = Role.MODEL,
     ) -> None:
-        if default_save_type != "tf":
-            raise ValueError(f'default_save_type must be "tf", not {default_save_type!r}.')
         saved_keys = None if save_rest_param_flag else ()
         super().__init__(rest_parameters, source_config, name, to_scheduler_param_tuple, saved_keys)
         self.workspace = current_workspace()

@@ -13,7 +13,6 @@ from baconian.algo.dynamics.model import LocalDynamicsModel, TrainableDynamicsMo
 from baconian.algo.dynamics.regressor import standard_scale
 from baconian.algo.dynamics.steps import StepRows
 from baconian.common.checks import whole_number
-from baconian.common.error import WrongTypeError
 from baconian.common.samples import Samples
 from baconian.core.env import EnvSpec
 from baconian.core.recorder import record_return_decorator
@@ -42,12 +41,9 @@ class GaussianProcessDynamicsModel(LocalDynamicsModel, TrainableDynamicsModel):
         init_state: Any = None,
         name_scope: str = "gp_dynamics_model",
         name: str = "gp_dynamics_model",
-        gp_kernel_type: str = "RBF",
         *,
         max_points: int = 200,
     ) -> None:
-        if gp_kernel_type != "RBF":
-            raise WrongTypeError(f'gp_kernel_type must be "RBF", not {gp_kernel_type!r}.')
         super().__init__(env_spec, None, init_state, name)
         self.name_scope, self._data = name_scope, batch_data
         self._capacity = size = whole_number("max_points", max_points, minimum=_FEWEST_STEPS)

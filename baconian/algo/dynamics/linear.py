@@ -10,7 +10,6 @@ from baconian.algo.dynamics.regressor import standard_scale
 from baconian.algo.dynamics.steps import StepRows
 from baconian.common.error import ShapeNotCompatibleError
 from baconian.common.samples import Samples
-from baconian.common.scalers import DataScaler
 from baconian.common.state import Role
 from baconian.core.env import EnvSpec
 from baconian.core.recorder import record_return_decorator
@@ -55,7 +54,7 @@ class _FixedLinearModel(LinearModel):
 
 
 class LinearDynamicsModel(_FixedLinearModel):
-    """F is `state_transition_matrix` [O, O + A], and f is `bias` [O]. Scalers change nothing."""
+    """F is `state_transition_matrix` [O, O + A], and f is `bias` [O]."""
 
     def __init__(
         self,
@@ -64,9 +63,6 @@ class LinearDynamicsModel(_FixedLinearModel):
         bias: Any,
         init_state: Any = None,
         name: str = "dynamics_model",
-        state_input_scaler: DataScaler | None = None,
-        action_input_scaler: DataScaler | None = None,
-        state_output_scaler: DataScaler | None = None,
     ) -> None:
         super().__init__(env_spec, None, init_state, name)
         shapes = (np.shape(state_transition_matrix), np.shape(bias))
@@ -79,16 +75,13 @@ class LinearDynamicsModel(_FixedLinearModel):
 
 
 class LinearRegressionDynamicsModel(_FixedLinearModel, TrainableDynamicsModel):
-    """F and f by least squares, whose answer no scaler changes."""
+    """F and f by least squares."""
 
     def __init__(
         self,
         env_spec: EnvSpec,
         init_state: Any = None,
         name: str = "dynamics_model",
-        state_input_scaler: DataScaler | None = None,
-        action_input_scaler: DataScaler | None = None,
-        state_output_scaler: DataScaler | None = None,
     ) -> None:
         super().__init__(env_spec, None, init_state, name)
         with self.workspace.active():

@@ -29,18 +29,14 @@ class GaussianMixtureDynamicsPrior(Stateful, Rebuildable):
     """The prior of Levine and Abbeel (2014), which counts as `strength` steps of data.
 
     With `warmstart`, an update that keeps the number of clusters starts from the last ones.
-    `epsilon`, `init_sequential`, `eigreg` and the names are accepted for Baconian 0.2's scripts.
     """
 
     def __init__(
         self,
         env_spec: EnvSpec,
         batch_data: Samples | None = None,
-        epsilon: float = math.inf,
-        init_sequential: bool = False,
-        eigreg: bool = False,
+        *,
         warmstart: bool = True,
-        name_scope: str = "gp_dynamics_model",
         min_samples_per_cluster: int = 40,
         max_clusters: int = 20,
         strength: float = 1,

@@ -49,8 +49,8 @@ class FixedEpisodeLengthTerminalFunc(TerminalFunc):
         self,
         max_step_length: int,
         step_count_fn: Callable[[], int] | None = None,
-        status: Any = None,
-        name: str = "fixed_epsiode_length_terminal_func",  # as scripts spell it
+        *,
+        name: str = "fixed_episode_length_terminal_func",
     ) -> None:
         super().__init__(name)
         self.max_step_length = whole_number("max_step_length", max_step_length, minimum=1)

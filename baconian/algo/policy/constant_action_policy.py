@@ -28,12 +28,8 @@ class ConstantActionPolicy(DeterministicPolicy, Rebuildable):
             raise MissedConfigError("ConstantActionPolicy needs the setting ACTION_VALUE.")
         space, action = env_spec.action_space, self.config("ACTION_VALUE")
         if not space.contains(space.unpack(space.pack(action))):
-            raise _OutsideSpace(f"ACTION_VALUE, {action}, lies outside {space}.")
+            raise StateOrActionOutOfBoundError(f"ACTION_VALUE, {action}, lies outside {space}.")
         super().__init__(env_spec, Parameters({}, source_config=self.config), name)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         return copy.copy(self.parameters("ACTION_VALUE"))
-
-
-class _OutsideSpace(StateOrActionOutOfBoundError, AssertionError):
-    """An `AssertionError` too, as in Baconian 0.2."""

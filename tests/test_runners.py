@@ -1,4 +1,4 @@
-"""Baconian 0.2's runners, loggers, record files and their loaders."""
+"""The runners, loggers, record files and their loaders."""
 
 import json
 import random
@@ -8,17 +8,16 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from baconian.common.array_json import encode, read_last_document
+from baconian.common.array_json import encode, read_document
 from baconian.common.error import FolderInUseError, LogItemNotExisted
 from baconian.common.folder_lock import FolderLock
-from baconian.common.log_data_loader import MultipleExpLogDataLoader, SingleExpLogDataLoader
-from baconian.common.logging import ConsoleLogger, Logger, Recorder
-from baconian.config.global_config import GlobalConfig
-from baconian.core.core import Basic
-from baconian.core.experiment_runner import duplicate_exp_runner, single_exp_runner
-from baconian.envs.gym_env import make
+from baconian.config import GlobalConfig
+from baconian.core import Basic, ConsoleLogger, Logger, Recorder
+from baconian.envs import make
+from baconian.experiment import duplicate_exp_runner, single_exp_runner
+from baconian.study import MultipleExpLogDataLoader, SingleExpLogDataLoader
 from helpers import TESTS, run_python, weights_of
-from test_classic_script import by_hand
+from test_scripts import by_hand
 
 
 def records_of(path):
@@ -44,7 +43,7 @@ def test_a_seed_decides_every_generator_and_each_run_has_its_folder():
     assert "in log_path/exp_2/model_checkpoints" in Path("log_path/exp_2/console.log").read_text()
     assert GlobalConfig().DEFAULT_MODEL_CHECKPOINT_PATH == "log_path/model_checkpoints"
     assert tf.executing_eagerly()
-    with pytest.raises(AssertionError, match="1 seeds for 2 runs"):
+    with pytest.raises(ValueError, match="1 seeds for 2 runs"):
         duplicate_exp_runner(2, task, seeds=[0])
 
 
@@ -116,7 +115,7 @@ def test_a_task_may_build_its_experiment_again_under_the_same_names():
 
 
 def write_records(folder, values, name="agent", is_split=True):
-    Logger().init({}, folder)
+    Logger().init(folder)
     recorder, owner = Recorder(is_split), type("Owner", (), {"name": name})
     for count, value in enumerate(values):
         recorder.append_to_obj_log(owner, "x", {"status": "TRAIN", "count": count}, np.array(value))
@@ -148,8 +147,8 @@ def test_arrays_are_written_as_json_tricks_writes_them_and_the_rest_as_text():
     text = encode({"a": np.float32([[1, 2]]), "n": np.int8(3), "odd": {(1, 2): 3}, "f": print})
     array = {"__ndarray__": [[1, 2]], "dtype": "float32", "shape": [1, 2], "Corder": True}
     assert json.loads(text) == {"a": array, "n": 3, "odd": "{(1, 2): 3}", "f": str(print)}
-    Path("twice.json").write_text(f'{{"a": 0}}\n{text}\n')
-    read = read_last_document(Path("twice.json"))["a"]
+    Path("record.json").write_text(text)
+    read = read_document(Path("record.json"))["a"]
     assert (read.dtype, read.tolist()) == (np.float32, [[1, 2]])
 
 
@@ -176,10 +175,10 @@ def test_a_script_with_tensorflow_1_shares_the_default_graph(prelude):
     script = f"""
 import tensorflow.compat.v1 as tf
 {prelude}
-from test_classic_script import build_ppo, by_hand, make, play
-from baconian.common.logging import Logger
-env = make("Pendulum-v0")
-ppo = build_ppo(make("Pendulum-v0"), "ppo")
+from test_scripts import build_ppo, by_hand, make, play
+from baconian.core import Logger
+env = make("Pendulum-v1")
+ppo = build_ppo(make("Pendulum-v1"), "ppo")
 with tf.Session() as sess:
     doubled = 2 * ppo.policy.logvar_output
     ppo.init()
@@ -187,9 +186,8 @@ with tf.Session() as sess:
     ppo.train(play(env, ppo))
 tf.reset_default_graph()
 for folder in "ab":
-    Logger().init(dict(), folder)
+    Logger().init(folder)
     by_hand(75).run()
 """
     result = run_python("-c", script, PYTHONPATH=str(TESTS))
     assert result.returncode == 0, result.stderr
-    assert result.stderr.count("Pendulum-v0 is retired; using Pendulum-v1") == 1

@@ -1,25 +1,31 @@
-"""The wrappers and the smaller helpers that Baconian 0.2's scripts use."""
+"""The wrappers and the smaller helpers that scripts use."""
 
 import numpy as np
 import pytest
 import scipy.stats
 import tensorflow.compat.v1 as tf
 
-from baconian.algo import DQN, MLPQValueFunction, NormalDistributionMLPPolicy, UniformRandomPolicy
-from baconian.algo.distribution import mvn
-from baconian.algo.policy.constant_action_policy import ConstantActionPolicy
-from baconian.common import special
+from baconian.algo import (
+    DQN,
+    ConstantActionPolicy,
+    MLPQValueFunction,
+    NormalDistributionMLPPolicy,
+    UniformRandomPolicy,
+)
 from baconian.common.error import ShapeNotCompatibleError
-from baconian.common.spaces import Discrete
-from baconian.config import DictConfig, GlobalConfig
-from baconian.core import Basic, Parameters, global_var, util
-from baconian.core.agent import Agent
-from baconian.envs import Sampler, VectorEnv, make
-from baconian.envs.env_wrapper import ActionWrapper, RewardWrapper, StepObservationWrapper
+from baconian.core import Parameters
+from baconian.envs import (
+    ActionWrapper,
+    RewardWrapper,
+    Sampler,
+    StepObservationWrapper,
+    VectorEnv,
+    make,
+)
 from baconian.envs.sampler import RandomActor
-from baconian.tf.util import MLPCreator, clip_grad, get_tf_collection_var_list
+from baconian.experiment import Agent
 from helpers import scramble, weights_of
-from test_classic_script import build_ppo, layers
+from test_scripts import build_ppo, layers
 
 
 class Reversed(ActionWrapper):
@@ -59,26 +65,6 @@ def test_a_run_records_no_id_for_a_wrapped_task(workspace):
     ppo = build_ppo(env, "ppo")
     agent = Agent("agent", env, ppo, env.env_spec)
     assert (env.env_id, agent.train_envs.env_id) == ("Pendulum-v1", None)
-    agent.explorations_strategy = strategy = object()
-    assert agent.exploration_strategy is strategy
-
-
-def test_the_gaussian_functions_agree_with_scipy(workspace):
-    means, others, point = np.array([[[0, 1], [2, 3]], [[1, 1], [0, 0]], [[0.5, 0], [1, 2]]])
-    variances, other_variances = np.array([[1, 4], [2, 0.5]])
-    gaussians = [scipy.stats.multivariate_normal(mean, variances) for mean in means]
-    densities = [gaussian.pdf(x) for gaussian, x in zip(gaussians, point, strict=True)]
-    ratios = variances / other_variances
-    kl = 0.5 * (ratios - 1 - np.log(ratios) + (means - others) ** 2 / other_variances).sum() / 2
-    tensors = (
-        mvn.prob(point, means, variances),
-        mvn.entropy(means, variances, 2),
-        mvn.kl(means, variances, others, other_variances, 2),
-        tf.math.reduce_variance(mvn.sample(np.zeros((20_000, 2)), variances, 2), 0),
-    )
-    *exact, drawn = workspace.session.run(tensors)
-    np.testing.assert_allclose(np.hstack(exact), [*densities, gaussians[0].entropy(), kl])
-    np.testing.assert_allclose(drawn, variances, rtol=0.1)
 
 
 def test_a_gaussian_policy_takes_given_tensors(workspace):
@@ -91,36 +77,13 @@ def test_a_gaussian_policy_takes_given_tensors(workspace):
     assert density == pytest.approx(scipy.stats.norm(1, 2).pdf(2), rel=1e-5)
 
 
-def test_the_special_functions():
-    assert special.discount_cumsum([1, 2, 4], 0.5).tolist() == [3, 4, 4]
-    assert special.discount_return([1, 2, 4], 0.5) == 3
-    assert special.softmax(np.log([1, 3])) == pytest.approx([0.25, 0.75])
-    assert special.make_batch(np.arange(6), [3]).shape == (2, 3)
-    assert special.flatten(Discrete(3), 2) == special.from_onehot(special.to_onehot(2, 3)) == 2
-    assert special.flatten(Discrete(3), 2, one_hot_for_discrete=True).tolist() == [0, 0, 1]
-    assert special.from_onehot_n(special.flatten_n(Discrete(3), [2, 0])).tolist() == [2, 0]
-
-
-def test_the_tensorflow_helpers_build_find_and_clip(workspace):
-    layer = {"NAME": "1", "N_UNITS": 1, "B_INIT_VALUE": 0.0}
-    create = MLPCreator.create_network_with_tf_layers
-    output, _, variables = create(tf.constant([[3.0, 4.0]]), [layer], "scope", "net")
-    assert [v.op.name for v in variables] == ["scope/net_1/bias", "scope/net_1/kernel"]
-    assert get_tf_collection_var_list("scope") == variables
-    _, gradients = clip_grad(tf.train.GradientDescentOptimizer(1), output, 2.5, variables)
-    workspace.session.run(tf.global_variables_initializer())
-    assert np.concatenate(workspace.session.run(gradients), None) == pytest.approx([1, 1.5, 2])
-
-
 def test_a_subclass_reads_its_own_keys_and_a_script_moves_the_target(workspace):
     class Mine(DQN):
-        required_key_dict = DictConfig.load_json(GlobalConfig().DEFAULT_DQN_REQUIRED_KEY_LIST) | {
-            "MINE": 1
-        }
+        required_key_dict = DQN.required_key_dict | {"MINE": 1}
 
     spec = make("CartPole-v1").env_spec
     network = MLPQValueFunction(spec, "q", "q", layers(1))
-    settings = {"DECAY": 0.75, "MINE": 2, "xla": False}
+    settings = {"target_decay": 0.75, "MINE": 2, "xla": False}
     with pytest.raises(ValueError, match="no setting 'STRAY'"):
         Mine(spec, settings | {"STRAY": 3}, network, name="stray")
     dqn = Mine(spec, settings, network)
@@ -142,22 +105,8 @@ def test_policies_without_networks_copy_and_check(workspace):
     assert second.copy_from(first) and second.forward() == 1.5
     with pytest.raises(TypeError, match="cannot copy from a UniformRandomPolicy"):
         second.copy_from(UniformRandomPolicy(spec))
-    with pytest.raises(AssertionError, match="lies outside"):
+    with pytest.raises(ValueError, match="lies outside"):
         ConstantActionPolicy(spec, {"ACTION_VALUE": [3.0]}, "third")
-
-
-def test_names_and_arguments_are_listed_until_a_reset(workspace):
-    class Thing(Basic):
-        @util.init_func_arg_record_decorator()
-        def __init__(self, name):
-            super().__init__(name)
-
-    thing = Thing(name="thing")
-    assert global_var.get_all()["_global_name_dict"] == {"thing": thing}
-    assert util.get_global_arg_dict()[thing]["kwargs"] == {"name": "thing"}
-    global_var.reset_all()
-    assert not util.get_global_arg_dict()
-    assert Basic("thing").name == "thing"
 
 
 def test_the_first_record_of_a_method_has_its_counter(workspace):
@@ -199,15 +148,7 @@ def test_a_space_follows_numpy_s_seed_until_it_has_its_own():
     assert drawn_after(1) != drawn_after(1)
 
 
-def test_a_config_s_dict_answers_to_old_keys_and_parameters_keep_arrays(tmp_path):
-    config = DictConfig.from_template("dqn", GAMMA=0.5)
-    assert config.config_dict["GAMMA"] == 0.5
-    config.config_dict["GAMMA"] = 0.25
-    assert config("gamma") == 0.25
-    plain = DictConfig({"sizes": [1]})
-    plain.config_dict = {"sizes": [2, 3]}
-    assert plain.sizes == (2, 3)
-
+def test_parameters_keep_arrays(tmp_path):
     Parameters({"mean": np.ones((2, 1), np.float32)}).save(tmp_path, 0, "p")
     loaded = Parameters({"mean": np.zeros((2, 1), np.float32)})
     loaded.load(tmp_path, "p", 0)

@@ -1,4 +1,4 @@
-"""Scripts written as Baconian 0.2's were, with its import paths."""
+"""Scripts that build and drive the parts by hand."""
 
 import signal
 from pathlib import Path
@@ -8,23 +8,15 @@ import pytest
 import tensorflow as tf
 
 import baconian
-from baconian.algo.policy.normal_distribution_mlp import NormalDistributionMLPPolicy
-from baconian.algo.ppo import PPO
-from baconian.algo.value_func import MLPVValueFunc
+from baconian.algo import PPO, MLPVValueFunc, NormalDistributionMLPPolicy
+from baconian.common import PeriodicalEventSchedule, TrajectoryData, TransitionData
 from baconian.common.error import UsageError
-from baconian.common.sampler.sample_data import TrajectoryData, TransitionData
-from baconian.common.schedules import PeriodicalEventSchedule
-from baconian.config.global_config import GlobalConfig
-from baconian.core.agent import Agent
-from baconian.core.core import EnvSpec
-from baconian.core.experiment import Experiment
-from baconian.core.flow.train_test_flow import Flow, create_train_test_flow
-from baconian.core.status import get_global_status_collect
-from baconian.envs import VectorEnv
-from baconian.envs.gym_env import make
+from baconian.config import GlobalConfig
+from baconian.core import EnvSpec, get_global_status_collect
+from baconian.envs import VectorEnv, make
+from baconian.experiment import Agent, Experiment, Flow, create_train_test_flow
 from baconian.testing.contract import differences
-from baconian.tf import Workspace
-from baconian.tf.util import create_new_tf_session
+from baconian.tf import Workspace, create_new_tf_session
 from helpers import TESTS, rows_of, run_python
 
 CONFIG = {
@@ -33,6 +25,8 @@ CONFIG = {
     "policy_train_iter": 10,
     "value_func_train_iter": 10,
     "clipping_range": None,
+    "kl_control": True,
+    "batch_size": None,
     "beta": 1.0,
     "eta": 50,
     "value_func_memory_size": 10,
@@ -46,7 +40,7 @@ CONFIG = {
 
 
 def layers(outputs):
-    shared = {"B_INIT_VALUE": 0.0, "TYPE": "DENSE", "W_NORMAL_STDDEV": 0.03}
+    shared = {"B_INIT_VALUE": 0.0, "TYPE": "DENSE"}
     return [
         {"ACT": "RELU", "NAME": "1", "N_UNITS": 16, "L1_NORM": 0.01, "L2_NORM": 0.01, **shared},
         {"ACT": "LINEAR", "NAME": "OUPTUT", "N_UNITS": outputs, **shared},
@@ -151,7 +145,7 @@ def test_a_script_needs_no_session_and_importing_changes_nothing():
     script = """
 import sys, baconian, baconian.cli, baconian.envs
 assert "tensorflow" not in sys.modules
-from test_classic_script import *
+from test_scripts import *
 env = make("Pendulum-v1")
 ppo = build_ppo(env, "ppo")
 ppo.init()
@@ -197,7 +191,7 @@ def by_hand(steps, out=None, name="ppo"):
     )
     GlobalConfig().set("DEFAULT_EXPERIMENT_END_POINT", {"TOTAL_AGENT_TRAIN_SAMPLE_COUNT": steps})
     env.seed(7)
-    return Experiment(tuner=None, env=env, agent=agent, flow=flow, name=f"{name}_run", out=out)
+    return Experiment(env=env, agent=agent, flow=flow, name=f"{name}_run", out=out)
 
 
 def test_a_run_built_by_hand_counts_logs_and_loads(workspace):

@@ -1,0 +1,95 @@
+"""The migration of what release 1.0 stored, in format 1.
+
+It took other names for some settings, filled a plain dict with defaults of its own, and ignored
+some keys and arguments. `format_1.json` has those defaults, by template.
+"""
+
+import inspect
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from baconian.config.dict_config import DictConfig
+from baconian.config.template import load_template
+
+_RENAMED = {
+    "actor_learning_rate": "actor_lr",
+    "critic_learning_rate": "critic_lr",
+    "decay": "target_decay",
+    "replay_buffer_size": "replay_size",
+    "sampled_horizon": "horizon",
+    "sampled_path_num": "paths",
+    "train_iteration": "train_iter",
+    "update_target_q_frequency": "target_update_every",
+}
+_SCALERS = ("state_input_scaler", "action_input_scaler", "state_output_scaler")
+_IGNORED_ARGUMENTS = {
+    "FixedEpisodeLengthTerminalFunc": ("status",),
+    "GaussianMixtureDynamicsPrior": ("epsilon", "init_sequential", "eigreg", "name_scope"),
+    "GaussianProcessDynamicsModel": ("gp_kernel_type",),
+    "LinearDynamicsModel": _SCALERS,
+    "LinearRegressionDynamicsModel": _SCALERS,
+}
+_HEEDED_LAYER_KEYS = {
+    *("TYPE", "NAME", "N_UNITS", "ACT", "B_INIT_VALUE", "L1_NORM", "L2_NORM", "W_INIT", "W_GAIN")
+}
+
+
+def upgraded_document(node: Any) -> Any:
+    """A config or a manifest. Only its `learner_config` has keys as the user spelled them."""
+    match node:
+        case {"learner_config": dict(table)}:
+            return node | {"learner_config": {_new_name(k): v for k, v in table.items()}}
+        case ["learner_config", {"dict": pairs}]:
+            return ["learner_config", {"dict": [[_new_name(k), v] for k, v in pairs]}]
+        case dict():
+            return {key: upgraded_document(item) for key, item in node.items()}
+        case list():
+            return list(map(upgraded_document, node))
+    return node
+
+
+def upgraded_arguments(cls: type, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments that build today what `arguments` built then."""
+    ignored = {name for base in cls.__mro__ for name in _IGNORED_ARGUMENTS.get(base.__name__, ())}
+    ignored -= inspect.signature(cls.__init__).parameters.keys()  # type: ignore[misc]
+    return {
+        name: _upgraded_argument(cls, name, value)
+        for name, value in arguments.items()
+        if name not in ignored
+    }
+
+
+def _upgraded_argument(cls: Any, name: str, value: Any) -> Any:
+    if name == "mlp_config" and isinstance(value, list):
+        return [{k: v for k, v in layer.items() if k in _HEEDED_LAYER_KEYS} for layer in value]
+    if getattr(cls, "template", None) is None:
+        return value
+    if isinstance(value, DictConfig):
+        return DictConfig({}, _whole_settings(cls, value.config_dict), value.cls_name)
+    return _whole_settings(cls, value) if isinstance(value, dict) and "config" in name else value
+
+
+def _whole_settings(cls: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+    template, settings = load_template(cls.template), _defaults_of(cls)
+    for spelling, value in given.items():
+        if key := template.key_for(spelling) or template.key_for(_new_name(spelling)):
+            settings[key] = value
+        elif spelling in cls.required_key_dict:
+            settings[spelling] = value
+    return settings
+
+
+def _new_name(key: str) -> str:
+    return _RENAMED.get(str(key).lower(), key)
+
+
+def _defaults_of(cls: Any) -> dict[str, Any]:
+    """Those of its nearest stock template, but for what a template of the user's has changed."""
+    by_template = json.loads(Path(__file__).with_suffix(".json").read_bytes())
+    for base in cls.__mro__:
+        if (name := getattr(base, "template", "")) in by_template:
+            stock, own = load_template(name).defaults(), load_template(cls.template).defaults()
+            return {k: v for k, v in by_template[name].items() if k in own and own[k] == stock[k]}
+    return {}
