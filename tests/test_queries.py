@@ -6,9 +6,11 @@ from gymnasium import spaces
 from scipy import integrate, stats
 
 import baconian
-from baconian.algo import RDPG, ModelPredictiveControl
+from baconian.algo import AWR, RDPG, ModelPredictiveControl
 from baconian.algo.dynamics import EquationsModel
 from baconian.common import Role, error
+from baconian.config import DictConfig
+from baconian.core import EnvSpec
 from baconian.testing.contract import differences
 from helpers import QUICK, QUICK_REPLAY, new_algo, new_awr, scramble
 from model_helpers import LINE, add
@@ -98,6 +100,20 @@ def test_a_recurrent_actor_answers_along_an_episode_and_leaves_the_memory_alone(
         along = algo.actor.forward(episode)
     assert_close(along, played)
     assert along[2] != algo.actor.forward(episode[2:])[0]
+
+
+def test_two_policies_behind_an_encoder_are_compared_at_raw_observations(workspace):
+    def network(observation):
+        return observation[:, :1] - 100
+
+    settings = {"xla": False, "hidden_sizes": [], "scale_observations": False, "action_std": 0.5}
+    config, spec = DictConfig.from_template("awr", **settings), EnvSpec(FAR, LEVER)
+    first, second = (AWR.from_config(spec, config, name, network=network) for name in "ab")
+    for awr, slope in ((first, 0.0), (second, 0.1)):
+        awr.init()
+        awr.set_params({"actor": [slope, 0]})
+    gaps = 0.1 * (OBS[:, 0] - 100)
+    assert_close(statistic(first.policy, "kl", second.policy), np.mean(gaps**2) / (2 * 0.5**2))
 
 
 def test_a_planner_refuses_a_policy_that_needs_another_algorithms_scaler(workspace):

@@ -107,13 +107,18 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
             feeds[self.action_input] = self.encode_actions(actions)
         elif name == "kl" and other is None:
             raise ValueError("kl needs the other policy, as other.")
+        own_feeds = feeds if other is None else self._feeds_beside(other, feeds)
         if name != "kl" or other is None:
-            return self._run(self._statistic(name), feeds, sess, actions)
+            return self._run(self._statistic(name), own_feeds, sess, actions)
         # The other's distribution comes over as arrays, since it may live in another graph.
         stand_ins, kl = self._kl_with_stand_ins(other)
         is_near = other.state_input.graph is self.state_input.graph
-        theirs = other._run(_tensors_of(other._own_distribution), feeds, sess if is_near else None)
-        return self._run(kl, feeds | dict(zip(stand_ins, theirs, strict=True)), sess)
+        tensors, their_feeds = (
+            _tensors_of(other._own_distribution),
+            other._feeds_beside(self, feeds),
+        )
+        theirs = other._run(tensors, their_feeds, sess if is_near else None)
+        return self._run(kl, own_feeds | dict(zip(stand_ins, theirs, strict=True)), sess)
 
     def declare_state(self) -> Parts:
         return {**super().declare_state(), "keys": self._keys}
@@ -156,6 +161,12 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         # With the batch size known, half of the ops in sampling fold away.
         one_state = tf.compat.v1.placeholder(tf.float32, [1, self.env_spec.flat_obs_dim])
         self._sample_one = GraphCall([one_state, key], [self.choose(one_state, key)])
+
+    def _feeds_beside(self, other: "StochasticMLPPolicy", feeds: dict[Any, Any]) -> dict[Any, Any]:
+        """Without the other's observations, which fit its placeholder only once it encodes them."""
+        return {
+            x: v for x, v in feeds.items() if x is self.state_input or x is not other.state_input
+        }
 
     def _run(
         self,
