@@ -96,6 +96,11 @@ def test_each_fault_gives_its_one_finding(words):
     assert report.ok == (words in WARNINGS)
 
 
+def test_a_reused_array_is_found_inside_gymnasiums_wrappers():
+    env = gymnasium.wrappers.TimeLimit(Walk(shown=in_one_array), 20)
+    assert "reuses one array" in baconian.check(env).warnings[0].problem
+
+
 def test_an_endless_environment_is_left_in_time_and_the_callers_generators_alone(monkeypatch):
     monkeypatch.setattr(api, "_SECONDS", 0.1)
     np.random.seed(1)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+import pandas as pd
 import pytest
 from gymnasium import spaces, wrappers
 
@@ -17,6 +18,7 @@ from baconian.envs.sampler import RandomActor
 from baconian.experiment import Callback
 from baconian.testing.contract import differences
 from helpers import QUICK_REPLAY, quick_train, rows_of
+from test_envs import Scatter
 from toy_envs import Bandit, Counter
 
 LEARNED = [Role.MODEL, Role.LEARNER]
@@ -121,6 +123,78 @@ def test_a_change_to_the_object_reaches_training_during_a_run_and_between(num_en
         env.pay = 3.0
         trained.learn(96, callbacks=Raise())
     assert returns[24:] == [12] * 24
+
+
+class Priced(Counter):
+    """Pays a price from a table, and noise from a generator of its own."""
+
+    def __init__(self):
+        super().__init__()
+        self.table, self.rng = pd.DataFrame({"price": [0.0]}), np.random.default_rng(0)
+
+    def reset(self, *, seed=None, options=None):
+        result = super().reset(seed=seed)
+        self.length = self.np_random.choice([2, 9])
+        return result
+
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, self.table.price[0] + self.rng.random() / 100, *rest
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_copies_follow_a_change_in_place_finish_their_episodes_and_draw_apart(workers):
+    env = Priced()
+    with VectorEnv(env, 3, workers, seed=0) as envs:
+        actor, pieces = Scatter(envs), []
+        for price in range(20):
+            envs.note_how_it_stands()
+            env.table.loc[0, "price"] = price
+            envs.heed_changes()
+            pieces.append(Sampler.sample(envs, actor, 3))
+    rewards, starts, ends = (
+        np.array([piece(name) for piece in pieces])
+        for name in ("reward_set", "start_set", "done_set")
+    )
+    assert (starts[1:] == ends[:-1]).all()
+    assert (rewards[starts].astype(int) == np.nonzero(starts)[0]).all()
+    assert len(set(rewards[0])) == 3
+
+
+def test_a_machine_is_not_sent_old_actions_for_a_new_label_nor_once_it_has_gone_another_way():
+    class Noisy(Counter):
+        def step(self, action):
+            observation, *rest = super().step(action)
+            return observation + np.random.default_rng().random(), *rest
+
+    env = Noisy(length=1000)
+    with quick_train(env, 64, config={"eval_episodes": 0}) as trained:
+        env.label = "second batch"
+        assert trained.learn(64).step == env.total == 128
+        env.reset()
+        with pytest.warns(UserWarning, match="does not repeat itself"):
+            trained.learn(64)
+    assert env.total == 192 + 1
+
+
+def test_training_goes_on_alike_after_the_user_has_played_in_the_object():
+    envs = [gymnasium.make("Hopper-v5") for _ in range(2)]
+    config = {"eval_episodes": 0}
+    with quick_train(envs[0], 70, config=config) as a, quick_train(envs[1], 70, config=config) as b:
+        envs[1].step(b.predict(envs[1].reset()[0]))
+        assert not differences(a.learn(64).algo, b.learn(64).algo, LEARNED)
+
+
+def test_actions_that_float32_cannot_tell_apart_are_refused():
+    env = Bandit(spaces.Discrete(2), spaces.Box(2.4e9, 2.4e9 + 100, (1,), np.float64))
+    with pytest.raises(error.UsageError, match="RescaleAction"):
+        quick_train(env)
+    assert "RescaleAction" in baconian.check(env).errors[0].problem
+
+
+def test_making_a_stock_task_prints_and_writes_nothing(capfd):
+    make("HalfCheetah-v5").close()
+    assert (*capfd.readouterr(), *Path().iterdir()) == ("", "")
 
 
 def test_evaluations_go_to_eval_env_which_a_resumed_run_asks_for():

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from baconian.common.checks import whole_number
 from baconian.common.error import InappropriateParameterSetting, UsageError
+from baconian.common.precision import check_actions_resolved
 from baconian.common.sample_data import TrajectoryData
 from baconian.common.samples import Samples
 from baconian.common.seeding import KeyStream, derive_seed
@@ -70,6 +71,7 @@ class Algo(Basic, Rebuildable):
         self, env_spec: EnvSpec, name: str = "algo", warm_up_trajectories_number: int = 0
     ) -> None:
         super().__init__(name)
+        check_actions_resolved(env_spec.action_space)
         self.env_spec = env_spec
         self.warm_up_trajectories_number = whole_number(
             "warm_up_trajectories_number", warm_up_trajectories_number, minimum=0

@@ -14,6 +14,7 @@ from baconian.checking import symptoms
 from baconian.checking.play import Moment, Tally, random_play
 from baconian.checking.report import CheckReport, Finding
 from baconian.common.error import BaconianError
+from baconian.common.precision import check_actions_resolved
 from baconian.config.action_kinds import algorithms_for, what_fits
 from baconian.config.template import load_template
 from baconian.core.env import Env
@@ -54,6 +55,7 @@ def _examine(env: Env, name: str) -> CheckReport:
     if not (algorithms := algorithms_for(spec.action_space, spec.obs_space)):
         problem = f"No algorithm takes the action space {spec.action_space}."
         return CheckReport(name, [Finding(problem, what_fits(spec.action_space), is_error=True)])
+    check_actions_resolved(spec.action_space)
     tally = with_globals_seeded(0, lambda: _tally_of(env))
     findings = [
         *symptoms.of_observations(tally, spec.obs_space),

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from baconian.common.error import NonFiniteError
+from baconian.common.seeding import derive_seed
 from baconian.common.spaces import Space
 from baconian.core.env import Env
 from baconian.envs.gym_env import outcome_of_step
@@ -87,7 +88,7 @@ class Tally:
 
 
 def _random_actions(space: Space) -> Iterator[object]:
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(derive_seed(0, "actions"))  # A task may draw from the seed 0.
     while True:
         yield from map(space.unpack, space.sample_batch(_ACTIONS_AT_ONCE, rng))
 

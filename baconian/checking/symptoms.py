@@ -66,14 +66,15 @@ def of_episodes(tally: Tally, time_limit: int | None) -> Iterator[Finding]:
             f"step {longest:,}, which looks like a time limit reported as termination. The agent "
             "would learn that nothing follows those states.",
             "At a time limit return truncated=True and terminated=False. If the task truly ends "
-            "then, show the time left in the observation.",
+            "then, and its observation shows the time, it is right as it is.",
         )
     elif longest != 1 and time_limit is None and not any(tally.truncations):
         seen = "none was truncated" if longest else f"none ended in {tally.steps:,} steps"
         yield Finding(
             f"The environment declares no time limit for its episodes, and {seen}. One that never "
             "ends gives no whole return.",
-            "Register it with max_episode_steps, or wrap it in gymnasium.wrappers.TimeLimit.",
+            "Unless every episode must end, register it with max_episode_steps, or wrap it in "
+            "gymnasium.wrappers.TimeLimit.",
         )
 
 

@@ -16,6 +16,7 @@ FLOAT32_SPREAD = 1e-6
 """The least spread, as a share of a number's size, that float32 gives to a few percent."""
 FLOAT64_SPREAD = 1e-13
 
+_LEAST_ACTION_SPREAD = 1e-5
 _WATCHED_AT_ONCE = 256
 
 
@@ -100,3 +101,14 @@ def _leaf_names(name: str, packed: np.dtype) -> list[str]:
     if packed.names is None:
         return [name]
     return [leaf for key in packed.names for leaf in _leaf_names(f"{name}[{key!r}]", packed[key])]
+
+
+def check_actions_resolved(space: Space) -> None:
+    """Networks give actions as float32, which must tell those within the bounds apart."""
+    if isinstance(space, Box) and space.item_dtype.kind == "f" and is_wide(space):
+        bounds = np.stack([bound[space.is_bounded_at] for bound in space.bounds])
+        if fault := blurred(bounds, _LEAST_ACTION_SPREAD, np.ptp(bounds, axis=0)):
+            raise UnsupportedSpaceError(
+                f"In the action space, {fault}, which a network's floats cannot tell apart. Wrap "
+                "the environment in gymnasium.wrappers.RescaleAction(env, -1.0, 1.0)."
+            )

@@ -1,11 +1,9 @@
-"""Copies of a user's environment: faithful ones or a refusal, and noticing that it has changed."""
+"""Copies of a user's environment: faithful ones, or a refusal."""
 
-import collections
 import copy
 import io
+import random
 import types
-import zlib
-from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -19,15 +17,17 @@ from baconian.envs.layers import AnyEnv, layers_of
 _Env = TypeVar("_Env", bound=AnyEnv)
 
 _WAYS_TO_COPY = ("__deepcopy__", "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
-_DEEPEST_LOOK = 4
 _CURE = (
     "Leave num_envs at 1 with no workers, or give a function that makes a new environment on each "
     "call, with your changes."
 )
 
 
-def faithful_copy(env: _Env) -> _Env:
-    """A copy that shares nothing with `env`, and has every change that was made to it."""
+def faithful_copy(env: _Env, seed: int) -> _Env:
+    """A copy that shares nothing with `env`, and has every change that was made to it.
+
+    `seed` restarts the generators that it holds, or else all copies would draw the same numbers.
+    """
     for layer in layers_of(env):
         _refuse_if_rebuilt(layer)
     samplers = (layer.sampler_state for layer in layers_of(env) if isinstance(layer, Env))
@@ -44,6 +44,9 @@ def faithful_copy(env: _Env) -> _Env:
         for name, value in vars(layer).items():
             if not parts.isdisjoint(map(id, _captured_by(value))):
                 raise _refusal(layer, f"its function {name} would go on using the original")
+    seeds = np.random.default_rng(seed)
+    for part in copied:
+        _reseed(memo[id(part)], seeds)
     return twin
 
 
@@ -76,39 +79,11 @@ def same_object_error() -> InappropriateParameterSetting:
     )
 
 
-def fingerprint(env: AnyEnv) -> list[Any]:
-    """The values that Python can see in `env`. Stepping it or changing it gives other ones."""
-    layers = list(layers_of(env))
-    seen = set(map(id, layers))
-    return [mark for layer in layers for mark in _marks(vars(layer), _DEEPEST_LOOK + 1, seen)]
-
-
-def _marks(value: Any, depth: int, seen: set[int]) -> Iterator[Any]:
-    if isinstance(value, str | bytes | int | float | np.generic | None):
-        yield repr(value)  # NaN does not equal itself.
-    elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        yield zlib.crc32(value.tobytes())
-    elif isinstance(value, np.random.Generator):
-        yield repr(value.bit_generator.state)
-    elif depth and id(value) not in seen and (parts := _parts_of(value)) is not None:
-        seen.add(id(value))
-        yield len(parts)
-        for part in parts:
-            yield from _marks(part, depth - 1, seen)
-    else:
-        yield id(value)
-
-
-def _parts_of(value: Any) -> list[Any] | None:
-    if isinstance(value, dict):
-        return list(value.values())
-    if isinstance(value, list | tuple | set | collections.deque):
-        return list(value)
-    # An agent that the environment plays against is no part of it, and nor is shared code.
-    is_ours = type(value).__module__.startswith("baconian.")
-    if is_ours or isinstance(value, type | types.ModuleType | types.FunctionType):
-        return None
-    return list(vars(value).values()) if hasattr(value, "__dict__") else None
+def _reseed(part: Any, seeds: np.random.Generator) -> None:
+    if isinstance(part, np.random.Generator):
+        part.bit_generator.state = type(part.bit_generator)(seeds.integers(2**32)).state
+    elif isinstance(part, np.random.RandomState | random.Random):
+        part.seed(int(seeds.integers(2**32)))
 
 
 def _refuse_if_rebuilt(part: Any) -> None:

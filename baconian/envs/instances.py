@@ -22,6 +22,7 @@ class Instances:
         self._bare: list[AnyEnv] = []
         self._envs: list[Env] = []
         self._leases: list[Lease] = []
+        self._wrappers: list[contextlib.ExitStack] = []
 
     @property
     def first_bare(self) -> AnyEnv:
@@ -34,25 +35,40 @@ class Instances:
     @property
     def first(self) -> Env:
         if not self._envs:
-            self._envs.append(self._maker.wrapped(self.first_bare, self.opened))
+            self._envs.append(self._wrapped(self.first_bare))
         return self._envs[0]
 
     def pool(self, on_loss: Callable[[int], None]) -> Pool:
         """All of them."""
         spec = self.first.env_spec
         while len(self._envs) < len(self._indices):
-            env = self._maker.wrapped(self._add_bare(), self.opened)
+            env = self._wrapped(self._add_bare())
             spec.check_fits(env.env_spec, "The first environment", "a later one")
             self._envs.append(env)
-        return StockPool(self._envs) if self._maker.is_stock else GuardedPool(self._envs, on_loss)
+        if self._maker.is_stock:
+            return StockPool(self._envs)
+        self._guarded = GuardedPool(self._envs, on_loss)
+        return self._guarded
+
+    def renew(self, place: int, maker: EnvMaker, seed: int) -> None:
+        """Replaces one in the pool by a copy of the object that `maker` holds."""
+        self._wrappers[place].close()
+        self._bare[place] = bare = maker.bare(seed, self.opened, as_copy=True)
+        self._leases[place] = lease_on(bare)
+        self._envs[place] = maker.wrapped(bare, self._wrappers[place])
+        self._guarded.replace(place, self._envs[place])
 
     def close(self) -> None:
-        self._bare, self._envs, self._leases = [], [], []
+        self._bare, self._envs, self._leases, self._wrappers = [], [], [], []
         self.opened.close()
 
+    def _wrapped(self, bare: AnyEnv) -> Env:
+        self._wrappers.append(self.opened.enter_context(contextlib.ExitStack()))
+        return self._maker.wrapped(bare, self._wrappers[-1])
+
     def _add_bare(self) -> AnyEnv:
-        seed = derive_seed(self._seed, "making", self._indices[len(self._bare)])
-        bare = self._maker.bare(seed, self.opened, as_copy=bool(self._bare))
+        index = self._indices[len(self._bare)]
+        bare = self._maker.bare(derive_seed(self._seed, "making", index), self.opened, index > 0)
         if (lease := lease_on(bare)) in self._leases:
             raise same_object_error()
         self._bare.append(bare)

@@ -54,11 +54,11 @@ def refuse_running_statistics(env: AnyEnv) -> None:
 
 
 class Checked(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Hands a wrapper results of the right form, with observations that it may keep."""
+    """Hands a wrapper results of the right form. If it `copies`, that may keep them."""
 
-    def __init__(self, env: AnyEnv, closes: bool = True) -> None:
+    def __init__(self, env: AnyEnv, closes: bool = True, copies: bool = True) -> None:
         super().__init__(env)
-        self._closes = closes
+        self._closes, self._copies = closes, copies
 
     def __getattr__(self, name: str) -> Any:
         if name == "env" or name.startswith("__"):  # Copying asks before there is one.
@@ -67,15 +67,20 @@ class Checked(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = reset_of(self.env, **options)
-        return _copied(observation), info
+        return self._copied(observation), info
 
     def step(self, action: Any) -> Any:
         observation, *rest = checked_step(self.env.step(action), type(self.env).__name__)
-        return _copied(observation), *rest
+        return self._copied(observation), *rest
 
     def close(self) -> None:
         if self._closes:
             super().close()
+
+    def _copied(self, observation: Any) -> Any:
+        if not self._copies:
+            return observation
+        return observation.copy() if type(observation) is np.ndarray else copy.deepcopy(observation)
 
 
 class Seams:
@@ -87,7 +92,7 @@ class Seams:
 
     def __init__(self, env: AnyEnv) -> None:
         self._seams = [
-            (layer, Checked(layer.env))
+            (layer, Checked(layer.env, copies=_keeps_observations(layer)))
             for layer in layers_of(env)
             if isinstance(layer, gymnasium.Wrapper) and _takes_on_trust(layer)
         ]
@@ -122,16 +127,15 @@ def reset_of(env: AnyEnv, **options: Any) -> tuple[Any, dict[str, Any]]:
 def _takes_on_trust(wrapper: gymnasium.Wrapper[Any, Any, Any, Any]) -> bool:
     if isinstance(wrapper, Checked) or isinstance(wrapper.env, Checked):
         return False
-    bases = [base.__module__ for base in type(wrapper).__mro__]
     wraps_other_code = not is_stock_module(type(wrapper.env).__module__)
     # A user's own wrapper may be there to mend the results, so it gets them as they are.
-    return _KEEP_OBSERVATIONS in bases or (wraps_other_code and _steps_as_stock(wrapper))
+    return _keeps_observations(wrapper) or (wraps_other_code and _steps_as_stock(wrapper))
+
+
+def _keeps_observations(wrapper: AnyEnv) -> bool:
+    return any(base.__module__ == _KEEP_OBSERVATIONS for base in type(wrapper).__mro__)
 
 
 def _steps_as_stock(wrapper: AnyEnv) -> bool:
     methods = (type(wrapper).reset, type(wrapper).step)
     return all(is_stock_module(method.__module__) for method in methods)
-
-
-def _copied(observation: Any) -> Any:
-    return observation.copy() if type(observation) is np.ndarray else copy.deepcopy(observation)

@@ -57,7 +57,7 @@ class EnvMaker:
         """One environment, still without the wrappers. `seed` decides what its making draws."""
         if (given := self.given_object) is not None:
             # A copy is not closed either, as it may hold the original's file descriptors.
-            return faithful_copy(given) if as_copy else given
+            return faithful_copy(given, seed) if as_copy else given
         made = self._made() if self.is_stock else with_globals_seeded(seed, self._made)
         if not is_leased(made):  # Otherwise a function has passed on one that is in use.
             opened.callback(made.close)

@@ -42,7 +42,7 @@ class GuardedPool:
     """
 
     def __init__(self, envs: Sequence[Env], on_loss: Callable[[int], None]) -> None:
-        self._envs = envs
+        self._envs = list(envs)
         self._leases = list(map(lease_on, envs))
         self._on_loss = [functools.partial(on_loss, index) for index in range(len(envs))]
         self._generators = [OwnGenerators() for _ in envs]
@@ -61,6 +61,9 @@ class GuardedPool:
     def step(self, actions: Sequence[Any]) -> list[Outcome]:
         with CallersGenerators():
             return [self._call(i, outcome_of_step, action) for i, action in enumerate(actions)]
+
+    def replace(self, index: int, env: Env) -> None:
+        self._envs[index], self._leases[index] = env, lease_on(env)
 
     def _call(self, index: int, function: Callable[[Env, Any], Any], argument: Any) -> Any:
         lease = self._leases[index]

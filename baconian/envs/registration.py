@@ -1,12 +1,13 @@
 """Making a gymnasium environment from its id, with errors that say what to do."""
 
+import contextlib
 import importlib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
+from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 
 from baconian.common.checks import suggestion
 from baconian.common.error import EnvNotExistedError, InappropriateParameterSetting
@@ -34,7 +35,10 @@ def make_gymnasium(env_id: str, kwargs: Mapping[str, Any] | None = None) -> gymn
             "For one that your own module registers, give module:Id-v0."
         )
     try:
-        return gymnasium.make(plain_id, **kwargs or {})
+        # Its checker repeats ours, and warns of much that we accept.
+        options = {"disable_env_checker": True, **(kwargs or {})}
+        with _without_notes_on_stock_models(spec, options):
+            return gymnasium.make(plain_id, **options)
     except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
         entry_point = str(spec.entry_point)
         for package, extra in _EXTRAS.items():
@@ -48,7 +52,18 @@ def make_gymnasium(env_id: str, kwargs: Mapping[str, Any] | None = None) -> gymn
         raise InappropriateParameterSetting(f"{plain_id} cannot take {kwargs}: {reason}") from error
 
 
-def _registered(env_id: str) -> gymnasium.envs.registration.EnvSpec | None:
+@contextlib.contextmanager
+def _without_notes_on_stock_models(spec: EnvSpec, options: Mapping[str, Any]) -> Iterator[None]:
+    """MuJoCo prints what is outdated in gymnasium's model files, and logs it to a file."""
+    with contextlib.ExitStack() as stack:
+        if str(spec.entry_point).startswith("gymnasium.envs.mujoco") and "xml_file" not in options:
+            mujoco = importlib.import_module("mujoco")
+            stack.callback(mujoco.set_mju_user_warning, mujoco.get_mju_user_warning())
+            mujoco.set_mju_user_warning(lambda message: None)
+        yield
+
+
+def _registered(env_id: str) -> EnvSpec | None:
     module, _, plain_id = env_id.rpartition(":")
     if module:
         import_module(module)
@@ -104,5 +119,5 @@ def lookalike_id(env: gymnasium.Env[Any, Any]) -> str | None:
     return spec.id if is_plain else None
 
 
-def _task(spec: gymnasium.envs.registration.EnvSpec) -> str:
+def _task(spec: EnvSpec) -> str:
     return repr(sorted(item for item in spec.kwargs.items() if item[0] != "render_mode"))

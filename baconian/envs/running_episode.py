@@ -1,6 +1,6 @@
 """An unfinished episode as its seed and actions, which restore an environment without pickling."""
 
-import copy
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,30 +21,45 @@ class RunningEpisode:
     observation: np.ndarray
     actions: list[np.ndarray] = field(default_factory=list)
     total_reward: float = 0.0
-    first_observation: np.ndarray | None = None
+    landmarks: list[int] = field(default_factory=list)
+    """Checksums of the observations after 0, 1, 2, 4, 8 and so on steps."""
 
-    def replays_alike(
+    def note_landmark(self) -> None:
+        steps = len(self.actions)
+        # One that an earlier release stored has none, and gets none.
+        if _is_landmark(steps) and len(self.landmarks) == steps.bit_length():
+            self.landmarks.append(zlib.crc32(self.observation.tobytes()))
+
+    def replayed_return(
         self, pool: Pool, index: int, actions: Space, pack: Callable[[Any], np.ndarray]
-    ) -> bool:
-        """Plays it again in that environment of `pool`, and says whether it ended up the same."""
+    ) -> float | None:
+        """Plays it again in that environment of `pool`. Gives None unless it ends up the same.
+
+        It stops at the first landmark that differs: a real machine must not be given the actions
+        of another episode for long.
+        """
         if self.seed is None:
-            return False
+            return None
         observation, total_reward = pool.reset(index, self.seed), 0.0
-        first = self.first_observation
-        if first is not None and not np.array_equal(pack(observation), first):
-            return False  # A real machine must not be given the actions of another episode.
-        for action in self.actions:
+        landmarks = iter(self.landmarks)
+        for steps, action in enumerate(self.actions):
+            expected = next(landmarks, None) if _is_landmark(steps) else None
+            if expected is not None and expected != zlib.crc32(pack(observation).tobytes()):
+                return None
             try:
                 observation, reward, done, _ = pool.step_one(index, actions.unpack(action.copy()))
             except WorkerError:
                 raise
             except Exception:  # Where the episode has gone another way, a move may be illegal.
-                return False
+                return None
             total_reward += reward
             if done:
-                return False
-        is_alike = np.array_equal(pack(observation), self.observation)
-        return is_alike and total_reward == self.total_reward
+                return None
+        return total_reward if np.array_equal(pack(observation), self.observation) else None
+
+
+def _is_landmark(steps: int) -> bool:
+    return not steps & (steps - 1)
 
 
 class EpisodesSlot(Slot):
@@ -66,8 +81,7 @@ class EpisodesSlot(Slot):
             if episode is not None:
                 values[f"observation_{index}"] = episode.observation
                 values[f"actions_{index}"] = np.array(episode.actions)
-                if episode.first_observation is not None:
-                    values[f"first_observation_{index}"] = episode.first_observation
+                values[f"landmarks_{index}"] = list(episode.landmarks)
         return values
 
     def check(self, values: Values) -> None:
@@ -77,8 +91,7 @@ class EpisodesSlot(Slot):
     def write(self, values: Values) -> None:
         def episode(index: int, seed: int, total_reward: float) -> RunningEpisode:
             observation, actions = values[f"observation_{index}"], values[f"actions_{index}"]
-            first = copy.copy(values.get(f"first_observation_{index}"))
-            taken = list(actions.copy())
-            return RunningEpisode(seed, observation.copy(), taken, total_reward, first)
+            taken, landmarks = list(actions.copy()), list(values.get(f"landmarks_{index}", ()))
+            return RunningEpisode(seed, observation.copy(), taken, total_reward, landmarks)
 
         self._store([entry and episode(i, *entry) for i, entry in enumerate(values["running"])])

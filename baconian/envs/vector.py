@@ -16,7 +16,8 @@ from baconian.common.state import Attributes, Parts, Role
 from baconian.core.basic import Basic
 from baconian.core.env import Env, EnvSpec
 from baconian.core.scope import current_scope
-from baconian.envs.copies import fingerprint, pickled_for_workers
+from baconian.envs.changes import ChangeWatch
+from baconian.envs.copies import pickled_for_workers
 from baconian.envs.instances import Instances
 from baconian.envs.layers import AnyEnv, innermost
 from baconian.envs.maker import EnvMaker, EnvSource
@@ -70,7 +71,8 @@ class VectorEnv(Basic):
         self._making_seed = self._seed
         self._instances = Instances(self.maker, self._making_seed, range(self.num_envs))
         self._pool: Pool | None = None
-        self._left_as: list[Any] | None = None
+        self._watch: ChangeWatch | None = None
+        self._outdated: set[int] = set()  # Copies of an object that has changed since.
         with self._closed_on_failure():
             self.env_spec = env_spec or self._instances.first.env_spec
         self._sample = TransitionData(self.env_spec)
@@ -114,6 +116,7 @@ class VectorEnv(Basic):
             return bare
 
         guest = _Guest(EnvMaker(lend_first, EnvSetup({}, setup.wrappers), viewer), **options)
+        guest.hosted = self._hosting
         return guest
 
     def keeps_waiting(self, guest: "VectorEnv", most_steps: int) -> bool:
@@ -140,7 +143,7 @@ class VectorEnv(Basic):
         """Makes the next step begin a new episode in every environment."""
         self._episodes: list[RunningEpisode | None] = [None] * self.num_envs
         self._astray.clear()
-        self._promises_to_return = False
+        self._may_pay_otherwise = False
 
     @property
     def unfinished_sample(self) -> TransitionData:
@@ -190,18 +193,30 @@ class VectorEnv(Basic):
 
     def note_how_it_stands(self) -> None:
         """Comes before the user's own code runs, which may change or step their environment."""
-        if self._pool is not None and (env := self._users_env()) is not None:
-            self._left_as = fingerprint(env)
+        if self._watch is not None:
+            self._watch.hand_over()
 
     def heed_changes(self) -> None:
-        """Comes after it. Copies of a changed object are made anew, and episodes are replayed."""
-        left_as, self._left_as = self._left_as, None
-        if left_as is None or (env := self._users_env()) is None or fingerprint(env) == left_as:
+        """Comes after it. Each copy of a changed object is made anew before its next episode."""
+        if self._watch is None or not self._watch.is_in_users_hands:
             return
-        if self.has_copies:
-            self.close()
-            self._promises_to_return = False
-        self._astray.add(0)
+        change = self._watch.take_back()
+        self._may_pay_otherwise |= change.is_any
+        if change.is_any and self.has_copies:
+            self._outdated.update(range(0 if self._workers else 1, self.num_envs))
+        if change.may_have_moved and not self._workers:
+            self._astray.add(0)
+
+    @contextlib.contextmanager
+    def _hosting(self) -> Iterator[None]:
+        """What a guest does to the first environment is no change of the user's."""
+        is_in_users_hands = self._watch is not None and self._watch.is_in_users_hands
+        self.heed_changes()
+        try:
+            yield
+        finally:
+            if is_in_users_hands:
+                self.note_how_it_stands()
 
     @property
     def has_copies(self) -> bool:
@@ -210,7 +225,8 @@ class VectorEnv(Basic):
     def close(self) -> None:
         """Closes the environments. A later step makes new ones and replays their episodes."""
         self._store_episodes(self._episodes)
-        self._pool = self._left_as = None
+        self._pool = self._watch = None
+        self._outdated.clear()
         self._instances.close()
 
     def __enter__(self) -> Self:
@@ -259,6 +275,8 @@ class VectorEnv(Basic):
                 if first.max_episode_steps:
                     self._time_limit = None
                 self._pool = self._start_workers() or self._instances.pool(self._astray.add)
+                if (env := self._users_env()) is not None:
+                    self._watch = ChangeWatch(env)
         return self._pool
 
     def _start_workers(self) -> WorkerPool | None:
@@ -274,10 +292,19 @@ class VectorEnv(Basic):
         # 31 bits, which environments that use NumPy's older generator accept too.
         seed = derive_seed(self._seed, index, self._resets[index]) % 2**31
         self._resets[index] += 1
-        observation = self._checked(self._open().reset(index, seed), "reset")
-        episode = RunningEpisode(seed, observation, first_observation=observation)
+        if index in self._outdated:
+            self._renew(index, seed)
+        episode = RunningEpisode(seed, self._checked(self._open().reset(index, seed), "reset"))
+        episode.note_landmark()
         self._episodes[index] = episode
         return episode
+
+    def _renew(self, index: int, seed: int) -> None:
+        if isinstance(self._pool, WorkerPool):
+            self._pool.renew(index, self.recipe(), seed)
+        else:
+            self._instances.renew(index, self.maker, seed)
+        self._outdated.remove(index)
 
     def _advance(self, actions: Sequence[np.ndarray]) -> dict[int, RunningEpisode]:
         unpack = self.env_spec.action_space.unpack
@@ -292,6 +319,7 @@ class VectorEnv(Basic):
             state, episode.observation = episode.observation, self._checked(observation, "step")
             is_start = not episode.actions
             episode.actions.append(action)
+            episode.note_landmark()
             episode.total_reward += reward
             if not done and len(episode.actions) == self._time_limit:
                 self._note_cut()
@@ -312,19 +340,19 @@ class VectorEnv(Basic):
         )
 
     def _store_episodes(self, episodes: list[RunningEpisode | None]) -> None:
-        self._episodes, self._promises_to_return = episodes, True
+        self._episodes = episodes
         self._astray.update(range(self.num_envs))
 
     def _replay_episodes(self) -> None:
-        promised, self._promises_to_return = self._promises_to_return, False
         lost = [index for index in sorted(self._astray) if not self._returns_to_episode(index)]
         self._astray.clear()
+        self._may_pay_otherwise = False
         for index in lost:
             self._episodes[index] = None
-        if lost and promised:
+        if lost:
             warnings.warn(
-                "The environment does not repeat itself from its seed, so new episodes begin, and "
-                "the run will differ from one that never stopped.",
+                "The environment does not repeat itself from its seed, or has been changed, so an "
+                "interrupted episode is left unfinished, and a new one begins.",
                 stacklevel=1,
             )
 
@@ -333,7 +361,8 @@ class VectorEnv(Basic):
             return True
         pool, space = self._open(), self.env_spec.action_space
         with contextlib.nullcontext() if self._workers else self._instances.first.uncounted():
-            return episode.replays_alike(pool, index, space, self.env_spec.obs_space.pack)
+            total = episode.replayed_return(pool, index, space, self.env_spec.obs_space.pack)
+        return total is not None and (total == episode.total_reward or self._may_pay_otherwise)
 
     def _checked(self, observation: Any, method: str) -> np.ndarray:
         space = self.env_spec.obs_space
@@ -346,9 +375,14 @@ class VectorEnv(Basic):
 class _Guest(VectorEnv):
     """Plays in an environment that another vector has made, and that a script may be stepping."""
 
+    hosted: Callable[[], contextlib.AbstractContextManager[None]]
+
+    def _users_env(self) -> None:
+        """Its host watches that."""
+
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
-        with self._instances.first.lent():
+        with self.hosted(), self._instances.first.lent():
             try:
                 yield
             finally:

@@ -63,6 +63,12 @@ class WorkerPool:
             self._send(worker, "step", actions[share])
         return [outcome for worker in range(len(self._slices)) for outcome in self._receive(worker)]
 
+    def renew(self, index: int, recipe: bytes, seed: int) -> None:
+        """Replaces one by a copy of the object in `recipe`."""
+        worker, place = self._places[index]
+        self._send(worker, "renew", place, recipe, seed)
+        self._receive(worker)
+
     def close(self) -> None:
         atexit.unregister(self.close)
         for pipe in self._pipes:
@@ -114,7 +120,12 @@ def _serve(pipe: Connection, recipe: bytes, seed: int, indices: list[int]) -> No
             pipe.send((None, None))
             while request := _next_request(pipe):
                 method, arguments = request
-                pipe.send((None, getattr(pool, method)(*arguments)))
+                if method == "renew":
+                    place, recipe, seed = arguments
+                    instances.renew(place, cloudpickle.loads(recipe), seed)
+                    pipe.send((None, None))
+                else:
+                    pipe.send((None, getattr(pool, method)(*arguments)))
         except Exception:
             with contextlib.suppress(OSError):
                 pipe.send((traceback.format_exc(), None))
