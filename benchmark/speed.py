@@ -2,7 +2,8 @@
 
 The peers are installed into an environment of their own on first use. Speed counts from the first
 `log_every` steps, within which the updates compile; the time until then is reported as start-up.
-Needs Linux or macOS.
+Baconian runs as it does by default, and each peer at its best count of threads. The raw timings go
+to `results/speed/`. Needs Linux or macOS.
 """
 
 import argparse
@@ -19,9 +20,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import baconian
+from baconian.common.machine import describe_machine
 
 HERE = Path(__file__).resolve().parent
 PEERS = HERE.parent / ".venv-peers"
+RESULTS = HERE / "results" / "speed"
 LIBRARIES = ("baconian", "sb3", "sbx")
 # The peers cannot plan, so planning.py times `mpc`.
 WORKLOADS = ("ppo", "dqn", "ddpg", "sac", "dqn-atari")
@@ -30,6 +33,7 @@ WORKLOADS = ("ppo", "dqn", "ddpg", "sac", "dqn-atari")
 @dataclass(frozen=True)
 class Timing:
     version: str
+    threads: int | None
     steps_per_second: float
     start_up_seconds: float
     peak_megabytes: float
@@ -59,15 +63,17 @@ def run(command: list[str], folder: str, variables: dict[str, str]) -> tuple[str
         return output.read(), usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
 
 
-def time_once(library: str, spec: Path, threads: int, python: Path) -> Timing:
+def time_once(library: str, spec: Path, threads: int | None, python: Path) -> Timing:
     started = time.time()
     with tempfile.TemporaryDirectory() as folder:
         if library == "baconian":
-            options = ["--out", "run", "--device", "cpu", "--set", f"threads={threads}", "--quiet"]
+            options = ["--out", "run", "--device", "cpu", "--quiet"]
             command = [sys.executable, "-m", "baconian", "train", str(spec), *options]
             _, megabytes = run(command, folder, {})
             version, marks = baconian.__version__, marks_of_run(Path(folder, "run"))
+            threads = json.loads(Path(folder, "run/config.json").read_text())["config"]["threads"]
         else:
+            assert threads is not None
             command = [str(python), str(HERE / "peer.py"), library, str(spec), str(threads)]
             variables = {
                 "XLA_FLAGS": f"--xla_cpu_multi_thread_eigen={str(threads > 1).lower()}",
@@ -79,7 +85,7 @@ def time_once(library: str, spec: Path, threads: int, python: Path) -> Timing:
             version, marks = report["version"], report["marks"]
     (first_step, first_time), (last_step, last_time) = marks[0], marks[-1]
     speed = (last_step - first_step) / (last_time - first_time)
-    return Timing(version, speed, first_time - started, megabytes)
+    return Timing(version, threads, speed, first_time - started, megabytes)
 
 
 def marks_of_run(folder: Path) -> list[tuple[int, float]]:
@@ -98,34 +104,37 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", choices=WORKLOADS)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2], help="counts to try")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2], help="for the peers")
     parser.add_argument("--peers", type=Path, default=PEERS)
     parser.add_argument("--without-sbx", action="store_true")
     arguments = parser.parse_args()
     libraries = LIBRARIES[:2] if arguments.without_sbx else LIBRARIES
     spec, python = HERE / "speed" / f"{arguments.workload}.json", peers_python(arguments.peers)
 
-    timings: dict[tuple[str, int], list[Timing]] = {}
+    tries = [(peer, count) for count in arguments.threads for peer in libraries[1:]]
+    timings: dict[tuple[str, int | None], list[Timing]] = {}
     for _ in range(arguments.rounds):
-        for threads in arguments.threads:
-            for library in libraries:
-                timing = time_once(library, spec, threads, python.absolute())
-                timings.setdefault((library, threads), []).append(timing)
-                print(library, f"{threads=}", timing, file=sys.stderr)
+        for library, threads in [("baconian", None), *tries]:
+            timing = time_once(library, spec, threads, python.absolute())
+            timings.setdefault((library, threads), []).append(timing)
+            print(library, timing, file=sys.stderr)
+    rows = [{"library": name, **vars(run)} for (name, _), runs in timings.items() for run in runs]
+    raw = {"machine": describe_machine(), "timings": rows}
+    (RESULTS / f"{arguments.workload}.json").write_text(json.dumps(raw, indent=1) + "\n")
 
-    def best(library: str) -> tuple[int, list[Timing]]:
-        threads = max(arguments.threads, key=lambda count: median_speed(timings[library, count]))
-        return threads, timings[library, threads]
+    def best(library: str) -> list[Timing]:
+        own = (runs for (name, _), runs in timings.items() if name == library)
+        return max(own, key=median_speed)
 
     print("| Library | Threads | Steps/s, median (range) | Times SB3 | Start-up | Peak memory |")
     print("|---|---|---|---|---|---|")
     for library in libraries:
-        threads, runs = best(library)
+        runs = best(library)
         speeds = [timing.steps_per_second for timing in runs]
         print(
-            f"| {library} {runs[0].version} | {threads} "
+            f"| {library} {runs[0].version} | {runs[0].threads} "
             f"| {median_speed(runs):,.0f} ({min(speeds):,.0f} to {max(speeds):,.0f}) "
-            f"| {median_speed(runs) / median_speed(best('sb3')[1]):.2f} "
+            f"| {median_speed(runs) / median_speed(best('sb3')):.2f} "
             f"| {statistics.median(timing.start_up_seconds for timing in runs):.0f} s "
             f"| {max(timing.peak_megabytes for timing in runs):,.0f} MB |"
         )

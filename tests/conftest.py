@@ -11,7 +11,7 @@ import tensorflow as tf
 from tensorflow.python.framework import ops
 
 from baconian.config import GlobalConfig
-from baconian.tf import Workspace
+from baconian.tf import Workspace, threads
 
 pytest.register_assert_rewrite("baconian.testing")
 
@@ -39,6 +39,11 @@ def build_ops_without_their_stacks():
 def heed_ctrl_c():
     """A shell starts a background job with it ignored."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def leave_the_other_cores_to_the_other_tests(monkeypatch):
+    monkeypatch.setattr(threads, "core_allowance", lambda: 1)
 
 
 @pytest.fixture(autouse=True)

@@ -350,7 +350,10 @@ class Shrunk(ImageEncoder):
 BAD_OBSERVATIONS = (
     ({"image": GOOD["image"]}, "Part 'position' of .* is missing"),
     (GOOD | {"image": np.zeros((3, 16, 16), np.uint8)}, r"Part 'image': Shape \(3, 16, 16\)"),
-    (GOOD | {"image": np.full((16, 16, 3), 0.5)}, "Part 'image': .* whole numbers, not 0.5"),
+    (
+        GOOD | {"image": np.full((16, 16, 3), 0.5)},
+        "Part 'image': .* uint8, not 0.5",
+    ),
 )
 
 

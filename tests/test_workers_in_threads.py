@@ -92,7 +92,7 @@ def test_fixed_data_is_shared_by_episodes_and_learned_as_by_one_worker(gaps):
     )
     settings = {"data": Path("data.npz"), "batch_size": None, "xla": False, "num_envs": 8}
     with train(12, "one", env, workers=1, **settings) as one:
-        assert len(made) == 2 + 2, "One gives the spaces, and one evaluates."
+        assert len(made) == 2 + 1, "One gives the spaces and evaluates, and none trains."
         with train(12, "three", workers=3, **settings) as three:
             assert (len(three.algo._paths), gaps) == (23, [0, 0])  # The second worker has nothing.
             for name, weights in one.algo.get_params().items():

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -56,12 +56,16 @@ class Spec:
     ) -> "Spec":
         """What is known of a run that was built by hand."""
         settings = with_intervals(load_template("run").defaults() | dict(config), steps)
-        return cls(algorithm, env, steps, seed, settings, origin="script")
+        return cls(algorithm, env, steps, seed, settings, origin="script").with_threads(1)
 
     @property
     def algorithm_settings(self) -> dict[str, Any]:
         run_keys = load_template("run").settings
         return {key: value for key, value in self.config.items() if key not in run_keys}
+
+    def with_threads(self, count: int) -> "Spec":
+        """With that many, unless it sets its own."""
+        return replace(self, config={**self.config, "threads": self.config["threads"] or count})
 
     def to_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **vars(self)}

@@ -178,7 +178,7 @@ class Experiment(Basic):
             envs.env_id,
             self._total or DEFAULT_STEPS,
             algo.workspace.scope.seed,
-            {**settings, "num_envs": envs.num_envs},
+            {**settings, "num_envs": envs.num_envs, "threads": algo.workspace.threads},
         )
 
     def _open_folder(self, resume: bool) -> RunFolder:

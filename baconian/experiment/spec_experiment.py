@@ -63,13 +63,15 @@ class SpecExperiment(Experiment):
     def new(cls, spec: Spec, given: RunEnvs, device: str, network: Network | None) -> Self:
         algo_class = import_class(class_reference_of(spec.algorithm), Algo)
         config = DictConfig._complete(template_of(spec.algorithm), spec.algorithm_settings)
+        if spec.config.get("workers", 1) > 1:  # They share the cores.
+            spec = spec.with_threads(1)
         workspace = Workspace(spec.seed, device, spec.config["threads"])
         envs = training_envs(spec, given.training(spec))
         try:
             with workspace.active():
                 own = {} if network is None else {"network": network}
                 algo = algo_class.from_config(envs.env_spec, config, **own)
-                return cls(spec, algo, envs, given)._finalised()
+                return cls(spec.with_threads(workspace.threads), algo, envs, given)._finalised()
         except BaseException:
             envs.close()
             raise

@@ -151,6 +151,7 @@ def _entries_of(
             if not isinstance(changes, Mapping) or not isinstance(top["config"], Mapping):
                 raise WrongTypeError('"config" must map settings to values.')
             spec = resolve_spec(algorithm, env, merged["steps"], 0, [top["config"], changes])
+            spec = spec.with_threads(1)  # Runs go side by side, and --jobs must not change them.
             episodes = whole_number("episodes", merged["episodes"], minimum=1)
             label = _label(own, default_label(spec, changes), sources)
             entry = Entry(label, spec, _seeds(merged["seeds"]), episodes, named)

@@ -70,6 +70,7 @@ def tune(
     """
     optuna = import_extra("optuna", "tune", "Tuning")
     start = dataclasses.replace(resolve_spec(spec, env, steps, None, config), seed=0)
+    start = start.with_threads(1)  # Trials go side by side.
     if start.env is None:
         raise InappropriateParameterSetting("Give an environment: --env ID, or env=... in Python.")
     trials, seeds = whole_number("trials", trials, 1), whole_number("seeds", seeds, 1)
@@ -246,7 +247,7 @@ def _changed(start: Spec, settings: Mapping[str, Any], seed: int) -> Spec:
 def _spec_file(start: Spec, settings: Mapping[str, Any]) -> dict[str, Any]:
     """It names what was searched, and whatever else differs from the defaults for the task."""
     config = _changed(start, settings, 0).config
-    plain = resolve_spec(start.algorithm, start.env, start.steps).config
+    plain = resolve_spec(start.algorithm, start.env, start.steps).with_threads(1).config
     own = {key: value for key, value in config.items() if key in settings or value != plain[key]}
     return {"algorithm": start.algorithm, "env": start.env, "steps": start.steps, "config": own}
 

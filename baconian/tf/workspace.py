@@ -11,6 +11,7 @@ from baconian.common.error import UsageError
 from baconian.common.seeding import resolve_seed
 from baconian.core.scope import Scope, current_scope, follow_graphs
 from baconian.tf.devices import give_sessions_their_own_threads, resolve_device, session_config
+from baconian.tf.threads import threads_for
 
 Session: TypeAlias = tf.compat.v1.Session
 
@@ -33,7 +34,7 @@ class Workspace:
         self,
         seed: int | None = None,
         device: str = "auto",
-        threads: int = 1,
+        threads: int | None = 1,
         graph: tf.Graph | None = None,
     ) -> None:
         self.scope = Scope(seed)
@@ -43,10 +44,17 @@ class Workspace:
         self.is_closed = False
         self._places_ops = graph is None
         self._is_own_graph = graph is None and _builds_plain_ops()
-        self._threads = whole_number("threads", threads, minimum=1)
+        self._threads = None if threads is None else whole_number("threads", threads, minimum=1)
         self._session: Session | None = None
         self._entered = contextlib.ExitStack()
         self.graph.add_to_collection(_COLLECTION, self)
+
+    @property
+    def threads(self) -> int:
+        """For one op on the CPU. If left open, they are chosen now, from the graph as it stands."""
+        if self._threads is None:
+            self._threads = threads_for(self.graph) if "CPU" in self.device else 1
+        return self._threads
 
     @property
     def session(self) -> Session:
@@ -56,7 +64,7 @@ class Workspace:
             return default
         if self._session is None:
             self.check_open()
-            config = session_config(self.device, self._threads, self._is_own_graph)
+            config = session_config(self.device, self.threads, self._is_own_graph)
             self._session = Session(graph=self.graph, config=config)
         return self._session
 
