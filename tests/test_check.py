@@ -96,6 +96,16 @@ def test_each_fault_gives_its_one_finding(words):
     assert report.ok == (words in WARNINGS)
 
 
+def test_a_constructor_that_raises_is_a_finding():
+    (finding,) = baconian.check(lambda: Walk(bound=1 / 0)).errors
+    assert "raised ZeroDivisionError" in finding.problem
+
+
+def test_a_slow_environment_is_played_until_some_episodes_have_ended(monkeypatch):
+    monkeypatch.setattr(api, "_SECONDS", 0)
+    assert baconian.check(Walk()).lengths == [10] * 3
+
+
 def test_a_reused_array_is_found_inside_gymnasiums_wrappers():
     env = gymnasium.wrappers.TimeLimit(Walk(shown=in_one_array), 20)
     assert "reuses one array" in baconian.check(env).warnings[0].problem

@@ -23,6 +23,7 @@ from baconian.common import error
 from baconian.common.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 from baconian.config import DictConfig
 from baconian.core import EnvSpec
+from baconian.core.onlookers import Asker
 from baconian.tf import Workspace, from_numpy
 from model_helpers import LINE, MASS, mass_steps, planner
 
@@ -248,14 +249,14 @@ def test_any_model_serves_a_spec_and_logs_its_errors(model):
 def test_planning_starts_after_the_first_fit_or_at_once_when_fine_tuning():
     settings = {"model": "linear", "warm_up_steps": 5, "memory_size": 12, "error_horizon": 1}
     with train_briefly(19, {"out": "run"}, **settings) as agent:
-        assert not len(agent.algo._training_plans.paths)
+        assert not len(agent.algo._plans.parts[Asker.TRAINING].paths)
         algo = agent.learn(2).algo
-        assert len(algo._training_plans.paths)
+        assert len(algo._plans.parts[Asker.TRAINING].paths)
         assert len(algo.memory) == 20 + 1, "The first fit had more new steps than memory_size."
         errors = [algo.recorder.get_log(f"{k}_step_error")[0]["value"] for k in ("one", "multi")]
         assert errors[0] == errors[1]
     with train_briefly(1, {"init_from": "run"}, **settings) as agent:
-        assert len(agent.algo._training_plans.paths)
+        assert len(agent.algo._plans.parts[Asker.TRAINING].paths)
 
 
 def test_a_reward_that_was_never_learned_is_not_planned_for(workspace):

@@ -13,11 +13,12 @@ from gymnasium import spaces, wrappers
 
 import baconian
 from baconian.common import Role, error
+from baconian.common.score import Score
 from baconian.envs import Sampler, VectorEnv, make
 from baconian.envs.sampler import RandomActor
-from baconian.experiment import Callback
+from baconian.experiment import Callback, StopAtReturn
 from baconian.testing.contract import differences
-from helpers import QUICK_REPLAY, quick_train, rows_of
+from helpers import QUICK, QUICK_REPLAY, quick_train, rows_of
 from test_envs import Scatter
 from toy_envs import Bandit, Counter
 
@@ -261,6 +262,9 @@ class Shows(Counter):
 def test_a_cast_that_would_lose_a_value_is_refused(space, value, message):
     with pytest.raises(error.UsageError, match=f"observation from reset.*{message}"):
         sampled(Shows(space, value), 1)
+    for wrap in (wrappers.FlattenObservation, lambda env: wrappers.FrameStackObservation(env, 2)):
+        with pytest.raises(error.UsageError, match=message):
+            sampled(wrap(wrappers.TimeLimit(Shows(space, value), 5)), 1)
 
 
 def test_carried_weights_meet_only_the_same_meanings():
@@ -414,3 +418,160 @@ def test_the_updates_for_each_step_are_the_same_at_any_number_of_environments():
             return trained.algo.get_count("train", "TRAIN")
 
     assert updates(1) == updates(64) == (256 - 64) / 4 + 1
+
+
+class Doubling(gymnasium.Wrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.env.pay = 2.0
+        self.set_wrapper_attr("length", 3)
+
+
+class FourValues(Paid):
+    def step(self, action):
+        return *super().step(action)[:3], {}
+
+
+class Mending(Doubling):
+    def step(self, action):
+        observation, reward, done, info = self.env.step(action)
+        return observation, reward, done, False, info
+
+
+@pytest.mark.parametrize(("kind", "wrapper"), [(Paid, "Doubling"), (FourValues, "Mending")])
+def test_a_specs_wrapper_changes_and_mends_what_it_wraps(kind, wrapper):
+    with quick_train(kind, 64, config={"wrappers": [f"{__name__}:{wrapper}"]}) as trained:
+        assert trained.evaluate(1).returns == [6]
+
+
+def test_the_training_function_as_eval_env_makes_another_environment():
+    made = []
+
+    def maker():
+        made.append(Counter())
+        return made[-1]
+
+    quick_train(maker, 64, eval_env=maker).close()
+    assert [env.total for env in made] == [64, 4]
+
+
+def test_a_rig_in_a_worker_cannot_be_evaluated_beside_it(tmp_path):
+    class Locked(Counter):
+        def __init__(self):
+            super().__init__()
+            (tmp_path / "lock").touch(exist_ok=False)
+
+        def close(self):
+            (tmp_path / "lock").unlink()
+
+    with pytest.raises(error.UsageError, match="evaluations need one more environment"):
+        quick_train(Locked, 64, config={"env_workers": 1})
+
+
+def test_workers_get_what_the_script_set_in_a_class_or_a_module(tmp_path, monkeypatch):
+    (tmp_path / "wages.py").write_text(
+        "import toy_envs\nBONUS = 0\nclass Wage(toy_envs.Counter):\n    pay = [1]\n"
+        "    def step(self, action): return self.count, self.pay[0] + BONUS, True, False, {}\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    import wages
+
+    wages.Wage.pay[0], wages.BONUS = 3, 10
+    with VectorEnv(wages.Wage, 1, workers=1) as envs:
+        assert Sampler.sample(envs, RandomActor(envs.env_spec, 0), 1).reward_set.tolist() == [13]
+
+
+def test_environments_that_share_one_array_each_show_their_own_value():
+    class Shared(Counter):
+        screen = np.zeros(1, np.float32)
+
+        def step(self, action):
+            self.screen[:] = self.length
+            return self.screen, 0.0, False, False, {}
+
+    lengths = iter([5, 7])
+    with VectorEnv(lambda: Shared(next(lengths)), 2) as envs:
+        assert Sampler.sample(envs, Scatter(envs), 2).new_state_set.ravel().tolist() == [5, 7]
+
+
+def test_running_statistics_are_refused_inside_a_class_that_is_no_wrapper():
+    env = Counter()
+    env.inner = wrappers.NormalizeObservation(Counter())
+    with pytest.raises(error.UsageError, match="NormalizeObservation cannot be used"):
+        sampled(env, 1)
+
+
+def test_a_generator_in_an_attribute_follows_the_seed():
+    first, second = Priced(), Priced()
+    second.rng = np.random.default_rng()
+    assert sampled(first, 20).reward_set.tolist() == sampled(second, 20).reward_set.tolist()
+
+
+def test_a_callback_may_play_in_the_training_object():
+    class Play(Callback):
+        def on_evaluation(self, run, result):
+            env.step(env.reset()[0])
+
+    env, config = Counter(length=50), {"eval_every": 64}
+    quick_train(env, 200, out="run", config=config, eval_env=Counter, callbacks=Play()).close()
+    assert [row["length"] for row in rows_of("run/episodes.csv")] == ["50"] * 4
+
+
+def test_costs_that_a_cut_has_spared_neither_stop_a_run_nor_make_its_best():
+    class Fined(Paid):
+        """The first evaluation never ends. The second does, and costs more than the cut one."""
+
+        def step(self, action):
+            self.terminates, self.pay = self.total >= 18, -1.0 if self.total < 18 else -50.0
+            return super().step(action)
+
+    config = {"eval_every": 64, "eval_episode_limit": 9}
+    with pytest.warns(UserWarning, match="cut at 9 steps"):
+        options = {"config": config, "eval_env": Fined(), "callbacks": StopAtReturn(-20)}
+        quick_train(Counter, 128, out="run", **options).close()
+    assert [row["eval_return"] for row in rows_of("run/progress.csv")] == ["-9.0", "-100.0"]
+    with baconian.load("run", checkpoint="best") as best:
+        assert best.step == 128
+    assert Score(9, cut_episodes=1).standing > Score(8).standing
+
+
+def test_another_thread_may_evaluate_and_save_while_the_agent_learns():
+    def look():
+        has_begun.wait()
+        for number in range(3):
+            results.append(watched.evaluate(2).lengths)
+            watched.save(f"saved-{number}")
+
+    has_begun, results, env = threading.Event(), [], Spy(Counter(5))
+    with quick_train(Counter(5), 64) as alone, quick_train(env, 64) as watched:
+        env.watch = lambda env: has_begun.set()
+        thread = threading.Thread(target=look)
+        thread.start()
+        watched.learn(512)
+        thread.join()
+        assert results == [[5, 5]] * 3
+        assert not differences(alone.learn(512).algo, watched.algo, LEARNED)
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "dqn"])
+def test_looks_leave_the_moves_of_a_self_play_opponent_alone(algorithm):
+    class Duel(Counter):
+        opponent = None
+
+        def step(self, action):
+            move = self.opponent.predict(self.count, deterministic=False) if self.opponent else 0
+            observation, _, *rest = super().step(action)
+            return observation, float(action == move), *rest
+
+    class Look(Callback):
+        def on_episode(self, run, total_reward, length):
+            run.algo.predict([0.0])
+
+    def trained(callbacks, eval_episodes):
+        env, config = Duel(4), {**own, "eval_episodes": eval_episodes, "eval_every": 32}
+        env.opponent = baconian.train(algorithm, env, 64, config=config, quiet=True)
+        return env.opponent.learn(64, callbacks=callbacks)
+
+    own = QUICK if algorithm == "ppo" else {**QUICK_REPLAY, "epsilon_final": 0.9}
+    with trained((), 0) as alone, trained(Look(), 2) as watched:
+        assert not differences(alone.algo, watched.algo, LEARNED)

@@ -21,6 +21,7 @@ from baconian.config.template import load_template
 from baconian.core.basic import Basic
 from baconian.core.blueprint import Rebuildable
 from baconian.core.env import EnvSpec
+from baconian.core.per_asker import StreamPerAsker
 from baconian.core.recorder import Recorder
 from baconian.tf.exchange import Exchange
 from baconian.tf.workspace import current_workspace
@@ -85,8 +86,9 @@ class Algo(Basic, Rebuildable):
         """A data-parallel algorithm gives this several workers, and a run then starts them."""
         seed_for = self.workspace.scope.seed_for
         self.update_keys = KeyStream(seed_for("updates", name))
-        self._training_keys = KeyStream(seed_for("acting", name))
-        self._testing_keys = KeyStream(seed_for("testing", name))
+        self._keys = StreamPerAsker(
+            self, KeyStream, seed_for("acting", name), seed_for("testing", name)
+        )
 
     @classmethod
     def from_config(cls, env_spec: EnvSpec, config: DictConfig) -> Self:
@@ -100,10 +102,10 @@ class Algo(Basic, Rebuildable):
     @property
     def acting_keys(self) -> KeyStream:
         """The stream to act from. Testing has its own, so it never changes what training does."""
-        return self._testing_keys if self.is_testing else self._training_keys
+        return self._keys.present
 
     def seed_testing(self, seed: int) -> None:
-        self._testing_keys.restart(derive_seed(seed, "testing"))
+        self._keys.seed_testing(derive_seed(seed, "testing"))
 
     @contextlib.contextmanager
     def testing_from(self, seed: int) -> Iterator[None]:
@@ -178,8 +180,7 @@ class Algo(Basic, Rebuildable):
             **parameters,
             "plan": Attributes(self, Role.PROGRESS, "planned_steps"),
             "update_keys": self.update_keys,
-            "training_keys": self._training_keys,
-            "testing_keys": self._testing_keys,
+            **self._keys.declared_as("keys"),
         }
 
 

@@ -115,7 +115,8 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
 
         They are taken as a test's are, so a training episode goes on undisturbed.
         """
-        seed = int(self._testing_keys.next_key().astype(np.int64).sum())
+        with self.looking():
+            seed = int(self.acting_keys.next_key().astype(np.int64).sum())
         with VectorEnv.around(env).for_evaluation() as envs:
             envs.seed(seed)
             steps = Sampler.sample(envs, RandomActor(self.env_spec, seed), sample_count)

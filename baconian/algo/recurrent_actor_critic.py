@@ -25,6 +25,8 @@ from baconian.common.samples import Samples
 from baconian.common.state import Parts
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
+from baconian.core.onlookers import Asker
+from baconian.core.per_asker import PerAsker
 from baconian.tf.calls import Tensors
 from baconian.tf.workspace import Session
 
@@ -67,7 +69,7 @@ class RecurrentActorCritic(ActorCritic):
         self._feature_spec = memory.feature_spec
         self._add_critics(value_func, policy, self.critic_memory.variables, memory.variables)
         self.target_actor = self._add_network("actor", policy, f"{name}_target_actor")
-        self._in_training, self._in_testing = EpisodeMemory(memory), EpisodeMemory(memory)
+        self._episodes = PerAsker(self, lambda _: EpisodeMemory(memory))
         for network, own_memory in (
             (self.actor, memory),
             (self.critic, self.critic_memory),
@@ -122,10 +124,11 @@ class RecurrentActorCritic(ActorCritic):
 
     def reset(self, env_indices: Sequence[int] | None = None) -> None:
         super().reset(env_indices)
-        self._episodes.forget(env_indices)
+        self._episodes.present.forget(env_indices)
 
     def declare_state(self) -> Parts:
-        return {**super().declare_state(), "training_memory": self._in_training}
+        episodes = self._episodes.declared_as("memory", Asker.TRAINING, Asker.TRAINING_ENV)
+        return {**super().declare_state(), **episodes}
 
     # What a subclass implements.
 
@@ -141,17 +144,13 @@ class RecurrentActorCritic(ActorCritic):
 
     # The rest is this class's own.
 
-    @property
-    def _episodes(self) -> EpisodeMemory:
-        return self._in_testing if self.is_testing else self._in_training
-
     def _actions(self, obs: Any, deterministic: bool, sess: Session | None) -> np.ndarray:
         actions = super()._actions(obs, deterministic, sess)
-        self._episodes.note_actions(actions)
+        self._episodes.present.note_actions(actions)
         return actions
 
     def _observe(self, states: np.ndarray, sess: Session | None) -> np.ndarray:
-        return self._episodes.observe(super()._observe(states, sess), sess)
+        return self._episodes.present.observe(super()._observe(states, sess), sess)
 
     def _recalled(self, memory: RecurrentEncoder, encoded: tf.Tensor, batch: Batch) -> tf.Tensor:
         """The features of the episodes at the first T or T + 1 observations, as rows."""

@@ -25,6 +25,7 @@ from baconian.envs.maker import EnvMaker, EnvSource
 from baconian.envs.setup import EnvSetup
 
 _ENOUGH_STEPS, _ENOUGH_EPISODES, _SECONDS = 5000, 10, 2.0
+_FEWEST_EPISODES, _MOST_SECONDS = 3, 6.0
 _MOST_REPLAYED = 300
 
 
@@ -39,15 +40,26 @@ def check(
     maker = EnvMaker(env, EnvSetup(settings["env_kwargs"], settings["wrappers"]))
     with contextlib.ExitStack() as opened, keeping_spare_normal(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*WARN: ")  # gymnasium's advice, which ours replaces
-        bare = maker.bare(0, opened)
-        name = maker.env_id or type(innermost(bare)).__name__
-        try:
-            report = _examine(maker.wrapped(bare, opened), name)
-        except Exception as error:
-            report = CheckReport(name, [_failure(error)])
+        report = _made_and_examined(maker, opened)
     if not quiet:
         print(report)
     return report
+
+
+def _made_and_examined(maker: EnvMaker, opened: contextlib.ExitStack) -> CheckReport:
+    try:
+        bare = maker.bare(0, opened)
+    except BaconianError:  # such as an unknown id, which is no fault of an environment
+        raise
+    except Exception as error:
+        name = maker.env_id or getattr(maker.source, "__name__", "The environment")
+        return CheckReport(name, [_failure(error, "It could not be made.")])
+    name = maker.env_id or type(innermost(bare)).__name__
+    try:
+        return _examine(maker.wrapped(bare, opened), name)
+    except Exception as error:
+        advice = "It must take every action in its action space, at any step."
+        return CheckReport(name, [_failure(error, advice)])
 
 
 def _examine(env: Env, name: str) -> CheckReport:
@@ -69,11 +81,13 @@ def _examine(env: Env, name: str) -> CheckReport:
 
 
 def _tally_of(env: Env) -> Tally:
-    tally, deadline = Tally(env.env_spec.obs_space), time.monotonic() + _SECONDS
+    tally, start = Tally(env.env_spec.obs_space), time.monotonic()
     for moment in random_play(env):
         tally.add(moment)
         is_enough = tally.steps >= _ENOUGH_STEPS and len(tally.returns) >= _ENOUGH_EPISODES
-        if is_enough or (tally.steps > 1 and time.monotonic() > deadline):
+        is_slow = len(tally.returns) < _FEWEST_EPISODES and tally.steps < _ENOUGH_STEPS
+        seconds = _MOST_SECONDS if is_slow else _SECONDS
+        if is_enough or (tally.steps > 1 and time.monotonic() - start > seconds):
             break
     return tally
 
@@ -91,7 +105,7 @@ def _of_seeding(env: Env, length: int) -> Iterator[Finding]:
     if all(map(Moment.is_like, first, played(1))):
         yield Finding(
             "The seed that reset is given does not decide the episode. Baconian also seeds "
-            "np_random, np.random and random itself, so its own runs will repeat.",
+            "the generators that it uses, so its own runs will repeat.",
             "Call super().reset(seed=seed), and draw only from self.np_random.",
         )
     else:
@@ -112,12 +126,12 @@ def _of_gymnasium(env: Env) -> Iterator[Finding]:
         yield Finding(f"Baconian can train on it, but gymnasium's own checker says: {error}")
 
 
-def _failure(error: Exception) -> Finding:
+def _failure(error: Exception, advice: str) -> Finding:
     if isinstance(error, BaconianError):
         return Finding(str(error), is_error=True)
     place = traceback.extract_tb(error.__traceback__)[-1]
     return Finding(
         f"The environment raised {error!r}, in {place.name} at {place.filename}:{place.lineno}.",
-        "It must take every action in its action space, at any step.",
+        advice,
         is_error=True,
     )

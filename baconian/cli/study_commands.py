@@ -33,8 +33,8 @@ def plot(arguments: Namespace) -> None:
 
 def tune(arguments: Namespace) -> None:
     """Search for an algorithm's settings, and confirm the best on fresh seeds."""
+    from baconian.common.score import Score
     from baconian.study import tune
-    from baconian.study.records import Score
 
     names = ("env", "trials", "steps", "out", "space", "seeds", "jobs", "device", "quiet")
     options = {name: getattr(arguments, name) for name in names}

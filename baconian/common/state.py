@@ -142,6 +142,35 @@ class Signature(Slot):
         pass
 
 
+class Added(Stateful):
+    """A `part` that older checkpoints lack. One of those leaves it as it is."""
+
+    def __init__(self, part: Stateful) -> None:
+        self._part = part
+
+    def declare_state(self) -> Parts:
+        return {path: _AddedSlot(slot) for path, slot in walk(self._part.declare_state())}
+
+
+class _AddedSlot(Slot):
+    may_be_absent = True
+
+    def __init__(self, slot: Slot) -> None:
+        super().__init__(slot.role)
+        self._slot = slot
+
+    def read(self) -> Values:
+        return self._slot.read()
+
+    def check(self, values: Values) -> None:
+        if values:
+            self._slot.check(values)
+
+    def write(self, values: Values) -> None:
+        if values:
+            self._slot.write(values)
+
+
 def check_keys(values: Values, expected: Collection[str]) -> None:
     if set(values) != set(expected):
         raise ValueError(f"it holds {sorted(values)}, where {sorted(expected)} are needed")

@@ -9,8 +9,9 @@ from baconian.common.files import PathLike
 from baconian.common.state import Parts, Stateful
 from baconian.config.global_config import GlobalConfig
 from baconian.config.template import load_template
+from baconian.core.onlookers import Asker, Onlookers, Threads
 from baconian.core.scope import current_scope
-from baconian.core.status import Onlookers, Status, StatusWithSubInfo
+from baconian.core.status import Status, StatusWithSubInfo
 
 
 class Basic(Stateful):
@@ -57,15 +58,24 @@ class Basic(Stateful):
 
     @property
     def is_being_looked_at(self) -> bool:
-        return self._status.onlookers.include_this_thread()
+        return self._status.onlookers.asker() is not None
 
-    def looking(self) -> Onlookers:
-        """A context in which this thread's calls act and count as a test's, whatever the status."""
+    @property
+    def asker(self) -> Asker:
+        by_status = Asker.TESTING if self._status.value == "TEST" else Asker.TRAINING
+        return self._status.onlookers.asker() or by_status
+
+    @property
+    def onlookers(self) -> Onlookers:
         return self._status.onlookers
+
+    def looking(self) -> Threads:
+        """A context in which this thread's calls act and count as a test's, whatever the status."""
+        return self.onlookers.looking
 
     def share_looks_with(self, other: "Basic") -> None:
         """Makes a look at either of the two a look at both."""
-        self._status.onlookers = other.looking()
+        self._status.onlookers = other.onlookers
 
     def get_status(self) -> dict[str, Any]:
         """The status, and the counters kept under it."""

@@ -1,14 +1,13 @@
 """An object's status, and the counters kept under it."""
 
-import contextlib
 import functools
 import statistics
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 from baconian.common.state import Attributes, Parts, Role, Stateful
 from baconian.core.collector import StatusCollector
+from baconian.core.onlookers import Onlookers
 from baconian.core.scope import current_scope
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -18,33 +17,6 @@ _GROUPINGS: dict[str, Callable[[list[int]], float]] = {
     "min": min,
     "mean": statistics.fmean,
 }
-
-
-class Onlookers:
-    """A context in which a thread only looks: for it, the objects that share this are testing."""
-
-    def __init__(self) -> None:
-        self._threads: list[int] = []
-        self._trainer: int | None = None
-
-    def __enter__(self) -> None:
-        self._threads.append(threading.get_ident())
-
-    def __exit__(self, *exc_info: object) -> None:
-        self._threads.remove(threading.get_ident())
-
-    @contextlib.contextmanager
-    def all_other_threads(self) -> Iterator[None]:
-        """Within the block this thread trains, and any other only looks."""
-        earlier, self._trainer = self._trainer, threading.get_ident()
-        try:
-            yield
-        finally:
-            self._trainer = earlier
-
-    def include_this_thread(self) -> bool:
-        thread = threading.get_ident()
-        return thread in self._threads or self._trainer not in (None, thread)
 
 
 class Status(Stateful):
@@ -93,7 +65,7 @@ class StatusWithInfo(Status):
         return {"status": self.value, **dict.fromkeys(self._running, 0), **counts}
 
     def update_info(self, info_key: str, increment: int, under_status: str | None = None) -> None:
-        if self.onlookers.include_this_thread():
+        if self.onlookers.asker():
             under_status = "TEST"
         group = self._group if under_status is None else self._group_of(under_status)
         try:
@@ -156,7 +128,7 @@ def register_counter_info_to_status_decorator(
             try:
                 result = method(self, *args, **kwargs)
             finally:
-                status._running.pop()
+                status._running.remove(info_key)
             if not expected or status.value in expected:
                 status.update_info(info_key, increment)
             elif not ignore_wrong_status:

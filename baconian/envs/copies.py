@@ -2,16 +2,15 @@
 
 import copy
 import io
-import random
 import types
 from typing import Any, TypeVar
 
 import cloudpickle
 import gymnasium
-import numpy as np
 
 from baconian.common.error import InappropriateParameterSetting
 from baconian.core.env import Env
+from baconian.envs.generators import reseed
 from baconian.envs.layers import AnyEnv, layers_of
 
 _Env = TypeVar("_Env", bound=AnyEnv)
@@ -44,9 +43,7 @@ def faithful_copy(env: _Env, seed: int) -> _Env:
         for name, value in vars(layer).items():
             if not parts.isdisjoint(map(id, _captured_by(value))):
                 raise _refusal(layer, f"its function {name} would go on using the original")
-    seeds = np.random.default_rng(seed)
-    for part in copied:
-        _reseed(memo[id(part)], seeds)
+    reseed((memo[id(part)] for part in copied), seed)
     return twin
 
 
@@ -77,13 +74,6 @@ def same_object_error() -> InappropriateParameterSetting:
     return InappropriateParameterSetting(
         f"The function gave the same object each time, where several are needed. {_CURE}"
     )
-
-
-def _reseed(part: Any, seeds: np.random.Generator) -> None:
-    if isinstance(part, np.random.Generator):
-        part.bit_generator.state = type(part.bit_generator)(seeds.integers(2**32)).state
-    elif isinstance(part, np.random.RandomState | random.Random):
-        part.seed(int(seeds.integers(2**32)))
 
 
 def _refuse_if_rebuilt(part: Any) -> None:

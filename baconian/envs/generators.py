@@ -3,18 +3,22 @@
 import contextlib
 import random
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import gymnasium
 import numpy as np
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
+from baconian.common.seeding import derive_seed
 from baconian.core.env import Env
 from baconian.envs.layers import AnyEnv, innermost, layers_of
 
 _Result = TypeVar("_Result")
 _thread = threading.local()
+
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_GLOBALS = (np.random.random.__self__, random.random.__self__)  # type: ignore[attr-defined]
 
 
 class OwnGenerators:
@@ -79,7 +83,7 @@ def with_globals_seeded(seed: int, function: Callable[[], _Result]) -> _Result:
 
 
 def seed_parts(env: AnyEnv, seed: int) -> None:
-    """Seeds what gymnasium leaves out: the spaces, and `np_random` if `reset` forgets to."""
+    """Seeds what gymnasium leaves out: spaces, other generators, and a forgotten `np_random`."""
     layers = [layer for layer in layers_of(env) if not isinstance(layer, Env)]
     named = (
         getattr(x, name, None) for x in layers for name in ("observation_space", "action_space")
@@ -87,6 +91,18 @@ def seed_parts(env: AnyEnv, seed: int) -> None:
     spaces = {id(space): space for space in named if isinstance(space, gymnasium.Space)}
     for number, space in enumerate(spaces.values(), 1):
         space.seed(seed + number * 2**32)
+    reseed((x for layer in layers for name, x in vars(layer).items() if name != "_np_random"), seed)
     core = innermost(env)
     if layers and isinstance(core._np_random, np.random.Generator | None):
         gymnasium.Env.reset(core, seed=seed)
+
+
+def reseed(parts: Iterable[Any], seed: int) -> None:
+    """Restarts each generator among `parts`, other than the global ones, on a stream of its own."""
+    generators = (part for part in parts if isinstance(part, _GENERATORS) and part not in _GLOBALS)
+    for number, part in enumerate(generators):
+        own_seed = derive_seed(seed, "generator", number) % 2**32
+        if isinstance(part, np.random.Generator):
+            part.bit_generator.state = type(part.bit_generator)(own_seed).state
+        else:
+            part.seed(own_seed)

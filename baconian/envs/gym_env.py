@@ -13,9 +13,10 @@ import numpy as np
 from baconian.common.error import WrongTypeError
 from baconian.common.seeding import derive_seed, resolve_seed
 from baconian.core.env import TRUNCATED, Env, EnvSpec
-from baconian.envs.layers import AnyEnv, Seams, refuse_running_statistics, reset_of, time_limit_of
+from baconian.envs.layers import AnyEnv, refuse_running_statistics, time_limit_of
 from baconian.envs.registration import make_gymnasium
 from baconian.envs.results import checked_classic_step, checked_step, packed_observation
+from baconian.envs.seams import Seams, reset_of
 
 Outcome = tuple[Any, float, bool, bool]
 """A step's observation and reward, whether it is done, and whether only by truncation."""

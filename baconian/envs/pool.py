@@ -8,6 +8,7 @@ from baconian.core.env import Env
 from baconian.envs.generators import CallersGenerators, OwnGenerators, seed_parts
 from baconian.envs.gym_env import Outcome, outcome_of_step
 from baconian.envs.lease import lease_on
+from baconian.envs.results import copied
 
 
 class Pool(Protocol):
@@ -59,8 +60,9 @@ class GuardedPool:
             return self._call(index, outcome_of_step, action)
 
     def step(self, actions: Sequence[Any]) -> list[Outcome]:
+        step = _step_and_copy if len(actions) > 1 else outcome_of_step
         with CallersGenerators():
-            return [self._call(i, outcome_of_step, action) for i, action in enumerate(actions)]
+            return [self._call(index, step, action) for index, action in enumerate(actions)]
 
     def replace(self, index: int, env: Env) -> None:
         self._envs[index], self._leases[index] = env, lease_on(env)
@@ -72,6 +74,12 @@ class GuardedPool:
             return self._generators[index].call(function, self._envs[index], argument)
         finally:
             lease.is_in_a_call = False
+
+
+def _step_and_copy(env: Env, action: Any) -> Outcome:
+    """The next environment may write to the same array, if their class holds it."""
+    observation, reward, done, truncated = outcome_of_step(env, action)
+    return copied(observation), reward, done, truncated
 
 
 def _seeded_reset(env: Env, seed: int) -> Any:

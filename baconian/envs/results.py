@@ -1,5 +1,6 @@
 """Checks on what `reset` and `step` return. Each error names the method and the part at fault."""
 
+import copy
 import reprlib
 from collections.abc import Mapping
 from typing import Any
@@ -59,6 +60,10 @@ def packed_observation(observation: Any, space: Space, method: str) -> np.ndarra
     except (ShapeNotCompatibleError, StateOrActionOutOfBoundError) as error:
         raise type(error)(f"The observation from {method} is not as declared. {error}") from None
     return packed
+
+
+def copied(observation: Any) -> Any:
+    return observation.copy() if type(observation) is np.ndarray else copy.deepcopy(observation)
 
 
 def _parts(result: Any, method: str, names: tuple[str, ...]) -> Any:

@@ -1,6 +1,5 @@
 """The one loop that steps environments with an agent's actions."""
 
-import contextlib
 import math
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -10,7 +9,9 @@ import numpy as np
 from baconian.common.checks import whole_number
 from baconian.common.sample_data import TrajectoryData, TransitionData
 from baconian.common.samples import Samples
+from baconian.core.basic import Basic
 from baconian.core.env import Env, EnvSpec
+from baconian.core.onlookers import Onlookers
 from baconian.envs.generators import keeping_spare_normal
 from baconian.envs.running_episode import RunningEpisode
 from baconian.envs.vector import VectorEnv
@@ -19,7 +20,7 @@ from baconian.envs.vector import VectorEnv
 class Actor(Protocol):
     """If it also has `begin_episodes(env_indices)`, that is called before their first actions.
 
-    If it has `looking()`, the environments and their listeners run in that context.
+    If it is a `Basic`, whatever the environments and their listeners ask of it is only a look.
     """
 
     def predict(self, **kwargs: Any) -> Any:
@@ -109,15 +110,20 @@ def _take_step(
     """One step of each environment. Gives the episodes that it ends."""
     if should_pause is not None and should_pause():
         raise SamplingPaused
-    # An environment may ask the agent for an action too, as its opponent in self-play.
-    looking = agent.looking() if hasattr(agent, "looking") else contextlib.nullcontext()
-    with looking:
+    onlookers = agent.onlookers if isinstance(agent, Basic) else Onlookers()
+    is_testing = isinstance(agent, Basic) and agent.is_testing
+    in_env = onlookers.in_testing_env if is_testing else onlookers.in_training_env
+    with in_env:
         starting, observations = envs.starting_indices(), envs.observe()
     if starting and hasattr(agent, "begin_episodes"):
         agent.begin_episodes(starting)
     actions = _actions_for(observations, envs.env_spec, agent)
-    with looking:
-        return envs.step(actions)
+    with in_env:
+        ended = envs.step(actions)
+    if ended:
+        with onlookers.looking:
+            envs.announce(ended)
+    return ended
 
 
 def _episodes_ended(envs: VectorEnv) -> list[int]:

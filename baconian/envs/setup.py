@@ -9,7 +9,8 @@ import gymnasium
 from baconian.common.checks import suggestion
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.importing import import_class, missing_extra
-from baconian.envs.layers import AnyEnv, Checked
+from baconian.envs.layers import AnyEnv
+from baconian.envs.seams import Checked, Relay
 from baconian.envs.viewer import Viewer
 
 _WRAPPERS = {
@@ -48,9 +49,11 @@ class EnvSetup:
 
     def wrapped(self, env: AnyEnv, viewer: Viewer | None = None) -> AnyEnv:
         """`env` in the wrappers. Closing them leaves it open."""
-        wraps = [*([viewer.watching] if viewer else []), *map(_wrap_for, self.wrappers)]
-        for depth, wrap in enumerate(wraps):
-            env = wrap(Checked(env, closes=depth > 0))
+        env = Relay(env, closes=False)
+        if viewer:
+            env = viewer.watching(Checked(env))
+        for entry in self.wrappers:
+            env = _wrap_for(entry)(env)
         return env
 
 
@@ -68,7 +71,7 @@ def _wrap_for(entry: str | Mapping[str, Any]) -> _Wrap:
 
     def wrap(env: AnyEnv) -> AnyEnv:
         try:
-            return cls(env, **keywords)
+            return cls(env if name in _WRAPPERS else Relay(env, copies=True), **keywords)
         except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
             if name in _WRAPPERS:
                 raise missing_extra(f"The wrapper {name}", "images") from error

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from baconian.common.checks import whole_number
-from baconian.common.error import NonFiniteError
+from baconian.common.error import NonFiniteError, UsageError
 from baconian.common.sample_data import Step, TransitionData
 from baconian.common.seeding import derive_seed
 from baconian.common.state import Attributes, Parts, Role
@@ -25,6 +25,7 @@ from baconian.envs.pool import Pool
 from baconian.envs.results import packed_observation
 from baconian.envs.running_episode import EpisodesSlot, RunningEpisode
 from baconian.envs.setup import EnvSetup
+from baconian.envs.shared_values import WithSharedValues
 from baconian.envs.viewer import Viewer
 from baconian.envs.workers import WorkerPool
 
@@ -111,7 +112,16 @@ class VectorEnv(Basic):
             return VectorEnv(EnvMaker(source, setup, viewer), **options)
 
         def lend_first() -> AnyEnv:
-            bare = self._instances.first_bare
+            try:
+                bare = self._instances.first_bare
+            except Exception as error:
+                if isinstance(self._pool, WorkerPool):
+                    raise UsageError(
+                        "With env_workers, evaluations need one more environment, and making it "
+                        f"failed: {error!r}. Set env_workers or eval_episodes to 0, or give an "
+                        "eval_env."
+                    ) from error
+                raise
             self._instances.opened.callback(guest.close)
             return bare
 
@@ -181,11 +191,36 @@ class VectorEnv(Basic):
 
     def step(self, actions: Sequence[np.ndarray]) -> dict[int, RunningEpisode]:
         """Answers `observe` with a packed action each. Gives the ended episodes, by index."""
-        earlier, ended = self.step_count, self._advance(actions)
-        for index, episode in ended.items():  # Only now, since a listener may save or evaluate.
+        unpack = self.env_spec.action_space.unpack
+        outcomes = (self._pool or self._open()).step([unpack(action.copy()) for action in actions])
+        ended = {}
+        for index, (observation, reward, done, truncated) in enumerate(outcomes):
+            episode, action = self._episodes[index], actions[index]
+            assert episode is not None, "observe() comes before step()"
+            self.step_count += 1
+            if not math.isfinite(reward):
+                raise NonFiniteError(f"{self._where}, the reward from step is {reward}.")
+            state, episode.observation = episode.observation, self._checked(observation, "step")
+            is_start = not episode.actions
+            episode.actions.append(action)
+            episode.note_landmark()
+            episode.total_reward += reward
+            if not done and len(episode.actions) == self._time_limit:
+                self._note_cut()
+                done = truncated = True
+            step = (state, action, episode.observation, reward, done, truncated, is_start, index)
+            self._new_steps.append(step)
+            if done:
+                self._episodes[index], ended[index] = None, episode
+        self._status.update_info("step", self.num_envs)
+        return ended
+
+    def announce(self, ended: dict[int, RunningEpisode]) -> None:
+        """Tells the listeners of the episodes that the last `step` ended."""
+        earlier = self.step_count - self.num_envs
+        for index, episode in ended.items():
             for listener in self.episode_listeners:
                 listener(earlier + index + 1, episode.total_reward, len(episode.actions))
-        return ended
 
     def in_use(self) -> contextlib.AbstractContextManager[None]:
         """The context of one sample."""
@@ -245,9 +280,12 @@ class VectorEnv(Basic):
 
     def recipe(self) -> bytes:
         """The pickled `maker`, for other processes."""
+        if self.maker.is_stock:
+            return pickled_for_workers(self.maker)
+        first = self._instances.first_bare
         is_function = self.env_id is None and self.maker.given_object is None
-        made = innermost(self._instances.first_bare) if is_function else None
-        return pickled_for_workers(self.maker, not_holding=made)
+        made = innermost(first) if is_function else None
+        return pickled_for_workers(WithSharedValues(self.maker, first), not_holding=made)
 
     @property
     def _where(self) -> str:
@@ -305,31 +343,6 @@ class VectorEnv(Basic):
         else:
             self._instances.renew(index, self.maker, seed)
         self._outdated.remove(index)
-
-    def _advance(self, actions: Sequence[np.ndarray]) -> dict[int, RunningEpisode]:
-        unpack = self.env_spec.action_space.unpack
-        outcomes = (self._pool or self._open()).step([unpack(action.copy()) for action in actions])
-        ended = {}
-        for index, (observation, reward, done, truncated) in enumerate(outcomes):
-            episode, action = self._episodes[index], actions[index]
-            assert episode is not None, "observe() comes before step()"
-            self.step_count += 1
-            if not math.isfinite(reward):
-                raise NonFiniteError(f"{self._where}, the reward from step is {reward}.")
-            state, episode.observation = episode.observation, self._checked(observation, "step")
-            is_start = not episode.actions
-            episode.actions.append(action)
-            episode.note_landmark()
-            episode.total_reward += reward
-            if not done and len(episode.actions) == self._time_limit:
-                self._note_cut()
-                done = truncated = True
-            step = (state, action, episode.observation, reward, done, truncated, is_start, index)
-            self._new_steps.append(step)
-            if done:
-                self._episodes[index], ended[index] = None, episode
-        self._status.update_info("step", self.num_envs)
-        return ended
 
     def _note_cut(self) -> None:
         self.cut_count += 1
@@ -427,8 +440,8 @@ class _BorrowedEnv(VectorEnv):
         self._note_own_use()
         return observations
 
-    def _advance(self, actions: Sequence[np.ndarray]) -> dict[int, RunningEpisode]:
-        ended = super()._advance(actions)
+    def step(self, actions: Sequence[np.ndarray]) -> dict[int, RunningEpisode]:
+        ended = super().step(actions)
         self._note_own_use()
         return ended
 

@@ -27,6 +27,7 @@ from baconian.core.status import register_counter_info_to_status_decorator
 from baconian.envs.sampler import Sampler
 from baconian.envs.vector import VectorEnv
 from baconian.experiment.evaluation import EvaluationResult
+from baconian.experiment.turns import Turns
 
 
 class Agent(Basic):
@@ -65,6 +66,7 @@ class Agent(Basic):
         self.algo_saving_scheduler = algo_saving_scheduler
         self.recorder = Recorder(default_obj=self)
         self.test_listeners: list[Callable[[EvaluationResult], None]] = []
+        self.turns = Turns()
         self._should_pause: Callable[[], bool] | None = None
         self._should_pause_tests: Callable[[], bool] | None = None
 
@@ -171,7 +173,7 @@ class Agent(Basic):
     ) -> TrajectoryData:
         """Plays whole episodes, and leaves training undisturbed. A `seed` makes them repeatable."""
         count = whole_number("The number of episodes", sample_count, minimum=1)
-        with self._testing(deterministic, seed, env) as (envs, totals):
+        with self.turns.taken(), self._testing(deterministic, seed, env) as (envs, totals):
             episodes = self.sample(envs, count, "TEST", sample_type="trajectory")
             totals += [(sum(e.reward_set.tolist()), len(e)) for e in episodes.trajectories]
         return episodes
@@ -187,7 +189,7 @@ class Agent(Basic):
     ) -> EvaluationResult:
         """Plays as `test` does, but keeps only the returns. It ends early after `most_cuts`."""
         count = whole_number("The number of episodes", episodes, minimum=1)
-        with self._testing(deterministic, seed, env) as (envs, totals):
+        with self.turns.taken(), self._testing(deterministic, seed, env) as (envs, totals):
             last_cut = envs.cut_count + most_cuts
             totals += self.sampler.play(
                 envs, self, count, self._should_pause_tests, lambda: envs.cut_count >= last_cut
@@ -253,6 +255,7 @@ class Agent(Basic):
         envs = VectorEnv.around(self.test_envs if env is None or env is self.env else env)
         cuts, totals = envs.cut_count, list[tuple[float, int]]()
         with contextlib.ExitStack() as undo:
+            undo.enter_context(self.onlookers.in_training_env.left())
             for part in (self, self.algo):
                 undo.callback(part.set_status, part.get_status()["status"])
             undo.callback(setattr, self, "_is_greedy", self._is_greedy)

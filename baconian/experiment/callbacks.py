@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from baconian.common.error import WrongTypeError
+from baconian.common.score import Score
 from baconian.experiment.agent import Agent
 from baconian.experiment.evaluation import EvaluationResult
 from baconian.experiment.monitor import listening
@@ -31,12 +32,12 @@ class RunControl:
         self.is_finishing = True
 
     @contextlib.contextmanager
-    def _in_users_hands(self) -> Iterator[None]:
-        """What a callback asks of the agent changes nothing, and what it changes reaches copies."""
+    def _in_users_hands(self, is_between_episodes: bool) -> Iterator[None]:
+        """What a callback asks of the agent changes nothing, and what it changes is heeded."""
         envs, status = self._agent.train_envs, self.algo.get_status()["status"]
-        if envs.has_copies:
+        if envs.has_copies or not is_between_episodes:
             envs.note_how_it_stands()
-        with self._agent.looking():
+        with self._agent.turns.given_up(), self._agent.looking():
             yield
         self.algo.set_status(status)
         envs.heed_changes()
@@ -56,7 +57,10 @@ class Callback:
 
 
 class StopAtReturn(Callback):
-    """Ends the run at the first evaluation whose mean return is at least `target`."""
+    """Ends the run at the first evaluation whose mean return is at least `target`.
+
+    A negative one from cut episodes does not count, as whole ones would have cost more.
+    """
 
     def __init__(self, target: float) -> None:
         if not isinstance(target, numbers.Real) or math.isnan(target):
@@ -64,7 +68,7 @@ class StopAtReturn(Callback):
         self.target: float = target
 
     def on_evaluation(self, run: RunControl, result: EvaluationResult) -> None:
-        if result.mean_return >= self.target:
+        if result.score.standing >= Score(self.target).standing:
             run.finish()
 
 
@@ -83,7 +87,7 @@ def as_callbacks(given: Callbacks) -> list[Callback]:
 
 def tell(callbacks: Sequence[Callback], run: RunControl, event: str, *arguments: Any) -> None:
     if callbacks:
-        with run._in_users_hands():
+        with run._in_users_hands(is_between_episodes=event == "on_episode"):
             for callback in callbacks:
                 getattr(callback, event)(run, *arguments)
 

@@ -6,6 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from baconian.common.score import Score
+
 
 @dataclass(frozen=True)
 class EvaluationResult:
@@ -31,6 +33,10 @@ class EvaluationResult:
     @property
     def std_return(self) -> float:
         return float(np.std(self.returns))
+
+    @property
+    def score(self) -> Score:
+        return Score(self.mean_return, self.cut_episodes)
 
     def to_json(self) -> dict[str, Any]:
         return {"mean_return": self.mean_return, "std_return": self.std_return, **asdict(self)}

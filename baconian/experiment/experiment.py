@@ -204,7 +204,8 @@ class Experiment(Basic):
             self._writing(),
             self._failure_reported(),
             keeping_spare_normal(),
-            self.agent.looking().all_other_threads(),
+            self.agent.turns.taken(),
+            self.agent.onlookers.all_other_threads(),
         ):
             self._report("running", steps=self._total, error=None)
             self._unlogged = self._unlogged or Unlogged(self.agent.step_count)
@@ -251,8 +252,12 @@ class Experiment(Basic):
         if self.get_status()["status"] == "CREATED":
             self.init()
         self.set_status("RUNNING")
-        run = self._control
-        launch_until(self.flow, agent, limit, lambda: run.is_finishing or stop.is_asked)
+
+        def should_stop() -> bool:
+            agent.turns.give_way()  # Between two steps, as for a callback.
+            return self._control.is_finishing or stop.is_asked
+
+        launch_until(self.flow, agent, limit, should_stop)
         if self.flow.failure is not None:
             raise self.flow.failure  # The pass is unfinished, and so must not be saved.
 

@@ -79,9 +79,10 @@ class AgentHandle:
         with self._envs(env, None) as envs:
             seed = _seed_of(seed, "recording")
             played = self._agent.test(episodes, deterministic=deterministic, seed=seed, env=envs)
+            result = self._agent.last_result
         save_episodes(path, played)
-        assert self._agent.last_result is not None
-        return self._agent.last_result
+        assert result is not None
+        return result
 
     def learn(self, steps: int, out: PathLike | None = None, *, callbacks: Callbacks = ()) -> Self:
         """Trains for `steps` more, under these `callbacks` alone.
@@ -96,7 +97,8 @@ class AgentHandle:
 
     def save(self, path: PathLike) -> None:
         """Writes one checkpoint folder, which `baconian.load` opens."""
-        self._experiment.save(path)
+        with self._agent.turns.taken():
+            self._experiment.save(path)
 
     def reset(self) -> None:
         """Starts a new episode, for an agent with memory."""
@@ -115,7 +117,8 @@ class AgentHandle:
 
     @contextlib.contextmanager
     def _envs(self, env: EnvSource | None, viewer: Viewer | None) -> Iterator[VectorEnv]:
-        with self._agent.looking(), self._experiment.test_envs(env, viewer) as envs:
+        agent = self._agent
+        with agent.turns.taken(), agent.looking(), self._experiment.test_envs(env, viewer) as envs:
             yield envs
 
 

@@ -15,7 +15,7 @@ from baconian.config.spec import Spec
 from baconian.experiment.agent import Agent
 from baconian.experiment.evaluation import EvaluationResult
 from baconian.experiment.flow import Flow
-from baconian.experiment.run_checkpoints import RunCheckpoints
+from baconian.experiment.run_checkpoints import RunCheckpoints, standing_of
 from baconian.experiment.run_log import PROGRESS_COLUMNS, RunLog
 
 _EPISODES_SHOWN = 20
@@ -60,16 +60,16 @@ class Monitor:
         self._log = RunLog(folder, agent.step_count, unlogged.seconds) if folder else None
         self._display = None if quiet else ProgressDisplay(agent.step_count, last_step)
         best = RunCheckpoints(folder).best() if folder else None
-        self._best_return = best.info["eval_return"] if best else -float("inf")
+        self._best = standing_of(best) if best else (False, -float("inf"))
         self._records: dict[str, Any] = {}
         self._recent_returns: deque[float] = deque(maxlen=_EPISODES_SHOWN)
         self._evaluation: EvaluationResult | None = None
 
     @property
-    def present_return(self) -> float | None:
-        """The evaluation's mean return, if there has been one since the last step."""
+    def present_evaluation(self) -> EvaluationResult | None:
+        """The evaluation since the last step, if there has been one."""
         result = self._evaluation
-        return result.mean_return if result and result.step == self._agent.step_count else None
+        return result if result and result.step == self._agent.step_count else None
 
     @contextlib.contextmanager
     def watching(self, flow: Flow) -> Iterator[None]:
@@ -113,7 +113,8 @@ class Monitor:
             self._unlogged.scalars["eval_cut_episodes"] = result.cut_episodes
 
     def _after_pass(self) -> None:
-        step, score = self._agent.step_count, self.present_return
+        step, result = self._agent.step_count, self.present_evaluation
+        score = result.score.standing if result else None
         if step >= (self._last_step or float("inf")):
             return  # `finish` covers the last step.
         if step == self._unlogged.last_pass:
@@ -121,9 +122,8 @@ class Monitor:
         is_periodic = self._is_due("checkpoint_every")
         if is_periodic or score is not None or self._is_due("log_every"):
             self._write_row()
-        is_best = score is not None and score >= self._best_return
-        if is_best:
-            self._best_return = score
+        is_best = score is not None and score >= self._best
+        self._best = max(self._best, score or self._best)
         self._unlogged.last_pass = step
         minutes = self._settings["checkpoint_minutes"]
         if is_best or is_periodic or 0 < 60 * minutes <= time.monotonic() - self._saved_at:
@@ -148,7 +148,12 @@ class Monitor:
             self._sort_records()
             self._log.sync()
             self._unlogged.seconds = self._log.seconds
-            self._save(eval_return=self.present_return, periodic=is_periodic)
+            result = self.present_evaluation
+            self._save(
+                eval_return=result and result.mean_return,
+                eval_cut_episodes=result and result.cut_episodes,
+                periodic=is_periodic,
+            )
             self._saved_at = time.monotonic()
 
     def _sort_records(self) -> None:

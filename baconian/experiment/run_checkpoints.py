@@ -18,6 +18,7 @@ from baconian.common.error import (
 )
 from baconian.common.files import PathLike
 from baconian.common.importing import distrust
+from baconian.common.score import Score
 from baconian.common.state import Parts
 from baconian.core.run_folder import CHECKPOINTS, CONFIG, STATUS
 from baconian.experiment.agreement import hold_to_config
@@ -108,9 +109,13 @@ def _set_aside(path: Path) -> Path:
     return path.rename(next(name for name in names if not name.exists()))
 
 
+def standing_of(evaluated: Checkpoint) -> tuple[bool, float]:
+    return Score(evaluated.info["eval_return"], evaluated.info.get("eval_cut_episodes", 0)).standing
+
+
 def _best_of(checkpoints: list[Checkpoint]) -> Checkpoint | None:
     scored = [c for c in checkpoints if c.info.get("eval_return") is not None]
-    return max(scored, key=lambda c: (c.info["eval_return"], c.step), default=None)
+    return max(scored, key=lambda c: (standing_of(c), c.step), default=None)
 
 
 def find_checkpoint(path: PathLike, which: str | int = "latest") -> Checkpoint:

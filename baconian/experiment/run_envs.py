@@ -34,9 +34,11 @@ class RunEnvs:
     ) -> VectorEnv:
         """In `other`, or else in the run's `eval_env`, or else in the task of `envs`."""
         named = _no_eval_env if spec.config["eval_env"] == NOT_AN_ID else spec.config["eval_env"]
-        own = envs.maker.source
-        source, limit = _first(other, self.eval_env, named, own), spec.config["eval_episode_limit"]
-        if source is own or (not isinstance(source, gymnasium.Env) and source == own):
+        own, limit = envs.maker.source, spec.config["eval_episode_limit"]
+        source = _first(other, self.eval_env, named, own)
+        is_object = isinstance(source, gymnasium.Env)
+        is_asked_for = other is None and (self.eval_env is not None or named is not None)
+        if (source is own) if is_object else (source == own and not is_asked_for):
             return envs.for_evaluation(limit, viewer)
         return VectorEnv(
             _maker(source, spec, viewer),

@@ -240,7 +240,7 @@ class SpecExperiment(Experiment):
             self.agent.evaluate(settings["eval_episodes"], seed=seed, most_cuts=most_cuts)
 
     def _conclude(self, monitor: Monitor) -> None:
-        if monitor.present_return is None and self.spec.config["eval_episodes"]:
+        if monitor.present_evaluation is None and self.spec.config["eval_episodes"]:
             with contextlib.suppress(SamplingPaused):
                 self._evaluate()
 

@@ -9,12 +9,13 @@ import math
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
 from baconian.common.error import LogPathOrFileNotExistedError, UsageError
 from baconian.common.files import PathLike, write_json, writing
+from baconian.common.score import Score
 from baconian.config.spec import Spec
 from baconian.config.template import load_template
 from baconian.core.run_folder import EPISODES, PROGRESS, STATUS, RunFolder
@@ -31,17 +32,6 @@ _COLUMNS = {
     EPISODES: ["step", "return", "length"],
 }
 _LOGGING = ("eval_", "log_every", "checkpoint_", "keep_checkpoints")
-
-
-class Score(NamedTuple):
-    """A mean return, and how many of its episodes were cut short."""
-
-    mean_return: float
-    cut_episodes: int
-
-    def __str__(self) -> str:
-        cut = f" (episodes cut short: {self.cut_episodes})" if self.cut_episodes else ""
-        return f"{self.mean_return:,.2f}{cut}"
 
 
 class RunRecord:
@@ -94,8 +84,8 @@ class RunRecord:
         rows = self.evaluations
         if rows.empty:
             return Score(math.nan, 0)
-        row = rows.iloc[rows["eval_return"].argmax() if checkpoint == "best" else -1]
-        return Score(row["eval_return"], int(row[CUTS]))
+        scores = list(map(Score, rows["eval_return"], map(int, rows[CUTS])))
+        return max(scores, key=lambda each: each.standing) if checkpoint == "best" else scores[-1]
 
     def note(self, label: Label, **fields: Any) -> None:
         """Changes the fields that are given, of `outcome`, `error` and `details`."""

@@ -16,13 +16,14 @@ from baconian.common.files import PathLike, write_json
 from baconian.common.folder_lock import FolderLock
 from baconian.common.importing import import_extra
 from baconian.common.json_input import read_json_object
+from baconian.common.score import Score
 from baconian.config.spec import Spec, resolve_spec, template_of
 from baconian.config.template import load_template
 from baconian.study.benchmark import HOW_TO_GO_ON, check_specs, cores_for, run_with
 from baconian.study.dispatch import Dispatcher
 from baconian.study.jobs import Event, Job, JobFailed
 from baconian.study.local_pool import local_pool
-from baconian.study.records import CUTS, RunRecord, Score, with_limit_of
+from baconian.study.records import CUTS, RunRecord, with_limit_of
 from baconian.study.search_space import SearchSpace
 from baconian.study.suite import Entry, Suite, default_label, file_name
 from baconian.study.tables import Results
@@ -131,10 +132,10 @@ class _Search:
         numbers = [t.number for t in self.study.trials if t.state == self._states.RUNNING]
         left: list[int | None] = [*numbers, *[None] * (trials - len(self.study.trials))]
         self._dispatcher.each(self._try, left, len(left) * self._start.steps)
-        if not self.study.get_trials(states=[self._states.COMPLETE]):
+        if not (whole := self.study.get_trials(states=[self._states.COMPLETE])):
             error = self.study.trials[0].user_attrs.get("error")
             raise RunsFailedError(f"Every trial failed. The first: {error}")
-        return self.study.best_trial
+        return max(whole, key=lambda trial: _score_of(trial).standing)
 
     def _try(self, number: int | None) -> None:
         trial = self._trial(number)
@@ -189,6 +190,10 @@ class _Search:
                 trial = optuna.Trial(self.study, self.study.trials[number]._trial_id)
             trial.set_user_attr("settings", self._space.draw(trial) if trial.number else {})
         return trial
+
+
+def _score_of(trial: Any) -> Score:
+    return Score(trial.value, trial.user_attrs.get("cut_episodes", 0))
 
 
 def _space_for(

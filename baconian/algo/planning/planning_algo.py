@@ -16,6 +16,7 @@ from baconian.algo.planning.planner import Planner, checked_plan, first_actions,
 from baconian.common.precision import PrecisionWatch
 from baconian.common.samples import Samples, separate_runs
 from baconian.common.state import GrowingArrays, Parts, Role, Stateful
+from baconian.core.per_asker import PerAsker
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
 
@@ -25,7 +26,7 @@ class PlanningAlgo(ModelBasedAlgo):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._training_plans, self._testing_plans = _LastPlans(), _LastPlans()
+        self._plans = PerAsker(self, lambda _: _LastPlans())
         self._built_for: World | None = None
         self._precision = PrecisionWatch(self.env_spec.obs_space, self.name)
 
@@ -101,11 +102,10 @@ class PlanningAlgo(ModelBasedAlgo):
         return paths[:, : planner.path_shape[1]], remembered
 
     def reset(self, env_indices: Sequence[int] | None = None) -> None:
-        self._plans.forget(env_indices)
+        self._plans.present.forget(env_indices)
 
     def declare_state(self) -> Parts:
-        plans = {"training_plans": self._training_plans, "testing_plans": self._testing_plans}
-        return {**super().declare_state(), **plans}
+        return {**super().declare_state(), **self._plans.declared_as("plans")}
 
     def _plan(
         self, state: np.ndarray, guess: np.ndarray | None, key: np.ndarray, sign: float
@@ -144,21 +144,17 @@ class PlanningAlgo(ModelBasedAlgo):
         super()._init_parts()
         _ = self._planner
 
-    @property
-    def _plans(self) -> "_LastPlans":
-        return self._testing_plans if self.is_testing else self._training_plans
-
     def _planned(self, observations: np.ndarray, sign: float, deterministic: bool) -> np.ndarray:
         states = self.env_spec.obs_space.to_numbers(observations).astype(np.float32)
         # A run may test its agent before the first fit, when every path pays alike.
         if self.planned_steps is None and not (self.is_testing and self._steps):
             self._world.reward.check_trained()
-        guesses = self._plans.guesses(len(states))
+        guesses = self._plans.present.guesses(len(states))
         paths = []
         for state, guess in zip(states, guesses, strict=True):
             key = _key_of(state) if deterministic else self.acting_keys.next_key()
             paths.append(checked_plan(state, *self._plan(state, guess, key, sign)))
-        self._plans.keep(paths if self._setting("warm_start") else [])
+        self._plans.present.keep(paths if self._setting("warm_start") else [])
         return first_actions(self.env_spec, paths)
 
 

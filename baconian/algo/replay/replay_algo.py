@@ -30,6 +30,7 @@ from baconian.common.state import Attributes, Parts, Role
 from baconian.config.dict_config import construct_dict_config
 from baconian.config.template import load_template
 from baconian.core.env import EnvSpec
+from baconian.core.per_asker import StreamPerAsker
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
 from baconian.tf.calls import Tensors
@@ -72,8 +73,9 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         self.scaler = self._input.scaler
         self._has_own_buffer = replay_buffer is None
         seed_for = self.workspace.scope.seed_for
-        self._training_draws = RandomStream(seed_for("exploring", name))
-        self._testing_draws = RandomStream(seed_for("exploring in tests", name))
+        self._draws = StreamPerAsker(
+            self, RandomStream, seed_for("exploring", name), seed_for("exploring in tests", name)
+        )
         self._networks: dict[str, NetworkOwner] = {}
         self._target_networks: list[tuple[NetworkOwner, NetworkOwner]] = []
         self._target_pairs: list[tuple[tf.Variable, tf.Variable]] = []
@@ -103,7 +105,7 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
 
     def seed_testing(self, seed: int) -> None:
         super().seed_testing(seed)
-        self._testing_draws.restart(derive_seed(seed, "exploring in tests"))
+        self._draws.seed_testing(derive_seed(seed, "exploring in tests"))
 
     @register_counter_info_to_status_decorator(1, "init", under_status="INITED")
     def init(self, sess: Session | None = None, source_obj: Self | None = None) -> None:
@@ -194,8 +196,7 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         return {
             **super().declare_state(),
             **self._memory.declare_state(),
-            "training_draws": self._training_draws,
-            "testing_draws": self._testing_draws,
+            **self._draws.declared_as("draws"),
             "progress": Attributes(self, Role.PROGRESS, "_updates", "_calls"),
         }
 
@@ -290,7 +291,7 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
 
     @property
     def _rng(self) -> np.random.Generator:
-        return (self._testing_draws if self.is_testing else self._training_draws).rng
+        return self._draws.present.rng
 
     @property
     def _session(self) -> Session | None:

@@ -1,0 +1,50 @@
+"""Threads that share an agent take turns, since evaluating and saving need it to stand still."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+
+class Turns:
+    """One thread at a time, in the order in which they ask, so that none starves another."""
+
+    def __init__(self) -> None:
+        self._queue: list[int] = []
+        self._has_moved = threading.Condition()
+
+    @contextlib.contextmanager
+    def taken(self) -> Iterator[None]:
+        if threading.get_ident() in self._queue:
+            yield
+            return
+        try:
+            self._join()
+            yield
+        finally:
+            self._leave()
+
+    @contextlib.contextmanager
+    def given_up(self) -> Iterator[None]:
+        """For the thread whose turn it is. The others may have theirs during the block."""
+        self._leave()
+        try:
+            yield
+        finally:
+            self._join()
+
+    def give_way(self) -> None:
+        """Lets those that are waiting go first."""
+        if len(self._queue) > 1:
+            self._leave()
+            self._join()
+
+    def _join(self) -> None:
+        thread = threading.get_ident()
+        with self._has_moved:
+            self._queue.append(thread)
+            self._has_moved.wait_for(lambda: self._queue[0] == thread)
+
+    def _leave(self) -> None:
+        with self._has_moved:
+            self._queue.remove(threading.get_ident())
+            self._has_moved.notify_all()
