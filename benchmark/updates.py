@@ -18,8 +18,8 @@ import tensorflow as tf
 from timing import in_turns, milliseconds, ratios
 
 from baconian.algo import AWR, MPO
-from baconian.algo.replay.rows import Batch
-from baconian.algo.replay.sources import Moment
+from baconian.algo.memory.rows import Batch
+from baconian.algo.memory.sources import Moment
 from baconian.config import DictConfig
 from baconian.envs import make
 from baconian.experiment import Agent

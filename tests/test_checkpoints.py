@@ -7,13 +7,12 @@ import tensorflow as tf
 
 import baconian
 from baconian.algo import DQN, PPO
-from baconian.algo.value_func import MLPQValueFunction, MLPVValueFunc
+from baconian.algo.value_func import MLPVValueFunc
 from baconian.common import LinearScheduler, PiecewiseScheduler, error
-from baconian.config import DictConfig
-from baconian.core.blueprint import from_blueprint
+from baconian.config import DictConfig, format_1
 from baconian.envs import make
 from baconian.testing.contract import differences
-from baconian.tf import Workspace, checkpoint
+from baconian.tf import checkpoint
 from helpers import quick_train
 
 FILES = [
@@ -125,16 +124,12 @@ def test_a_schedule_leaves_its_present_value_and_is_asked_for_again():
         loaded.learn(64)
 
 
-def test_a_checkpoint_that_was_built_with_an_unknown_setting_still_opens(workspace, monkeypatch):
-    spec = make("CartPole-v1").env_spec
-    network = MLPQValueFunction(spec, "q", "q", [{"N_UNITS": 1}])
-    with monkeypatch.context() as patch:
-        patch.setattr(DQN, "required_key_dict", {"STRAY": 1}, raising=False)
-        dqn = DQN(spec, {"STRAY": 3, "xla": False}, network)
-    dqn.init()
-    dqn.save(0, "saved")
-    with baconian.load("saved/dqn-0") as loaded:
-        assert loaded.algo.config("STRAY") == 3
+def test_the_migration_drops_a_setting_and_a_layers_key_that_did_nothing():
+    stored = {"config_or_config_dict": {"STRAY": 3, "GAMMA": 0.5}}
+    settings = format_1.upgraded_arguments(DQN, stored)["config_or_config_dict"]
+    assert settings["gamma"] == 0.5 and "STRAY" not in settings
+    stored = {"mlp_config": [{"N_UNITS": 1, "NOTE": "Release 1.0 only warned of it."}]}
+    assert format_1.upgraded_arguments(MLPVValueFunc, stored) == {"mlp_config": [{"N_UNITS": 1}]}
 
 
 def test_a_manifest_cannot_call_an_arbitrary_class(agent):
@@ -164,18 +159,3 @@ def test_a_users_class_is_rebuilt_and_its_function_passed_again(workspace):
     with baconian.load("models/mine-0", supply={"shaping": abs}) as loaded:
         assert (type(loaded.algo), loaded.algo.shaping) == (ShapedPPO, abs)
         assert not differences(mine, loaded.algo)
-
-
-def test_a_stored_layer_may_have_a_key_that_did_nothing(workspace):
-    layers = [{"N_UNITS": 1}]
-    values = MLPVValueFunc(make("CartPole-v1").env_spec, "v", "v", layers)
-    values.init()
-    expected = values.forward(np.ones(4))
-    values.constructor_arguments()["mlp_config"][0]["NOTE"] = "Release 1.0 only warned of it."
-    values.save(0, "saved", "v")
-    with Workspace():
-        stored = checkpoint.Checkpoint(Path("saved/v-0"))
-        assert "NOTE" in Path("saved/v-0/manifest.json").read_text()
-        rebuilt = from_blueprint(stored.blueprint, {})
-        rebuilt.load("saved", "v")
-        assert rebuilt.forward(np.ones(4)) == expected

@@ -34,6 +34,7 @@ def test_train_then_evaluate_in_new_processes_with_a_users_environment():
         "returns": [2, 2, 2],
         "lengths": [2, 2, 2],
         "step": 100,
+        "cut_episodes": 0,
     }
 
 

@@ -9,7 +9,7 @@ from scipy.signal import correlate
 import baconian
 from baconian.algo import AWR, DQN, MPO, PPO, SAC, TD3, AtariEncoder, Encoder, ImageEncoder
 from baconian.algo.encoders import KerasNetwork
-from baconian.algo.observation_input import ObservationInput
+from baconian.algo.networks.observation_input import ObservationInput
 from baconian.common import Role, error
 from baconian.common.images import image_form
 from baconian.common.spaces import from_gymnasium

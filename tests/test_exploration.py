@@ -184,7 +184,7 @@ def test_the_published_walk_bonus_is_a_constant_at_first_and_the_standardised_on
 def test_the_encoder_learns_and_starts_afresh_below_its_threshold():
     bonus = ContrastiveRandomWalk(PLANE, widths=(16, 4), lr_share=1, restart_below=5.0)
     network = DiscreteMLPQValueFunction(PLANE, "q", "q", make_mlp_config([], 2))
-    dqn = DQN(PLANE, {"xla": False, "learning_rate": 0.02}, network, bonus=bonus)
+    dqn = DQN(PLANE, {"xla": False, "learning_rate": 0.02, "train_iter": 1}, network, bonus=bonus)
     dqn.init()
     steps, history = cloud(0, 16), []
     while len(history) < 500 and not (history and history[-1]["bonus_restarts"]):

@@ -9,7 +9,7 @@ import tensorflow as tf
 import baconian
 from baconian.algo import ModelPredictiveControl
 from baconian.algo.dynamics import EquationsModel
-from baconian.algo.planning.planning_algo import _key_in_graph
+from baconian.algo.learners.planning_algo import _key_in_graph
 from baconian.cli import main
 from baconian.common import error
 from baconian.tf import from_numpy

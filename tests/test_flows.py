@@ -22,9 +22,9 @@ from helpers import new_algo, rows_of
 END = {"TOTAL_AGENT_TRAIN_SAMPLE_COUNT": 300}
 
 
-def ddpg_agent():
+def ddpg_agent(**settings):
     env = make("Pendulum-v1")
-    return Agent("agent", env, new_algo(DDPG, env.env_spec), env.env_spec)
+    return Agent("agent", env, new_algo(DDPG, env.env_spec, **settings), env.env_spec)
 
 
 def two_rounds(agent):
@@ -102,7 +102,7 @@ def test_a_flow_with_its_own_rule_is_saved_on_the_way_and_stops_without_sampling
         def _is_ended(self):
             return self.passes == 100
 
-    agent, flow = ddpg_agent(), Offline({})
+    agent, flow = ddpg_agent(replay_size=2100), Offline({})
     with pytest.raises(KeyboardInterrupt):
         Experiment("it", agent, agent.env, flow, out="run", quiet=True).run()
     assert flow.passes == 3

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from baconian.algo import DQN, UniformRandomReplayBuffer
-from baconian.algo.replay.frames import Frames
+from baconian.algo.memory.frames import Frames
 from baconian.common import error
 from baconian.common.spaces import from_gymnasium
 from baconian.config import DictConfig

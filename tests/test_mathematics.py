@@ -4,7 +4,8 @@ import scipy.integrate
 import scipy.stats
 import tensorflow as tf
 
-from baconian.algo import SampleProcessor, losses, returns
+from baconian.algo import SampleProcessor
+from baconian.algo.maths import losses, returns
 from baconian.common import TrajectoryData, TransitionData
 from baconian.tf.calls import on_arrays
 

@@ -7,9 +7,10 @@ import tensorflow_probability as tfp
 from gymnasium import spaces
 from scipy import optimize, special, stats
 
-from baconian.algo import MPO, losses
-from baconian.algo.gaussians import Gaussian
-from baconian.algo.reweighting import LEAST_ETA, solve_dual, tilted
+from baconian.algo import MPO
+from baconian.algo.maths import losses
+from baconian.algo.maths.gaussians import Gaussian
+from baconian.algo.maths.reweighting import LEAST_ETA, solve_dual, tilted
 from baconian.common import error
 from baconian.common.spaces import Box
 from baconian.core import EnvSpec

@@ -9,8 +9,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from baconian.algo import UniformRandomReplayBuffer, returns
-from baconian.algo.flattener import Flattener
+from baconian.algo import UniformRandomReplayBuffer
+from baconian.algo.maths import returns
+from baconian.algo.networks.flattener import Flattener
 from baconian.common import TransitionData, error
 from baconian.common.spaces import from_gymnasium
 from baconian.common.state import restore, take_snapshot

@@ -4,8 +4,9 @@ import tensorflow as tf
 from scipy.special import expit
 
 import baconian
-from baconian.algo import RDPG, RSVG, returns
-from baconian.algo.replay.sequences import SequenceReplayBuffer
+from baconian.algo import RDPG, RSVG
+from baconian.algo.maths import returns
+from baconian.algo.memory.sequences import SequenceReplayBuffer
 from baconian.common import TrajectoryData, error
 from baconian.common.state import restore, take_snapshot
 from baconian.core import EnvSpec

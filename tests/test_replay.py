@@ -9,8 +9,8 @@ from gymnasium import spaces
 
 import baconian
 from baconian.algo import DQN, PrioritisedReplayBuffer, UniformRandomReplayBuffer
-from baconian.algo.observation_input import ObservationInput
-from baconian.algo.replay import table
+from baconian.algo.memory import table
+from baconian.algo.networks.observation_input import ObservationInput
 from baconian.common import TrajectoryData, error
 from baconian.common.spaces import from_gymnasium
 from baconian.common.state import restore, take_snapshot

@@ -192,7 +192,7 @@ def test_a_run_whose_node_is_killed_goes_on_elsewhere_to_the_local_result(
     said = capsys.readouterr().err
     assert "has the 1 CPUs and 2 GPUs" in said
     assert "is tried again. Ray lost it" in said
-    assert copied == ["step-000000064"]
+    assert sorted(copied) == ["step-000000064", "step-000000065"]  # periodic, and then evaluated
     assert (essence_of(frail), baconian.results(frail).runs["last"].item()) == unbroken
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import errno
+import functools
 import json
 import os
 import shutil
@@ -43,8 +44,8 @@ class Eventful(gymnasium.Wrapper):
 
 
 def train_with(event, at_step, **config):
-    countdown = [at_step]
-    return quick_train(lambda: Eventful(countdown, event), STEPS, out="run", config=CONFIG | config)
+    env = functools.partial(Eventful, [at_step], event)
+    return quick_train(env, STEPS, out="run", config=CONFIG | config, eval_env=env)
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +60,7 @@ def run(whole):
 
 
 def check_that_it_resumes_to(whole, env=None):
-    with baconian.resume("run", env=env, quiet=True) as resumed:
+    with baconian.resume("run", env=env, eval_env=env, quiet=True) as resumed:
         assert not differences(whole.algo, resumed.algo, [Role.MODEL, Role.LEARNER, Role.BULK])
     for name in ("episodes.csv", "progress.csv"):
         ours, theirs = (

@@ -11,47 +11,46 @@ from baconian.algo.algo import (
     ValueBasedAlgo,
 )
 from baconian.algo.awr import AWR
-from baconian.algo.bonus import (
+from baconian.algo.ddpg import DDPG, TD3
+from baconian.algo.dqn import DQN
+from baconian.algo.dyna import Dyna
+from baconian.algo.encoders import AtariEncoder, Encoder, ImageEncoder, RecurrentEncoder
+from baconian.algo.exploration import (
     ConstantBonus,
     ContrastiveRandomWalk,
     ExplorationBonus,
     RandomNetworkDistillation,
 )
-from baconian.algo.ddpg import DDPG, TD3
-from baconian.algo.dqn import DQN
-from baconian.algo.dyna import Dyna
-from baconian.algo.encoders import AtariEncoder, Encoder, ImageEncoder, RecurrentEncoder
-from baconian.algo.exploration import EpsilonGreedy, ExplorationStrategy
+from baconian.algo.exploration.epsilon import EpsilonGreedy, ExplorationStrategy
 from baconian.algo.ilqr import ILQR, iLQRAlgoWrapper
+from baconian.algo.learners.model_based import ModelBasedAlgo
+from baconian.algo.learners.sample_processor import SampleProcessor
 from baconian.algo.mbpo import MBPO
-from baconian.algo.model_based import ModelBasedAlgo
+from baconian.algo.memory import (
+    BaseReplayBuffer,
+    PrioritisedReplayBuffer,
+    UniformRandomReplayBuffer,
+)
 from baconian.algo.model_ensemble import ModelEnsembleAlgo
 from baconian.algo.mpc import ModelPredictiveControl
 from baconian.algo.mpo import MPO
+from baconian.algo.planning.lqr import LQRPolicy, iLQRPolicy
 from baconian.algo.policy import (
     BernoulliMLPPolicy,
     CategoricalMLPPolicy,
     ConstantActionPolicy,
     DeterministicMLPPolicy,
     DeterministicPolicy,
-    LQRPolicy,
     MultivariateNormalMLPPolicy,
     NormalDistributionMLPPolicy,
     Policy,
     SquashedNormalMLPPolicy,
     StochasticPolicy,
     UniformRandomPolicy,
-    iLQRPolicy,
 )
 from baconian.algo.ppo import PPO
 from baconian.algo.rdpg import RDPG, RSVG
-from baconian.algo.replay import (
-    BaseReplayBuffer,
-    PrioritisedReplayBuffer,
-    UniformRandomReplayBuffer,
-)
 from baconian.algo.sac import SAC
-from baconian.algo.sample_processor import SampleProcessor
 from baconian.algo.value_func import (
     DiscreteMLPQValueFunction,
     MLPQValueFunction,

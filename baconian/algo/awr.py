@@ -10,10 +10,13 @@ import tensorflow as tf
 
 from baconian.algo.algo import Config, OffPolicyAlgo, SamplingPlan
 from baconian.algo.awr_update import AWRUpdate
-from baconian.algo.default_networks import default_stochastic_policy, default_value_function
 from baconian.algo.encoders import Encoder, Network, encoder_for
+from baconian.algo.learners.default_networks import (
+    default_stochastic_policy,
+    default_value_function,
+)
+from baconian.algo.learners.rollout_algo import RolloutAlgo
 from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
-from baconian.algo.rollout_algo import RolloutAlgo
 from baconian.algo.value_func import MLPVValueFunc
 from baconian.common.checks import typechecked
 from baconian.common.episode_files import load_episodes

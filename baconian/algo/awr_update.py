@@ -9,8 +9,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from baconian.algo import losses, returns
 from baconian.algo.encoders import Encoders
+from baconian.algo.maths import losses, returns
 from baconian.algo.policy import NormalDistributionMLPPolicy
 from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
 from baconian.algo.value_func import MLPVValueFunc

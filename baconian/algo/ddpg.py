@@ -5,20 +5,20 @@ from typing import Self
 
 import tensorflow as tf
 
-from baconian.algo import losses
-from baconian.algo.action_noise import ActorNoise
-from baconian.algo.actor_critic import ActorCritic, lowest_value
 from baconian.algo.algo import Config
-from baconian.algo.bonus import ExplorationBonus
-from baconian.algo.default_networks import default_critic, default_deterministic_policy
 from baconian.algo.encoders import Encoder, Network, encoder_for
+from baconian.algo.exploration import ExplorationBonus
+from baconian.algo.exploration.action_noise import ActorNoise
+from baconian.algo.learners.actor_critic import ActorCritic, lowest_value
+from baconian.algo.learners.default_networks import default_critic, default_deterministic_policy
+from baconian.algo.learners.replay_algo import Schedules
+from baconian.algo.learners.replay_update import Timing
+from baconian.algo.maths import losses
+from baconian.algo.memory import BaseReplayBuffer
+from baconian.algo.memory.rows import Batch
+from baconian.algo.memory.sources import Moment
+from baconian.algo.networks.pop_art import PopArt
 from baconian.algo.policy import DeterministicMLPPolicy
-from baconian.algo.pop_art import PopArt
-from baconian.algo.replay import BaseReplayBuffer
-from baconian.algo.replay.replay_algo import Schedules
-from baconian.algo.replay.rows import Batch
-from baconian.algo.replay.sources import Moment
-from baconian.algo.replay.update import Timing
 from baconian.algo.value_func import MLPQValueFunction
 from baconian.common.checks import typechecked
 from baconian.common.state import Parts, Role, Signature

@@ -6,18 +6,18 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo import losses
 from baconian.algo.algo import Config, ValueBasedAlgo
-from baconian.algo.bonus import ExplorationBonus
-from baconian.algo.default_networks import default_action_values
 from baconian.algo.encoders import Encoder, Network, encoder_for
-from baconian.algo.exploration import epsilon_greedy
-from baconian.algo.replay import BaseReplayBuffer
-from baconian.algo.replay.descent import td_loss
-from baconian.algo.replay.replay_algo import ReplayAlgo, Schedules
-from baconian.algo.replay.rows import Batch
-from baconian.algo.replay.sources import Moment
-from baconian.algo.replay.update import Timing, blend
+from baconian.algo.exploration import ExplorationBonus
+from baconian.algo.exploration.epsilon import epsilon_greedy
+from baconian.algo.learners.default_networks import default_action_values
+from baconian.algo.learners.descent import td_loss
+from baconian.algo.learners.replay_algo import ReplayAlgo, Schedules
+from baconian.algo.learners.replay_update import Timing, blend
+from baconian.algo.maths import losses
+from baconian.algo.memory import BaseReplayBuffer
+from baconian.algo.memory.rows import Batch
+from baconian.algo.memory.sources import Moment
 from baconian.algo.value_func import DiscreteMLPQValueFunction, MLPQValueFunction
 from baconian.common.checks import all_finite, typechecked
 from baconian.common.error import NonFiniteError

@@ -12,7 +12,7 @@ from baconian.algo.algo import Algo, Config, SamplingPlan, ValueBasedAlgo
 from baconian.algo.dynamics import DynamicsModel
 from baconian.algo.dynamics.defaults import default_model
 from baconian.algo.dynamics.imagination import imagine
-from baconian.algo.model_based import ModelBasedAlgo, Reward, Terminal, prefixed
+from baconian.algo.learners.model_based import ModelBasedAlgo, Reward, Terminal, prefixed
 from baconian.common.checks import typechecked
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.importing import import_class

@@ -8,10 +8,10 @@ from baconian.algo.dynamics import (
     DynamicsModel,
 )
 from baconian.algo.dynamics.defaults import default_model
-from baconian.algo.model_based import Reward, Terminal
+from baconian.algo.learners.model_based import Reward, Terminal
+from baconian.algo.learners.planning_algo import PlanningAlgo
 from baconian.algo.planning.descent import PathDescent
-from baconian.algo.planning.planning_algo import PlanningAlgo
-from baconian.algo.policy import iLQRPolicy
+from baconian.algo.planning.lqr import iLQRPolicy
 from baconian.common.checks import typechecked
 from baconian.common.error import InappropriateParameterSetting
 from baconian.config.dict_config import DictConfig

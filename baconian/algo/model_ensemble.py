@@ -8,7 +8,7 @@ from baconian.algo.algo import Algo, Config, OnPolicyAlgo
 from baconian.algo.dyna import Dyna
 from baconian.algo.dynamics import DynamicsModel
 from baconian.algo.dynamics.imagination import imagine
-from baconian.algo.model_based import Reward, Terminal
+from baconian.algo.learners.model_based import Reward, Terminal
 from baconian.common.samples import Samples
 from baconian.common.state import Attributes, GrowingArrays, Parts, Role
 from baconian.core.env import EnvSpec

@@ -5,9 +5,9 @@ from typing import Any, Self
 from baconian.algo.algo import Config
 from baconian.algo.dynamics import DynamicsModel
 from baconian.algo.dynamics.defaults import default_model
-from baconian.algo.model_based import Reward, Terminal
-from baconian.algo.network_owner import NetworkOwner
-from baconian.algo.planning.planning_algo import PlanningAlgo
+from baconian.algo.learners.model_based import Reward, Terminal
+from baconian.algo.learners.planning_algo import PlanningAlgo
+from baconian.algo.networks.network_owner import NetworkOwner
 from baconian.algo.planning.search import PathSearch
 from baconian.algo.policy import Policy
 from baconian.common.checks import typechecked

@@ -6,21 +6,22 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo import default_networks, losses
-from baconian.algo.actor_critic import ActorCritic, CriticFit
 from baconian.algo.algo import Config, SamplingPlan
-from baconian.algo.bonus import ExplorationBonus
-from baconian.algo.earnings import Earnings
 from baconian.algo.encoders import Encoder, Network, encoder_for
-from baconian.algo.flattener import Flattener
-from baconian.algo.mpo_policies import AllActions, Candidates, SampledActions
+from baconian.algo.exploration import ExplorationBonus
+from baconian.algo.learners import default_networks
+from baconian.algo.learners.actor_critic import ActorCritic, CriticFit
+from baconian.algo.learners.earnings import Earnings
+from baconian.algo.learners.replay_algo import Schedules
+from baconian.algo.learners.replay_update import Timing
+from baconian.algo.maths import losses
+from baconian.algo.maths.reweighting import solve_dual, tilted
+from baconian.algo.memory import BaseReplayBuffer
+from baconian.algo.memory.rows import Batch
+from baconian.algo.memory.sources import Moment, Passes
+from baconian.algo.networks.flattener import Flattener
 from baconian.algo.policy import CategoricalMLPPolicy, MultivariateNormalMLPPolicy
-from baconian.algo.replay import BaseReplayBuffer
-from baconian.algo.replay.replay_algo import Schedules
-from baconian.algo.replay.rows import Batch
-from baconian.algo.replay.sources import Moment, Passes
-from baconian.algo.replay.update import Timing
-from baconian.algo.reweighting import solve_dual, tilted
+from baconian.algo.policy.candidates import AllActions, Candidates, SampledActions
 from baconian.algo.value_func import DiscreteMLPQValueFunction, MLPQValueFunction
 from baconian.common.checks import typechecked
 from baconian.common.error import InappropriateParameterSetting

@@ -8,13 +8,16 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.algo import OnPolicyAlgo
-from baconian.algo.default_networks import default_stochastic_policy, default_value_function
 from baconian.algo.encoders import Encoder, Network, encoder_for
+from baconian.algo.learners.default_networks import (
+    default_stochastic_policy,
+    default_value_function,
+)
+from baconian.algo.learners.rollout_algo import RolloutAlgo
+from baconian.algo.memory.value_memory import ValueMemory
 from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
 from baconian.algo.ppo_update import PPOUpdate
-from baconian.algo.rollout_algo import RolloutAlgo
 from baconian.algo.value_func import MLPVValueFunc
-from baconian.algo.value_memory import ValueMemory
 from baconian.common.checks import typechecked
 from baconian.common.error import InappropriateParameterSetting, MemoryBufferLessThanBatchSizeError
 from baconian.common.sample_data import TrajectoryData, TransitionData

@@ -8,8 +8,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from baconian.algo import losses, returns
 from baconian.algo.encoders import Encoders
+from baconian.algo.maths import losses, returns
 from baconian.algo.policy.stochastic_mlp import Distribution, StochasticMLPPolicy
 from baconian.algo.value_func import MLPVValueFunc
 from baconian.config.dict_config import DictConfig

@@ -5,18 +5,21 @@ from typing import Any
 
 import tensorflow as tf
 
-from baconian.algo import losses
-from baconian.algo.action_noise import ActorNoise
 from baconian.algo.algo import Config
-from baconian.algo.bonus import ExplorationBonus
-from baconian.algo.default_networks import default_deterministic_policy, default_squashed_policy
 from baconian.algo.encoders import Encoder, RecurrentEncoder
+from baconian.algo.exploration import ExplorationBonus
+from baconian.algo.exploration.action_noise import ActorNoise
+from baconian.algo.learners.default_networks import (
+    default_deterministic_policy,
+    default_squashed_policy,
+)
+from baconian.algo.learners.recurrent_actor_critic import Recall, RecurrentActorCritic, ValueOf
+from baconian.algo.learners.replay_algo import Schedules
+from baconian.algo.learners.temperature import Temperature
+from baconian.algo.maths import losses
+from baconian.algo.memory.rows import Batch
+from baconian.algo.memory.sources import Moment
 from baconian.algo.policy import DeterministicMLPPolicy, SquashedNormalMLPPolicy
-from baconian.algo.recurrent_actor_critic import Recall, RecurrentActorCritic, ValueOf
-from baconian.algo.replay.replay_algo import Schedules
-from baconian.algo.replay.rows import Batch
-from baconian.algo.replay.sources import Moment
-from baconian.algo.temperature import Temperature
 from baconian.algo.value_func import MLPQValueFunction
 from baconian.common.checks import typechecked
 from baconian.core.env import EnvSpec

@@ -5,18 +5,18 @@ from typing import Any, Self
 
 import tensorflow as tf
 
-from baconian.algo import losses
-from baconian.algo.actor_critic import ActorCritic, lowest_value
 from baconian.algo.algo import Config
-from baconian.algo.bonus import ExplorationBonus
-from baconian.algo.default_networks import default_critic, default_squashed_policy
 from baconian.algo.encoders import Encoder, Network, encoder_for
+from baconian.algo.exploration import ExplorationBonus
+from baconian.algo.learners.actor_critic import ActorCritic, lowest_value
+from baconian.algo.learners.default_networks import default_critic, default_squashed_policy
+from baconian.algo.learners.replay_algo import Schedules
+from baconian.algo.learners.temperature import Temperature
+from baconian.algo.maths import losses
+from baconian.algo.memory import BaseReplayBuffer
+from baconian.algo.memory.rows import Batch
+from baconian.algo.memory.sources import Moment
 from baconian.algo.policy import SquashedNormalMLPPolicy
-from baconian.algo.replay import BaseReplayBuffer
-from baconian.algo.replay.replay_algo import Schedules
-from baconian.algo.replay.rows import Batch
-from baconian.algo.replay.sources import Moment
-from baconian.algo.temperature import Temperature
 from baconian.algo.value_func import MLPQValueFunction
 from baconian.common.checks import typechecked
 from baconian.config.dict_config import DictConfig

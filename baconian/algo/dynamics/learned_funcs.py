@@ -12,7 +12,7 @@ from baconian.algo.dynamics.rewards import RewardFunc
 from baconian.algo.dynamics.step_func import StepFunc
 from baconian.algo.dynamics.steps import StepRows, box_observations
 from baconian.algo.dynamics.terminals import TerminalFunc
-from baconian.algo.flattener import Flattener
+from baconian.algo.networks.flattener import Flattener
 from baconian.common.samples import Samples
 from baconian.common.seeding import RandomStream
 from baconian.common.state import Attributes, Parts, Role, is_blank

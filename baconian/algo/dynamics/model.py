@@ -12,8 +12,8 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.dynamics.steps import StepRows, box_observations
-from baconian.algo.flattener import Flattener
-from baconian.algo.mlp_owner import rows_placeholder
+from baconian.algo.networks.flattener import Flattener
+from baconian.algo.networks.mlp_owner import rows_placeholder
 from baconian.common.checks import whole_number
 from baconian.common.error import ShapeNotCompatibleError, StateOrActionOutOfBoundError
 from baconian.common.samples import Samples

@@ -11,7 +11,7 @@ import tensorflow as tf
 from baconian.algo.dynamics.model import GlobalDynamicsModel, TrainableDynamicsModel
 from baconian.algo.dynamics.regressor import Fitting, Regressor, standard_scale
 from baconian.algo.dynamics.steps import StepRows
-from baconian.algo.mlp_owner import rows_placeholder
+from baconian.algo.networks.mlp_owner import rows_placeholder
 from baconian.common.checks import typechecked, whole_number
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.samples import Samples

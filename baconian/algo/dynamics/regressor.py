@@ -12,8 +12,8 @@ from typing import Any, Literal
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo import losses
-from baconian.algo.mlp_owner import rows_placeholder
+from baconian.algo.maths import losses
+from baconian.algo.networks.mlp_owner import rows_placeholder
 from baconian.common.checks import whole_number
 from baconian.common.error import InappropriateParameterSetting, NonFiniteError
 from baconian.common.scalers import StandardScaler

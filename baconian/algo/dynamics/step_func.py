@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.dynamics.known_tasks import known_part
-from baconian.algo.mlp_owner import rows_placeholder
+from baconian.algo.networks.mlp_owner import rows_placeholder
 from baconian.common.error import UsageError, WrongTypeError
 from baconian.common.samples import Samples
 from baconian.core.basic import Basic

@@ -72,7 +72,7 @@ class FixedEpisodeLengthTerminalFunc(TerminalFunc):
         self._start = self._count()
 
     def constructor_arguments(self) -> dict[str, Any]:
-        return super().constructor_arguments() | {"step_count_fn": None, "status": None}
+        return super().constructor_arguments() | {"step_count_fn": None}
 
     def declare_state(self) -> Parts:
         return {"episode": Attributes(self, Role.PROGRESS, "_calls", "_start")}

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 from baconian.algo.encoders.convolutional import AtariEncoder, ImageEncoder
 from baconian.algo.encoders.encoder import Encoder, Network, NoEncoder
-from baconian.algo.encoders.keras_network import KerasNetwork
 from baconian.algo.encoders.recurrent import RecurrentEncoder
+from baconian.algo.networks.keras_network import KerasNetwork
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.images import has_images
 from baconian.common.importing import import_class

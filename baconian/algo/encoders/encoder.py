@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.encoders.keras_network import KerasNetwork, is_keras_layer
-from baconian.algo.network_owner import NetworkOwner
-from baconian.algo.observation_input import rows_dtype
+from baconian.algo.networks.keras_network import KerasNetwork, is_keras_layer
+from baconian.algo.networks.network_owner import NetworkOwner
+from baconian.algo.networks.observation_input import rows_dtype
 from baconian.common.error import BaconianError, ShapeNotCompatibleError, UsageError, WrongTypeError
 from baconian.common.images import image_form
 from baconian.common.spaces import Box, Space

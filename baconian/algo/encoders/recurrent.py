@@ -4,8 +4,8 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.encoders.encoder import feature_spec
-from baconian.algo.mlp_owner import rows_placeholder
-from baconian.algo.network_owner import NetworkOwner
+from baconian.algo.networks.mlp_owner import rows_placeholder
+from baconian.algo.networks.network_owner import NetworkOwner
 from baconian.common.checks import typechecked
 from baconian.common.spaces import Box
 from baconian.common.state import Parts, Role, Signature

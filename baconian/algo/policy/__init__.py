@@ -3,7 +3,6 @@
 from baconian.algo.policy.constant_action_policy import ConstantActionPolicy
 from baconian.algo.policy.deterministic_mlp import DeterministicMLPPolicy
 from baconian.algo.policy.discrete_mlp import BernoulliMLPPolicy, CategoricalMLPPolicy
-from baconian.algo.policy.lqr import LQRPolicy, iLQRPolicy
 from baconian.algo.policy.multivariate_normal_mlp import MultivariateNormalMLPPolicy
 from baconian.algo.policy.normal_distribution_mlp import NormalDistributionMLPPolicy
 from baconian.algo.policy.policy import DeterministicPolicy, Policy, StochasticPolicy
@@ -16,12 +15,10 @@ __all__ = [
     "ConstantActionPolicy",
     "DeterministicMLPPolicy",
     "DeterministicPolicy",
-    "LQRPolicy",
     "MultivariateNormalMLPPolicy",
     "NormalDistributionMLPPolicy",
     "Policy",
     "SquashedNormalMLPPolicy",
     "StochasticPolicy",
     "UniformRandomPolicy",
-    "iLQRPolicy",
 ]

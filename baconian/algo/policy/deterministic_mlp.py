@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.mlp_owner import MLPOwner, rows_placeholder
+from baconian.algo.networks.mlp_owner import MLPOwner, rows_placeholder
 from baconian.algo.policy.policy import DeterministicPolicy
 from baconian.common.checks import all_finite, typechecked
 from baconian.core.env import EnvSpec

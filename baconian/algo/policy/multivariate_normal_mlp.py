@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from baconian.algo.gaussians import Gaussian
+from baconian.algo.maths.gaussians import Gaussian
 from baconian.algo.policy.stochastic_mlp import Distribution, StochasticMLPPolicy
 from baconian.common.checks import typechecked
 from baconian.common.error import InappropriateParameterSetting

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.copyable import Copyable
+from baconian.algo.networks.copyable import Copyable
 from baconian.common.error import NonFiniteError, UnsupportedSpaceError
 from baconian.common.spaces import Box, Space
 from baconian.config.action_kinds import what_fits

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from baconian.algo.mlp_owner import MLPOwner, rows_placeholder
+from baconian.algo.networks.mlp_owner import MLPOwner, rows_placeholder
 from baconian.algo.policy.policy import StochasticPolicy
 from baconian.common.checks import all_finite
 from baconian.common.seeding import KeyStream

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.mlp_owner import MLPOwner, rows_placeholder
+from baconian.algo.networks.mlp_owner import MLPOwner, rows_placeholder
 from baconian.algo.value_func.value_func import QValueFunction
 from baconian.common.checks import typechecked
 from baconian.config.action_kinds import check_action_space

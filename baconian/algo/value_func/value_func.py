@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from baconian.algo.copyable import Copyable
+from baconian.algo.networks.copyable import Copyable
 from baconian.core.basic import Basic
 from baconian.core.env import EnvSpec
 from baconian.core.parameters import Parameters

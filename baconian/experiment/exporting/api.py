@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from baconian.algo.planning.planning_algo import PlanningAlgo
+from baconian.algo.learners.planning_algo import PlanningAlgo
 from baconian.common.error import FolderInUseError, InappropriateParameterSetting, UsageError
 from baconian.common.files import PathLike, writing
 from baconian.common.state import Role

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from baconian.algo.algo import Algo
 from baconian.algo.dyna import Dyna
-from baconian.algo.observation_input import ObservationInput
+from baconian.algo.networks.observation_input import ObservationInput
 from baconian.common.error import UsageError
 from baconian.common.images import image_form
 from baconian.common.quiet import hushed

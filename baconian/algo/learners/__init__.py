@@ -1,0 +1,1 @@
+"""What drives an algorithm: storage, batches, the compiled update and its settings."""

@@ -1,0 +1,193 @@
+"""An algorithm's way from samples to its replay buffer, past the bonus and the scaler."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from baconian.algo.exploration import ExplorationBonus
+from baconian.algo.memory.buffer import BaseReplayBuffer, UniformRandomReplayBuffer
+from baconian.algo.memory.frames import Frames
+from baconian.algo.memory.prioritised import PrioritisedReplayBuffer
+from baconian.algo.memory.rows import Columns, RowLayout
+from baconian.algo.memory.sequences import SequenceReplayBuffer
+from baconian.algo.networks.observation_input import ObservationInput
+from baconian.common.checks import all_finite
+from baconian.common.error import (
+    InappropriateParameterSetting,
+    MemoryBufferLessThanBatchSizeError,
+    NonFiniteError,
+)
+from baconian.common.images import has_images
+from baconian.common.precision import wide_columns
+from baconian.common.sample_data import TransitionData
+from baconian.common.samples import Samples, separate_runs
+from baconian.common.state import Attributes, Parts, Role, Stateful
+from baconian.config.dict_config import DictConfig
+from baconian.core.env import EnvSpec
+
+_SCALER_REFRESH_STEPS = 256
+
+
+class ReplayMemory(Stateful):
+    """Without a `buffer`, it makes the one that `config` describes.
+
+    If it `has_encoder`, images go to `frames`, and the buffer's rows hold only their numbers.
+    """
+
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        config: DictConfig,
+        buffer: BaseReplayBuffer | None,
+        bonus: ExplorationBonus | None,
+        has_encoder: bool,
+    ) -> None:
+        space = env_spec.obs_space
+        self.observations = ObservationInput.from_config(space, config, has_encoder)
+        self.frames = Frames(space) if has_encoder and has_images(space) else None
+        if self.frames is not None and buffer is not None:
+            raise InappropriateParameterSetting(
+                "Images need the algorithm's own replay buffer. In place of replay_buffer, set "
+                "replay_size and prioritised."
+            )
+        shape = (space.number_count,) if space.shape is None else env_spec.obs_shape
+        shape = shape if self.frames is None else (self.frames.width,)
+        self.buffer = buffer or _buffer_for(config, env_spec.action_shape, shape)
+        widths = [leaf.number_count for leaf in space.leaves]
+        self._wide_numbers = wide_columns(space, widths)
+        if self.observations.scales:  # The scaler then takes the origin out of its mean.
+            stored_widths = widths if self.frames is None else self.frames.widths
+            self.buffer._origin.columns = wide_columns(space, stored_widths)
+        self.bonus = bonus
+        inputs = [self.observations, *([] if bonus is None else [bonus.observations])]
+        self._scaled_inputs = [each for each in inputs if each.scales]
+        self.warm_up_steps, self._batch_size = config("warm_up_steps"), config("batch_size")
+        self.fewest_steps = max(self.warm_up_steps, self._batch_size)
+        self._env_spec = env_spec
+        self._layout = RowLayout(shape, env_spec.action_shape)
+        self._links_steps = config("n_step") > 1 or isinstance(self.buffer, SequenceReplayBuffer)
+        self._scaled_steps = 0
+        self._most_at_once = max(self.buffer.limit, config("train_every"))
+        if vars(self.buffer._layout) != vars(self._layout):
+            raise InappropriateParameterSetting(f"The replay buffer does not fit {env_spec}.")
+        if buffer and config("prioritised") and not isinstance(buffer, PrioritisedReplayBuffer):
+            raise InappropriateParameterSetting("prioritised is set, but replay_buffer is not.")
+        if self.buffer.limit < self._batch_size:
+            raise InappropriateParameterSetting(
+                f"replay_size is {self.buffer.limit}, below batch_size, {self._batch_size}."
+            )
+
+    def reserve(self, last_step: int | None) -> None:
+        """Raises unless what a run of that length stores would fit in memory."""
+        steps = min(last_step or 0, self.buffer.limit) - self.buffer.nb_entries
+        frame_bytes = 0 if self.frames is None else self.frames.bytes_per_step * max(steps, 0)
+        self.buffer._table.reserve(frame_bytes)
+
+    def append(self, samples: Samples, bonus_scale: float) -> None:
+        runs, frames = separate_runs(samples), self.frames
+        self._check_room_for(runs)
+        shorten: Callable[[np.ndarray], np.ndarray] = self._env_spec.obs_space.to_numbers
+        if frames is not None:
+            shorten = functools.partial(frames.keep, coming_steps=sum(map(len, runs)))
+        # Bad samples leave nothing stored.
+        all_rows = [self._rows_of(steps, shorten) for steps in runs]
+        for steps, rows in zip(runs, all_rows, strict=True):
+            if self.bonus is not None:
+                seen = map(self.bonus.observations, (steps.state_set, steps.new_state_set))
+                self._layout.split(rows).rewards[:] += bonus_scale * self.bonus(*seen)
+            self.buffer._add(rows)
+            if self._links_steps:
+                self.buffer._link(steps, rows)
+            if frames is not None:
+                frames.note_stored(len(rows), self.buffer.nb_entries)
+        self._refresh_scaler()
+
+    def check_ready(self, is_emptied_by_updates: bool) -> None:
+        """Raises unless the warm-up is over. A table that has lost its steps needs another."""
+        buffer = self.buffer
+        needed = self._batch_size if is_emptied_by_updates else min(self.fewest_steps, buffer.limit)
+        if buffer.steps_added < self.warm_up_steps or buffer.nb_entries < needed:
+            raise MemoryBufferLessThanBatchSizeError(
+                f"Training starts once the replay buffer has had {self.fewest_steps} steps."
+            )
+        self._refresh_scaler()  # A script may have filled the buffer itself.
+
+    def as_rows(self, samples: Samples) -> np.ndarray:
+        """Rows to train on without storing them. They fit the scaler only if nothing else has."""
+        runs = separate_runs(samples)
+        if not runs:
+            raise MemoryBufferLessThanBatchSizeError("There are no samples to train on.")
+        shorten: Callable[[np.ndarray], np.ndarray] = self._env_spec.obs_space.to_numbers
+        if self.frames is not None:
+            self.frames.end_loans()
+            shorten = self.frames.lend
+        rows = np.concatenate([self._rows_of(steps, shorten) for steps in runs])
+        for each in self._scaled_inputs:
+            if not each.is_fitted:
+                each.update_with_numbers(self._numbers(self._layout.split(rows).states))
+        return rows
+
+    def declare_state(self) -> Parts:
+        return {
+            **({} if self.bonus is None else {"bonus": self.bonus}),
+            **({} if self.frames is None else {"images": self.frames}),
+            "observations": self.observations,
+            "replay": self.buffer,
+            "scaling": Attributes(self, Role.PROGRESS, "_scaled_steps"),
+        }
+
+    def _check_room_for(self, runs: list[TransitionData]) -> None:
+        """Sampling turns the table over by design, but a data set must not push itself out."""
+        if (count := sum(map(len, runs))) > self._most_at_once:
+            envs = np.concatenate([steps.env_index_set for steps in runs])
+            if np.bincount(envs).max() > self._most_at_once:
+                raise InappropriateParameterSetting(
+                    f"{count:,} steps were given at once, and the replay buffer holds "
+                    f"{self.buffer.limit:,}. Raise replay_size, or give fewer."
+                )
+
+    def _numbers(self, stored: np.ndarray) -> np.ndarray:
+        numbers = stored if self.frames is None else self.frames.expand(stored)
+        return self.buffer._origin.added(numbers, self._wide_numbers)
+
+    def _rows_of(
+        self, steps: TransitionData, shorten: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        self.observations.precision.see(steps.state_set)
+        rows = self.buffer._joined(
+            Columns(
+                shorten(steps.state_set),
+                shorten(steps.new_state_set),
+                self._env_spec.action_space.to_numbers(steps.action_set),
+                steps.reward_set,
+                steps.terminated_set,
+            )
+        )
+        if not all_finite(rows):
+            steps.check_finite()
+            raise NonFiniteError("The samples hold a number that is too large for float32.")
+        return rows
+
+    def _refresh_scaler(self) -> None:
+        """Shows the scaler the new states: often at first, and later in cheap, large groups."""
+        unseen = self.buffer.steps_added - self._scaled_steps
+        if unseen and unseen >= min(_SCALER_REFRESH_STEPS, self._scaled_steps):
+            self._scaled_steps += unseen
+            if self._scaled_inputs:
+                # From the table, which also has what a script or a checkpoint put there.
+                newest = self.buffer._newest(min(unseen, self.buffer.nb_entries))
+                numbers = self._numbers(newest.states)
+                for each in self._scaled_inputs:
+                    each.update_with_numbers(numbers)
+
+
+def _buffer_for(
+    config: DictConfig, action_shape: tuple[int, ...], observation_shape: tuple[int, ...]
+) -> BaseReplayBuffer:
+    arguments = (config("replay_size"), action_shape, observation_shape)
+    if "sequence_length" in config:
+        return SequenceReplayBuffer(*arguments)
+    if not config("prioritised"):
+        return UniformRandomReplayBuffer(*arguments)
+    return PrioritisedReplayBuffer(*arguments, config("priority_alpha"), config("priority_beta"), 0)

@@ -1,0 +1,1 @@
+"""Stateless functions of tensors: losses, returns and Gaussians."""

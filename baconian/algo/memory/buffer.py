@@ -1,0 +1,246 @@
+"""Replay buffers: steps go in from the host, and batches come out in the graph or on the host."""
+
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from baconian.algo.memory.origin import Origin
+from baconian.algo.memory.rows import Batch, Columns, RowLayout, extended, one_step_batch
+from baconian.algo.memory.table import Table
+from baconian.common.checks import all_finite, whole_number
+from baconian.common.error import (
+    MemoryBufferLessThanBatchSizeError,
+    NonFiniteError,
+    ShapeNotCompatibleError,
+)
+from baconian.common.sample_data import TransitionData
+from baconian.common.seeding import KeyStream
+from baconian.common.state import Attributes, Parts, Role, Slot, Stateful, Values, check_keys
+from baconian.core.blueprint import Rebuildable
+from baconian.tf import draws
+from baconian.tf.calls import GraphCall
+from baconian.tf.workspace import current_workspace
+
+
+class BaseReplayBuffer(Stateful, Rebuildable):
+    """The newest `limit` steps, as float32. A subclass says in `draw` how they are chosen."""
+
+    _EXTRA_BYTES_PER_ROW = 0.0
+
+    def __init__(
+        self, limit: int, action_shape: Sequence[int], observation_shape: Sequence[int]
+    ) -> None:
+        self.limit = whole_number("limit", limit, minimum=1)
+        self.action_shape, self.obs_shape = tuple(action_shape), tuple(observation_shape)
+        self.steps_added = 0
+        """All the steps that have ever gone in."""
+        self._layout = RowLayout(self.obs_shape, self.action_shape)
+        self._origin = Origin()
+        # By environment: the number of its last row, and a checksum of the state that it led to.
+        self._open_steps: dict[int, tuple[int, int]] = {}
+        workspace = current_workspace()
+        self._keys = KeyStream(workspace.scope.next_seed("replay"))
+        with workspace.active(), tf.name_scope("replay"):
+            extra_bytes = round(self._EXTRA_BYTES_PER_ROW * self.limit)
+            self._table = Table(self.limit, self._layout.width, extra_bytes)
+            self._build()
+            kinds = ((tf.int32, (2,)), (tf.int32, ()), (tf.int32, ()), (tf.float32, ()))
+            inputs = [tf.compat.v1.placeholder(*kind) for kind in kinds]
+            self._draw = GraphCall(inputs, self.draw(*inputs))
+
+    @property
+    def nb_entries(self) -> int:
+        return self._table.size
+
+    def append(
+        self, obs0: Any, obs1: Any, action: Any, reward: Any, terminal1: Any, training: bool = True
+    ) -> None:
+        """Adds one step, unless not `training`. `terminal1` is false at a mere time limit."""
+        self.append_batch([obs0], [obs1], [action], [reward], [terminal1], training)
+
+    def append_batch(
+        self, obs0: Any, obs1: Any, action: Any, reward: Any, terminal1: Any, training: bool = True
+    ) -> None:
+        count, layout = np.size(reward), self._layout
+        if not (training and count):
+            return
+        parts = {
+            "obs0": (obs0, (count, layout.state_width)),
+            "obs1": (obs1, (count, layout.state_width)),
+            "action": (action, (count, layout.action_width)),
+            "reward": (reward, (count,)),
+            "terminal1": (np.asarray(terminal1, bool), (count,)),
+        }
+        rows = self._joined(Columns(*(_shaped(name, *part) for name, part in parts.items())))
+        if not all_finite(rows):
+            raise NonFiniteError("A step for the replay buffer has NaN or infinity, as float32.")
+        self._add(rows)
+
+    def sample(self, batch_size: int) -> TransitionData:
+        """Steps drawn with replacement. Their places in the buffer are the set `index_set`."""
+        count = whole_number("batch_size", batch_size, minimum=1)
+        if self.nb_entries < count:
+            raise MemoryBufferLessThanBatchSizeError(
+                f"The replay buffer holds {self.nb_entries} steps, and a batch needs {count}."
+            )
+        key, beta = self._keys.next_key(), self._take_beta(batches=1)
+        places, weights = self._draw(key, count, self.nb_entries, beta, sess=self._table.flush())
+        steps = self._as_steps(self._table.read(places))
+        steps.append_new_set("index_set", places, ())
+        steps.append_new_set("weight_set", weights, ())
+        return steps
+
+    def reset(self) -> None:
+        self._table.clear()
+        self._open_steps = {}
+
+    def draw(
+        self, key: tf.Tensor, count: Any, size: tf.Tensor, beta: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """`count` places among the first `size`, and the importance weight of each."""
+        raise NotImplementedError
+
+    def declare_state(self) -> Parts:
+        return {
+            "rows": _RowsSlot(self),
+            "origin": self._origin,
+            "count": Attributes(self, Role.PROGRESS, "steps_added"),
+            "keys": self._keys,
+        }
+
+    def _build(self) -> None:
+        """Adds what a subclass keeps beside the table."""
+
+    def _take_beta(self, batches: int) -> float:
+        """The exponent of the importance weights, for that many batches to come."""
+        return 0.0
+
+    def _note_errors(self, places: tf.Tensor, td_errors: tf.Tensor) -> None:
+        """Receives, in the graph, the errors that an update found at `places`."""
+
+    def _joined(self, steps: Columns) -> np.ndarray:
+        """The rows that stand for `steps`."""
+        origin = self._origin
+        if not origin.is_settled and not self.nb_entries:
+            origin.settle_at(steps.states[0])
+        if origin.values is not None:
+            states, new_states = map(origin.subtracted, steps[:2])
+            steps = steps._replace(states=states, new_states=new_states)
+        return self._layout.join(steps)
+
+    def _add(self, rows: np.ndarray) -> None:
+        self._table.reserve()
+        self._table.add(rows)
+        self.steps_added += len(rows)
+
+    def _link(self, steps: TransitionData, rows: np.ndarray) -> None:
+        """Points each step that one of `steps`, just added as `rows`, continues at its sequel."""
+        table, links = self._table, []
+        states, new_states, *_ = self._layout.split(rows)
+        flags = (steps.env_index_set.tolist(), steps.start_set.tolist(), steps.done_set.tolist())
+        numbered = enumerate(
+            zip(*flags, states, new_states, strict=True), table.rows_added - len(rows)
+        )
+        for number, (env, is_start, done, state, new_state) in numbered:
+            earlier, led_to = self._open_steps.pop(env, (-1, None))
+            # The states must agree too, since a script may skip or shuffle steps.
+            continues = not is_start and led_to == zlib.crc32(state.tobytes())
+            if continues and earlier >= table.rows_added - table.size:
+                links.append((earlier, number))
+            if not done:
+                self._open_steps[env] = (number, zlib.crc32(new_state.tobytes()))
+        if links:
+            earlier, later = np.array(links).T
+            places = (table.position - table.rows_added + earlier) % self.limit
+            self._store_links(places, later - earlier)
+
+    def _store_links(self, places: np.ndarray, distances: np.ndarray) -> None:
+        self._table.set_last_column(places, -distances)
+
+    def _batch_at(
+        self, places: tf.Tensor, weights: tf.Tensor, gamma: tf.Tensor, n_step: int
+    ) -> Batch:
+        """Returns over `n_step` steps, or as many of them as the episode has in the table."""
+        steps = self._layout.split(self._table.rows.sparse_read(places))
+        batch = one_step_batch(steps, gamma, weights)
+        for _ in range(n_step - 1):
+            follows = steps.sequels < 0  # A row with no sequel stays put, and so stays so.
+            places = (places - tf.cast(tf.minimum(steps.sequels, 0), tf.int32)) % self.limit
+            steps = self._layout.split(self._table.rows.sparse_read(places))
+            batch = extended(batch, steps, follows, gamma)
+        return batch
+
+    def _newest(self, count: int) -> Columns:
+        return self._layout.split(self._table.read(self._table.newest(count)))
+
+    def _as_steps(self, rows: np.ndarray) -> TransitionData:
+        columns, count = self._layout.split(rows), len(rows)
+        states, new_states = map(self._origin.added, columns[:2])
+        steps = TransitionData(obs_shape=self.obs_shape, action_shape=self.action_shape)
+        steps.extend(
+            {
+                "state_set": states.reshape(count, *self.obs_shape),
+                "action_set": columns.actions.reshape(count, *self.action_shape),
+                "new_state_set": new_states.reshape(count, *self.obs_shape),
+                "reward_set": columns.rewards,
+                "done_set": columns.sequels > 0,
+                "truncated_set": np.zeros(count, bool),
+                "start_set": np.ones(count, bool),
+                "env_index_set": np.zeros(count, int),
+            }
+        )
+        return steps
+
+
+class UniformRandomReplayBuffer(BaseReplayBuffer):
+    """Every step is as likely to be drawn."""
+
+    def draw(
+        self, key: tf.Tensor, count: Any, size: tf.Tensor, beta: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        return draws.integers([count], key, size), tf.ones([count])
+
+
+def _shaped(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
+    try:
+        return np.reshape(np.asarray(values, float), shape)
+    except ValueError as error:
+        raise ShapeNotCompatibleError(f"{name} does not fit the replay buffer: {error}") from None
+
+
+class _RowsSlot(Slot):
+    """The rows, oldest first. A buffer with another limit takes the newest that it can hold."""
+
+    def __init__(self, buffer: BaseReplayBuffer) -> None:
+        super().__init__(Role.BULK)
+        self._buffer, self._table = buffer, buffer._table
+
+    def read(self) -> Values:
+        table = self._table
+        rows = np.empty((0, table.width), np.float32)
+        return {
+            "rows": table.read(table.newest(table.size)) if table.size else rows,
+            "position": table.position,
+            "open_steps": [
+                [env, table.rows_added - number, checksum]
+                for env, (number, checksum) in sorted(self._buffer._open_steps.items())
+            ],
+        }
+
+    def check(self, values: Values) -> None:
+        check_keys(values, ("rows", "position", "open_steps"))
+        if values["rows"].shape[1:] != (self._table.width,):
+            raise ValueError("its steps have another shape")
+
+    def write(self, values: Values) -> None:
+        table, rows = self._table, values["rows"][-self._table.limit :]
+        table.clear(values["position"] % table.limit if len(rows) == table.limit else 0)
+        if len(rows):
+            table.add(rows)
+            table.flush()
+        self._buffer._open_steps = {
+            env: (table.rows_added - age, checksum) for env, age, checksum in values["open_steps"]
+        }

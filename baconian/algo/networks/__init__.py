@@ -1,0 +1,1 @@
+"""What policies, value functions and encoders are built on."""

@@ -1,0 +1,42 @@
+"""What the policies and value functions that are built from an `mlp_config` share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from baconian.algo.networks.network_owner import NetworkOwner
+from baconian.common.error import InappropriateParameterSetting
+from baconian.common.state import Parts
+from baconian.tf.mlp import MLP, MLPConfig
+
+
+class MLPOwner(NetworkOwner):
+    """An object around one `MLP`."""
+
+    network: MLP
+
+    def regularisation(self) -> tf.Tensor:
+        return self.network.regularisation()
+
+    def declare_state(self) -> Parts:
+        return {"network": self.network.signature(), **super().declare_state()}
+
+    def _build_network(
+        self, prefix: str, sizes: tuple[int, int], mlp_config: MLPConfig, norms: Sequence[Any]
+    ) -> None:
+        """`sizes` are those of the input and the output, and `norms` the rest of `MLP`'s."""
+        self.mlp_config = mlp_config
+        self.network = MLP(prefix, sizes[0], mlp_config, *norms)
+        if self.network.widths[-1] != sizes[1]:
+            raise InappropriateParameterSetting(
+                f"The last layer of {self.name} has {self.network.widths[-1]} units, "
+                f"where {sizes[1]} are needed."
+            )
+        by_name = sorted(self.network.variables, key=lambda variable: variable.name)
+        self._own(by_name, mlp_config=mlp_config)
+
+
+def rows_placeholder(width: int, name: str, given: tf.Tensor | None = None) -> tf.Tensor:
+    """A placeholder for rows of `width` numbers, unless the caller has `given` a tensor."""
+    return tf.compat.v1.placeholder(tf.float32, [None, width], name) if given is None else given
