@@ -47,7 +47,7 @@ def table_row(name: str) -> str:
         before = psutil.Process().memory_info().rss
         agent.learn(STEPS)
         growth = psutil.Process().memory_info().rss - before
-        return f"| {name} | {len(agent.algo._memory.frames):,} | {growth / 1e6:,.0f} MB |"
+        return f"| {name} | {len(agent.algo.learner.memory.frames):,} | {growth / 1e6:,.0f} MB |"
 
 
 def main() -> None:

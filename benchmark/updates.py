@@ -5,7 +5,6 @@ minibatches that NumPy draws. Its lambda-returns stay compiled, since a plain sc
 """
 
 import argparse
-import functools
 import os
 from collections.abc import Callable
 from typing import Any
@@ -36,9 +35,12 @@ RNG = np.random.default_rng(0)
 class SessionStep:
     """`function` of nests of arrays, as one `Session.run`. The first call shows it their shapes."""
 
-    def __init__(self, function: Callable[..., Any], xla: bool = False) -> None:
+    def __init__(
+        self, function: Callable[..., Any], algo: Any, settings: dict[str, Any], xla: bool = False
+    ) -> None:
         self._function, self._xla = function, xla
         self._inputs: list[tf.Tensor] = []
+        self._settings = {x.name: settings.get(name) for name, x in algo.settings.items()}
         self._session = current_workspace().session
 
     def __call__(self, *arrays: Any) -> Any:
@@ -52,49 +54,56 @@ class SessionStep:
                 lambda: self._function(*tensors), jit_compile=self._xla, autograph=False
             )
             self._outputs = job()
-        return self._session.run(self._outputs, dict(zip(self._inputs, values, strict=True)))
+            read = {x.name for x in job.get_concrete_function().captured_inputs}
+            self._settings = {name: x for name, x in self._settings.items() if name in read}
+        feeds = dict(zip(self._inputs, values, strict=True))
+        return self._session.run(self._outputs, feeds | self._settings)
 
 
 def awr_by_steps(awr: AWR) -> Callable[[], None]:
-    job, size = awr._job, awr.config("batch_size")
-    targets, emphases = SessionStep(job.targets, xla=True), SessionStep(job.emphases, xla=True)
+    size, paths = awr.config("batch_size"), awr.paths_of(awr.memory.steps)[1]
+    awr.train()  # The scaler meets the steps.
+    paths = paths._replace(
+        states=awr.observations(paths.states), next_states=awr.observations(paths.next_states)
+    )
+    settings = awr.fed_settings(None, 0) | {"total": paths.count}
     weights = np.full(size, 1 / size, np.float32)
-    critic_step = SessionStep(lambda x, batch: job.critic_step(x, batch, weights))
-    actor_step = SessionStep(lambda x, batch: job.actor_step(x, batch, weights))
+    targets, emphases = (SessionStep(f, awr, settings, True) for f in (awr.targets, awr.emphases))
+    critic_step, actor_step = (
+        SessionStep(lambda *rows, step=step: step(*rows, weights), awr, settings)
+        for step in (awr.critic_step, awr.actor_step)
+    )
+
+    def descend(step: SessionStep, role: str, *data: np.ndarray) -> None:
+        for rows in RNG.integers(paths.count, size=(settings[f"{role}_train_iter"], size)):
+            step(*(column[rows] for column in data))
 
     def update() -> None:
-        settings = awr._fed_settings(None)
-        x = settings | awr._fed_paths(awr._paths_to_train_on(0))
-        x["total"] = float(x["total"])
-
-        def descend(step: SessionStep, role: str, data: list[np.ndarray], *fed: str) -> None:
-            rates = {key: settings[key] for key in (f"{role}_lr", "lr_fraction", *fed)}
-            for rows in RNG.integers(x["count"], size=(settings[f"{role}_train_iter"], size)):
-                step(rates, [column[rows] for column in data])
-
-        descend(critic_step, "critic", [x["states"], targets(x)])
-        descend(actor_step, "actor", [x["states"], x["actions"], emphases(x)], "bound_penalty")
+        descend(critic_step, "critic", paths.states, targets(paths))
+        descend(actor_step, "actor", paths.states, paths.actions, emphases(paths))
 
     return update
 
 
 def mpo_by_steps(mpo: MPO) -> Callable[[], None]:
     config, size = mpo.config, mpo.config("batch_size")
-    # Constants, which spares the rival the feeding of settings.
-    settings = {key: value for key, value in config.config_dict.items() if type(value) is float}
-    stored = mpo.replay_buffer._newest(STORED_STEPS)
-    states, next_states = map(mpo._input, (stored.states, stored.new_states))
+    settings = mpo.learner.fed_settings(config.config_dict)
+    stored = mpo.replay_buffer.newest(STORED_STEPS)
+    states, next_states = map(mpo.observations, (stored.states, stored.new_states))
     discounts = np.where(stored.sequels > 0, 0, config("gamma")).astype(np.float32)
     table = (states, stored.actions, stored.rewards, discounts, next_states)
     weights = np.full(size, 1 / size, np.float32)
 
     def moment(key: tf.Tensor, use: int) -> Moment:
-        return Moment(settings, lambda: draws.shifted(key, use), 0, 0)
+        return Moment(lambda: draws.shifted(key, use), 0, 0)
 
-    critic_step = SessionStep(lambda batch, key: mpo._critic_step(batch, moment(key, 0)))
-    e_step = SessionStep(lambda batch, key: mpo._e_step(batch, moment(key, 1)))
-    m_step = SessionStep(functools.partial(mpo._m_step, settings=settings))
-    move_targets = SessionStep(lambda _: [new.assign(old)[:1] for old, new in mpo._target_pairs])
+    critic_step = SessionStep(
+        lambda rows, key: mpo.critic_step(rows, moment(key, 0)), mpo, settings
+    )
+    e_step = SessionStep(lambda rows, key: mpo.e_step(rows, moment(key, 1)), mpo, settings)
+    m_step = SessionStep(mpo.m_step, mpo, settings)
+    move = mpo.learner.networks.move_targets
+    move_targets = SessionStep(lambda _: [moved[:1] for moved in move(1.0)], mpo, settings)
 
     def update() -> None:
         for rows in RNG.integers(STORED_STEPS, size=(config("train_iter"), size)):

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import MappingProxyType
 
 import numpy as np
 
@@ -29,6 +30,11 @@ QUICK = {
     "log_every": 64,
 }
 QUICK_REPLAY = {"xla": False, "hidden_sizes": [8], "batch_size": 8, "warm_up_steps": 16}
+REPLAY_FOR_THE_CONTRACT = MappingProxyType(
+    {"hidden_sizes": [32, 32], "batch_size": 32, "warm_up_steps": 64, "replay_size": 1000}
+    | {"train_every": 4, "train_iter": 4, "gamma": 0.5, "actor_lr": 0.003, "critic_lr": 0.003}
+)
+ROLLOUTS_FOR_THE_CONTRACT = MappingProxyType({"rollout_steps": 256, "policy_lr": 0.002})
 
 
 def new_algo(cls, env_spec, name=None, **settings):

@@ -86,7 +86,7 @@ def test_each_learning_rate_moves_only_its_own_network(cls, workspace):
 
     def owners():
         temperature = (
-            {"temperature_lr": workspace.session.run(algo._temperature._log_gain)}
+            {"temperature_lr": workspace.session.run(algo.temperature.log_gain)}
             if cls is SAC
             else {}
         )
@@ -125,7 +125,7 @@ def test_pop_art_tracks_its_targets_and_preserves_the_outputs():
         moments += share * (np.mean(steps.reward_set ** [[1], [2]], axis=1) - moments)
         target += 0.5 * (moments - target)
         expected = [[mean, np.sqrt(square - mean**2)] for mean, square in (moments, target)]
-        found = ddpg.workspace.session.run([ddpg._pop_art.online, ddpg._pop_art.target])
+        found = ddpg.workspace.session.run([ddpg.pop_art.online, ddpg.pop_art.target])
         np.testing.assert_allclose(found, expected, rtol=1e-5)
         outputs.append(ddpg.q_values(*probe))
     assert outputs[0].std() > 0.1
@@ -134,7 +134,7 @@ def test_pop_art_tracks_its_targets_and_preserves_the_outputs():
 
 def test_pop_art_reads_the_target_critic_in_its_own_units(workspace):
     ddpg = new_algo(DDPG, SPEC, pop_art=True, gamma=0.9, actor_lr=0, critic_lr=0, tau=0)
-    pop_art, steps = ddpg._pop_art, random_steps()
+    pop_art, steps = ddpg.pop_art, random_steps()
     scramble(ddpg.target_critic)
     assign(workspace.session, [pop_art.online, pop_art.target], [[-40, 7], [0, 1]])
     next_actions = ddpg.target_actor.forward(steps.new_state_set)

@@ -10,7 +10,7 @@ from baconian.config import algorithm_names
 from baconian.config.template import load_template
 from baconian.testing import AlgorithmContract, MatchTarget
 from baconian.testing.contract import differences, ops_without_gpu_kernel
-from helpers import QUICK_REPLAY, quick_train
+from helpers import QUICK_REPLAY, REPLAY_FOR_THE_CONTRACT, quick_train
 from toy_envs import Bandit, spaces
 
 needs_gpu_build = pytest.mark.skipif(
@@ -37,10 +37,7 @@ class TestOnPolicy(AlgorithmContract):
 
 @pytest.mark.parametrize("algorithm", [name for name in REPLAY if name not in DISCRETE + RECURRENT])
 class TestReplay(AlgorithmContract):
-    config = MappingProxyType(
-        {"hidden_sizes": [32, 32], "batch_size": 32, "warm_up_steps": 64, "replay_size": 1000}
-        | {"train_every": 4, "train_iter": 4, "gamma": 0.5, "actor_lr": 0.003, "critic_lr": 0.003}
-    )
+    config = REPLAY_FOR_THE_CONTRACT
     steps_to_learn, steps_to_update = 4000, 80
 
 

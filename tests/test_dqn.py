@@ -188,7 +188,7 @@ def test_random_actions_in_the_warm_up_and_then_as_epsilon_falls():
 def test_a_run_keeps_its_ratio_of_updates_to_steps_after_the_warm_up():
     config = {"xla": False, "batch_size": 4, "warm_up_steps": 30, "train_every": 6, "train_iter": 5}
     with baconian.train("dqn", "CartPole-v1", 62, config=config, quiet=True) as agent:
-        assert agent.algo._updates == 5 * len(range(30, 61, 6))
+        assert agent.algo.learner.updates == 5 * len(range(30, 61, 6))
 
 
 def test_parts_and_settings_that_do_not_fit_are_named():

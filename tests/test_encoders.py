@@ -214,7 +214,7 @@ def test_a_keras_model_starts_from_its_weights_keeps_frozen_ones_and_loads_by_it
         assert all(map(np.array_equal, first, model.get_weights()))
         assert not differences(agent.algo, loaded.algo)
 
-        rows = loaded.algo._input(OBSERVATIONS)
+        rows = loaded.algo.observations(OBSERVATIONS)
         model.set_weights(learned)
         inputs = {"image": rows[:, :-2].reshape(3, 16, 16, 3) / 255, "position": rows[:, -2:]}
         raw = loaded.algo.env_spec.obs_space.flatten_n(OBSERVATIONS)

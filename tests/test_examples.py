@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from baconian.testing import AlgorithmContract
-from helpers import TESTS
+from helpers import REPLAY_FOR_THE_CONTRACT, ROLLOUTS_FOR_THE_CONTRACT, TESTS
 
 BRIEFLY = {
     "ppo_from_parts.py": (["--steps", "4096"], -2000, -1),
@@ -23,29 +23,21 @@ BRIEFLY = {
     "own_environment.py": (["--steps", "6200"], 0, 5),
     "load_and_evaluate.py": ([str(TESTS / "stored_runs/format-1-ppo"), "Pendulum-v1"], -2000, 0),
     "sweep.py": (["--steps", "1024", "--seeds", "1"], 8, 500),
-    "dqn_acrobot.py": (["--steps", "1100"], -500, -60),
-    "dqn_with_schedules.py": (["--steps", "1100"], -500, -60),
-    "ddpg_pendulum.py": (["--steps", "6000"], -600, 0),
-    "ppo_pendulum.py": (["--steps", "1"], -2000, 0),
-    "early_stopping.py": (["--steps", "520"], -2000, 0),
-    "mpc.py": (["--steps", "2000"], -600, 0),
-    "ilqr.py": (["--steps", "2000"], -600, 0),
-    "dyna.py": (["--steps", "1200"], -2000, 0),
-    "model_ensemble.py": (["--steps", "1200"], -2000, 0),
-    "gp_dynamics.py": ([], 0, 0.01),
-    "env_wrapper.py": ([], -0.05, 0.1),
 }
 EXAMPLES = TESTS.parent / "examples"
-SCRIPTS = sorted(
-    path for path in EXAMPLES.rglob("*.py") if path.stem not in ("reinforce", "shared")
-)
+ALGORITHMS = ("reinforce", "tqc", "smooth_ppo", "keras_sac")
+SCRIPTS = sorted(path for path in EXAMPLES.glob("*.py") if path.stem not in ALGORITHMS)
+
+
+@pytest.fixture(autouse=True)
+def among_the_examples(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
 
 
 @pytest.mark.parametrize("path", SCRIPTS, ids=lambda p: p.name)
 def test_each_example_runs_and_reports_its_result(path, monkeypatch, capsys):
     arguments, lowest, highest = BRIEFLY[path.name]
     monkeypatch.setattr(sys, "argv", [str(path), *arguments])
-    monkeypatch.syspath_prepend(path.parent)
     runpy.run_path(str(path), run_name="__main__")
     assert lowest <= float(capsys.readouterr().out.rpartition(":")[2]) <= highest
 
@@ -54,6 +46,14 @@ def test_each_example_runs_and_reports_its_result(path, monkeypatch, capsys):
 class TestTheExampleAlgorithm(AlgorithmContract):
     discrete = True
 
-    @pytest.fixture(autouse=True)
-    def among_the_examples(self, monkeypatch):
-        monkeypatch.syspath_prepend(EXAMPLES)
+
+@pytest.mark.parametrize("algorithm", ["tqc:TQC", "keras_sac:KerasSAC"])
+class TestTheExamplesOnReplay(AlgorithmContract):
+    config = REPLAY_FOR_THE_CONTRACT
+    steps_to_learn, steps_to_update = 4000, 80
+
+
+@pytest.mark.parametrize("algorithm", ["smooth_ppo:SmoothPPO"])
+class TestTheExampleOnRollouts(AlgorithmContract):
+    config = ROLLOUTS_FOR_THE_CONTRACT
+    steps_to_learn, steps_to_update = 8000, 256

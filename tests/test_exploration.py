@@ -14,8 +14,8 @@ from baconian.algo import (
     ContrastiveRandomWalk,
     DiscreteMLPQValueFunction,
     EpsilonGreedy,
-    losses,
 )
+from baconian.algo.maths import losses
 from baconian.common import (
     AgentActionNoiseWrapper,
     ConstantScheduler,

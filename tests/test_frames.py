@@ -47,11 +47,11 @@ def test_kept_and_lent_observations_come_back_whole(space):
 def test_each_frame_is_held_once_and_only_while_a_step_shows_it(workspace, shape, axis):
     spec = EnvSpec(picture(*shape), CHOICE)
     dqn, steps = new_algo(DQN, spec, replay_size=10), film(spec, 35, axis=axis)
-    frames = dqn._memory.frames
+    frames = dqn.learner.memory.frames
     for t in range(35):
         dqn.append_to_memory(steps.take(slice(t, t + 1)))
         assert len(frames) == min(t + 1, 10) + 4
-    stored = dqn.replay_buffer._newest(10)
+    stored = dqn.replay_buffer.newest(10)
     for rows, shown in ((stored.states, steps.state_set), (stored.new_states, steps.new_state_set)):
         np.testing.assert_array_equal(frames.expand(rows), shown[-10:].reshape(10, -1))
 
@@ -89,7 +89,7 @@ def test_an_update_from_replay_equals_one_on_the_same_images_given(workspace):
     rewound, step = rewinder(new_algo(DQN, spec, batch_size=1)), film(spec, 1)
     dqn = rewound()
     given = dqn.train(step)["average_loss"], weights_of(dqn.encoder)
-    assert not len(dqn._memory.frames)
+    assert not len(dqn.learner.memory.frames)
     rewound().append_to_memory(step)
     assert dqn.train()["average_loss"] == pytest.approx(given[0])
     np.testing.assert_allclose(weights_of(dqn.encoder), given[1], atol=1e-6)
@@ -99,7 +99,7 @@ def test_images_that_would_not_fit_and_a_buffer_of_floats_are_refused(workspace)
     spec = EnvSpec(picture(200, 200), CHOICE)
     dqn = new_algo(DQN, spec, replay_size=10**8)
     dqn.prepare_to_train()
-    dqn._last_step = 50_000_000
+    dqn.last_step = 50_000_000
     with pytest.raises(error.UsageError, match=r"needs 2,002.00 GB.*Lower replay_size"):
         dqn.prepare_to_train()
     parts = {"replay_buffer": UniformRandomReplayBuffer(9, (), (1,)), "encoder": dqn.encoder}

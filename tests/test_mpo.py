@@ -125,7 +125,7 @@ def continuous():
 
 
 def multipliers(algo):
-    return algo.workspace.session.run(algo._multipliers)
+    return algo.workspace.session.run(algo.multipliers)
 
 
 def probabilities(policy, states):
@@ -166,7 +166,7 @@ def test_an_iteration_passes_over_each_step_then_moves_the_targets_and_forgets(d
     results = mpo.train()
     assert results["loss_q"] == pytest.approx(np.mean(errors**2), rel=1e-5)
     assert (results["reward"], results["return"]) == (11.5, 46)
-    assert (mpo._updates, mpo.replay_buffer.nb_entries) == (5 * 3, 0)
+    assert (mpo.learner.updates, mpo.replay_buffer.nb_entries) == (5 * 3, 0)
     assert results["max_kl"] > 0.01
     assert multipliers(mpo) == [0]
     np.testing.assert_array_equal(weights_of(mpo.actor), weights_of(mpo.target_actor))

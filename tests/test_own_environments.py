@@ -423,7 +423,7 @@ def test_the_updates_for_each_step_are_the_same_at_any_number_of_environments():
 class Doubling(gymnasium.Wrapper):
     def __init__(self, env):
         super().__init__(env)
-        self.env.pay = 2.0
+        self.env.pay = 2.0 if isinstance(env, Paid) else 0.0
         self.set_wrapper_attr("length", 3)
 
 
@@ -468,17 +468,39 @@ def test_a_rig_in_a_worker_cannot_be_evaluated_beside_it(tmp_path):
         quick_train(Locked, 64, config={"env_workers": 1})
 
 
+WAGES = """
+import dataclasses, toy_envs
+
+@dataclasses.dataclass
+class Terms:
+    tip: int = 0
+
+BONUS, TERMS, is_set_up, _rates = 0, Terms(), False, []
+
+class Wage(toy_envs.Counter):
+    pay = [1]
+
+    def __init__(self):
+        global is_set_up
+        super().__init__()
+        if not is_set_up:
+            is_set_up, _rates[:] = True, [1000]
+        self.wage = self.pay[0] + BONUS + TERMS.tip + sum(_rates)
+
+    def step(self, action):
+        return self.count, self.wage, True, False, {}
+"""
+
+
 def test_workers_get_what_the_script_set_in_a_class_or_a_module(tmp_path, monkeypatch):
-    (tmp_path / "wages.py").write_text(
-        "import toy_envs\nBONUS = 0\nclass Wage(toy_envs.Counter):\n    pay = [1]\n"
-        "    def step(self, action): return self.count, self.pay[0] + BONUS, True, False, {}\n"
-    )
+    (tmp_path / "wages.py").write_text(WAGES)
     monkeypatch.syspath_prepend(tmp_path)
     import wages
 
-    wages.Wage.pay[0], wages.BONUS = 3, 10
+    wages.Wage.pay[0], wages.BONUS, wages.TERMS.tip = 3, 10, 100
     with VectorEnv(wages.Wage, 1, workers=1) as envs:
-        assert Sampler.sample(envs, RandomActor(envs.env_spec, 0), 1).reward_set.tolist() == [13]
+        steps = Sampler.sample(envs, RandomActor(envs.env_spec, 0), 1)
+    assert steps.reward_set.tolist() == [1113]
 
 
 def test_environments_that_share_one_array_each_show_their_own_value():
@@ -505,6 +527,13 @@ def test_a_generator_in_an_attribute_follows_the_seed():
     first, second = Priced(), Priced()
     second.rng = np.random.default_rng()
     assert sampled(first, 20).reward_set.tolist() == sampled(second, 20).reward_set.tolist()
+    assert first.rng.random() == np.random.default_rng(0).random()
+
+
+def test_a_key_that_a_filter_drops_need_not_be_declared():
+    env = Shows(spaces.Dict(a=spaces.Discrete(3)), {"a": 1, "b": 2})
+    env.step = lambda action: (env.value, 0.0, True, False, {})
+    assert len(sampled(wrappers.FilterObservation(env, ["a"]), 1)) == 1
 
 
 def test_a_callback_may_play_in_the_training_object():
@@ -575,3 +604,26 @@ def test_looks_leave_the_moves_of_a_self_play_opponent_alone(algorithm):
     own = QUICK if algorithm == "ppo" else {**QUICK_REPLAY, "epsilon_final": 0.9}
     with trained((), 0) as alone, trained(Look(), 2) as watched:
         assert not differences(alone.algo, watched.algo, LEARNED)
+
+
+def test_a_threads_predict_leaves_the_memory_of_a_runs_evaluation_alone():
+    def pendulum():
+        return gymnasium.make("Pendulum-v1", max_episode_steps=5)
+
+    def look_from_elsewhere(env):
+        for look in looks:
+            thread = threading.Thread(target=look, args=(np.ones(3),))
+            thread.start(), thread.join()
+
+    class Note(Callback):
+        def on_evaluation(self, run, result):
+            scores.append(result.returns)
+
+    looks, scores, elsewhere = [], [], Spy(pendulum(), look_from_elsewhere)
+    config = {**QUICK_REPLAY, "recurrent_size": 4, "actor_lr": 0.0, "eval_episodes": 1}
+    options = {"config": config, "eval_env": elsewhere, "callbacks": Note(), "quiet": True}
+    with baconian.train("rdpg", pendulum, 40, **options) as trained:
+        trained.algo.scaler.update_scaler = lambda rows: None
+        looks.append(trained.predict)
+        trained.learn(5, callbacks=Note())
+    assert scores[0] == scores[1]

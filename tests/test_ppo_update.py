@@ -155,8 +155,8 @@ def test_an_update_of_linear_networks_equals_one_in_numpy(clipping, xla):
 def test_beta_and_the_rate_adapt_to_the_kl(kl, before, after):
     ppo = PPO.__new__(PPO)
     ppo.config = DictConfig.from_template("ppo-kl", beta=before[0], lr_multiplier=before[1])
-    ppo._setting = ppo.config
-    ppo._adapt_to(kl)
+    ppo.setting = ppo.config
+    ppo.adapt_to(kl)
     assert (ppo.config("beta"), ppo.config("lr_multiplier")) == pytest.approx(after)
 
 

@@ -126,7 +126,7 @@ def test_any_appends_and_restores_leave_replay_with_the_newest_steps(two_buffers
         if not count:
             restore(spare.declare_state(), take_snapshot(buffer.declare_state()))
             buffer, spare = spare, buffer
-    stored = buffer._newest(buffer.nb_entries)
+    stored = buffer.newest(buffer.nb_entries)
     assert stored.rewards.tolist() == stored.states.ravel().tolist() == list(range(total))[-7:]
 
 

@@ -70,8 +70,8 @@ def interleaved_steps(count, envs, rng):
 def fill(buffer, steps):
     columns = (steps.state_set, steps.new_state_set, steps.action_set, np.zeros((len(steps), 2)))
     rows = np.hstack(columns, dtype=np.float32)
-    buffer._add(rows)
-    buffer._link(steps, rows)
+    buffer.add_rows(rows)
+    buffer.link(steps, rows)
 
 
 @pytest.mark.parametrize("envs", [1, 3])
@@ -86,9 +86,9 @@ def test_a_sequence_never_leaves_its_episode_as_the_table_wraps_or_is_restored(w
         restore(smaller.declare_state(), take_snapshot(buffer.declare_state()))
         for each in (buffer, smaller):
             places, is_learned = each.draw_sequences(50, 6, 0, rng)
-            states = each._table.read(places.ravel())[:, 0].reshape(6, 50)
+            states = each.table.read(places.ravel())[:, 0].reshape(6, 50)
             np.testing.assert_array_equal(np.diff(states, axis=0), is_learned[1:])
-            stored = each._newest(each.nb_entries).states
+            stored = each.newest(each.nb_entries).states
             assert not np.isin(states[-1][~is_learned[-1]] + 1, stored).any(), "It ended early."
             longest = max(longest, is_learned.sum(axis=0).max())
     assert longest == 6
@@ -117,7 +117,7 @@ def agents():
             for cls in (RDPG, RSVG)
         }
         for algo in algos.values():
-            scramble(*algo._networks.values())
+            scramble(*algo.learner.networks.by_role.values())
             episodes = TrajectoryData(SPEC)
             episodes.trajectories = [
                 steps_of(SPEC, *EPISODE),
@@ -151,9 +151,9 @@ def test_rdpgs_losses_agree_with_a_pass_through_the_episode_by_hand(agents, monk
         return along_the_episode(memory, lambda x, t: critic._forward(x, [[actions[t]]]))
 
     next_actions = along_the_episode(
-        rdpg._target_actor_memory, lambda x, _: rdpg.target_actor._forward(x)
+        rdpg.target_actor_memory, lambda x, _: rdpg.target_actor._forward(x)
     )
-    next_values = values(rdpg._target_critic_memory, rdpg.target_critic, next_actions)[1:]
+    next_values = values(rdpg.target_critic_memory, rdpg.target_critic, next_actions)[1:]
     present = values(rdpg.critic_memory, rdpg.critic, taken)[:3]
     errors = present - (np.array([1, -2, 0.5]) + 0.5 * next_values)  # A time limit bootstraps.
     chosen = along_the_episode(rdpg.actor_memory, lambda x, _: rdpg.actor._forward(x))
@@ -171,14 +171,14 @@ def test_padding_changes_no_gradient_and_every_weight_gets_one(agents, cls, monk
     def adam_moments(padding):
         algo = agents[cls]()
         train_on(algo, monkeypatch, [0, 1, 2, padding], [1, 1, 1, 0])
-        moments = [v for v in algo._learner_variables if "first" in v.name]
+        moments = [v for v in algo.learner.variables if "first" in v.name]
         return np.hstack(algo.workspace.session.run(moments))
 
     np.testing.assert_array_equal(adam_moments(padding=2), adam_moments(padding=3))
     learned = agents[cls]()
     variables = [
         v
-        for role, part in learned._networks.items()
+        for role, part in learned.learner.networks.by_role.items()
         if "target" not in role
         for v in part.variables
     ]

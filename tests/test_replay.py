@@ -124,8 +124,8 @@ def test_an_update_sets_priorities_from_its_errors_and_weights_its_loss():
 def three_step_returns(dqn):
     """By state: the return at gamma 1/2, the discount, and the state to bootstrap from."""
     buffer = dqn.replay_buffer
-    buffer._table.flush()
-    batch = buffer._batch_at(tf.range(buffer.nb_entries), None, tf.constant(0.5), 3)
+    buffer.table.flush()
+    batch = buffer.batch_at(tf.range(buffer.nb_entries), None, tf.constant(0.5), 3)
     columns = [batch.states[:, 0], batch.rewards, batch.discounts, batch.next_states[:, 0]]
     return {row[0]: row[1:] for row in np.array(dqn.workspace.session.run(columns)).T.tolist()}
 
@@ -200,7 +200,7 @@ def test_a_full_table_takes_little_more_than_its_data(workspace):
     dqn = new_algo(DQN, cart_pole, replay_size=10**6, prioritised=True)
     held = workspace.graph.get_collection(WORKING_STORAGE)
     size = sum(v.shape.num_elements() * v.dtype.size for v in held)
-    assert size == pytest.approx(dqn.replay_buffer._table.bytes_needed, rel=1e-3)
+    assert size == pytest.approx(dqn.replay_buffer.table.bytes_needed, rel=1e-3)
     assert size < 1.2 * 10**6 * (4 * (4 + 4 + 1 + 1) + 1)  # float32, and a byte for the ending
 
 

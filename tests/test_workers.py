@@ -145,7 +145,7 @@ def test_a_dead_worker_stops_the_run_which_resumes_to_the_bits_of_an_unbroken_on
         assert whole.evaluate(20).mean_return > -0.5
         assert whole.algo.scaler._data_count == 1000
         followers = take_snapshot(resumed._agent.declare_state())["followers_bulk"]
-        theirs, ours = followers["1/model/paths/steps:state_set"], whole.algo._paths.state_set
+        theirs, ours = followers["1/model/paths/steps:state_set"], whole.algo.memory.steps.state_set
         assert theirs.shape == ours.shape
         assert not np.isin(theirs, ours).any()
         with pytest.raises(error.UsageError, match="the others are not running"):

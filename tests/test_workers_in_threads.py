@@ -94,7 +94,10 @@ def test_fixed_data_is_shared_by_episodes_and_learned_as_by_one_worker(gaps):
     with train(12, "one", env, workers=1, **settings) as one:
         assert len(made) == 2 + 1, "One gives the spaces and evaluates, and none trains."
         with train(12, "three", workers=3, **settings) as three:
-            assert (len(three.algo._paths), gaps) == (23, [0, 0])  # The second worker has nothing.
+            assert (len(three.algo.memory.steps), gaps) == (
+                23,
+                [0, 0],
+            )  # The second worker has nothing.
             for name, weights in one.algo.get_params().items():
                 np.testing.assert_allclose(three.algo.get_params()[name], weights, atol=1e-5)
 

@@ -23,14 +23,24 @@ from baconian.algo.exploration import (
 )
 from baconian.algo.exploration.epsilon import EpsilonGreedy, ExplorationStrategy
 from baconian.algo.ilqr import ILQR, iLQRAlgoWrapper
+from baconian.algo.learners.actor_critic import ActorCritic
+from baconian.algo.learners.default_networks import default_critic
 from baconian.algo.learners.model_based import ModelBasedAlgo
+from baconian.algo.learners.replay_algo import ReplayAlgo
+from baconian.algo.learners.replay_learner import ReplayLearner
+from baconian.algo.learners.rollout_algo import RolloutAlgo
 from baconian.algo.learners.sample_processor import SampleProcessor
+from baconian.algo.learners.temperature import Temperature
+from baconian.algo.maths import losses, returns
 from baconian.algo.mbpo import MBPO
 from baconian.algo.memory import (
     BaseReplayBuffer,
     PrioritisedReplayBuffer,
     UniformRandomReplayBuffer,
 )
+from baconian.algo.memory.paths import Paths
+from baconian.algo.memory.rows import Batch
+from baconian.algo.memory.sources import Moment
 from baconian.algo.model_ensemble import ModelEnsembleAlgo
 from baconian.algo.mpc import ModelPredictiveControl
 from baconian.algo.mpo import MPO
@@ -48,7 +58,7 @@ from baconian.algo.policy import (
     StochasticPolicy,
     UniformRandomPolicy,
 )
-from baconian.algo.ppo import PPO
+from baconian.algo.ppo import PPO, PolicyBatch
 from baconian.algo.rdpg import RDPG, RSVG
 from baconian.algo.sac import SAC
 from baconian.algo.value_func import (
@@ -72,9 +82,11 @@ __all__ = [
     "RSVG",
     "SAC",
     "TD3",
+    "ActorCritic",
     "Algo",
     "AtariEncoder",
     "BaseReplayBuffer",
+    "Batch",
     "BernoulliMLPPolicy",
     "CategoricalMLPPolicy",
     "ConstantActionPolicy",
@@ -96,25 +108,35 @@ __all__ = [
     "ModelEnsembleAlgo",
     "ModelFreeAlgo",
     "ModelPredictiveControl",
+    "Moment",
     "MultivariateNormalMLPPolicy",
     "NormalDistributionMLPPolicy",
     "OffPolicyAlgo",
     "OnPolicyAlgo",
+    "Paths",
     "Policy",
     "PolicyBasedAlgo",
+    "PolicyBatch",
     "PrioritisedReplayBuffer",
     "QValueFunction",
     "RandomNetworkDistillation",
     "RecurrentEncoder",
+    "ReplayAlgo",
+    "ReplayLearner",
+    "RolloutAlgo",
     "SampleProcessor",
     "SamplingPlan",
     "SquashedNormalMLPPolicy",
     "StochasticPolicy",
+    "Temperature",
     "UniformRandomPolicy",
     "UniformRandomReplayBuffer",
     "VValueFunction",
     "ValueBasedAlgo",
     "ValueFunction",
+    "default_critic",
     "iLQRAlgoWrapper",
     "iLQRPolicy",
+    "losses",
+    "returns",
 ]

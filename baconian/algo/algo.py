@@ -67,6 +67,7 @@ class Algo(Basic, Rebuildable):
     INIT_STATUS = "CREATED"
 
     parameters: Any = None
+    config: DictConfig
 
     def __init__(
         self, env_spec: EnvSpec, name: str = "algo", warm_up_trajectories_number: int = 0
@@ -81,7 +82,7 @@ class Algo(Basic, Rebuildable):
         self.workspace = current_workspace()
         self.planned_steps: int | None = None
         """The length of the run that schedules spread over. The first experiment sets it."""
-        self._last_step: int | None = None  # of the present stretch, for the checks of memory
+        self.last_step: int | None = None  # of the present stretch, for the checks of memory
         self.exchange = Exchange()
         """A data-parallel algorithm gives this several workers, and a run then starts them."""
         seed_for = self.workspace.scope.seed_for
@@ -163,14 +164,16 @@ class Algo(Basic, Rebuildable):
         """
 
     @classmethod
-    def _check_actions(cls, env_spec: EnvSpec) -> None:
+    def check_actions(cls, env_spec: EnvSpec) -> None:
         kinds = load_template(cls.template or "").actions
         check_action_space(cls.__name__, kinds, env_spec.action_space)
 
-    def _share_of_run(self, steps: int) -> float:
+    def share_of_run(self, steps: int) -> float:
+        """How far through `planned_steps` that is, from 0 to 1."""
         return min(steps / self.planned_steps, 1.0) if self.planned_steps else 0.0
 
-    def _setting(self, key: str) -> Any:
+    def setting(self, key: str) -> Any:
+        """Its present value, which a schedule may decide."""
         return self.parameters.value_of(key)
 
     def declare_state(self) -> Parts:

@@ -1,44 +1,50 @@
-"""Advantage-weighted regression."""
+"""Advantage-weighted regression.
+
+N is the padded number of this worker's steps. Every mean is over the steps of all the workers, so
+each worker's losses and gradients are terms of a sum.
+"""
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
 
 from baconian.algo.algo import Config, OffPolicyAlgo, SamplingPlan
-from baconian.algo.awr_update import AWRUpdate
 from baconian.algo.encoders import Encoder, Network, encoder_for
 from baconian.algo.learners.default_networks import (
     default_stochastic_policy,
     default_value_function,
 )
+from baconian.algo.learners.descent import Descent
 from baconian.algo.learners.rollout_algo import RolloutAlgo
+from baconian.algo.maths import losses, returns
+from baconian.algo.memory.paths import Paths
+from baconian.algo.memory.stored_paths import StoredPaths
+from baconian.algo.policy import NormalDistributionMLPPolicy
 from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
 from baconian.algo.value_func import MLPVValueFunc
 from baconian.common.checks import typechecked
-from baconian.common.episode_files import load_episodes
 from baconian.common.error import MemoryBufferLessThanBatchSizeError
 from baconian.common.sample_data import TransitionData
-from baconian.common.samples import Samples, add_steps, separate_runs
+from baconian.common.samples import Samples
 from baconian.common.state import Attributes, Parts, Role
 from baconian.config.dict_config import DictConfig, construct_dict_config
 from baconian.core.env import EnvSpec
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
-from baconian.tf.calls import CompiledCall, placeholders
+from baconian.tf import draws
+from baconian.tf.calls import Tensors, placeholders
 from baconian.tf.exchange import Exchange
 from baconian.tf.flat_weights import get_flat, set_flat
-from baconian.tf.loops import pad_rows
+from baconian.tf.loops import repeat
+from baconian.tf.optimizers import Adam, Momentum
 from baconian.tf.workspace import Session
 
-_FED_SETTINGS: dict[str, Any] = {
-    **dict.fromkeys(("actor_train_iter", "critic_train_iter"), (tf.int32, [])),
-    **dict.fromkeys(("gamma", "lam", "actor_lr", "critic_lr"), (tf.float32, [])),
-    **dict.fromkeys(("temperature", "max_weight", "bound_penalty"), (tf.float32, [])),
-}
+_DEVIATION_EPSILON = 1e-5  # in the rewards' own unit
+_CRITIC_EPSILON = 2e-8  # Twice the usual one, as is the gradient of a square that is not halved.
 _MOST_PADDING = 2**16  # Up to here, working on a filling buffer's blanks beats compiling again.
 
 
@@ -60,23 +66,23 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
     ) -> None:
         self.config = config = construct_dict_config(config_or_config_dict, self)
         super().__init__(env_spec, name)
-        self._add_networks(policy, value_func, encoder)
+        self.add_networks(policy, value_func, encoder)
         self.exchange = Exchange(config("workers"))
-        self._paths = TransitionData(env_spec)
-        self._has_fixed_data = config("data") is not None
-        self._limit = self.exchange.share_of(config("replay_size"))
-        self._new_steps = 0  # the newest of the paths, which no update has yet seen
+        self.memory = StoredPaths(env_spec, config, self.exchange, self._check_steps)
         self._progress = 0  # in a run's steps
         self._error_weight = 1.0  # in the critic's loss
 
         with self.workspace.active(), tf.compat.v1.variable_scope(name):
-            self._job = AWRUpdate(policy, value_func, self._encoders, config, self.exchange)
-            inputs = self._placeholders()
-            self._uses_xla = (
-                config("xla") and self.exchange.workers == 1 and self._encoders.policy.suits_xla
+            scalars = ("total", "reward_scale", "error_weight")
+            self.settings |= placeholders(dict.fromkeys(scalars, (tf.float32, [])))
+            # The networks' variables alone, which leaves a Gaussian's deviation fixed.
+            self.descend_actor = self._descent("actor", policy.network, self.encoders.policy)
+            self.descend_critic = self._descent(
+                "critic", value_func.network, self.encoders.value, epsilon=_CRITIC_EPSILON
             )
-            self._update = CompiledCall(self._job, inputs, self._uses_xla)
-            self._assemble(self._job.variables, {key: inputs[key] for key in _FED_SETTINGS})
+            variables = [*self.descend_actor.variables, *self.descend_critic.variables]
+            self.compile(variables, {}, config("xla") and self.exchange.workers == 1)
+        self._weights = {"actor": self.descend_actor.weights, "critic": self.descend_critic.weights}
 
     @classmethod
     def from_config(
@@ -93,27 +99,100 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
         value_func = default_value_function(seen, config, name, output_gain=0.01)
         return cls(env_spec, config, value_func, policy, name, encoder=encoder)
 
+    # The update, as functions of tensors.
+
+    def learn(self, paths: Paths, key: tf.Tensor) -> Tensors:
+        x = self.settings
+        data: tuple[tf.Tensor, ...] = (paths.states, self.targets(paths))
+        keys = key, draws.shifted(key, 1)  # Each loop takes every second one from there.
+        critic_loss = self._repeat(self.critic_step, x["critic_train_iter"], paths, data, keys[0])
+        emphases = self.emphases(paths)
+        data = (paths.states, paths.actions, emphases)
+        actor_loss = self._repeat(self.actor_step, x["actor_train_iter"], paths, data, keys[1])
+        is_capped = tf.cast(emphases >= x["max_weight"], tf.float32)
+        weights = paths.weights(x["total"])
+        terms = {
+            "average_critic_loss": critic_loss,
+            "average_actor_loss": actor_loss,
+            "mean_weight": losses.weighted_mean(emphases, weights),
+            "capped_weight_share": losses.weighted_mean(is_capped, weights),
+        }
+        return dict(zip(terms, self.exchange.sum_tensors(list(terms.values())), strict=True))
+
+    def advantages(self, paths: Paths, values: tf.Tensor) -> tf.Tensor:
+        """[N]: the lambda-returns less the `values`, in the critic's unit."""
+        x, next_values = self.settings, self.values_at(paths.next_states)
+        steps = (x["reward_scale"] * paths.rewards, x["gamma"] * (1 - paths.terminated))
+        return returns.generalised_advantages(
+            *steps, paths.continues, values, next_values, x["lam"]
+        )
+
+    def targets(self, paths: Paths) -> tf.Tensor:
+        """[N]: the lambda-returns."""
+        values = self.values_at(paths.states)
+        return values + self.advantages(paths, values)
+
+    def emphases(self, paths: Paths) -> tf.Tensor:
+        """[N]: min(exp(A / temperature), max_weight), for standardised advantages A."""
+        x = self.settings
+
+        def mean(values: tf.Tensor) -> tf.Tensor:
+            own = losses.weighted_mean(values, paths.weights(x["total"]))
+            return self.exchange.sum_tensors([own])[0]
+
+        advantages = self.advantages(paths, self.values_at(paths.states))
+        centred = advantages - mean(advantages)
+        deviation = tf.sqrt(mean(tf.square(centred))) + _DEVIATION_EPSILON * x["reward_scale"]
+        return tf.minimum(tf.exp(centred / deviation / x["temperature"]), x["max_weight"])
+
+    def critic_loss(self, states: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+        """The mean of (V(s) - target)²."""
+        errors = self.values_at(states) - targets
+        terms = self.settings["error_weight"] * tf.square(errors) + self.value_func.regularisation()
+        terms += self.encoders.value.regularisation(states, weights)
+        return losses.weighted_mean(terms, weights)
+
+    def actor_loss(
+        self, states: tf.Tensor, actions: tf.Tensor, emphases: tf.Tensor, weights: tf.Tensor
+    ) -> tf.Tensor:
+        """The mean of -emphasis log pi(a | s), and a penalty on a mean beyond the bounds."""
+        policy, distribution = self.policy, self.distribution_at(states)
+        terms = -emphases * policy.log_likelihood(distribution, actions)
+        if isinstance(policy, NormalDistributionMLPPolicy):
+            overshoot = losses.overshoot(distribution.mean(), policy.box)
+            terms += self.settings["bound_penalty"] * overshoot
+        terms += self.encoders.policy.regularisation(states, weights)
+        return losses.weighted_mean(terms + policy.regularisation(), weights)
+
+    def critic_step(self, *minibatch: tf.Tensor) -> tf.Tensor:
+        return self.descend_critic(lambda: self.critic_loss(*minibatch))
+
+    def actor_step(self, *minibatch: tf.Tensor) -> tf.Tensor:
+        return self.descend_actor(lambda: self.actor_loss(*minibatch))
+
+    # On the host.
+
+    @property
+    def first_log_variance(self) -> float:
+        return 2 * math.log(self.config("action_std"))
+
     def sampling_plan(self, num_envs: int) -> SamplingPlan:
-        if not self._has_fixed_data:
+        if not self.memory.is_fixed:
             return dataclasses.replace(super().sampling_plan(num_envs), keeps_samples=True)
         steps = max(self.config("actor_train_iter"), 1)
         return SamplingPlan(steps, steps, takes_steps=False)
 
     def prepare_to_train(self) -> None:
-        self._reset_deviation()  # Weights from another run came with its deviation.
-        self._read_fixed_data()
-        sampled = max(self._limit, self.exchange.share_of(self.config("rollout_steps")))
-        kept = len(self._paths) if self._has_fixed_data else sampled
-        self._check_update_fits(kept, "replay_size", "batch_size")
+        self.reset_deviation()  # Weights from another run came with its deviation.
+        self.memory.read_file(self.exchange)
+        sampled = max(self.memory.limit, self.exchange.share_of(self.config("rollout_steps")))
+        kept = len(self.memory.steps) if self.memory.is_fixed else sampled
+        self.check_update_fits(kept, "replay_size", "batch_size")
 
     @register_counter_info_to_status_decorator(1, "append_to_memory")
     def append_to_memory(self, samples: Samples) -> None:
         """A `TransitionData` continues the one before it. Each trajectory stands alone."""
-        steps = self._joined(samples)
-        self._paths.extend(steps.as_dict())
-        self._new_steps += len(steps)
-        if len(self._paths) > 2 * self._limit:  # Trimming copies, so it mostly waits for an update.
-            self._forget_oldest()
+        self.memory.append(samples)
 
     @record_return_decorator(which_recorder="self")
     @register_counter_info_to_status_decorator(1, "train", under_status="TRAIN")
@@ -128,93 +207,79 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
         `train_iter` replaces the number of steps for the policy and for the value function.
         """
         super().train()
-        settings = self._fed_settings(train_iter)
+        fed = self.fed_settings(train_iter, self._progress)
         if batch_data is None:
-            paths = self._paths_to_train_on(settings["actor_train_iter"])
+            steps = self._stored_steps(fed["actor_train_iter"])
         else:
-            paths = self._joined(batch_data)
-            if not self._input.is_fitted:
-                self._input.update_jointly(paths.state_set, self.exchange)
-        outputs = self._update(settings | self._fed_paths(paths), sess)
-        return self._as_results(outputs, self._progress)
+            steps = self.memory.checked_copy(batch_data)
+            if not self.observations.is_fitted:
+                self.observations.update_jointly(steps.state_set, self.exchange)
+        if not (total := self.exchange.sum(len(steps))):
+            raise MemoryBufferLessThanBatchSizeError(f"{self.name} has no samples to train on.")
+        _, paths = self.paths_of(steps)
+        states, next_states = map(self.observations, paths[:2])
+        paths = paths._replace(states=states, next_states=next_states)
+        keeps_shape = self.uses_xla and not self.memory.is_fixed
+        rows = min(self.memory.limit, _MOST_PADDING) if keeps_shape else max(len(steps), 1)
+        outputs = self.update(paths, fed | {"total": total}, sess, rows)
+        return self.as_results(outputs, self._progress)
+
+    def fed_settings(self, train_iter: int | None, steps_so_far: int) -> dict[str, Any]:
+        fed = super().fed_settings(train_iter, steps_so_far)
+        return fed | {
+            "temperature": fed["temperature"] or math.inf,
+            "reward_scale": self.value_unit.reward_scale,
+            "error_weight": self._error_weight,
+        }
 
     def get_params(self, sess: Session | None = None) -> dict[str, np.ndarray]:
         """The weights of the `actor` and of the `critic`, each as one vector."""
-        return get_flat(sess or self.workspace.session, self._job.weights)
+        return get_flat(sess or self.workspace.session, self._weights)
 
     def set_params(self, params: Mapping[str, Any], sess: Session | None = None) -> None:
         """Takes either or both of the vectors that `get_params` gives."""
-        set_flat(sess or self.workspace.session, self._job.weights, params)
+        set_flat(sess or self.workspace.session, self._weights, params)
 
     def declare_state(self) -> Parts:
         return {
             **super().declare_state(),
-            "paths": self._paths,
-            "new_paths": Attributes(self, Role.BULK, "_new_steps"),
+            **self.memory.declare_state(),
             "progress": Attributes(self, Role.PROGRESS, "_progress"),
             # A critic_lr that was stored without this weight is one for half the squared error.
             "critic_loss": Attributes(self, Role.LEARNER, added={"_error_weight": 0.5}),
         }
 
-    def _first_log_variance(self) -> float:
-        return 2 * math.log(self.config("action_std"))
+    def _descent(self, role: str, *parts: Any, **adam_options: Any) -> Descent:
+        name, weights = f"{role}_optimizer", [weight for part in parts for weight in part.variables]
+        is_adam = self.config("optimizer") == "adam"
+        optimizer = Adam(name, weights, **adam_options) if is_adam else Momentum(name, weights)
+        rate = [self.settings[f"{role}_lr"], self.settings["lr_fraction"]]
+        return Descent(optimizer, rate, self.exchange.sum_tensors)
 
-    def _placeholders(self) -> dict[str, tf.Tensor]:
-        kinds = {
-            **_FED_SETTINGS,
-            **dict.fromkeys(("total", "lr_fraction"), (tf.float32, [])),
-            **dict.fromkeys(("reward_scale", "error_weight"), (tf.float32, [])),
-            **self._path_kinds(),
-        }
-        return placeholders(kinds)
+    def _repeat(
+        self, step: Callable[..., tf.Tensor], times: tf.Tensor, paths: Paths, data: Any, key: Any
+    ) -> tf.Tensor:
+        """The mean loss of that many steps. Minibatches are drawn with replacement."""
+        size, total = self.config("batch_size"), self.settings["total"]
 
-    def _joined(self, samples: Samples) -> TransitionData:
-        """A checked copy."""
-        joined = TransitionData(self.env_spec)
-        for steps in separate_runs(samples):
-            add_steps(joined, steps)
-        joined.check_finite()
-        self._input.precision.see(joined.state_set)
-        self.policy.encode_actions(joined.action_set)
-        return joined
+        def once(index: tf.Tensor, loss_sum: tf.Tensor) -> tf.Tensor:
+            if size is None:
+                return loss_sum + step(*data, paths.weights(total))
+            own = self.exchange.share_of(size)
+            rows = draws.integers([own], draws.shifted(key, 2 * index), tf.maximum(paths.count, 1))
+            weights = tf.fill([own], tf.cast(paths.count, tf.float32) / total / own)
+            return loss_sum + step(*(tf.gather(values, rows) for values in data), weights)
 
-    def _read_fixed_data(self) -> None:
-        """Stores this worker's share of whole episodes, unless a checkpoint has brought it."""
-        if self._has_fixed_data and not len(self._paths):
-            steps = load_episodes(self.config("data"), self.env_spec)
-            starts = np.maximum.accumulate(np.arange(len(steps)) * steps.start_set)
-            is_ours = starts * self.exchange.workers // len(steps) == self.exchange.rank
-            self.append_to_memory(steps.take(is_ours))
+        return repeat(times, once, tf.constant(0.0))[1] / tf.cast(tf.maximum(times, 1), tf.float32)
 
-    def _forget_oldest(self) -> None:
-        """Steps make room only for newer ones, and only once an update has seen them."""
-        if self._new_steps and not self._has_fixed_data:
-            self._paths.keep_newest(max(self._limit, self._new_steps))
+    def _check_steps(self, steps: TransitionData) -> None:
+        self.observations.precision.see(steps.state_set)
+        self.policy.encode_actions(steps.action_set)
 
-    def _paths_to_train_on(self, actor_steps: int) -> TransitionData:
-        self._read_fixed_data()
-        self._forget_oldest()
-        new_steps, self._new_steps = self._new_steps, 0
-        oldest = max(len(self._paths) - new_steps, 0)
-        self._input.update_jointly(self._paths.state_set[oldest:], self.exchange)
-        self._progress += actor_steps if self._has_fixed_data else int(self.exchange.sum(new_steps))
-        return self._paths
-
-    def _fed_settings(self, train_iter: int | None) -> dict[str, Any]:
-        fed = self._present_settings(_FED_SETTINGS, train_iter)
-        return fed | {
-            "temperature": fed["temperature"] or math.inf,
-            "reward_scale": self._unit.reward_scale,
-            "error_weight": self._error_weight,
-            "lr_fraction": self._lr_fraction(self._progress),
-        }
-
-    def _fed_paths(self, paths: TransitionData) -> dict[str, Any]:
-        if not (total := self.exchange.sum(len(paths))):
-            raise MemoryBufferLessThanBatchSizeError(f"{self.name} has no samples to train on.")
-        _, rows = self._path_rows(paths)
-        rows |= {name: self._input(rows[name]) for name in ("states", "next_states")}
-        keeps_shape = self._uses_xla and not self._has_fixed_data
-        length = min(self._limit, _MOST_PADDING) if keeps_shape else max(len(paths), 1)
-        padded = {name: pad_rows(values, length) for name, values in rows.items()}
-        return {**padded, "count": len(paths), "total": total, "key": self.update_keys.next_key()}
+    def _stored_steps(self, actor_steps: int) -> TransitionData:
+        """All of them, once the scaler has seen the new ones."""
+        self.memory.read_file(self.exchange)
+        new, steps = self.memory.take_new(), self.memory.steps
+        self.observations.update_jointly(steps.state_set[max(len(steps) - new, 0) :], self.exchange)
+        self._progress += actor_steps if self.memory.is_fixed else int(self.exchange.sum(new))
+        return steps

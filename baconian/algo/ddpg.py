@@ -5,153 +5,96 @@ from typing import Self
 
 import tensorflow as tf
 
-from baconian.algo.algo import Config
-from baconian.algo.encoders import Encoder, Network, encoder_for
-from baconian.algo.exploration import ExplorationBonus
-from baconian.algo.exploration.action_noise import ActorNoise
-from baconian.algo.learners.actor_critic import ActorCritic, lowest_value
-from baconian.algo.learners.default_networks import default_critic, default_deterministic_policy
-from baconian.algo.learners.replay_algo import Schedules
-from baconian.algo.learners.replay_update import Timing
+from baconian.algo.learners.actor_critic import lowest_value
+from baconian.algo.learners.noisy_actor import NoisyActorCritic
+from baconian.algo.learners.replay_update import Logs, Sometimes
 from baconian.algo.maths import losses
-from baconian.algo.memory import BaseReplayBuffer
 from baconian.algo.memory.rows import Batch
 from baconian.algo.memory.sources import Moment
 from baconian.algo.networks.pop_art import PopArt
-from baconian.algo.policy import DeterministicMLPPolicy
-from baconian.algo.value_func import MLPQValueFunction
-from baconian.common.checks import typechecked
 from baconian.common.state import Parts, Role, Signature
-from baconian.config.dict_config import DictConfig
-from baconian.core.env import EnvSpec
 from baconian.tf import draws
-from baconian.tf.calls import Tensors
 from baconian.tf.workspace import Session, default_session
 
-__all__ = ["DDPG", "TD3"]
 
-
-class DDPG(ActorCritic):
+class DDPG(NoisyActorCritic):
     """DDPG (Lillicrap et al., 2016), with Pop-Art as a setting."""
 
     template = "ddpg"
-    _CRITICS = 1
 
-    @typechecked
-    def __init__(
-        self,
-        env_spec: EnvSpec,
-        config_or_config_dict: Config,
-        value_func: MLPQValueFunction,
-        policy: DeterministicMLPPolicy,
-        schedule_param_list: Schedules | None = None,
-        name: str | None = None,
-        replay_buffer: BaseReplayBuffer | None = None,
-        *,
-        bonus: ExplorationBonus | None = None,
-        encoder: Encoder | None = None,
-    ) -> None:
-        name = name or type(self).__name__.lower()
-        super().__init__(env_spec, config_or_config_dict, name, replay_buffer, bonus, encoder)
-        self._add_critics(value_func, policy)
-        self.target_actor = self._add_network("actor", policy, f"{name}_target_actor")
-        self._box = policy._box
-        self._noise = ActorNoise(self, self._box, self.config("action_noise_type"))
-        self._pop_art = None
-        if self.config("pop_art"):
-            with self.workspace.active(), tf.compat.v1.variable_scope(name):
-                self._pop_art = PopArt([critic.network for critic in self.critics])
-            for critics, unnormalise in (
-                (self.critics, self._pop_art.online_values),
-                (self.target_critics, self._pop_art.target_values),
-            ):
-                for each in critics:
-                    each._viewpoint = dataclasses.replace(each._viewpoint, unnormalise=unnormalise)
-        self._assemble(schedule_param_list)
+    def build(self) -> None:
+        super().build()
+        self.target_actor = self.learner.networks.add_with_target("actor", self.actor)
+        self.pop_art = self._new_pop_art() if self.config("pop_art") else None
 
-    @classmethod
-    def from_config(
-        cls,
-        env_spec: EnvSpec,
-        config: DictConfig,
-        name: str | None = None,
-        *,
-        network: Network | None = None,
-    ) -> Self:
-        cls._check_actions(env_spec)
-        name = name or cls.__name__.lower()
-        encoder, seen = encoder_for(env_spec, config, name, network)
-        actor = default_deterministic_policy(seen, config, name)
-        critic = default_critic(seen, config, name)
-        return cls(env_spec, config, critic, actor, name=name, encoder=encoder)
+    def learn(self, batch: Batch, moment: Moment) -> tuple[Logs, tf.Tensor]:
+        fit = self.fit_critics(batch, self.targets(batch, moment))
+        mean_q, pop_art = fit.mean_q, self.pop_art
+        if pop_art is not None:
+            mean_q = pop_art.unnormalised(mean_q, pop_art.online)
+
+        def improve_actor() -> tf.Tensor:
+            return self.descend_actor(lambda: self.actor_loss(fit.encoded, batch.weights))
+
+        if (delay := self.config("policy_delay")) == 1:
+            actor_loss = improve_actor()
+        else:
+            is_due = moment.is_multiple_of(delay)
+            actor_loss = Sometimes(tf.cond(is_due, improve_actor, lambda: tf.zeros([])), is_due)
+        logs = {"average_critic_loss": fit.loss, "mean_q": mean_q, "average_actor_loss": actor_loss}
+        return logs, fit.errors
+
+    def targets(self, batch: Batch, moment: Moment) -> tf.Tensor:
+        """[B]: r + gamma Q'(s', mu'(s')), in the critics' own units."""
+        following, pop_art = self.target_encode(batch.next_states), self.pop_art
+        values = lowest_value(self.target_critics, following, self.next_actions(following, moment))
+        if pop_art is None:
+            return batch.rewards + batch.discounts * values
+        targets = batch.rewards + batch.discounts * pop_art.unnormalised(values, pop_art.target)
+        return pop_art.adapt(targets, batch.weights, self.settings["pop_art_rate"])
+
+    def next_actions(self, features: tf.Tensor, moment: Moment) -> tf.Tensor:
+        return self.target_actor(features)
+
+    def actor_loss(self, features: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+        """The mean of -Q(s, mu(s))."""
+        values = self.critic(features, self.actor(features))
+        return -losses.weighted_mean(values, weights) + self.actor.regularisation()
 
     def init(self, sess: Session | None = None, source_obj: Self | None = None) -> None:
-        if self._pop_art is not None:
+        if self.pop_art is not None:
             with default_session(sess):
-                self._pop_art.init()
+                self.pop_art.init()
         super().init(sess, source_obj)
 
     def declare_state(self) -> Parts:
         return {
             **super().declare_state(),
-            "units": Signature(Role.MODEL, pop_art=self._pop_art is not None),
-            **({} if self._pop_art is None else {"pop_art": self._pop_art}),
+            "units": Signature(Role.MODEL, pop_art=self.pop_art is not None),
+            **({} if self.pop_art is None else {"pop_art": self.pop_art}),
         }
 
-    def _move_targets(self, tau: tf.Tensor) -> None:
-        super()._move_targets(tau)
-        if self._pop_art is not None:
-            self._pop_art.move_target(tau)
-
-    def _next_actions(self, states: tf.Tensor, moment: Moment) -> tf.Tensor:
-        return self.target_actor(states)
-
-    def _learn(self, batch: Batch, moment: Moment) -> tuple[Tensors, tf.Tensor]:
-        pop_art = self._pop_art
-        following = self._target_encoder(batch.next_states)
-        next_actions = self._next_actions(following, moment)
-        next_values = lowest_value(self.target_critics, following, next_actions)
-        if pop_art is not None:
-            next_values = pop_art.unnormalised(next_values, pop_art.target)
-        targets = batch.rewards + batch.discounts * next_values
-        if pop_art is not None:
-            targets = pop_art.adapt(targets, batch.weights, moment.settings["pop_art_rate"])
-        fit = self._fit_critics(batch, targets, moment)
-        mean_q = fit.mean_q if pop_art is None else pop_art.unnormalised(fit.mean_q, pop_art.online)
-
-        def actor_loss_of() -> tf.Tensor:
-            values = self.critic(fit.encoded, self.actor(fit.encoded))
-            return -losses.weighted_mean(values, batch.weights) + self.actor.regularisation()
-
-        def improve_actor() -> tf.Tensor:
-            return self._descend_actor(actor_loss_of, moment.settings["actor_lr"])
-
-        if (delay := self.config("policy_delay")) == 1:
-            actor_loss = improve_actor()
-        else:
-            actor_loss = tf.cond(
-                moment.is_multiple_of(delay), improve_actor, lambda: tf.constant(0.0)
-            )
-        logs = {"average_critic_loss": fit.loss, "average_actor_loss": actor_loss}
-        return {**logs, "mean_q": mean_q}, fit.errors
-
-    def _summarised(self, sums: dict[str, float], timing: Timing) -> dict[str, float]:
-        delay, actor_sum = self._setting("policy_delay"), sums.pop("average_actor_loss")
-        actor_updates = (timing.done + timing.updates) // delay - timing.done // delay
-        actor = {"average_actor_loss": actor_sum / actor_updates} if actor_updates else {}
-        return super()._summarised(sums, timing) | actor
+    def _new_pop_art(self) -> PopArt:
+        with tf.compat.v1.variable_scope(self.name):
+            pop_art = PopArt([critic.network for critic in self.critics])
+        self.learner.networks.target_movers.append(pop_art.move_target)
+        for critics, unnormalise in (
+            (self.critics, pop_art.online_values),
+            (self.target_critics, pop_art.target_values),
+        ):
+            for each in critics:
+                each.viewpoint = dataclasses.replace(each.viewpoint, unnormalise=unnormalise)
+        return pop_art
 
 
 class TD3(DDPG):
     """TD3 (Fujimoto et al., 2018): two critics, smoothed targets and a delayed actor."""
 
     template = "td3"
-    _CRITICS = 2
 
-    def _next_actions(self, states: tf.Tensor, moment: Moment) -> tf.Tensor:
-        actions, limit = self.target_actor(states), moment.settings["target_noise_clip"]
-        noise = moment.settings["target_noise"] * draws.normal(tf.shape(actions), moment.new_key())
-        noise = tf.clip_by_value(noise, -limit, limit)
-        low, high = self._box.flat_bounds
-        _, half_width = self._box.centre_and_half_width
-        return tf.clip_by_value(actions + half_width * noise, low, high)
+    def next_actions(self, features: tf.Tensor, moment: Moment) -> tf.Tensor:
+        actions, limit = self.target_actor(features), self.settings["target_noise_clip"]
+        noise = self.settings["target_noise"] * draws.normal(tf.shape(actions), moment.new_key())
+        _, half_width = self.actor.box.centre_and_half_width
+        smoothed = actions + half_width * tf.clip_by_value(noise, -limit, limit)
+        return tf.clip_by_value(smoothed, *self.actor.box.flat_bounds)

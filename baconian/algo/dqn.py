@@ -11,9 +11,9 @@ from baconian.algo.encoders import Encoder, Network, encoder_for
 from baconian.algo.exploration import ExplorationBonus
 from baconian.algo.exploration.epsilon import epsilon_greedy
 from baconian.algo.learners.default_networks import default_action_values
-from baconian.algo.learners.descent import td_loss
-from baconian.algo.learners.replay_algo import ReplayAlgo, Schedules
-from baconian.algo.learners.replay_update import Timing, blend
+from baconian.algo.learners.replay_algo import ReplayAlgo
+from baconian.algo.learners.replay_update import Logs
+from baconian.algo.learners.settings import Schedules
 from baconian.algo.maths import losses
 from baconian.algo.memory import BaseReplayBuffer
 from baconian.algo.memory.rows import Batch
@@ -27,17 +27,15 @@ from baconian.config.dict_config import DictConfig
 from baconian.config.spec import DEFAULT_STEPS
 from baconian.core.env import EnvSpec
 from baconian.core.status import register_counter_info_to_status_decorator
-from baconian.tf.calls import GraphCall, Tensors, extending
+from baconian.tf.calls import GraphCall, extending
 from baconian.tf.workspace import Session
-
-__all__ = ["DQN"]
 
 
 class DQN(ReplayAlgo, ValueBasedAlgo):
     """DQN (Mnih et al., 2015), with double targets (van Hasselt et al., 2016) as a setting."""
 
     template = "dqn"
-    _RATES = ("learning_rate",)
+    draws_actions = False
 
     @typechecked
     def __init__(
@@ -52,16 +50,9 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
         bonus: ExplorationBonus | None = None,
         encoder: Encoder | None = None,
     ) -> None:
-        super().__init__(env_spec, config_or_config_dict, name, replay_buffer, bonus, encoder)
-        self._first_action, _ = env_spec.action_space.bound()
         self.q_value_func = value_func
-        self.target_q_value_func = self._add_network("q_value_func", value_func, f"{name}_target")
-        self._descend = self._add_descent("q", [*value_func.variables, *self._encoder.variables])
-        with self.workspace.active():
-            states = self._input.rows_placeholder("state")
-            self._values = GraphCall([states], [self._values_at(states)])
-            self._target_values = GraphCall([states], [self._target_values_at(states)])
-        self._assemble(schedule_param_list)
+        arguments = (config_or_config_dict, name, schedule_param_list, replay_buffer)
+        super().__init__(env_spec, *arguments, bonus=bonus, encoder=encoder)
 
     @classmethod
     def from_config(
@@ -72,17 +63,70 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
         *,
         network: Network | None = None,
     ) -> Self:
-        cls._check_actions(env_spec)
+        cls.check_actions(env_spec)
         encoder, seen = encoder_for(env_spec, config, name, network)
         value_func = default_action_values(seen, config, name)
         return cls(env_spec, config, value_func, name=name, encoder=encoder)
+
+    def build(self) -> None:
+        online, learner = self.q_value_func, self.learner
+        self.target_q_value_func = learner.networks.add_with_target("q_value_func", online)
+        parts = [online, *filter(None, [self.encoder])]
+        self.descend = learner.add_descent("q", parts, "learning_rate")
+        self._first_action, _ = self.env_spec.action_space.bound()
+        states = self.observations.rows_placeholder("state")
+        self._values = GraphCall([states], [self.values_at(states)])
+        self._target_values = GraphCall([states], [self.target_values_at(states)])
+
+    def act(
+        self, states: tf.Tensor, memory: tf.Tensor, key: tf.Tensor | None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        values = self.values_at(states)
+        best = tf.cast(tf.argmax(values, axis=1)[:, None], tf.float32)
+        # Values that are not finite make the action NaN, in fewer ops than a test would take.
+        return best + (self._first_action + 0 * tf.reduce_sum(values)), memory
+
+    def explore(self, states: np.ndarray, sess: Session | None) -> np.ndarray:
+        def greedy() -> np.ndarray:
+            return self.acting.packed(self.action_rows(states, None, sess))
+
+        space = self.env_spec.action_space
+        return epsilon_greedy(greedy, space, len(states), self.epsilon, self.exploring_rng)
+
+    def learn(self, batch: Batch, moment: Moment) -> tuple[Logs, tf.Tensor]:
+        targets = self.targets(batch)
+        loss, values = self.descend(lambda: self.loss(batch, targets))
+        logs = {"average_loss": loss, "mean_q": losses.normalised_mean(values, batch.weights)}
+        return logs, values - targets
+
+    def targets(self, batch: Batch) -> tf.Tensor:
+        """[B]: r + gamma Q'(s', a'), where a' is the best by Q', or if `double` by Q."""
+        next_values = self.target_values_at(batch.next_states)  # [B, N]
+        if self.config("double"):
+            best = tf.argmax(self.values_at(batch.next_states), axis=1, output_type=tf.int32)
+            return batch.rewards + batch.discounts * losses.at_actions(next_values, best)
+        return batch.rewards + batch.discounts * tf.reduce_max(next_values, axis=1)
+
+    def loss(self, batch: Batch, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The loss, and the values [B] of the batch's actions."""
+        actions = tf.cast(batch.actions[:, 0], tf.int32) - self._first_action
+        values = losses.at_actions(self.values_at(batch.states), actions)
+        loss = self.td_loss(values - targets, batch.weights)
+        loss += self.encode.regularisation(batch.states, batch.weights)
+        return loss + self.q_value_func.regularisation(), values
+
+    def values_at(self, states: tf.Tensor) -> tf.Tensor:
+        return self.q_value_func.action_values(self.encode(states))
+
+    def target_values_at(self, states: tf.Tensor) -> tf.Tensor:
+        return self.target_q_value_func.action_values(self.target_encode(states))
 
     @property
     def epsilon(self) -> float:
         """The present probability of a random action, once the warm-up is over."""
         settings = self.parameters.present_values()
         span = settings["epsilon_decay_fraction"] * (self.planned_steps or DEFAULT_STEPS)
-        progress = min(self._steps / span, 1.0) if span else 1.0
+        progress = min(self.steps_stored / span, 1.0) if span else 1.0
         return linear_interpolation(
             settings["epsilon_initial"], settings["epsilon_final"], progress
         )
@@ -96,7 +140,7 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
         deterministic: bool = False,
     ) -> int | list[int]:
         """The action for one observation, or a list of them for a batch."""
-        actions = self._actions(obs, deterministic, sess).tolist()
+        actions = self.actions_for(obs, deterministic, sess).tolist()
         return actions if batch_flag or len(actions) != 1 else actions[0]
 
     # Stored records index DQN's entries by these counters.
@@ -104,77 +148,32 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
     test = register_counter_info_to_status_decorator(1, "test_counter")(ReplayAlgo.test)
 
     def append_to_memory(self, samples: Samples) -> None:
-        before = self._steps
+        before = self.steps_stored
         super().append_to_memory(samples)
-        self._status.update_info("replay_buffer_data_total_count", self._steps - before)
+        self._status.update_info("replay_buffer_data_total_count", self.steps_stored - before)
 
-    def act_in_graph(self, numbers: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        values = self._values_at(self._input.as_it_stands(numbers))
-        actions = tf.cast(tf.argmax(values, axis=1), tf.float32)[:, None] + self._first_action
-        return tf.where(tf.math.is_finite(tf.reduce_sum(values)), actions, np.nan), memory
+    def results_on_host(self) -> dict[str, float]:
+        return {"epsilon": self.epsilon}
 
     def q_values(self, obs: Any, sess: Session | None = None) -> np.ndarray:
         """[B, N]: the value of each action, for one observation or many."""
-        return self._values(self._input(obs), sess=sess or self._session)[0]
+        sess = sess or self.learner.storage.chosen_session
+        return self._values(self.observations(obs), sess=sess)[0]
 
     def predict_target_with_q_val(
         self, obs: Any, sess: Session | None = None, batch_flag: bool = False
     ) -> tuple[Any, Any]:
         """The target network's best action and its value; lists of both for a batch."""
-        (values,) = self._target_values(self._input(obs), sess=sess or self._session)
-        actions, best = self._best_of(values).tolist(), values.max(axis=1).tolist()
+        sess = sess or self.learner.storage.chosen_session
+        (values,) = self._target_values(self.observations(obs), sess=sess)
+        if not all_finite(values):
+            raise NonFiniteError(f"The target's action values in {self.name} are not finite.")
+        actions, best = (values.argmax(1) + self._first_action).tolist(), values.max(1).tolist()
         return (actions, best) if batch_flag or len(actions) != 1 else (actions[0], best[0])
 
     @functools.cached_property
     def update_target_q_value_func_op(self) -> tf.Operation:
         """For a script to run: one move of the target, by the settings as they now are."""
-        tau = self._fed_settings(self.parameters.present_values(), 0)["tau"]
+        tau = self.learner.fed_settings(self.parameters.present_values())["tau"]
         with extending(self.workspace):
-            return tf.group(blend(self._target_pairs, tau))
-
-    def _act(self, seen: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
-        def greedy() -> np.ndarray:
-            return self._best_of(self._values(seen, sess=sess)[0])
-
-        if not explores:
-            return greedy()
-        space = self.env_spec.action_space
-        return epsilon_greedy(greedy, space, len(seen), self.epsilon, self._rng)
-
-    def _best_of(self, values: np.ndarray) -> np.ndarray:
-        if not all_finite(values):
-            raise NonFiniteError(
-                f"The action values of {self.name} are not finite: an observation or a weight "
-                "is not."
-            )
-        best = values.argmax(axis=1)
-        return best + self._first_action if self._first_action else best
-
-    def _values_at(self, states: tf.Tensor) -> tf.Tensor:
-        return self.q_value_func.action_values(self._encoder(states))
-
-    def _target_values_at(self, states: tf.Tensor) -> tf.Tensor:
-        return self.target_q_value_func.action_values(self._target_encoder(states))
-
-    def _learn(self, batch: Batch, moment: Moment) -> tuple[Tensors, tf.Tensor]:
-        next_values = self._target_values_at(batch.next_states)  # [B, N]
-        if self.config("double"):
-            best = tf.argmax(self._values_at(batch.next_states), axis=1, output_type=tf.int32)
-            next_value = losses.at_actions(next_values, best)
-        else:
-            next_value = tf.reduce_max(next_values, axis=1)
-        targets = batch.rewards + batch.discounts * next_value
-        actions = tf.cast(batch.actions[:, 0], tf.int32) - self._first_action
-
-        def loss_of() -> tuple[tf.Tensor, tf.Tensor]:
-            values = losses.at_actions(self._values_at(batch.states), actions)
-            loss = td_loss(values - targets, batch.weights, self.config)
-            loss += self._encoder.regularisation(batch.states, batch.weights)
-            return loss + self.q_value_func.regularisation(), values
-
-        loss, values = self._descend(loss_of, moment.settings["learning_rate"])
-        logs = {"average_loss": loss, "mean_q": losses.normalised_mean(values, batch.weights)}
-        return logs, values - targets
-
-    def _summarised(self, sums: dict[str, float], timing: Timing) -> dict[str, float]:
-        return super()._summarised(sums, timing) | {"epsilon": self.epsilon}
+            return tf.group(self.learner.networks.move_targets(tau))

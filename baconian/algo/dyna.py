@@ -73,7 +73,7 @@ class Dyna(ModelBasedAlgo):
 
     @classmethod
     def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str | None = None) -> Self:
-        super()._check_actions(env_spec)
+        super().check_actions(env_spec)
         name = name or str(cls.template).replace("-", "_")
         model = default_model(env_spec, config, name)
         return cls(env_spec, model, _default_learner(env_spec, config, name), config, name)
@@ -128,7 +128,7 @@ class Dyna(ModelBasedAlgo):
         learner = self.model_free_algo
         logs: dict[str, float] = {}
         is_due = not self._steps_at_fit or batch_data is not None
-        is_due |= self._steps - self._steps_at_fit >= self._setting("model_train_every")
+        is_due |= self._steps - self._steps_at_fit >= self.setting("model_train_every")
         if state == _FITTING or (state is None and is_due):
             logs |= self._fit(batch_data, self.dynamics_model.name)
             self._status.update_info("dyanmics_train_counter", 1)  # as the record files spell it
@@ -161,13 +161,13 @@ class Dyna(ModelBasedAlgo):
         return {**super().declare_state(), "learner": self.model_free_algo}
 
     @classmethod
-    def _check_actions(cls, env_spec: EnvSpec) -> None:
+    def check_actions(cls, env_spec: EnvSpec) -> None:
         """A learner that is given has checked them itself, and may take more kinds than ours."""
 
     def _improve(self) -> dict[str, float]:
         """Updates on real steps, then on imagined ones, which are shared among the updates."""
         logs = self._teach(None)
-        if updates := round(self._setting("imagined_train_iter")):
+        if updates := round(self.setting("imagined_train_iter")):
             steps = self._imagined()
             shares = np.array_split(
                 self._draws.rng.permutation(len(steps)), min(updates, len(steps))
@@ -177,18 +177,18 @@ class Dyna(ModelBasedAlgo):
         return logs
 
     def _teach(self, data: Samples | None, updates: int | None = None) -> dict[str, float]:
-        updates = updates or round(self._setting("model_free_algo_train_iter"))
+        updates = updates or round(self.setting("model_free_algo_train_iter"))
         return self.model_free_algo.train(data, train_iter=updates)
 
     def _imagined(self) -> TransitionData:
         """`rollouts` of the learner's own exploring, from states that it has really been in."""
         act = functools.partial(self.model_free_algo.predict, batch_flag=True)
-        count = math.ceil(self._setting("rollouts") / self.dynamics_model.members)
+        count = math.ceil(self.setting("rollouts") / self.dynamics_model.members)
         starts = self._real_states(count * self.dynamics_model.members)
         return imagine(self._world, act, starts, self._rollout_length(), self._new_seed())
 
     def _rollout_length(self) -> int:
-        return round(self._setting("rollout_length"))
+        return round(self.setting("rollout_length"))
 
     def _real_states(self, count: int) -> np.ndarray:
         """Drawn from the memory, or while that is empty, from the space."""

@@ -47,7 +47,7 @@ class ILQR(PlanningAlgo):
 
     @classmethod
     def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str = "ilqr") -> Self:
-        cls._check_actions(env_spec)
+        cls.check_actions(env_spec)
         return cls(env_spec, default_model(env_spec, config, name), config, name)
 
     def _build_planner(self) -> PathDescent:
@@ -59,7 +59,7 @@ class ILQR(PlanningAlgo):
     def _planner_settings(self, sign: float) -> dict[str, float]:
         if sign < 0:
             raise InappropriateParameterSetting("iLQR takes a cost as a CostFunc, not by a flag.")
-        return {name: self._setting(name) for name in PathDescent.SETTINGS}
+        return {name: self.setting(name) for name in PathDescent.SETTINGS}
 
 
 class iLQRAlgoWrapper(PlanningAlgo):

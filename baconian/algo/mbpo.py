@@ -17,14 +17,14 @@ class MBPO(Dyna):
         return self._teach(None)
 
     def _rollout_length(self) -> int:
-        first, last = super()._rollout_length(), self._setting("final_rollout_length")
-        return round(linear_interpolation(first, last or first, self._share_of_run(self._steps)))
+        first, last = super()._rollout_length(), self.setting("final_rollout_length")
+        return round(linear_interpolation(first, last or first, self.share_of_run(self._steps)))
 
     def _fewest_real_steps(self) -> int:
         return max(super()._fewest_real_steps() - self.config("rollouts"), 0)
 
     def _learner_steps(self) -> int | None:
-        first, last = super()._rollout_length(), self._setting("final_rollout_length")
-        imagined = self._setting("rollouts") * (first + (last or first)) / 2
+        first, last = super()._rollout_length(), self.setting("final_rollout_length")
+        imagined = self.setting("rollouts") * (first + (last or first)) / 2
         per_step = 1 + imagined / self.config("train_every")
         return self.planned_steps and round(self.planned_steps * per_step)

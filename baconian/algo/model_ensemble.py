@@ -45,7 +45,7 @@ class ModelEnsembleAlgo(Dyna):
         """
         members = self.dynamics_model.members
         if not len(self._starts):
-            starts = self._real_states(round(self._setting("validation_trajectory_count")))
+            starts = self._real_states(round(self.setting("validation_trajectory_count")))
             self._starts, self._seed = np.concatenate([starts] * members), self._new_seed()
         act = functools.partial(self.model_free_algo.predict, batch_flag=True, deterministic=True)
         steps = imagine(self._world, act, self._starts, self._rollout_length(), self._seed)
@@ -66,16 +66,16 @@ class ModelEnsembleAlgo(Dyna):
         }
 
     def _improve(self) -> dict[str, float]:
-        if not self._setting("policy_rounds"):
+        if not self.setting("policy_rounds"):
             return self._teach(None)
         share, failures = self.validate(), 0
-        for rounds in range(1, round(self._setting("policy_rounds")) + 1):
+        for rounds in range(1, round(self.setting("policy_rounds")) + 1):
             self.model_free_algo.append_to_memory(self._imagined())
             logs = self._teach(None)
-            if rounds % round(self._setting("validate_every")) == 0:
+            if rounds % round(self.setting("validate_every")) == 0:
                 share = self.validate()
-                failures = 0 if share >= self._setting("validation_threshold") else failures + 1
-                if failures >= self._setting("validation_patience"):
+                failures = 0 if share >= self.setting("validation_threshold") else failures + 1
+                if failures >= self.setting("validation_patience"):
                     break
         return logs | {"rounds": rounds, "share_improved": share}
 
@@ -83,12 +83,12 @@ class ModelEnsembleAlgo(Dyna):
     def _shares_real_steps(self) -> bool:
         """In its rounds, an on-policy learner would find them stale."""
         return not (
-            isinstance(self.model_free_algo, OnPolicyAlgo) and self._setting("policy_rounds")
+            isinstance(self.model_free_algo, OnPolicyAlgo) and self.setting("policy_rounds")
         )
 
     def _learner_steps(self) -> int | None:
         """How many rounds will pass is not known, so in them no rate decays."""
-        return None if self._setting("policy_rounds") else self.planned_steps
+        return None if self.setting("policy_rounds") else self.planned_steps
 
     def _fit(self, batch_data: Samples | None, prefix: str) -> dict[str, float]:
         logs = super()._fit(batch_data, prefix)

@@ -45,7 +45,7 @@ class ModelPredictiveControl(PlanningAlgo):
         self.policy: Any = policy
         if policy is not None:
             policy.env_spec.check_fits(env_spec, f"The policy {policy.name}", name)
-        scaling = policy._viewpoint.scaling if isinstance(policy, NetworkOwner) else None
+        scaling = policy.viewpoint.scaling if isinstance(policy, NetworkOwner) else None
         if scaling is not None and scaling.scales:
             raise InappropriateParameterSetting(
                 f"The policy of {name} needs another algorithm's scaler, which a planner neither "
@@ -54,7 +54,7 @@ class ModelPredictiveControl(PlanningAlgo):
 
     @classmethod
     def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str = "mpc") -> Self:
-        cls._check_actions(env_spec)
+        cls.check_actions(env_spec)
         return cls(env_spec, default_model(env_spec, config, name), config, name=name)
 
     def declare_state(self) -> Parts:

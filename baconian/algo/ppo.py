@@ -1,8 +1,11 @@
-"""Proximal policy optimisation, with a clipped objective or an adaptive KL penalty."""
+"""Proximal policy optimisation, with a clipped objective or an adaptive KL penalty.
+
+N is the padded number of an update's steps, and B that of a minibatch's.
+"""
 
 import math
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import tensorflow as tf
@@ -13,34 +16,42 @@ from baconian.algo.learners.default_networks import (
     default_stochastic_policy,
     default_value_function,
 )
+from baconian.algo.learners.descent import Descent
 from baconian.algo.learners.rollout_algo import RolloutAlgo
+from baconian.algo.maths import losses, returns
+from baconian.algo.memory.fresh_steps import FreshSteps
+from baconian.algo.memory.paths import Paths
 from baconian.algo.memory.value_memory import ValueMemory
-from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
-from baconian.algo.ppo_update import PPOUpdate
+from baconian.algo.policy.stochastic_mlp import Distribution, StochasticMLPPolicy
 from baconian.algo.value_func import MLPVValueFunc
 from baconian.common.checks import typechecked
 from baconian.common.error import InappropriateParameterSetting, MemoryBufferLessThanBatchSizeError
-from baconian.common.sample_data import TrajectoryData, TransitionData
-from baconian.common.samples import Samples, add_steps, separate_runs
+from baconian.common.sample_data import TransitionData
+from baconian.common.samples import Samples
 from baconian.common.scalers import ReturnScaler
 from baconian.common.state import Attributes, Parts, Role, Signature
 from baconian.config.dict_config import DictConfig, construct_dict_config
 from baconian.core.env import EnvSpec
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
-from baconian.tf.calls import CompiledCall, placeholders
-from baconian.tf.loops import pad_rows
+from baconian.tf.calls import Tensors, placeholders
+from baconian.tf.loops import for_each_minibatch, repeat, row_mask
+from baconian.tf.optimizers import Adam, clip_by_global_norm
 from baconian.tf.workspace import Session
 
-__all__ = ["PPO"]
+_KL_STOP_FACTOR = 4
 
-_FED_SETTINGS = {
-    **dict.fromkeys(("policy_train_iter", "value_func_train_iter"), (tf.int32, [])),
-    **dict.fromkeys(("gamma", "lam", "entropy_coef", "max_grad_norm"), (tf.float32, [])),
-    **dict.fromkeys(("policy_lr", "value_func_lr", "lr_multiplier"), (tf.float32, [])),
-    **dict.fromkeys(("beta", "eta", "kl_target"), (tf.float32, [])),
-    "clipping_range": (tf.float32, [2]),
-}
+
+class PolicyBatch(NamedTuple):
+    """A minibatch for the policy. `weights` [B] average over its rows, and are 0 for padding."""
+
+    states: tf.Tensor
+    actions: tf.Tensor
+    advantages: tf.Tensor
+    old_log_likelihoods: tf.Tensor
+    old_features: tf.Tensor
+    """What `old_policy` takes: the encoder's features of the states before this update."""
+    weights: tf.Tensor
 
 
 class PPO(RolloutAlgo, OnPolicyAlgo):
@@ -63,21 +74,24 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
     ) -> None:
         self.config = config = construct_dict_config(config_or_config_dict, self)
         super().__init__(env_spec, name, warm_up_trajectories_number)
-        self._add_networks(stochastic_policy, value_func, encoder, use_time_index_flag)
+        self.add_networks(stochastic_policy, value_func, encoder, use_time_index_flag)
         self.old_policy = self.policy.make_copy(name=f"{name}_old_policy")
-        self.trajectory_memory = TrajectoryData(env_spec)
-        self._return_scaler = ReturnScaler()
-        self._value_memory = ValueMemory(env_spec.flat_obs_dim, self._input.dtype)
-        self._trained_steps = 0
+        self.clips = config("clipping_range") is not None
+        self.controls_kl = config("kl_control") or not self.clips
+        self._fresh = FreshSteps(env_spec, self.observations)
+        self.trajectory_memory = self._fresh.stored
+        self._return_scaler, self._trained_steps = ReturnScaler(), 0
 
         with self.workspace.active(), tf.compat.v1.variable_scope(name):
-            self._job = PPOUpdate(self.policy, self.old_policy, value_func, self._encoders, config)
-            inputs = self._placeholders()
-            self._update = CompiledCall(
-                self._job, inputs, config("xla") and self._encoders.policy.suits_xla
-            )
-            variables = [*self._job.variables, *self.old_policy.variables]
-            self._assemble(variables, {key: inputs[key] for key in _FED_SETTINGS})
+            self._value_memory = ValueMemory(env_spec.flat_obs_dim, self.observations.dtype)
+            self.settings |= placeholders({"clipping_range": (tf.float32, [2])})
+            parts = (self.policy, self.encoders.policy)
+            self.descend_policy = self._descent("policy", parts, "policy_lr", "lr_multiplier")
+            others = (value_func, self.encoders.value)
+            self.descend_values = self._descent("value", others, "value_func_lr")
+            saved = (self.descend_policy, self.descend_values, self.old_policy)
+            variables = [variable for part in saved for variable in part.variables]
+            self.compile(variables, self._value_memory.inputs, config("xla"))
 
     @classmethod
     def from_config(
@@ -98,19 +112,144 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
         }
         return cls(env_spec, policy, config, value_func, **options)
 
+    # The update, as functions of tensors.
+
+    def learn(self, paths: Paths, key: tf.Tensor) -> Tensors:
+        weights, values = paths.weights(), self.values_at(paths.states)
+        advantages, targets = self.advantages_and_targets(paths, values)
+        advantages = losses.standardise(advantages, weights) * row_mask(weights, paths.count)
+        policy_key, value_key = tf.unstack(tf.random.split(key, alg="philox"))
+        results = self.improve_policy(paths, advantages, policy_key)
+        value_loss = self.fit_values(targets, value_key)
+        fitted = self.values_at(paths.states)
+        return {
+            **results,
+            "value_func_loss": value_loss,
+            "value_func_policy_exp_var": losses.explained_variance(fitted, targets, weights),
+            "value_func_policy_old_exp_var": losses.explained_variance(values, targets, weights),
+            "value_targets": targets,
+        }
+
+    def advantages_and_targets(self, paths: Paths, values: tf.Tensor) -> tuple[Any, Any]:
+        """[N] each: generalised advantages (Schulman et al., 2016), and the values' targets."""
+        next_values, lam = self.values_at(paths.next_states), self.settings["lam"]
+        steps = (paths.rewards, self.settings["gamma"] * (1 - paths.terminated), paths.continues)
+        advantages = returns.generalised_advantages(*steps, values, next_values, lam)
+        if self.config("value_target") == "lambda":
+            return advantages, advantages + values
+        return advantages, returns.discounted_returns(*steps, next_values)
+
+    def policy_loss(self, batch: PolicyBatch, new: Distribution) -> tf.Tensor:
+        """The loss of the policy whose distribution at the batch's states is `new`."""
+        log_ratios = self.policy.log_likelihood(new, batch.actions) - batch.old_log_likelihoods
+        ratios = tf.exp(tf.where(batch.weights > 0, log_ratios, 0.0))  # Padding must not overflow.
+        if self.clips:
+            loss = self.clipped_loss(batch, ratios)
+        else:
+            loss = self.penalised_loss(batch, ratios, new)
+        loss -= self.settings["entropy_coef"] * losses.weighted_mean(new.entropy(), batch.weights)
+        loss += self.encoders.policy.regularisation(batch.states, batch.weights)
+        return loss + self.policy.regularisation()
+
+    def clipped_loss(self, batch: PolicyBatch, ratios: tf.Tensor) -> tf.Tensor:
+        """The mean of -min(r A, clip(r, 1 - below, 1 + above) A)."""
+        below, above = tf.unstack(self.settings["clipping_range"])
+        terms = losses.clipped_surrogate_loss(ratios, batch.advantages, below, above)
+        return losses.weighted_mean(terms, batch.weights)
+
+    def penalised_loss(self, batch: PolicyBatch, ratios: tf.Tensor, new: Distribution) -> tf.Tensor:
+        """The mean of -r A, plus beta KL + eta max(0, KL - 2 kl_target)²."""
+        old, x = self.old_policy.distribution(batch.old_features), self.settings
+        kl = losses.weighted_mean(old.kl_divergence(new), batch.weights)
+        loss = -losses.weighted_mean(ratios * batch.advantages, batch.weights)
+        return loss + losses.kl_penalty(kl, x["beta"], x["eta"], x["kl_target"])
+
+    def value_loss(self, states: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+        """The mean of (V(s) - target)²."""
+        errors = tf.square(self.values_at(states) - targets)
+        loss = losses.weighted_mean(errors, weights) + self.value_func.regularisation()
+        return loss + self.encoders.value.regularisation(states, weights)
+
+    def improve_policy(self, paths: Paths, advantages: tf.Tensor, key: tf.Tensor) -> Tensors:
+        """Epochs of minibatches. If it `controls_kl`, they stop once that is far too high."""
+        states, actions, weights = paths.states, paths.actions, paths.weights()
+        for old_weight, new in zip(self.old_policy.variables, self.policy.variables, strict=True):
+            old_weight.assign(new)
+        old_features = self.encoders.policy(states)  # These spare the encoder an old copy.
+        old = self.old_policy.distribution(old_features)
+        data = (states, actions, advantages, self.policy.log_likelihood(old, actions), old_features)
+
+        def step(rows: Any, row_weights: tf.Tensor) -> tf.Tensor:
+            batch = PolicyBatch._make([*rows, row_weights])
+            return self.descend_policy(
+                lambda: self.policy_loss(batch, self.distribution_at(batch.states))
+            )
+
+        def mean_kl(new: Distribution) -> tf.Tensor:
+            return losses.weighted_mean(old.kl_divergence(new), weights)
+
+        def epoch(index: tf.Tensor, state: Tensors) -> Tensors:
+            shuffle = tf.random.fold_in(key, index, alg="philox")
+            loss = for_each_minibatch(step, data, paths.count, self.config("batch_size"), shuffle)
+            kl = mean_kl(self.distribution_at(states)) if self.controls_kl else state["kl"]
+            return {"loss_sum": state["loss_sum"] + loss, "kl": kl}
+
+        epochs, last = repeat(
+            self.settings["policy_train_iter"],
+            epoch,
+            {"loss_sum": tf.constant(0.0), "kl": tf.constant(0.0)},
+            until=lambda state: state["kl"] > _KL_STOP_FACTOR * self.settings["kl_target"],
+        )
+        new = self.distribution_at(states)
+        return {
+            "policy_average_loss": last["loss_sum"] / tf.cast(tf.maximum(epochs, 1), tf.float32),
+            "policy_average_kl": mean_kl(new),
+            "policy_average_entropy": losses.weighted_mean(new.entropy(), weights),
+            "policy_total_train_epoch": epochs,
+        }
+
+    def fit_values(self, targets: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
+        """Epochs over the new `targets` and the remembered ones. Gives the last epoch's loss."""
+        data, count = self._value_memory.rows_with(targets)
+        batch_size = self.config("value_func_train_batch_size") or self.config("batch_size")
+
+        def step(rows: Any, weights: tf.Tensor) -> tf.Tensor:
+            return self.descend_values(lambda: self.value_loss(rows[0], rows[1], weights))
+
+        def epoch(index: tf.Tensor, _: tf.Tensor) -> tf.Tensor:
+            shuffle = tf.random.fold_in(key, index, alg="philox")
+            return for_each_minibatch(step, data, count, batch_size, shuffle)
+
+        return repeat(self.settings["value_func_train_iter"], epoch, tf.constant(0.0))[1]
+
+    # On the host.
+
+    def adapt_to(self, kl: float) -> None:
+        """Steers the next KL to its target: by beta, and by the rate once beta is at a limit."""
+        beta, multiplier = self.setting("beta"), self.setting("lr_multiplier")
+        if kl > 2 * self.setting("kl_target"):
+            beta = min(35.0, 1.5 * beta)
+            if beta > 30 and multiplier > 0.1:
+                multiplier /= 1.5
+        elif kl < self.setting("kl_target") / 2:
+            beta = max(1 / 35, beta / 1.5)
+            if beta < 1 / 30 and multiplier < 10:
+                multiplier *= 1.5
+        # Through the config, so that a schedule on either one stays in force.
+        self.config.set("beta", beta)
+        self.config.set("lr_multiplier", multiplier)
+
+    @property
+    def first_log_variance(self) -> float:
+        return self.config("log_var_init")
+
     def prepare_to_train(self) -> None:
         batches = ("batch_size", "value_func_train_batch_size")
-        self._check_update_fits(self.config("rollout_steps"), "rollout_steps", *batches)
+        self.check_update_fits(self.config("rollout_steps"), "rollout_steps", *batches)
 
     def append_to_memory(self, samples: Samples) -> None:
-        """Stores the samples as the policy saw them, and only then lets the scaler move.
-
-        A `TransitionData` continues the one before it. Each trajectory stands alone.
-        """
-        pieces = separate_runs(samples)
-        self.trajectory_memory.trajectories += [self._as_seen(steps) for steps in pieces]
-        for steps in pieces:
-            self._input.update(steps.state_set)
+        """A `TransitionData` continues the one before it. Each trajectory stands alone."""
+        self._fresh.append(samples)
 
     @record_return_decorator(which_recorder="self")
     @register_counter_info_to_status_decorator(1, "train", under_status="TRAIN")
@@ -125,17 +264,17 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
         `train_iter` replaces the number of epochs for the policy and for the value function.
         """
         super().train()
-        seen = self.trajectory_memory
-        if trajectory_data is not None and trajectory_data is not seen:
-            seen = TrajectoryData(self.env_spec)
-            seen.trajectories = [self._as_seen(steps) for steps in separate_runs(trajectory_data)]
-        steps = seen.return_as_transition_data()
-        if not len(steps):
+        if not len(steps := self._fresh.joined(trajectory_data)):
             raise MemoryBufferLessThanBatchSizeError(f"{self.name} has no samples to train on.")
-
-        results = self._update_on(steps, self._fed_settings(train_iter), sess)
-        if self._job.controls_kl:
-            self._adapt_to(results["policy_average_kl"])
+        fed, (order, paths) = self._fed(train_iter), self.paths_of(steps)
+        fed |= self._value_memory.feed(steps.state_set, order, fed["value_func_memory_size"])
+        outputs = self.update(paths._replace(rewards=self._scaled_rewards(steps)[order]), fed, sess)
+        targets = outputs.pop("value_targets")
+        results = self.as_results(outputs, self._trained_steps + len(steps))
+        if fed["value_func_memory_size"]:
+            self._value_memory.keep(targets)
+        if self.controls_kl:
+            self.adapt_to(results["policy_average_kl"])
         self._trained_steps += len(steps)
         self.trajectory_memory.reset()
         if trajectory_data is not None:
@@ -145,41 +284,22 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
     def declare_state(self) -> Parts:
         return {
             **super().declare_state(),
-            "objective": Signature(Role.LEARNER, clips=self._job.clips),
+            "objective": Signature(Role.LEARNER, clips=self.clips),
             "rewards": self._return_scaler,
             "memory": self.trajectory_memory,
             "value_memory": self._value_memory,
             "progress": Attributes(self, Role.PROGRESS, "_trained_steps"),
         }
 
-    def _first_log_variance(self) -> float:
-        return self.config("log_var_init")
+    def _descent(self, role: str, parts: tuple[Any, ...], *rate: str) -> Descent:
+        weights, x = [weight for part in parts for weight in part.variables], self.settings
+        adam = Adam(f"{role}_adam", weights, self.config("adam_epsilon"))
+        factors = [x[name] for name in (*rate, "lr_fraction")]
+        return Descent(adam, factors, lambda each: clip_by_global_norm(each, x["max_grad_norm"]))
 
-    def _placeholders(self) -> dict[str, tf.Tensor]:
-        kinds = {
-            **_FED_SETTINGS,
-            **self._path_kinds(),
-            "value_states": (self._input.dtype, [None, self.env_spec.flat_obs_dim]),
-            "value_old_targets": (tf.float32, [None]),
-            "value_sources": (tf.int32, [None]),
-            "value_count": (tf.int32, []),
-            "lr_fraction": (tf.float32, []),
-        }
-        return placeholders(kinds)
-
-    def _as_seen(self, steps: TransitionData) -> TransitionData:
-        """A copy of `steps` whose states are the networks' inputs."""
-        steps.check_finite()
-        self._input.precision.see(steps.state_set)
-        seen = TransitionData(self.env_spec)
-        add_steps(seen, steps)
-        for name in ("state_set", "new_state_set"):
-            seen.append_new_set(name, self._input(steps(name)), [self.env_spec.flat_obs_dim])
-        return seen
-
-    def _fed_settings(self, train_iter: int | None) -> dict[str, Any]:
-        fed = self._present_settings(_FED_SETTINGS, train_iter)
-        if (fed["clipping_range"] is not None) != self._job.clips:
+    def _fed(self, train_iter: int | None) -> dict[str, Any]:
+        fed = self.fed_settings(train_iter, self._trained_steps)
+        if (fed["clipping_range"] is not None) != self.clips:
             raise InappropriateParameterSetting(
                 "clipping_range cannot change to or from null, which selects another loss: "
                 "make a new PPO."
@@ -187,50 +307,11 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
         return fed | {
             "clipping_range": np.broadcast_to(fed["clipping_range"] or 0.0, 2),
             "max_grad_norm": fed["max_grad_norm"] or math.inf,
-            "lr_fraction": self._lr_fraction(self._trained_steps),
         }
-
-    def _update_on(
-        self, steps: TransitionData, settings: Mapping[str, Any], sess: Session | None
-    ) -> dict[str, float]:
-        order, rows = self._path_rows(steps)
-        window = self._value_memory.window(steps.state_set, self._setting("value_func_memory_size"))
-        place = np.argsort(order)
-        rows |= {
-            "rewards": self._scaled_rewards(steps)[order],
-            "value_states": window["states"],
-            "value_old_targets": window["old_targets"],
-            "value_sources": np.where(window["sources"] >= 0, place[window["sources"]], -1),
-        }
-        counts = {"count": len(steps), "value_count": len(window["states"])}
-        padded = {name: pad_rows(values) for name, values in rows.items()}
-        key = self.update_keys.next_key()
-        outputs = self._update({**settings, **padded, **counts, "key": key}, sess)
-
-        targets = outputs.pop("value_targets")[place]
-        results = self._as_results(outputs, self._trained_steps + len(steps))
-        if self._setting("value_func_memory_size"):
-            self._value_memory.keep(window, targets)
-        return results
 
     def _scaled_rewards(self, steps: TransitionData) -> np.ndarray:
         rewards, scaling = steps.reward_set, self.config("reward_scaling")
         if scaling == "returns":
-            self._return_scaler.update(steps, self._setting("gamma"))
+            self._return_scaler.update(steps, self.setting("gamma"))
             return rewards / self._return_scaler.divisor
-        return rewards * (self._unit.reward_scale if scaling == "horizon" else 1)
-
-    def _adapt_to(self, kl: float) -> None:
-        """Steers the next KL to its target: by beta, and by the rate once beta is at a limit."""
-        beta, multiplier = self._setting("beta"), self._setting("lr_multiplier")
-        if kl > 2 * self._setting("kl_target"):
-            beta = min(35.0, 1.5 * beta)
-            if beta > 30 and multiplier > 0.1:
-                multiplier /= 1.5
-        elif kl < self._setting("kl_target") / 2:
-            beta = max(1 / 35, beta / 1.5)
-            if beta < 1 / 30 and multiplier < 10:
-                multiplier *= 1.5
-        # Through the config, so that a schedule on either one stays in force.
-        self.config.set("beta", beta)
-        self.config.set("lr_multiplier", multiplier)
+        return rewards * (self.value_unit.reward_scale if scaling == "horizon" else 1)

@@ -1,94 +1,64 @@
-"""Soft actor-critic."""
+"""Soft actor-critic. B is the number of rows."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Any
 
 import tensorflow as tf
 
-from baconian.algo.algo import Config
-from baconian.algo.encoders import Encoder, Network, encoder_for
-from baconian.algo.exploration import ExplorationBonus
 from baconian.algo.learners.actor_critic import ActorCritic, lowest_value
-from baconian.algo.learners.default_networks import default_critic, default_squashed_policy
-from baconian.algo.learners.replay_algo import Schedules
+from baconian.algo.learners.default_networks import default_squashed_policy
+from baconian.algo.learners.replay_update import Logs
 from baconian.algo.learners.temperature import Temperature
 from baconian.algo.maths import losses
-from baconian.algo.memory import BaseReplayBuffer
 from baconian.algo.memory.rows import Batch
 from baconian.algo.memory.sources import Moment
 from baconian.algo.policy import SquashedNormalMLPPolicy
-from baconian.algo.value_func import MLPQValueFunction
-from baconian.common.checks import typechecked
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
-from baconian.tf.calls import Tensors
 
 
 class SAC(ActorCritic):
     """SAC with a tuned temperature (Haarnoja et al., 2018)."""
 
-    template = "sac"
-    _CRITICS = 2
-    _RATES = (*ActorCritic._RATES, "temperature_lr")
-
-    @typechecked
-    def __init__(
-        self,
-        env_spec: EnvSpec,
-        config_or_config_dict: Config,
-        value_func: MLPQValueFunction,
-        policy: SquashedNormalMLPPolicy,
-        schedule_param_list: Schedules | None = None,
-        name: str = "sac",
-        replay_buffer: BaseReplayBuffer | None = None,
-        *,
-        bonus: ExplorationBonus | None = None,
-        encoder: Encoder | None = None,
-    ) -> None:
-        super().__init__(env_spec, config_or_config_dict, name, replay_buffer, bonus, encoder)
-        self._add_critics(value_func, policy)
-        self._add_network("actor", policy)
-        self._temperature = Temperature(self)
-        self._assemble(schedule_param_list)
+    template = default_name = "sac"
+    actor_kinds = (SquashedNormalMLPPolicy,)
 
     @classmethod
-    def from_config(
-        cls,
-        env_spec: EnvSpec,
-        config: DictConfig,
-        name: str = "sac",
-        *,
-        network: Network | None = None,
-    ) -> Self:
-        cls._check_actions(env_spec)
-        encoder, seen = encoder_for(env_spec, config, name, network)
-        actor = default_squashed_policy(seen, config, name)
-        critic = default_critic(seen, config, name)
-        return cls(env_spec, config, critic, actor, name=name, encoder=encoder)
+    def make_actor(cls, spec: EnvSpec, config: DictConfig, owner: str) -> Any:
+        return default_squashed_policy(spec, config, owner)
 
-    def _fed_settings(self, settings: Mapping[str, Any], batches: int) -> dict[str, Any]:
-        return self._temperature.with_target(super()._fed_settings(settings, batches))
+    def build(self) -> None:
+        super().build()
+        self.temperature = Temperature(self)
 
-    def _learn(self, batch: Batch, moment: Moment) -> tuple[Tensors, tf.Tensor]:
-        settings = moment.settings
-        temperature = self._temperature.value(settings)
-
-        def soft_values(critics: Any, actor_sees: tf.Tensor, critics_see: tf.Tensor) -> Any:
-            actions, log_probs = self.actor.sample_with_log_prob(actor_sees, moment.new_key())
-            return lowest_value(critics, critics_see, actions) - temperature * log_probs, log_probs
-
-        following = [encode(batch.next_states) for encode in (self._encoder, self._target_encoder)]
-        next_values, _ = soft_values(self.target_critics, *following)
-        targets = batch.rewards + batch.discounts * next_values
-        fit = self._fit_critics(batch, targets, moment)
-
-        def actor_loss_of() -> tuple[tf.Tensor, tf.Tensor]:
-            values, log_probs = soft_values(self.critics, fit.encoded, fit.encoded)
-            loss = -losses.weighted_mean(values, batch.weights) + self.actor.regularisation()
-            return loss, -losses.normalised_mean(log_probs, batch.weights)
-
-        actor_loss, entropy = self._descend_actor(actor_loss_of, settings["actor_lr"])
-        self._temperature.tune(entropy, settings)
+    def learn(self, batch: Batch, moment: Moment) -> tuple[Logs, tf.Tensor]:
+        fit = self.fit_critics(batch, self.targets(batch, moment))
+        actor_loss, entropy = self.descend_actor(
+            lambda: self.actor_loss(fit.encoded, batch.weights, moment)
+        )
         logs = {"average_critic_loss": fit.loss, "average_actor_loss": actor_loss}
-        logs |= {"mean_q": fit.mean_q, "entropy": entropy, "temperature": temperature}
+        logs |= {"mean_q": fit.mean_q, "entropy": entropy, "temperature": self.temperature.value()}
+        self.temperature.tune(entropy)
         return logs, fit.errors
+
+    def targets(self, batch: Batch, moment: Moment) -> tf.Tensor:
+        """[B]: r + gamma (Q'(s', a') - alpha log pi(a' | s')), with a' drawn from the actor."""
+        states = batch.next_states
+        actions, log_probs = self.actor.sample_with_log_prob(self.encode(states), moment.new_key())
+        values = self.value_of(self.target_critics, self.target_encode(states), actions)
+        return batch.rewards + batch.discounts * (values - self.temperature.value() * log_probs)
+
+    def actor_loss(
+        self, features: tf.Tensor, weights: tf.Tensor, moment: Moment
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The mean of alpha log pi(a | s) - Q(s, a), and the entropy."""
+        actions, log_probs = self.actor.sample_with_log_prob(features, moment.new_key())
+        gains = (
+            self.value_of(self.critics, features, actions) - self.temperature.value() * log_probs
+        )
+        loss = -losses.weighted_mean(gains, weights) + self.actor.regularisation()
+        return loss, -losses.normalised_mean(log_probs, weights)
+
+    def value_of(self, critics: Sequence[Any], states: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
+        """[B]: Q, from all of `critics`."""
+        return lowest_value(critics, states, actions)

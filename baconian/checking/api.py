@@ -68,7 +68,7 @@ def _examine(env: Env, name: str) -> CheckReport:
         problem = f"No algorithm takes the action space {spec.action_space}."
         return CheckReport(name, [Finding(problem, what_fits(spec.action_space), is_error=True)])
     check_actions_resolved(spec.action_space)
-    tally = with_globals_seeded(0, lambda: _tally_of(env))
+    tally = with_globals_seeded(0, lambda: _tally_of(env), env)
     findings = [
         *symptoms.of_observations(tally, spec.obs_space),
         *_of_seeding(env, min(tally.steps // 8 + 2, _MOST_REPLAYED)),
@@ -97,7 +97,7 @@ def _of_seeding(env: Env, length: int) -> Iterator[Finding]:
         """`other_seed` decides each generator that the seed of a reset may miss."""
         seed_parts(env, other_seed)
         moments = itertools.islice(random_play(env), length)
-        return with_globals_seeded(other_seed, lambda: list(moments))
+        return with_globals_seeded(other_seed, lambda: list(moments), env)
 
     first = played(1)
     if all(map(Moment.is_like, first, played(2))):

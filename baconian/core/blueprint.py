@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import gymnasium
 import numpy as np
@@ -47,6 +47,12 @@ class Rebuildable:
         return {**dict(zip(positional, args, strict=False)), **kwargs}
 
 
+class Unsaved(NamedTuple):
+    """An argument that loading must be supplied with, under `name`."""
+
+    name: str
+
+
 def _frozen(value: Any) -> Any:
     """Containers copied, since scripts often change one dict to build several objects."""
     if isinstance(value, DictConfig):
@@ -58,6 +64,8 @@ def _frozen(value: Any) -> Any:
 
 def to_blueprint(value: Any, argument: str = "") -> Any:
     """`value` as JSON. What has no such form, a function say, is noted by its argument's name."""
+    if isinstance(value, Unsaved):
+        return {"supplied": value.name}
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, bool | int | float | str):
@@ -155,6 +163,9 @@ def from_blueprint(
                 stored = {k: build(v) for k, v in arguments.items() if k not in supplied}
                 given = {k: v for k, v in supplied.items() if k in arguments}
                 return cls(**(upgrade(cls, stored) if upgrade else stored), **given)
+            case {"supplied": name} if name in supplied:
+                unused.discard(name)
+                return supplied[name]
             case {"supplied": name}:
                 raise CheckpointError(
                     f"The argument {name!r} could not be saved. "

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 
 
 class Asker(enum.Enum):
-    """An environment may ask the agent for an action too, as its opponent in self-play."""
+    """An environment may ask too, as an opponent in self-play, and so may a thread at any time."""
 
     TRAINING = "training"
     TESTING = "testing"
     TRAINING_ENV = "training_env"
     TESTING_ENV = "testing_env"
+    OTHER_THREAD = "testing_thread"
 
 
 class Threads(list[int]):
@@ -24,23 +25,13 @@ class Threads(list[int]):
     def __exit__(self, *exc_info: object) -> None:
         self.remove(threading.get_ident())
 
-    @contextlib.contextmanager
-    def left(self) -> Iterator[None]:
-        """Takes this thread off the list for the block."""
-        entries = [thread for thread in self if thread == threading.get_ident()]
-        for thread in entries:
-            self.remove(thread)
-        try:
-            yield
-        finally:
-            self.extend(entries)
-
 
 class Onlookers:
     """The threads that only look: for them, the objects that share this are testing."""
 
     def __init__(self) -> None:
-        self.looking, self.in_training_env, self.in_testing_env = Threads(), Threads(), Threads()
+        self.looking, self.evaluating = Threads(), Threads()
+        self.in_training_env, self.in_testing_env = Threads(), Threads()
         self._trainer: int | None = None
 
     @contextlib.contextmanager
@@ -57,7 +48,10 @@ class Onlookers:
         thread = threading.get_ident()
         if thread in self.in_testing_env:
             return Asker.TESTING_ENV
+        if thread in self.evaluating:
+            return Asker.TESTING
         if thread in self.in_training_env:
             return Asker.TRAINING_ENV
-        is_looking = thread in self.looking or self._trainer not in (None, thread)
-        return Asker.TESTING if is_looking else None
+        if self._trainer not in (None, thread):
+            return Asker.OTHER_THREAD
+        return Asker.TESTING if thread in self.looking else None

@@ -26,9 +26,8 @@ class PerAsker(Generic[_Part]):
         """The state of those `askers`, or of all."""
         parts: dict[str, Stateful] = {}
         for asker in askers or Asker:
-            is_of_an_env = asker in (Asker.TRAINING_ENV, Asker.TESTING_ENV)
-            part = self.parts[asker]
-            parts[f"{asker.value}_{noun}"] = Added(part) if is_of_an_env else part
+            part, is_in_format_1 = self.parts[asker], asker in (Asker.TRAINING, Asker.TESTING)
+            parts[f"{asker.value}_{noun}"] = part if is_in_format_1 else Added(part)
         return parts
 
 
@@ -42,6 +41,7 @@ class StreamPerAsker(PerAsker[_Part]):
         seeds = {
             Asker.TRAINING: training_seed,
             Asker.TRAINING_ENV: derive_seed(training_seed, "env"),
+            Asker.OTHER_THREAD: derive_seed(testing_seed, "thread"),
             **_seeds_for_tests(testing_seed),
         }
         super().__init__(owner, lambda asker: make(seeds[asker]))

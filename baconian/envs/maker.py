@@ -16,6 +16,7 @@ from baconian.envs.layers import AnyEnv
 from baconian.envs.lease import is_leased
 from baconian.envs.registration import is_stock_id, make_gymnasium
 from baconian.envs.setup import EnvSetup
+from baconian.envs.shared_values import SharedValues
 from baconian.envs.viewer import Viewer
 
 EnvSource = str | gymnasium.Env[Any, Any] | Callable[[], gymnasium.Env[Any, Any]]
@@ -32,6 +33,8 @@ class EnvMaker:
     source: EnvSource
     setup: EnvSetup = field(default_factory=EnvSetup)
     viewer: Viewer | None = None
+    shared: SharedValues | None = None
+    """What the process that sent it had."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.source, str | gymnasium.Env) or callable(self.source)):
@@ -56,9 +59,15 @@ class EnvMaker:
     def bare(self, seed: int, opened: contextlib.ExitStack, as_copy: bool = False) -> AnyEnv:
         """One environment, still without the wrappers. `seed` decides what its making draws."""
         if (given := self.given_object) is not None:
+            if self.shared and self.shared.keep_differences():
+                self.shared.apply()
             # A copy is not closed either, as it may hold the original's file descriptors.
             return faithful_copy(given, seed) if as_copy else given
         made = self._made() if self.is_stock else with_globals_seeded(seed, self._made)
+        if self.shared and self.shared.keep_differences():
+            made.close()
+            self.shared.apply()
+            made = with_globals_seeded(seed, self._made)
         if not is_leased(made):  # Otherwise a function has passed on one that is in use.
             opened.callback(made.close)
         return made

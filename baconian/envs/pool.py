@@ -52,7 +52,7 @@ class GuardedPool:
         self._leases[index].take(self._on_loss[index])
         seed_parts(self._envs[index], seed)
         with CallersGenerators():
-            self._generators[index].seed(seed)
+            self._generators[index].seed(seed, self._envs[index])
             return self._call(index, _seeded_reset, seed)
 
     def step_one(self, index: int, action: Any) -> Outcome:

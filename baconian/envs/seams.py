@@ -6,7 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium
-from gymnasium.wrappers import DtypeObservation, FrameStackObservation, TransformObservation
+from gymnasium.wrappers import (
+    DtypeObservation,
+    FilterObservation,
+    FrameStackObservation,
+    TransformObservation,
+)
 
 from baconian.common.error import UsageError, WrongTypeError
 from baconian.common.spaces import Space, from_gymnasium
@@ -37,6 +42,11 @@ class Relay(_AnyWrapper):
             setattr(self.env, name, value)
         else:
             super().__setattr__(name, value)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """A wrapper may ask `isinstance` what it wraps."""
+        return self.env.__class__
 
     @property
     def spec(self) -> Any:  # type: ignore[override]
@@ -136,8 +146,8 @@ def _check_for(wrapper: _AnyWrapper) -> Checked | None:
 
 def _casts(wrapper: AnyEnv) -> bool:
     """Whether it may cast observations to their declared type, without being asked to."""
-    is_asked = type(wrapper) in (TransformObservation, DtypeObservation)
-    return _is_stock(wrapper) and isinstance(wrapper, TransformObservation) and not is_asked
+    is_exempt = type(wrapper) in (TransformObservation, DtypeObservation, FilterObservation)
+    return _is_stock(wrapper) and isinstance(wrapper, TransformObservation) and not is_exempt
 
 
 def _is_stock(layer: AnyEnv) -> bool:

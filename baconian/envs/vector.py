@@ -4,6 +4,7 @@ import contextlib
 import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -25,7 +26,7 @@ from baconian.envs.pool import Pool
 from baconian.envs.results import packed_observation
 from baconian.envs.running_episode import EpisodesSlot, RunningEpisode
 from baconian.envs.setup import EnvSetup
-from baconian.envs.shared_values import WithSharedValues
+from baconian.envs.shared_values import SharedValues
 from baconian.envs.viewer import Viewer
 from baconian.envs.workers import WorkerPool
 
@@ -285,7 +286,7 @@ class VectorEnv(Basic):
         first = self._instances.first_bare
         is_function = self.env_id is None and self.maker.given_object is None
         made = innermost(first) if is_function else None
-        return pickled_for_workers(WithSharedValues(self.maker, first), not_holding=made)
+        return pickled_for_workers(replace(self.maker, shared=SharedValues(first)), made)
 
     @property
     def _where(self) -> str:

@@ -255,7 +255,8 @@ class Agent(Basic):
         envs = VectorEnv.around(self.test_envs if env is None or env is self.env else env)
         cuts, totals = envs.cut_count, list[tuple[float, int]]()
         with contextlib.ExitStack() as undo:
-            undo.enter_context(self.onlookers.in_training_env.left())
+            if is_a_look:
+                undo.enter_context(self.onlookers.evaluating)
             for part in (self, self.algo):
                 undo.callback(part.set_status, part.get_status()["status"])
             undo.callback(setattr, self, "_is_greedy", self._is_greedy)

@@ -163,7 +163,7 @@ class Experiment(Basic):
         self.flow.check_end_point()
         check_schedules(self.agent.algo.declare_state())
         self._open_test_envs()
-        self.agent.algo._last_step = self._total
+        self.agent.algo.last_step = self._total
         self.agent.algo.prepare_to_train()
 
     def _open_test_envs(self) -> None:

@@ -27,7 +27,7 @@ from baconian.tf.variables import VariablesSlot
 _OBSERVATIONS = np.linspace([[99], [100]], [[101], [100]], 9)
 _LEARNED = (Role.MODEL, Role.LEARNER)
 _SECOND_CPU = "/device:CPU:1"
-_STATE_OF_TESTING = re.compile(r"(^|/)(testing_[^/]*|status)/")  # at any depth
+_STATE_OF_TESTING = re.compile(r"(^|/)((testing|training_env)_[^/]*|status)/")  # at any depth
 
 
 class AlgorithmContract:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-_FEWEST_ROWS = 64
+FEWEST_ROWS = 64
 
 
-def pad_rows(array: np.ndarray, at_least: int = _FEWEST_ROWS) -> np.ndarray:
+def pad_rows(array: np.ndarray, at_least: int = FEWEST_ROWS) -> np.ndarray:
     """`array` with zero rows added, up to `at_least`, or beyond that the next power of two."""
     padded_length = at_least if len(array) <= at_least else 1 << (len(array) - 1).bit_length()
     return np.pad(array, [(0, padded_length - len(array))] + [(0, 0)] * (array.ndim - 1))

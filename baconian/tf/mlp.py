@@ -12,8 +12,10 @@ import tensorflow as tf
 
 from baconian.common.checks import suggestion, whole_number
 from baconian.common.error import InappropriateParameterSetting, MissedConfigError
-from baconian.common.state import Role, Signature
+from baconian.common.state import Signature
 from baconian.tf import draws
+from baconian.tf.network import RowNetwork
+from baconian.tf.normalisation import BatchStatistics, layer_normalised
 from baconian.tf.variables import check_network_size, get_variable, weights_rng
 
 MLPConfig = Sequence[Mapping[str, Any]]
@@ -32,7 +34,7 @@ _ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
     "SOFTMAX": tf.nn.softmax,
 }
 _LAYER_KEYS = (
-    *("TYPE", "NAME", "N_UNITS", "ACT"),
+    *("TYPE", "NAME", "N_UNITS", "ACT", "NORM", "RESIDUAL"),
     *("W_INIT", "W_GAIN", "B_INIT_VALUE", "L1_NORM", "L2_NORM"),
 )
 _TRUNCATED_NORMAL_DEVIATION = 0.8796256610342398  # of a standard normal cut at two deviations
@@ -79,23 +81,40 @@ _INITIALISERS = {"HE": _he, "ORTHOGONAL": orthogonal_matrix}
 
 @dataclass(frozen=True)
 class _Layer:
-    name: str
     kernel: tf.Variable
     bias: tf.Variable | None
     activation: str
     penalty: Callable[[tf.Variable], tf.Tensor] | None
     draw_weights: Callable[[np.random.Generator], list[np.ndarray]]
+    gain_and_shift: list[tf.Variable]
+    """Those of its normalisation, if it has one."""
+    batch_statistics: BatchStatistics | None
+    is_residual: bool
 
     @property
-    def variables(self) -> list[tf.Variable]:
+    def affine(self) -> list[tf.Variable]:
         return [self.kernel] if self.bias is None else [self.kernel, self.bias]
 
-    def __call__(self, rows: tf.Tensor, members: tf.Tensor | None) -> tf.Tensor:
-        kernel, *bias = (v if members is None else tf.gather(v, members) for v in self.variables)
-        rows = product(rows, kernel)
+    @property
+    def form(self) -> str:
+        norm = "BATCH " if self.batch_statistics else "LAYER " if self.gain_and_shift else ""
+        activation = self.activation.replace("IDENTITY", "LINEAR")
+        return f"{norm}{activation}{' RESIDUAL' if self.is_residual else ''}"
+
+    def __call__(self, inputs: tf.Tensor, members: tf.Tensor | None, is_training: bool) -> Any:
+        def chosen(variables: list[tf.Variable]) -> list[tf.Tensor]:
+            return variables if members is None else [tf.gather(v, members) for v in variables]
+
+        kernel, *bias = chosen(self.affine)
+        rows = product(inputs, kernel)
         if bias:
             rows = tf.nn.bias_add(rows, *bias) if kernel.shape.rank == 2 else rows + bias[0]
-        return _ACTIVATIONS[self.activation](rows)
+        if self.gain_and_shift:
+            batch, (gain, shift) = self.batch_statistics, chosen(self.gain_and_shift)
+            rows = batch.normalised(rows, is_training) if batch else layer_normalised(rows)
+            rows = rows * gain + shift
+        rows = _ACTIVATIONS[self.activation](rows)
+        return inputs + rows if self.is_residual else rows
 
 
 class Dropout(NamedTuple):
@@ -105,11 +124,8 @@ class Dropout(NamedTuple):
     key: tf.Tensor
 
 
-class MLP:
-    """A network that owns its variables and can be applied to any tensor of rows.
-
-    The input becomes (x - input_norm[0]) / input_norm[1], and the output y * output_norm[0] +
-    output_norm[1]. Given both bounds, tanh of that is mapped onto [output_low, output_high].
+class MLP(RowNetwork):
+    """The network that `mlp_config` describes.
 
     With `members`, it is that many networks side by side, whose variables have a leading axis. They
     take rows [members, B, I], or the same rows [B, I] each, and give [members, B, outputs].
@@ -131,81 +147,47 @@ class MLP:
             raise InappropriateParameterSetting(
                 f"A network needs at least one layer, and at most {MOST_LAYERS}."
             )
-        self.widths = [input_size, *itertools.starmap(_units_of, enumerate(mlp_config))]
+        widths = [input_size, *itertools.starmap(_units_of, enumerate(mlp_config))]
+        super().__init__(widths, input_norm, output_norm, output_low, output_high)
         shapes = list(itertools.pairwise(self.widths))
         check_network_size(name, (members or 1) * sum((i + 1) * units for i, units in shapes))
         self._layers = [
             _build_layer(name, position, description, shapes[position], members)
             for position, description in enumerate(mlp_config)
         ]
-        self._input_norm = _pair("input_norm", input_norm, input_size)
-        self._output_norm = _pair("output_norm", output_norm, self.widths[-1])
-        bounds = None if output_low is None and output_high is None else (output_low, output_high)
-        self._bounds = _pair("output_low and output_high", bounds, self.widths[-1])
-        if self._bounds and self._layers[-1].activation not in ("LINEAR", "IDENTITY"):
+        if output_low is not None and self._layers[-1].form != "LINEAR":
             raise InappropriateParameterSetting("Output bounds need a LINEAR last layer.")
+        self.variables = [v for x in self._layers for v in (*x.affine, *x.gain_and_shift)]
+        batches = filter(None, (layer.batch_statistics for layer in self._layers))
+        self.statistics = [variable for batch in batches for variable in batch.variables]
+        self.has_training_mode = bool(self.statistics)
 
-    @property
-    def variables(self) -> list[tf.Variable]:
-        return [variable for layer in self._layers for variable in layer.variables]
+    def signature(self, **facts: Any) -> Signature:
+        return super().signature(activations=[layer.form for layer in self._layers])
 
-    @property
-    def variables_by_ending(self) -> dict[str, tf.Variable]:
-        """By the part of their names that is the same in every scope, such as `_1/kernel`."""
-        return {
-            f"_{layer.name}/{kind}": variable
-            for layer in self._layers
-            for kind, variable in zip(("kernel", "bias"), layer.variables, strict=False)
-        }
-
-    @property
-    def bytes_per_row(self) -> int:
-        """About what a row takes on its way through, and back in training."""
-        return 12 * sum(self.widths)
-
-    def signature(self) -> Signature:
-        """What decides the network's function, apart from its weights."""
-        pairs = {"input_norm": self._input_norm, "output_norm": self._output_norm}
-        pairs["output_bounds"] = self._bounds
-        lists = {
-            name: pair and [vector.tolist() for vector in pair] for name, pair in pairs.items()
-        }
-        activations = [layer.activation.replace("IDENTITY", "LINEAR") for layer in self._layers]
-        return Signature(Role.MODEL, widths=self.widths, activations=activations, **lists)
-
-    def __call__(
+    def apply_layers(
         self, rows: tf.Tensor, dropout: Dropout | None = None, members: tf.Tensor | None = None
     ) -> tf.Tensor:
         """Given the indices `members`, only those take part."""
-        if self._input_norm:
-            rows = (rows - self._input_norm[0]) / self._input_norm[1]
         for position, layer in enumerate(self._layers):
             if position and dropout is not None:
                 is_kept = draws.uniform(tf.shape(rows), dropout.key, position) >= dropout.rate
                 rows *= tf.cast(is_kept, tf.float32) / (1 - dropout.rate)
-            rows = layer(rows, members)
-        if self._output_norm:
-            rows = rows * self._output_norm[0] + self._output_norm[1]
-        if self._bounds:
-            low, high = self._bounds
-            rows = (high + low) / 2 + (high - low) / 2 * tf.tanh(rows)
+            rows = layer(rows, members, self.training_key is not None)
         return rows
 
     def fresh_weights(self, rng: np.random.Generator) -> list[np.ndarray]:
         """Another draw of first values for `variables`."""
         return [weights for layer in self._layers for weights in layer.draw_weights(rng)]
 
-    def check_rescalable(self, user: str) -> None:
+    @property
+    def is_rescalable(self) -> bool:
         last = self._layers[-1]
-        is_plain = not (self._output_norm or self._bounds) and last.bias is not None
-        if not is_plain or last.activation not in ("LINEAR", "IDENTITY"):
-            raise InappropriateParameterSetting(
-                f"{user} needs a LINEAR last layer with a bias, and no output norm or bounds."
-            )
+        return not self.reshapes_output and last.bias is not None and last.form == "LINEAR"
 
     def rescale_output(self, factor: tf.Tensor, offset: tf.Tensor) -> None:
         """Changes the last layer so that each output y becomes factor * y + offset."""
-        kernel, bias = self._layers[-1].variables
+        kernel, bias = self._layers[-1].affine
         kernel.assign(factor * kernel)
         bias.assign(factor * bias + offset)
 
@@ -215,7 +197,7 @@ class MLP:
             layer.penalty(variable)
             for layer in self._layers
             if layer.penalty
-            for variable in layer.variables
+            for variable in layer.affine
         )
         return sum(terms, tf.constant(0.0))
 
@@ -251,14 +233,22 @@ def _build_layer(
     choice("TYPE", "DENSE", ["DENSE"])
     activation = choice("ACT", "LINEAR", list(_ACTIVATIONS))
     initialiser = _INITIALISERS[choice("W_INIT", "HE", list(_INITIALISERS))]
+    norm, is_residual = choice("NORM", "NONE", ["NONE", "LAYER", "BATCH"]), layer.get("RESIDUAL")
+    if is_residual and inputs != units:
+        raise InappropriateParameterSetting(
+            f"{where} is RESIDUAL, and so needs as many units as inputs: {inputs}, not {units}."
+        )
 
-    name = str(layer.get("NAME", position + 1))
-    prefix = f"{network}_{name}"
+    prefix = f"{network}_{layer.get('NAME', position + 1)}"
     gain, first_bias = layer.get("W_GAIN", 1.0), layer.get("B_INIT_VALUE", 0.0)
 
     def draw_one(rng: np.random.Generator) -> list[np.ndarray]:
         kernel = (gain * initialiser(rng, inputs, units)).astype(np.float32)
-        return [kernel] if first_bias is None else [kernel, np.full(units, first_bias, np.float32)]
+        levels = [
+            *([] if first_bias is None else [first_bias]),
+            *([] if norm == "NONE" else [1, 0]),
+        ]
+        return [kernel, *(np.full(units, level, np.float32) for level in levels)]
 
     def draw_weights(rng: np.random.Generator) -> list[np.ndarray]:
         if members is None:
@@ -271,19 +261,14 @@ def _build_layer(
     penalty = functools.partial(_penalty, *norms) if any(norms) else None
     # An encoder that builds this network finds the penalty through the variables.
     kernel = get_variable(f"{prefix}/kernel", first_kernel, regularizer=penalty)
-    bias = get_variable(f"{prefix}/bias", rest[0], regularizer=penalty) if rest else None
-    return _Layer(name, kernel, bias, activation, penalty, draw_weights)
+    bias = None
+    if first_bias is not None:
+        bias = get_variable(f"{prefix}/bias", rest.pop(0), regularizer=penalty)
+    scales = [get_variable(f"{prefix}/norm_{place}", first) for place, first in enumerate(rest)]
+    batch = BatchStatistics(prefix, units) if norm == "BATCH" else None
+    return _Layer(kernel, bias, activation, penalty, draw_weights, scales, batch, bool(is_residual))
 
 
 def _penalty(l1: float | None, l2: float | None, weights: tf.Variable) -> tf.Tensor:
     terms = [l1 * tf.reduce_sum(tf.abs(weights))] if l1 else []
     return tf.add_n([*terms, l2 * tf.nn.l2_loss(weights)] if l2 else terms)
-
-
-def _pair(name: str, pair: Any, size: int) -> list[np.ndarray] | None:
-    if pair is None:
-        return None
-    vectors = [np.asarray(vector, np.float32).ravel() for vector in pair]
-    if len(vectors) != 2 or not all(v.size in (1, size) and np.isfinite(v).all() for v in vectors):
-        raise InappropriateParameterSetting(f"{name} must be two vectors of {size} finite numbers.")
-    return vectors

@@ -56,9 +56,9 @@ class Adam:
             return [get_variable(f"{name}/{kind}_{i}", z, False) for i, z in enumerate(zeros)]
 
         # int64, since TensorFlow keeps int32 variables off the GPU.
-        self._count = get_variable(f"{name}/count", np.zeros((), np.int64), False)
+        self.count = get_variable(f"{name}/count", np.zeros((), np.int64), False)
         self._first, self._second = moments("first"), moments("second")
-        self.variables = [self._count, *self._first, *self._second]
+        self.variables = [self.count, *self._first, *self._second]
 
     def apply(
         self,
@@ -67,7 +67,7 @@ class Adam:
         clip: Callable[[list[tf.Tensor]], list[tf.Tensor]] = list,
     ) -> None:
         """`clip` gets the gradients once they are joined, when it has fewer tensors to work on."""
-        count = tf.cast(self._count.assign_add(1), tf.float32)
+        count = tf.cast(self.count.assign_add(1), tf.float32)
         step_size = learning_rate / _unbias(self._FIRST_DECAY, count)
         second_scale = tf.math.rsqrt(_unbias(self._SECOND_DECAY, count))
         joined = clip([group.join(gradients) for group in self._groups])
@@ -80,13 +80,6 @@ class Adam:
             steps = step_size * first / (tf.sqrt(second) * second_scale + self._epsilon)
             for position, step in group.split(steps).items():
                 _descend(self.weights[position], step)
-
-    def values_for(
-        self, count: int, firsts: Sequence[np.ndarray], seconds: Sequence[np.ndarray]
-    ) -> list[np.ndarray]:
-        """Those of `variables` after `count` steps, from the two moments of each of `weights`."""
-        joined = (group.join_arrays(each) for each in (firsts, seconds) for group in self._groups)
-        return [np.array(count), *joined]
 
 
 class Momentum:
@@ -101,8 +94,14 @@ class Momentum:
             get_variable(f"{name}/velocity_{i}", z, False) for i, z in enumerate(zeros)
         ]
 
-    def apply(self, gradients: Sequence[tf.Tensor], learning_rate: tf.Tensor) -> None:
-        for weight, gradient, slot in zip(self.weights, gradients, self.variables, strict=True):
+    def apply(
+        self,
+        gradients: Sequence[tf.Tensor],
+        learning_rate: tf.Tensor,
+        clip: Callable[[list[tf.Tensor]], list[tf.Tensor]] = list,
+    ) -> None:
+        slots = zip(self.weights, clip(list(gradients)), self.variables, strict=True)
+        for weight, gradient, slot in slots:
             velocity = self._DECAY * slot + gradient
             slot.assign(velocity)
             _descend(weight, learning_rate * velocity)
@@ -127,9 +126,6 @@ class _Group:
     def join(self, tensors: Sequence[tf.Tensor]) -> tf.Tensor:
         own = [tensors[position] for position in self._shapes]
         return own[0] if self._is_single else tf.concat([tf.reshape(t, [-1]) for t in own], 0)
-
-    def join_arrays(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
-        return np.concatenate([arrays[place].ravel() for place in self._shapes]).reshape(self.shape)
 
     def split(self, joined: tf.Tensor) -> dict[int, tf.Tensor]:
         if self._is_single:

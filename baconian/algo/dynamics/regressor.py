@@ -22,6 +22,7 @@ from baconian.core.blueprint import Rebuildable
 from baconian.tf.calls import CompiledCall, GraphCall, Tensors, placeholders
 from baconian.tf.loops import pad_rows, repeat
 from baconian.tf.mlp import MLP, MLPConfig
+from baconian.tf.network import check_one_mode
 from baconian.tf.optimizers import Adam, gradients_of
 from baconian.tf.variables import VariablesSlot, assign, get_variable
 from baconian.tf.workspace import current_workspace
@@ -79,6 +80,7 @@ class Regressor(Stateful):
         elites: int | None = None,
     ) -> None:
         self.network = MLP("mlp", inputs, mlp_config, members=members)
+        check_one_mode(self.network, "A model")
         self.fitting = fitting
         self._workspace = current_workspace()
         self._loss, self._members = loss, members or 1

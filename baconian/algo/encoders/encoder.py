@@ -108,7 +108,7 @@ class Encoder(Basic, NetworkOwner):
         form = Signature(Role.MODEL, features=self.feature_spec.flat_obs_dim)
         return {"network": form, **super().declare_state()}
 
-    def _features(self, rows: np.ndarray, sess: Session | None) -> np.ndarray:
+    def features_of(self, rows: np.ndarray, sess: Session | None) -> np.ndarray:
         return self._forward(rows, sess=sess)[0]
 
     def _applied_first_to(self, rows: tf.Tensor) -> tf.Tensor:
@@ -169,7 +169,7 @@ class NoEncoder:
     def regularisation(self, rows: tf.Tensor, weights: tf.Tensor) -> float:
         return 0.0
 
-    def _features(self, rows: np.ndarray, sess: Session | None) -> np.ndarray:
+    def features_of(self, rows: np.ndarray, sess: Session | None) -> np.ndarray:
         return rows
 
 

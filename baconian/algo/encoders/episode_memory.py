@@ -19,13 +19,14 @@ class EpisodeMemory(Stateful):
         self._network = network
         self._begin(0)
 
-    def observe(self, observations: np.ndarray, sess: Session | None) -> np.ndarray:
-        """Takes in the next flat observations, and gives the features [B, F] of the episodes."""
-        if len(observations) != len(self._state):
-            self._begin(len(observations))
-        features, state = self._network._step(observations, self._actions, self._state, sess=sess)
-        self._state = state.copy()  # `forget` writes to it.
-        return features
+    def recall(self, count: int) -> np.ndarray:
+        """Both as one row for each of `count` environments."""
+        if count != len(self._state):
+            self._begin(count)
+        return np.concatenate([self._state, self._actions], axis=1)
+
+    def keep(self, memory: np.ndarray) -> None:
+        self._state, self._actions = np.split(memory.copy(), [self._network.state_size], axis=1)
 
     def note_actions(self, actions: np.ndarray) -> None:
         self._actions = self._network.scaled(actions.reshape(len(actions), -1)).astype(np.float32)
@@ -56,11 +57,13 @@ def along_episode(
         raise ShapeNotCompatibleError(
             f"There are {len(actions)} actions for {len(observations)} observations."
         )
-    episode, features = EpisodeMemory(network), []
+    state = np.zeros((1, network.state_size))
+    earlier, features = np.zeros((1, network.env_spec.flat_action_dim)), []
     for step, observation in enumerate(observations):
-        features.append(episode.observe(observation[None], sess))
+        latest, state = network.bare_step(observation[None], earlier, state, sess=sess)
+        features.append(latest)
         if actions is not None:
-            episode.note_actions(np.reshape(actions[step], (1, -1)))
+            earlier = network.scaled(np.reshape(actions[step], (1, -1)))
         elif choose is not None:
-            episode.note_actions(choose(features[-1], sess))
+            earlier = network.scaled(choose(latest, sess).reshape(1, -1))
     return np.concatenate(features)

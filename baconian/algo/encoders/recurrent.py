@@ -45,7 +45,7 @@ class RecurrentEncoder(Basic, NetworkOwner):
             self._own(layer.variables)
             inputs = [rows_placeholder(width, "input") for width in (*widths, layer.state_size)]
             features, state = self.step_in_graph(*inputs)
-            self._step = GraphCall(inputs, [features, state])
+            self.bare_step = GraphCall(inputs, [features, state])
         self.state_size = layer.state_size
         self.feature_spec = feature_spec(features.shape[1], env_spec)
 
@@ -62,9 +62,9 @@ class RecurrentEncoder(Basic, NetworkOwner):
         sess: Session | None = None,
     ) -> list[np.ndarray]:
         """The features [B, F] of one more step, and the next state. The first state is zeros."""
-        sess = self._viewpoint.session(sess)
-        return self._step(
-            self._viewpoint.inputs(observations, sess), earlier_actions, state, sess=sess
+        sess = self.viewpoint.session(sess)
+        return self.bare_step(
+            self.viewpoint.inputs(observations, sess), earlier_actions, state, sess=sess
         )
 
     def step_in_graph(

@@ -2,20 +2,26 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.exploration.action_noise import ActorNoise
-from baconian.algo.learners.descent import td_loss
+from baconian.algo.algo import Config
+from baconian.algo.encoders import Encoder, Network, encoder_for
+from baconian.algo.exploration import ExplorationBonus
+from baconian.algo.learners.default_networks import default_critic
 from baconian.algo.learners.replay_algo import ReplayAlgo
+from baconian.algo.learners.settings import Schedules
 from baconian.algo.maths import losses
+from baconian.algo.memory import BaseReplayBuffer
 from baconian.algo.memory.rows import Batch
-from baconian.algo.memory.sources import Moment
+from baconian.algo.networks.network_owner import NetworkOwner
 from baconian.algo.value_func import MLPQValueFunction
-from baconian.common.state import Parts
-from baconian.core.status import register_counter_info_to_status_decorator
+from baconian.common.checks import typechecked
+from baconian.common.error import WrongTypeError
+from baconian.config.dict_config import DictConfig
+from baconian.core.env import EnvSpec
 from baconian.tf.workspace import Session
 
 
@@ -34,25 +40,116 @@ class CriticFit(NamedTuple):
 
 
 class ActorCritic(ReplayAlgo):
-    """A subclass's constructor calls `_add_critics`, and gives a deterministic actor `_noise`."""
+    """`policy` is the `actor`. `value_func` is the first of the `critics`, which share its form.
 
-    _CRITICS: ClassVar[int]
-    _RATES: ClassVar[tuple[str, ...]] = ("critic_lr", "actor_lr")
-    _noise: ActorNoise | None = None
+    A subclass implements `make_actor` and `learn`, with `fit_critics` and `descend_actor`.
+    """
 
-    @register_counter_info_to_status_decorator(1, "predict")
-    def predict(
+    default_name: ClassVar[str | None] = None
+    """If not that of the class."""
+    actor_kinds: ClassVar[tuple[type, ...]] = (NetworkOwner,)
+    critic_kinds: ClassVar[tuple[type, ...]] = (MLPQValueFunction,)
+    with_critics: Sequence[NetworkOwner] = ()
+    with_actor: Sequence[NetworkOwner] = ()
+    """More networks that learn by the steps of the critics, and of the actor."""
+
+    @typechecked
+    def __init__(
         self,
-        obs: Any,
-        sess: Session | None = None,
-        batch_flag: bool = False,
-        deterministic: bool = False,
-    ) -> np.ndarray:
-        """A batch of actions inside the space, of length 1 for a single observation."""
-        return self._actions(obs, deterministic, sess)
+        env_spec: EnvSpec,
+        config_or_config_dict: Config,
+        value_func: Any,
+        policy: Any,
+        schedule_param_list: Schedules | None = None,
+        name: str | None = None,
+        replay_buffer: BaseReplayBuffer | None = None,
+        *,
+        bonus: ExplorationBonus | None = None,
+        encoder: Encoder | None = None,
+    ) -> None:
+        self._check_kind("value_func", value_func, self.critic_kinds)
+        self._check_kind("policy", policy, self.actor_kinds)
+        self.actor, self.critic = policy, value_func
+        arguments = (self.named(name), schedule_param_list, replay_buffer)
+        super().__init__(env_spec, config_or_config_dict, *arguments, bonus=bonus, encoder=encoder)
 
-    def act_in_graph(self, numbers: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return self.actor.propose(self._encoder(self._input.as_it_stands(numbers)), None), memory
+    @classmethod
+    def from_config(
+        cls,
+        env_spec: EnvSpec,
+        config: DictConfig,
+        name: str | None = None,
+        *,
+        network: Network | None = None,
+    ) -> Self:
+        cls.check_actions(env_spec)
+        name = cls.named(name)
+        encoder, seen = encoder_for(env_spec, config, name, network)
+        actor, critic = cls.make_actor(seen, config, name), cls.make_critic(seen, config, name)
+        return cls(env_spec, config, critic, actor, name=name, encoder=encoder)
+
+    @classmethod
+    def named(cls, name: str | None) -> str:
+        return name or cls.default_name or cls.__name__.lower()
+
+    @classmethod
+    def make_actor(cls, spec: EnvSpec, config: DictConfig, owner: str) -> Any:
+        """That of a run from a spec. Behind an encoder, `spec` is that of the features."""
+        raise NotImplementedError
+
+    @classmethod
+    def make_critic(cls, spec: EnvSpec, config: DictConfig, owner: str) -> Any:
+        return default_critic(spec, config, owner)
+
+    def build(self) -> None:
+        learner, config = self.learner, self.config
+        count = config("critics") if "critics" in config else 1
+        roles = ["critic", *(f"critic_{number + 1}" for number in range(1, count))]
+        others = [self.critic.make_copy(name=f"{self.name}_{role}") for role in roles[1:]]
+        self.critics = [self.critic, *others]
+        self.target_critics = list(map(learner.networks.add_with_target, roles, self.critics))
+        self.target_critic = self.target_critics[0]
+        learner.networks.add("actor", self.actor)
+        parts = [*self.critics, *filter(None, [self.encoder]), *self.with_critics]
+        self.descend_critics = learner.add_descent(
+            "critic", parts, "critic_lr", config("critic_clip_norm")
+        )
+        norms = (config("actor_clip_norm"), config("actor_max_grad_norm"))
+        parts = [self.actor, *self.with_actor]
+        self.descend_actor = learner.add_descent("actor", parts, "actor_lr", *norms)
+
+    def act(
+        self, states: tf.Tensor, memory: tf.Tensor, key: tf.Tensor | None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        return self.actor.propose(self.encode(states), key), memory
+
+    def critic_loss(
+        self, critic: Any, states: tf.Tensor, batch: Batch, targets: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """One critic's loss, and its values [B] of the batch's actions."""
+        values = critic(states, batch.actions)
+        return self.td_loss(values - targets, batch.weights), values
+
+    def for_critics(self, encoded: tf.Tensor, batch: Batch) -> tf.Tensor:
+        """What the critics take, from the encoder's features of the batch's states."""
+        return encoded
+
+    def fit_critics(self, batch: Batch, targets: tf.Tensor) -> CriticFit:
+        """One step of all the critics. `targets` are [B], or [B, N] for N samples of each."""
+
+        def loss_of() -> tuple[Any, ...]:
+            encoded = self.encode(batch.states)
+            seen = self.for_critics(encoded, batch)
+            fits = [self.critic_loss(critic, seen, batch, targets) for critic in self.critics]
+            terms, values = zip(*fits, strict=True)
+            loss = tf.add_n([*terms, *(critic.regularisation() for critic in self.critics)])
+            penalty = self.encode.regularisation(batch.states, batch.weights)
+            return loss + penalty, values, encoded, seen
+
+        loss, values, *features = self.descend_critics(loss_of)
+        expected = targets if targets.shape.rank == 1 else tf.reduce_mean(targets, axis=1)
+        errors = tf.add_n([tf.abs(value - expected) for value in values]) / len(values)
+        return CriticFit(loss, losses.normalised_mean(values[0], batch.weights), errors, *features)
 
     def q_values(self, obs: Any, action: Any, sess: Session | None = None) -> np.ndarray:
         """[B]: the first critic's value of each observation and action.
@@ -61,70 +158,12 @@ class ActorCritic(ReplayAlgo):
         """
         return self.critic.forward(obs, action, sess)[:, 0]
 
-    def reset(self, env_indices: Sequence[int] | None = None) -> None:
-        if self._noise is not None:
-            self._noise.reset(env_indices)
-
-    def seed_testing(self, seed: int) -> None:
-        super().seed_testing(seed)
-        if self._noise is not None:
-            self._noise.seed_testing(seed)
-
-    def declare_state(self) -> Parts:
-        noise = {} if self._noise is None else self._noise.declare_state()
-        return {**super().declare_state(), **noise}
-
-    def _observe(self, states: np.ndarray, sess: Session | None) -> np.ndarray:
-        return self._encoder._features(states, sess)
-
-    def _act(self, seen: np.ndarray, explores: bool, sess: Session | None) -> np.ndarray:
-        if self._noise is not None:
-            return self._noise.actions_from(self.actor._evaluate(seen, sess), explores)
-        return self.actor._act(seen, self.acting_keys.next_key() if explores else None, sess)
-
-    def _add_critics(
-        self,
-        value_func: Any,
-        policy: Any,
-        more_for_critics: Sequence[tf.Variable] = (),
-        more_for_actor: Sequence[tf.Variable] = (),
-    ) -> None:
-        """`value_func` is the first of `_CRITICS` critics. The others have its form."""
-        name = self.name
-        roles = ["critic", *(f"critic_{number + 1}" for number in range(1, self._CRITICS))]
-        others = [value_func.make_copy(name=f"{name}_{role}") for role in roles[1:]]
-        self.critics = [value_func, *others]
-        self.target_critics = [
-            self._add_network(role, critic, f"{name}_target_{role}")
-            for role, critic in zip(roles, self.critics, strict=True)
-        ]
-        self.actor, self.critic, self.target_critic = policy, value_func, self.target_critics[0]
-        weights = [weight for part in (*self.critics, self._encoder) for weight in part.variables]
-        self._descend_critics = self._add_descent(
-            "critic", [*weights, *more_for_critics], self.config("critic_clip_norm")
-        )
-        norms = (self.config("actor_clip_norm"), self.config("actor_max_grad_norm"))
-        self._descend_actor = self._add_descent(
-            "actor", [*policy.variables, *more_for_actor], *norms
-        )
-
-    def _for_critics(self, encoded: tf.Tensor, batch: Batch) -> tf.Tensor:
-        """What the critics take, from the encoder's features of the batch's states."""
-        return encoded
-
-    def _fit_critics(self, batch: Batch, targets: tf.Tensor, moment: Moment) -> CriticFit:
-        def loss_of() -> tuple[Any, ...]:
-            encoded = self._encoder(batch.states)
-            seen = self._for_critics(encoded, batch)
-            values = [critic(seen, batch.actions) for critic in self.critics]
-            terms = [td_loss(value - targets, batch.weights, self.config) for value in values]
-            terms += [critic.regularisation() for critic in self.critics]
-            penalty = self._encoder.regularisation(batch.states, batch.weights)
-            return tf.add_n(terms) + penalty, values, encoded, seen
-
-        loss, values, *features = self._descend_critics(loss_of, moment.settings["critic_lr"])
-        errors = tf.add_n([tf.abs(value - targets) for value in values]) / len(values)
-        return CriticFit(loss, losses.normalised_mean(values[0], batch.weights), errors, *features)
+    def _check_kind(self, argument: str, network: Any, kinds: tuple[type, ...]) -> None:
+        if not isinstance(network, kinds):
+            raise WrongTypeError(
+                f"{type(self).__name__}, argument {argument!r}: {type(network).__name__} is not "
+                f"an instance of {' or '.join(kind.__name__ for kind in kinds)}"
+            )
 
 
 def lowest_value(

@@ -69,14 +69,16 @@ def default_multivariate_policy(
     )
 
 
-def default_critic(env_spec: EnvSpec, config: DictConfig, owner: str) -> MLPQValueFunction:
+def default_critic(
+    env_spec: EnvSpec, config: DictConfig, owner: str, quantiles: int = 1
+) -> MLPQValueFunction:
     """It sees each action in units where the bounds are -1 and 1."""
     assert isinstance(env_spec.action_space, Box)
     centre, half_width = env_spec.action_space.centre_and_half_width
     states = env_spec.flat_obs_dim
     input_norm = [np.append(np.zeros(states), centre), np.append(np.ones(states), half_width)]
-    arguments = _arguments(f"{owner}_critic", config, 1, output_gain=1.0)
-    return MLPQValueFunction(env_spec, **arguments, input_norm=input_norm)
+    arguments = _arguments(f"{owner}_critic", config, quantiles, output_gain=1.0)
+    return MLPQValueFunction(env_spec, **arguments, input_norm=input_norm, quantiles=quantiles)
 
 
 def default_action_values(

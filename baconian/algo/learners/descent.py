@@ -1,48 +1,72 @@
-"""The temporal-difference loss and the gradient step that an algorithm's settings describe."""
+"""The one gradient step that every algorithm takes."""
 
+import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from baconian.algo.maths import losses
+from baconian.algo.networks.mlp_owner import MLPOwner
 from baconian.config.dict_config import DictConfig
-from baconian.tf.optimizers import Adam, clip_by_global_norm, gradients_of
+from baconian.tf import draws
+from baconian.tf.optimizers import Adam, Momentum, clip_by_global_norm, gradients_of
+from baconian.tf.workspace import current_workspace
 
-
-def td_loss(errors: tf.Tensor, weights: tf.Tensor, config: DictConfig) -> tf.Tensor:
-    terms = losses.huber(errors) if config("loss") == "huber" else tf.square(errors)
-    mean = losses.weighted_mean(terms, weights)
-    if config("loss_reduction") == "mean":
-        return mean
-    return mean * tf.reduce_sum(tf.cast(weights > 0, tf.float32))
+Adjust = Callable[[list[tf.Tensor]], list[tf.Tensor]]
 
 
 class Descent:
-    """Adam for `weights`. Gradients are limited by variable, then by entry, then all together."""
+    """Moves the weights of `optimizer` down a loss, at the product of the factors in `rate`.
+
+    `adjust` gets a gradient for each weight, and then `clip` gets them as the optimiser has joined
+    them. The networks of `learning` are in training mode while the loss is worked out.
+    """
 
     def __init__(
         self,
-        name: str,
-        weights: Sequence[tf.Variable],
-        config: DictConfig,
-        variable_norm: float | None = None,
-        norm: float | None = None,
+        optimizer: Adam | Momentum,
+        rate: Sequence[tf.Tensor],
+        adjust: Adjust = list,
+        clip: Adjust = list,
+        learning: Sequence[MLPOwner] = (),
     ) -> None:
-        self._adam = Adam(name, weights, config("adam_epsilon"), join_small=True)
-        self._variable_norm = variable_norm
-        self._entry_limit, self._norm = config("max_grad_value"), norm or config("max_grad_norm")
-        self.variables = self._adam.variables
+        self._optimizer, self._rate, self._adjust, self._clip = optimizer, rate, adjust, clip
+        seed_for = current_workspace().scope.seed_for
+        self._seeds = {
+            owner.network: seed_for("training mode", owner.name) % 2**31
+            for owner in learning
+            if owner.network.has_training_mode
+        }
+        self.weights, self.variables = optimizer.weights, optimizer.variables
 
-    def __call__(self, loss_of: Callable[[], Any], rate: tf.Tensor) -> Any:
+    def __call__(self, loss_of: Callable[[], Any]) -> Any:
         """One step down `loss_of()`, a loss or a tuple that starts with one, which is returned."""
-        outputs, gradients = gradients_of(loss_of, self._adam.weights)
-        if self._variable_norm is not None:
-            gradients = [clip_by_global_norm([each], self._variable_norm)[0] for each in gradients]
-        self._adam.apply(gradients, rate, self._clipped)
+        with contextlib.ExitStack() as modes:
+            for network, seed in self._seeds.items():
+                assert isinstance(self._optimizer, Adam)
+                count = tf.cast(self._optimizer.count % 2**31, tf.int32)
+                modes.enter_context(network.training(draws.shifted(tf.constant([0, seed]), count)))
+            outputs, gradients = gradients_of(loss_of, self.weights)
+        rate = functools.reduce(tf.multiply, self._rate)
+        self._optimizer.apply(self._adjust(gradients), rate, self._clip)
         return outputs
 
-    def _clipped(self, gradients: list[tf.Tensor]) -> list[tf.Tensor]:
-        if limit := self._entry_limit:
+
+def each_within(norm: float | None) -> Adjust:
+    """Limits the norm of each weight's gradient."""
+    if norm is None:
+        return list
+    return lambda gradients: [clip_by_global_norm([each], norm)[0] for each in gradients]
+
+
+def all_within(config: DictConfig, norm: float | None) -> Adjust:
+    """Limits each entry to `max_grad_value`, and then the joint norm to `norm` or the setting's."""
+    limit, norm = config("max_grad_value"), norm or config("max_grad_norm")
+
+    def clipped(gradients: list[tf.Tensor]) -> list[tf.Tensor]:
+        if limit:
             gradients = [tf.clip_by_value(each, -limit, limit) for each in gradients]
-        return clip_by_global_norm(gradients, self._norm) if self._norm else gradients
+        return clip_by_global_norm(gradients, norm) if norm else gradients
+
+    return clipped

@@ -56,7 +56,7 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
     ) -> None:
         given = {} if config_or_config_dict is None else config_or_config_dict
         self.config = config = construct_dict_config(given, self)
-        self._check_actions(env_spec)
+        self.check_actions(env_spec)
         dynamics_model.env_spec.check_fits(env_spec, f"The model {dynamics_model.name}", name)
         super().__init__(env_spec, name)
         self.dynamics_model = dynamics_model
@@ -102,7 +102,7 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
         for steps in runs:
             add_steps(self.memory, steps)
             self._steps += len(steps)
-        if len(self.memory) > 2 * self._setting("memory_size"):
+        if len(self.memory) > 2 * self.setting("memory_size"):
             self._forget_oldest()
 
     @register_counter_info_to_status_decorator(1, "test_counter", under_status="TEST")
@@ -155,7 +155,7 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
 
     @property
     def _warm_up_steps(self) -> float:
-        steps = self._setting("warm_up_steps")
+        steps = self.setting("warm_up_steps")
         if steps is None:
             return math.inf
         return 0 if self._has_been_fitted and not self._steps_at_fit else steps  # when fine-tuning
@@ -175,8 +175,8 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
             self._forget_oldest()
         data = self.memory if batch_data is None else batch_data
         unseen = data if batch_data is not None else self.memory.take(self._unseen_rows())
-        world, updates = self._world, round(self._setting("dynamics_model_train_iter"))
-        logs = world.model.evaluate(unseen, self._setting("error_horizon")) if len(unseen) else {}
+        world, updates = self._world, round(self.setting("dynamics_model_train_iter"))
+        logs = world.model.evaluate(unseen, self.setting("error_horizon")) if len(unseen) else {}
         if isinstance(world.model, TrainableDynamicsModel):
             logs |= prefixed(prefix, world.model.train(batch_data=data, train_iter=updates))
         logs |= prefixed("reward", world.reward.train(data, updates))
@@ -188,7 +188,7 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
         """Steps make room only for newer ones, and only once a fit has seen them."""
         if new_steps := self._steps - self._steps_at_fit:
             unseen = new_steps if self._world.learns else 0
-            self.memory.keep_newest(max(round(self._setting("memory_size")), unseen))
+            self.memory.keep_newest(max(round(self.setting("memory_size")), unseen))
 
     def _unseen_rows(self) -> slice:
         return slice(max(len(self.memory) - (self._steps - self._steps_at_fit), 0), None)

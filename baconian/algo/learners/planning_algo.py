@@ -77,7 +77,7 @@ class PlanningAlgo(ModelBasedAlgo):
     @property
     def memory_size(self) -> int:
         """The last path, and 1 if there is one."""
-        return math.prod(self._planner.path_shape) + 1 if self._setting("warm_start") else 0
+        return math.prod(self._planner.path_shape) + 1 if self.setting("warm_start") else 0
 
     def act_in_graph(self, numbers: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         planner, settings = self._planner, self._planner_settings(1.0)
@@ -154,7 +154,7 @@ class PlanningAlgo(ModelBasedAlgo):
         for state, guess in zip(states, guesses, strict=True):
             key = _key_of(state) if deterministic else self.acting_keys.next_key()
             paths.append(checked_plan(state, *self._plan(state, guess, key, sign)))
-        self._plans.present.keep(paths if self._setting("warm_start") else [])
+        self._plans.present.keep(paths if self.setting("warm_start") else [])
         return first_actions(self.env_spec, paths)
 
 

@@ -6,7 +6,7 @@ A batch holds B sequences of T steps, as T * B rows in the order of time.
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
@@ -16,10 +16,12 @@ from baconian.algo.encoders import Encoder, Network, RecurrentEncoder, encoder_f
 from baconian.algo.encoders.episode_memory import EpisodeMemory, along_episode
 from baconian.algo.exploration import ExplorationBonus
 from baconian.algo.learners.actor_critic import ActorCritic
-from baconian.algo.learners.default_networks import default_critic
+from baconian.algo.learners.replay_update import Logs
+from baconian.algo.learners.settings import Schedules
 from baconian.algo.maths import returns
 from baconian.algo.memory.rows import Batch
 from baconian.algo.memory.sources import Moment, Sequences
+from baconian.common.checks import typechecked
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.samples import Samples
 from baconian.common.state import Parts
@@ -39,13 +41,10 @@ ValueOf = Callable[[tf.Tensor], tf.Tensor]
 class RecurrentActorCritic(ActorCritic):
     """The actor reads `memory`, and the critic a copy of it. Both take its `feature_spec`.
 
-    A subclass's constructor ends with `_assemble`.
+    A subclass implements `make_actor`, `next_actions` and `improve_actor`.
     """
 
-    _CRITICS = 1
-    _source_kind = Sequences
-    _default_policy: ClassVar[Callable[[EnvSpec, DictConfig, str], Any]]
-
+    @typechecked
     def __init__(
         self,
         env_spec: EnvSpec,
@@ -53,32 +52,15 @@ class RecurrentActorCritic(ActorCritic):
         value_func: Any,
         policy: Any,
         memory: RecurrentEncoder,
-        name: str,
-        bonus: ExplorationBonus | None,
-        encoder: Encoder | None,
+        schedule_param_list: Schedules | None = None,
+        name: str | None = None,
+        *,
+        bonus: ExplorationBonus | None = None,
+        encoder: Encoder | None = None,
     ) -> None:
-        super().__init__(env_spec, config_or_config_dict, name, None, bonus, encoder)
-        if self.config("burn_in") >= self.config("sequence_length"):
-            raise InappropriateParameterSetting("burn_in must be below sequence_length.")
         self.actor_memory = memory
-        self.critic_memory = memory.make_copy(name=f"{name}_critic_memory")
-        self._target_actor_memory, self._target_critic_memory = (
-            self._add_network(role, getattr(self, role), f"{name}_target_{role}")
-            for role in ("actor_memory", "critic_memory")
-        )
-        self._feature_spec = memory.feature_spec
-        self._add_critics(value_func, policy, self.critic_memory.variables, memory.variables)
-        self.target_actor = self._add_network("actor", policy, f"{name}_target_actor")
-        self._episodes = PerAsker(self, lambda _: EpisodeMemory(memory))
-        for network, own_memory in (
-            (self.actor, memory),
-            (self.critic, self.critic_memory),
-            (self.target_actor, self._target_actor_memory),
-            (self.target_critic, self._target_critic_memory),
-        ):
-            choose = getattr(network, "_likeliest", None)  # A critic is always given the actions.
-            recall = functools.partial(along_episode, own_memory, choose)
-            network._viewpoint = dataclasses.replace(network._viewpoint, recall=recall)
+        arguments = (config_or_config_dict, value_func, policy, schedule_param_list, name)
+        super().__init__(env_spec, *arguments, bonus=bonus, encoder=encoder)
 
     @classmethod
     def from_config(
@@ -89,16 +71,38 @@ class RecurrentActorCritic(ActorCritic):
         *,
         network: Network | None = None,
     ) -> Self:
-        cls._check_actions(env_spec)
+        cls.check_actions(env_spec)
         name = name or cls.__name__.lower()
         encoder, seen = encoder_for(env_spec, config, name, network)
         memory = RecurrentEncoder(
             seen, f"{name}_actor_memory", config("recurrent_size"), config("recurrent_cell")
         )
-        actor = cls._default_policy(memory.feature_spec, config, name)
-        critic = default_critic(memory.feature_spec, config, name)
-        build: Any = cls
-        return build(env_spec, config, critic, actor, memory, name=name, encoder=encoder)
+        actor = cls.make_actor(memory.feature_spec, config, name)
+        critic = cls.make_critic(memory.feature_spec, config, name)
+        return cls(env_spec, config, critic, actor, memory, name=name, encoder=encoder)
+
+    def build(self) -> None:
+        if self.config("burn_in") >= self.config("sequence_length"):
+            raise InappropriateParameterSetting("burn_in must be below sequence_length.")
+        memory, networks = self.actor_memory, self.learner.networks
+        self.learner.source_kind = Sequences
+        self.critic_memory = memory.make_copy(name=f"{self.name}_critic_memory")
+        self.target_actor_memory = networks.add_with_target("actor_memory", memory)
+        self.target_critic_memory = networks.add_with_target("critic_memory", self.critic_memory)
+        networks.feature_spec = memory.feature_spec
+        self.with_critics, self.with_actor = [self.critic_memory], [memory]
+        super().build()
+        self.target_actor = networks.add_with_target("actor", self.actor)
+        self._episodes = PerAsker(self, lambda _: EpisodeMemory(memory))
+        for network, own_memory in (
+            (self.actor, memory),
+            (self.critic, self.critic_memory),
+            (self.target_actor, self.target_actor_memory),
+            (self.target_critic, self.target_critic_memory),
+        ):
+            choose = getattr(network, "likeliest", None)  # A critic is always given the actions.
+            recall = functools.partial(along_episode, own_memory, choose)
+            network.viewpoint = dataclasses.replace(network.viewpoint, recall=recall)
 
     def train(
         self, batch_data: Samples | None = None, *args: Any, **kwargs: Any
@@ -115,12 +119,28 @@ class RecurrentActorCritic(ActorCritic):
         """The recurrent state, and the last action."""
         return self.actor_memory.state_size + self.env_spec.flat_action_dim
 
-    def act_in_graph(self, numbers: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        network, encoded = self.actor_memory, self._encoder(self._input.as_it_stands(numbers))
+    def act(
+        self, states: tf.Tensor, memory: tf.Tensor, key: tf.Tensor | None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        network = self.actor_memory
         state, earlier_actions = tf.split(memory, [network.state_size, -1], axis=1)
-        features, state = network.step_in_graph(encoded, earlier_actions, state)
-        actions = tf.clip_by_value(self.actor.propose(features, None), *self.actor._box.flat_bounds)
-        return actions, tf.concat([state, network.scaled(actions)], axis=1)
+        features, state = network.step_in_graph(self.encode(states), earlier_actions, state)
+        actions = self.actor.propose(features, key)
+        taken = tf.clip_by_value(actions, *self.actor.box.flat_bounds)
+        return actions, tf.concat([state, network.scaled(taken)], axis=1)
+
+    def action_rows(
+        self, states: np.ndarray, key: np.ndarray | None, sess: Session | None
+    ) -> np.ndarray:
+        episodes = self._episodes.present
+        rows, memory = self.acting(states, key, sess, episodes.recall(len(states)))
+        episodes.keep(memory)
+        return rows
+
+    def actions_for(self, obs: Any, deterministic: bool, sess: Session | None) -> np.ndarray:
+        actions = super().actions_for(obs, deterministic, sess)
+        self._episodes.present.note_actions(actions)  # with their noise
+        return actions
 
     def reset(self, env_indices: Sequence[int] | None = None) -> None:
         super().reset(env_indices)
@@ -132,25 +152,42 @@ class RecurrentActorCritic(ActorCritic):
 
     # What a subclass implements.
 
-    def _next_actions(self, features: tf.Tensor, moment: Moment) -> tf.Tensor:
+    def next_actions(self, features: tf.Tensor, moment: Moment) -> tf.Tensor:
         """The target actor's."""
         raise NotImplementedError
 
-    def _improve_actor(
+    def improve_actor(
         self, recall: Recall, value_of: ValueOf, batch: Batch, moment: Moment
     ) -> Tensors:
         """One step of the actor, whose loss starts from `recall()`. Gives scalars to log."""
         raise NotImplementedError
 
-    # The rest is this class's own.
+    # How it learns.
 
-    def _actions(self, obs: Any, deterministic: bool, sess: Session | None) -> np.ndarray:
-        actions = super()._actions(obs, deterministic, sess)
-        self._episodes.present.note_actions(actions)
-        return actions
+    def for_critics(self, encoded: tf.Tensor, batch: Batch) -> tf.Tensor:
+        return self._recalled(self.critic_memory, encoded, batch)
 
-    def _observe(self, states: np.ndarray, sess: Session | None) -> np.ndarray:
-        return self._episodes.present.observe(super()._observe(states, sess), sess)
+    def learn(self, batch: Batch, moment: Moment) -> tuple[Logs, tf.Tensor]:
+        observations = tf.concat([batch.states, batch.next_states], axis=0)  # T + 1 steps
+        targets = self.targets(self.target_encode(observations), batch, moment)
+        batch = batch._replace(states=observations[: -self.config("batch_size")])
+        fit = self.fit_critics(batch, targets)
+
+        recall = functools.partial(self._recalled, self.actor_memory, fit.encoded, batch)
+        value_of = functools.partial(self.critic, fit.critics_saw)
+        logs = self.improve_actor(recall, value_of, batch, moment)
+        return {"average_critic_loss": fit.loss, "mean_q": fit.mean_q, **logs}, fit.errors
+
+    def targets(self, encoded: tf.Tensor, batch: Batch, moment: Moment) -> tf.Tensor:
+        count = self.config("batch_size")
+        actor_sees, critic_sees = (
+            self._recalled(memory, encoded, batch)[count:]
+            for memory in (self.target_actor_memory, self.target_critic_memory)
+        )
+        next_values = self.target_critic(critic_sees, self.next_actions(actor_sees, moment))
+        columns = (batch.rewards, batch.discounts, next_values, batch.weights > 0)
+        by_step = (tf.reshape(column, [-1, count]) for column in columns)
+        return tf.reshape(returns.n_step_returns(self.config("n_step"), *by_step), [-1])
 
     def _recalled(self, memory: RecurrentEncoder, encoded: tf.Tensor, batch: Batch) -> tf.Tensor:
         """The features of the episodes at the first T or T + 1 observations, as rows."""
@@ -161,28 +198,3 @@ class RecurrentActorCritic(ActorCritic):
             for rows in (encoded, earlier_actions[: tf.shape(encoded)[0]])
         )
         return tf.reshape(memory(*by_step), [-1, memory.feature_spec.flat_obs_dim])
-
-    def _for_critics(self, encoded: tf.Tensor, batch: Batch) -> tf.Tensor:
-        return self._recalled(self.critic_memory, encoded, batch)
-
-    def _learn(self, batch: Batch, moment: Moment) -> tuple[Tensors, tf.Tensor]:
-        observations = tf.concat([batch.states, batch.next_states], axis=0)  # T + 1 steps
-        targets = self._targets(self._target_encoder(observations), batch, moment)
-        batch = batch._replace(states=observations[: -self.config("batch_size")])
-        fit = self._fit_critics(batch, targets, moment)
-
-        recall = functools.partial(self._recalled, self.actor_memory, fit.encoded, batch)
-        value_of = functools.partial(self.critic, fit.critics_saw)
-        logs = self._improve_actor(recall, value_of, batch, moment)
-        return {"average_critic_loss": fit.loss, "mean_q": fit.mean_q, **logs}, fit.errors
-
-    def _targets(self, encoded: tf.Tensor, batch: Batch, moment: Moment) -> tf.Tensor:
-        count = self.config("batch_size")
-        actor_sees, critic_sees = (
-            self._recalled(memory, encoded, batch)[count:]
-            for memory in (self._target_actor_memory, self._target_critic_memory)
-        )
-        next_values = self.target_critic(critic_sees, self._next_actions(actor_sees, moment))
-        columns = (batch.rewards, batch.discounts, next_values, batch.weights > 0)
-        by_step = (tf.reshape(column, [-1, count]) for column in columns)
-        return tf.reshape(returns.n_step_returns(self.config("n_step"), *by_step), [-1])

@@ -58,18 +58,18 @@ class ReplayMemory(Stateful):
         self._wide_numbers = wide_columns(space, widths)
         if self.observations.scales:  # The scaler then takes the origin out of its mean.
             stored_widths = widths if self.frames is None else self.frames.widths
-            self.buffer._origin.columns = wide_columns(space, stored_widths)
+            self.buffer.origin.columns = wide_columns(space, stored_widths)
         self.bonus = bonus
         inputs = [self.observations, *([] if bonus is None else [bonus.observations])]
         self._scaled_inputs = [each for each in inputs if each.scales]
         self.warm_up_steps, self._batch_size = config("warm_up_steps"), config("batch_size")
         self.fewest_steps = max(self.warm_up_steps, self._batch_size)
         self._env_spec = env_spec
-        self._layout = RowLayout(shape, env_spec.action_shape)
+        self.layout = RowLayout(shape, env_spec.action_shape)
         self._links_steps = config("n_step") > 1 or isinstance(self.buffer, SequenceReplayBuffer)
         self._scaled_steps = 0
         self._most_at_once = max(self.buffer.limit, config("train_every"))
-        if vars(self.buffer._layout) != vars(self._layout):
+        if vars(self.buffer.layout) != vars(self.layout):
             raise InappropriateParameterSetting(f"The replay buffer does not fit {env_spec}.")
         if buffer and config("prioritised") and not isinstance(buffer, PrioritisedReplayBuffer):
             raise InappropriateParameterSetting("prioritised is set, but replay_buffer is not.")
@@ -82,7 +82,7 @@ class ReplayMemory(Stateful):
         """Raises unless what a run of that length stores would fit in memory."""
         steps = min(last_step or 0, self.buffer.limit) - self.buffer.nb_entries
         frame_bytes = 0 if self.frames is None else self.frames.bytes_per_step * max(steps, 0)
-        self.buffer._table.reserve(frame_bytes)
+        self.buffer.table.reserve(frame_bytes)
 
     def append(self, samples: Samples, bonus_scale: float) -> None:
         runs, frames = separate_runs(samples), self.frames
@@ -95,10 +95,10 @@ class ReplayMemory(Stateful):
         for steps, rows in zip(runs, all_rows, strict=True):
             if self.bonus is not None:
                 seen = map(self.bonus.observations, (steps.state_set, steps.new_state_set))
-                self._layout.split(rows).rewards[:] += bonus_scale * self.bonus(*seen)
-            self.buffer._add(rows)
+                self.layout.split(rows).rewards[:] += bonus_scale * self.bonus(*seen)
+            self.buffer.add_rows(rows)
             if self._links_steps:
-                self.buffer._link(steps, rows)
+                self.buffer.link(steps, rows)
             if frames is not None:
                 frames.note_stored(len(rows), self.buffer.nb_entries)
         self._refresh_scaler()
@@ -125,7 +125,7 @@ class ReplayMemory(Stateful):
         rows = np.concatenate([self._rows_of(steps, shorten) for steps in runs])
         for each in self._scaled_inputs:
             if not each.is_fitted:
-                each.update_with_numbers(self._numbers(self._layout.split(rows).states))
+                each.update_with_numbers(self._numbers(self.layout.split(rows).states))
         return rows
 
     def declare_state(self) -> Parts:
@@ -149,13 +149,13 @@ class ReplayMemory(Stateful):
 
     def _numbers(self, stored: np.ndarray) -> np.ndarray:
         numbers = stored if self.frames is None else self.frames.expand(stored)
-        return self.buffer._origin.added(numbers, self._wide_numbers)
+        return self.buffer.origin.added(numbers, self._wide_numbers)
 
     def _rows_of(
         self, steps: TransitionData, shorten: Callable[[np.ndarray], np.ndarray]
     ) -> np.ndarray:
         self.observations.precision.see(steps.state_set)
-        rows = self.buffer._joined(
+        rows = self.buffer.rows_for(
             Columns(
                 shorten(steps.state_set),
                 shorten(steps.new_state_set),
@@ -176,7 +176,7 @@ class ReplayMemory(Stateful):
             self._scaled_steps += unseen
             if self._scaled_inputs:
                 # From the table, which also has what a script or a checkpoint put there.
-                newest = self.buffer._newest(min(unseen, self.buffer.nb_entries))
+                newest = self.buffer.newest(min(unseen, self.buffer.nb_entries))
                 numbers = self._numbers(newest.states)
                 for each in self._scaled_inputs:
                     each.update_with_numbers(numbers)

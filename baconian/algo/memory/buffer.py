@@ -37,15 +37,15 @@ class BaseReplayBuffer(Stateful, Rebuildable):
         self.action_shape, self.obs_shape = tuple(action_shape), tuple(observation_shape)
         self.steps_added = 0
         """All the steps that have ever gone in."""
-        self._layout = RowLayout(self.obs_shape, self.action_shape)
-        self._origin = Origin()
+        self.layout = RowLayout(self.obs_shape, self.action_shape)
+        self.origin = Origin()
         # By environment: the number of its last row, and a checksum of the state that it led to.
         self._open_steps: dict[int, tuple[int, int]] = {}
         workspace = current_workspace()
         self._keys = KeyStream(workspace.scope.next_seed("replay"))
         with workspace.active(), tf.name_scope("replay"):
             extra_bytes = round(self._EXTRA_BYTES_PER_ROW * self.limit)
-            self._table = Table(self.limit, self._layout.width, extra_bytes)
+            self.table = Table(self.limit, self.layout.width, extra_bytes)
             self._build()
             kinds = ((tf.int32, (2,)), (tf.int32, ()), (tf.int32, ()), (tf.float32, ()))
             inputs = [tf.compat.v1.placeholder(*kind) for kind in kinds]
@@ -53,7 +53,7 @@ class BaseReplayBuffer(Stateful, Rebuildable):
 
     @property
     def nb_entries(self) -> int:
-        return self._table.size
+        return self.table.size
 
     def append(
         self, obs0: Any, obs1: Any, action: Any, reward: Any, terminal1: Any, training: bool = True
@@ -64,7 +64,7 @@ class BaseReplayBuffer(Stateful, Rebuildable):
     def append_batch(
         self, obs0: Any, obs1: Any, action: Any, reward: Any, terminal1: Any, training: bool = True
     ) -> None:
-        count, layout = np.size(reward), self._layout
+        count, layout = np.size(reward), self.layout
         if not (training and count):
             return
         parts = {
@@ -74,10 +74,10 @@ class BaseReplayBuffer(Stateful, Rebuildable):
             "reward": (reward, (count,)),
             "terminal1": (np.asarray(terminal1, bool), (count,)),
         }
-        rows = self._joined(Columns(*(_shaped(name, *part) for name, part in parts.items())))
+        rows = self.rows_for(Columns(*(_shaped(name, *part) for name, part in parts.items())))
         if not all_finite(rows):
             raise NonFiniteError("A step for the replay buffer has NaN or infinity, as float32.")
-        self._add(rows)
+        self.add_rows(rows)
 
     def sample(self, batch_size: int) -> TransitionData:
         """Steps drawn with replacement. Their places in the buffer are the set `index_set`."""
@@ -86,15 +86,15 @@ class BaseReplayBuffer(Stateful, Rebuildable):
             raise MemoryBufferLessThanBatchSizeError(
                 f"The replay buffer holds {self.nb_entries} steps, and a batch needs {count}."
             )
-        key, beta = self._keys.next_key(), self._take_beta(batches=1)
-        places, weights = self._draw(key, count, self.nb_entries, beta, sess=self._table.flush())
-        steps = self._as_steps(self._table.read(places))
+        key, beta = self._keys.next_key(), self.take_beta(batches=1)
+        places, weights = self._draw(key, count, self.nb_entries, beta, sess=self.table.flush())
+        steps = self._as_steps(self.table.read(places))
         steps.append_new_set("index_set", places, ())
         steps.append_new_set("weight_set", weights, ())
         return steps
 
     def reset(self) -> None:
-        self._table.clear()
+        self.table.clear()
         self._open_steps = {}
 
     def draw(
@@ -106,7 +106,7 @@ class BaseReplayBuffer(Stateful, Rebuildable):
     def declare_state(self) -> Parts:
         return {
             "rows": _RowsSlot(self),
-            "origin": self._origin,
+            "origin": self.origin,
             "count": Attributes(self, Role.PROGRESS, "steps_added"),
             "keys": self._keys,
         }
@@ -114,32 +114,32 @@ class BaseReplayBuffer(Stateful, Rebuildable):
     def _build(self) -> None:
         """Adds what a subclass keeps beside the table."""
 
-    def _take_beta(self, batches: int) -> float:
+    def take_beta(self, batches: int) -> float:
         """The exponent of the importance weights, for that many batches to come."""
         return 0.0
 
-    def _note_errors(self, places: tf.Tensor, td_errors: tf.Tensor) -> None:
+    def note_errors(self, places: tf.Tensor, td_errors: tf.Tensor) -> None:
         """Receives, in the graph, the errors that an update found at `places`."""
 
-    def _joined(self, steps: Columns) -> np.ndarray:
+    def rows_for(self, steps: Columns) -> np.ndarray:
         """The rows that stand for `steps`."""
-        origin = self._origin
+        origin = self.origin
         if not origin.is_settled and not self.nb_entries:
             origin.settle_at(steps.states[0])
         if origin.values is not None:
             states, new_states = map(origin.subtracted, steps[:2])
             steps = steps._replace(states=states, new_states=new_states)
-        return self._layout.join(steps)
+        return self.layout.join(steps)
 
-    def _add(self, rows: np.ndarray) -> None:
-        self._table.reserve()
-        self._table.add(rows)
+    def add_rows(self, rows: np.ndarray) -> None:
+        self.table.reserve()
+        self.table.add(rows)
         self.steps_added += len(rows)
 
-    def _link(self, steps: TransitionData, rows: np.ndarray) -> None:
+    def link(self, steps: TransitionData, rows: np.ndarray) -> None:
         """Points each step that one of `steps`, just added as `rows`, continues at its sequel."""
-        table, links = self._table, []
-        states, new_states, *_ = self._layout.split(rows)
+        table, links = self.table, []
+        states, new_states, *_ = self.layout.split(rows)
         flags = (steps.env_index_set.tolist(), steps.start_set.tolist(), steps.done_set.tolist())
         numbered = enumerate(
             zip(*flags, states, new_states, strict=True), table.rows_added - len(rows)
@@ -155,30 +155,30 @@ class BaseReplayBuffer(Stateful, Rebuildable):
         if links:
             earlier, later = np.array(links).T
             places = (table.position - table.rows_added + earlier) % self.limit
-            self._store_links(places, later - earlier)
+            self.store_links(places, later - earlier)
 
-    def _store_links(self, places: np.ndarray, distances: np.ndarray) -> None:
-        self._table.set_last_column(places, -distances)
+    def store_links(self, places: np.ndarray, distances: np.ndarray) -> None:
+        self.table.set_last_column(places, -distances)
 
-    def _batch_at(
+    def batch_at(
         self, places: tf.Tensor, weights: tf.Tensor, gamma: tf.Tensor, n_step: int
     ) -> Batch:
         """Returns over `n_step` steps, or as many of them as the episode has in the table."""
-        steps = self._layout.split(self._table.rows.sparse_read(places))
+        steps = self.layout.split(self.table.rows.sparse_read(places))
         batch = one_step_batch(steps, gamma, weights)
         for _ in range(n_step - 1):
             follows = steps.sequels < 0  # A row with no sequel stays put, and so stays so.
             places = (places - tf.cast(tf.minimum(steps.sequels, 0), tf.int32)) % self.limit
-            steps = self._layout.split(self._table.rows.sparse_read(places))
+            steps = self.layout.split(self.table.rows.sparse_read(places))
             batch = extended(batch, steps, follows, gamma)
         return batch
 
-    def _newest(self, count: int) -> Columns:
-        return self._layout.split(self._table.read(self._table.newest(count)))
+    def newest(self, count: int) -> Columns:
+        return self.layout.split(self.table.read(self.table.newest(count)))
 
     def _as_steps(self, rows: np.ndarray) -> TransitionData:
-        columns, count = self._layout.split(rows), len(rows)
-        states, new_states = map(self._origin.added, columns[:2])
+        columns, count = self.layout.split(rows), len(rows)
+        states, new_states = map(self.origin.added, columns[:2])
         steps = TransitionData(obs_shape=self.obs_shape, action_shape=self.action_shape)
         steps.extend(
             {
@@ -216,10 +216,10 @@ class _RowsSlot(Slot):
 
     def __init__(self, buffer: BaseReplayBuffer) -> None:
         super().__init__(Role.BULK)
-        self._buffer, self._table = buffer, buffer._table
+        self._buffer, self.table = buffer, buffer.table
 
     def read(self) -> Values:
-        table = self._table
+        table = self.table
         rows = np.empty((0, table.width), np.float32)
         return {
             "rows": table.read(table.newest(table.size)) if table.size else rows,
@@ -232,11 +232,11 @@ class _RowsSlot(Slot):
 
     def check(self, values: Values) -> None:
         check_keys(values, ("rows", "position", "open_steps"))
-        if values["rows"].shape[1:] != (self._table.width,):
+        if values["rows"].shape[1:] != (self.table.width,):
             raise ValueError("its steps have another shape")
 
     def write(self, values: Values) -> None:
-        table, rows = self._table, values["rows"][-self._table.limit :]
+        table, rows = self.table, values["rows"][-self.table.limit :]
         table.clear(values["position"] % table.limit if len(rows) == table.limit else 0)
         if len(rows):
             table.add(rows)

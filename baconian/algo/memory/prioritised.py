@@ -55,11 +55,11 @@ class PrioritisedReplayBuffer(BaseReplayBuffer):
             raise InappropriateParameterSetting("Give one finite priority above 0 for each index.")
         if ((places < 0) | (places >= self.nb_entries)).any():
             raise InappropriateParameterSetting(f"Indices must be from 0 to {self.nb_entries - 1}.")
-        self._set_masses(places, values**self._alpha, sess=self._table.flush())
+        self._set_masses(places, values**self._alpha, sess=self.table.flush())
 
     def reset(self) -> None:
         super().reset()
-        self._table.storage.restart()
+        self.table.storage.restart()
 
     def draw(
         self, key: tf.Tensor, count: Any, size: tf.Tensor, beta: tf.Tensor
@@ -74,7 +74,7 @@ class PrioritisedReplayBuffer(BaseReplayBuffer):
         return {**super().declare_state(), "priorities": _MassesSlot(self), "annealing": annealing}
 
     def _build(self) -> None:
-        table = self._table
+        table = self.table
         self._tree = SumTree(self.limit, table.storage)
         self._largest_mass = table.storage.add(tf.constant(1.0))
         store = tf.function(self._store_masses, autograph=False)
@@ -86,11 +86,11 @@ class PrioritisedReplayBuffer(BaseReplayBuffer):
         self._set_masses = GraphCall([places, masses], [store(places, masses)])
         self._get_masses = GraphCall([places], [self._tree.get(places), self._largest_mass.value()])
 
-    def _take_beta(self, batches: int) -> float:
+    def take_beta(self, batches: int) -> float:
         beta, self.beta = self.beta, min(1.0, self.beta + batches * self.beta_increment)
         return beta
 
-    def _note_errors(self, places: tf.Tensor, td_errors: tf.Tensor) -> None:
+    def note_errors(self, places: tf.Tensor, td_errors: tf.Tensor) -> None:
         self._store_masses(places, (tf.abs(td_errors) + _LEAST_PRIORITY) ** self._alpha)
 
     def _store_masses(self, places: tf.Tensor, masses: tf.Tensor) -> tf.Tensor:
@@ -106,10 +106,10 @@ class _MassesSlot(Slot):
 
     def __init__(self, buffer: PrioritisedReplayBuffer) -> None:
         super().__init__(Role.BULK)
-        self._buffer, self._table = buffer, buffer._table
+        self._buffer, self.table = buffer, buffer.table
 
     def read(self) -> Values:
-        table = self._table
+        table = self.table
         masses, largest = self._buffer._get_masses(table.newest(table.size), sess=table.flush())
         return {"masses": masses, "largest": float(largest)}
 
@@ -117,7 +117,7 @@ class _MassesSlot(Slot):
         check_keys(values, ("masses", "largest"))
 
     def write(self, values: Values) -> None:
-        buffer, table = self._buffer, self._table
+        buffer, table = self._buffer, self.table
         table.storage.restart(keep=table.rows)
         store = functools.partial(buffer._set_masses, sess=table.session())
         store([0], [values["largest"]])  # The largest is kept, and the leaf replaced.

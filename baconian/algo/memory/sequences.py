@@ -43,13 +43,13 @@ class SequenceReplayBuffer(UniformRandomReplayBuffer):
     def declare_state(self) -> Parts:
         return {**super().declare_state(), "links": _LinksSlot(self)}
 
-    def _add(self, rows: np.ndarray) -> None:
-        super()._add(rows)
-        replaced = self._table.newest(min(len(rows), self.limit))
+    def add_rows(self, rows: np.ndarray) -> None:
+        super().add_rows(rows)
+        replaced = self.table.newest(min(len(rows), self.limit))
         self._back[(replaced + self._on[replaced]) % self.limit] = 0
         self._back[replaced] = self._on[replaced] = 0
 
-    def _store_links(self, places: np.ndarray, distances: np.ndarray) -> None:
+    def store_links(self, places: np.ndarray, distances: np.ndarray) -> None:
         self._on[places] = self._back[(places + distances) % self.limit] = distances
 
     def reset(self) -> None:
@@ -62,16 +62,16 @@ class _LinksSlot(Slot):
 
     def __init__(self, buffer: SequenceReplayBuffer) -> None:
         super().__init__(Role.BULK)
-        self._buffer, self._table = buffer, buffer._table
+        self._buffer, self.table = buffer, buffer.table
 
     def read(self) -> Values:
-        return {"distances": self._buffer._on[self._table.newest(self._table.size)]}
+        return {"distances": self._buffer._on[self.table.newest(self.table.size)]}
 
     def check(self, values: Values) -> None:
         check_keys(values, ("distances",))
 
     def write(self, values: Values) -> None:
-        buffer, distances = self._buffer, values["distances"][-self._table.limit :]
+        buffer, distances = self._buffer, values["distances"][-self.table.limit :]
         buffer._back, buffer._on = np.zeros((2, buffer.limit), np.int32)
-        places = self._table.newest(self._table.size)
-        buffer._store_links(places[distances > 0], distances[distances > 0])
+        places = self.table.newest(self.table.size)
+        buffer.store_links(places[distances > 0], distances[distances > 0])

@@ -18,8 +18,8 @@ from baconian.tf.loops import pad_rows, row_mask
 class Moment(NamedTuple):
     """What one update knows beside its batch."""
 
-    settings: Tensors
     new_key: Callable[[], tf.Tensor]
+    """Gives a key for a stateless draw, and another on each call."""
     updates_before_call: tf.Tensor
     index_in_call: tf.Tensor
 
@@ -52,7 +52,7 @@ class Draws(Source):
     def batch(self, x: Tensors, moment: Moment) -> tuple[tf.Tensor, Batch]:
         count, key = self._batch_size, moment.new_key()
         places, weights = self._buffer.draw(key, count, x["size"], x["priority_beta"])
-        return places, self._buffer._batch_at(places, weights / count, x["gamma"], self._n_step)
+        return places, self._buffer.batch_at(places, weights / count, x["gamma"], self._n_step)
 
 
 class Passes(Source):
@@ -76,7 +76,7 @@ class Passes(Source):
         places = tf.gather(x["order"], moment.index_in_call)
         is_real = tf.cast(places >= 0, tf.float32)
         places, weights = tf.maximum(places, 0), is_real / tf.reduce_sum(is_real)
-        return places, self._buffer._batch_at(places, weights, x["gamma"], self._n_step)
+        return places, self._buffer.batch_at(places, weights, x["gamma"], self._n_step)
 
 
 class Sequences(Source):
@@ -110,7 +110,7 @@ class Sequences(Source):
 
     def batch(self, x: Tensors, moment: Moment) -> tuple[tf.Tensor, Batch]:
         places, mask = (tf.gather(x[k], moment.index_in_call) for k in ("places", "is_learned"))
-        batch = self._buffer._batch_at(places, mask / tf.reduce_sum(mask), x["gamma"], n_step=1)
+        batch = self._buffer.batch_at(places, mask / tf.reduce_sum(mask), x["gamma"], n_step=1)
         return places, batch._replace(states=batch.states[: self._batch_size])
 
 
@@ -118,11 +118,11 @@ class GivenRows(Source):
     """All of the `rows` that the caller feeds, of which the first `size` are real."""
 
     def placeholders(self) -> Tensors:
-        width = self._buffer._layout.width
+        width = self._buffer.layout.width
         return {"rows": tf.compat.v1.placeholder(tf.float32, [None, width], "rows")}
 
     def batch(self, x: Tensors, moment: Moment) -> tuple[None, Batch]:
         rows, mask = x["rows"], row_mask(x["rows"], x["size"])
         # Padding repeats a real row, since zeros may lie far outside what the networks have seen.
-        steps = self._buffer._layout.split(tf.where(mask[:, None] > 0, rows, rows[:1]))
+        steps = self._buffer.layout.split(tf.where(mask[:, None] > 0, rows, rows[:1]))
         return None, one_step_batch(steps, x["gamma"], mask / tf.cast(x["size"], tf.float32))

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from baconian.common.error import CheckpointError
+from baconian.common.error import CheckpointError, UsageError
 from baconian.core.blueprint import Rebuildable
-from baconian.tf.variables import get_variable
+from baconian.envs.generators import with_globals_seeded
+from baconian.tf.variables import get_variable, weights_rng
 
 _STRUCTURE = ("Sequential", "Functional", "DTypePolicy", "__keras_tensor__", "__tuple__")
 _WEIGHT_OPTIONS = ("keras.initializers", "keras.regularizers", "keras.constraints")
@@ -34,7 +35,8 @@ class KerasNetwork(Rebuildable):
     """
 
     def __init__(self, network: Any) -> None:
-        self._model = _eagerly(_usable, network)
+        self.model = _eagerly(_usable, network)
+        self._has_given_weights = self.model is network and bool(network.weights)
         self._first_weights: list[np.ndarray] | None = None
 
     def __call__(self, observation: Any) -> tf.Tensor:
@@ -42,31 +44,84 @@ class KerasNetwork(Rebuildable):
 
     def features_and_penalties(self, observation: Any) -> tuple[tf.Tensor, list[tf.Tensor]]:
         """The penalties are those on activity. A weight's own go with its variable."""
-        import keras
-
         if self._first_weights is None:
             zeros = tf.nest.map_structure(lambda x: np.zeros((1, *x.shape[1:]), "f"), observation)
-            _eagerly(self._model, zeros)  # A model may make its weights on its first call.
-            self._first_weights = _eagerly(self._model.get_weights)
-        stand_ins = []
-        for place, weight in enumerate(self._model.weights):
-            options = {"constraint": weight.constraint, "regularizer": weight.regularizer}
-            first = self._first_weights[place]
-            variable = get_variable(f"keras_{place}", first, weight.trainable, **options)
-            stand_ins.append((weight, variable))
-        scope = keras.StatelessScope(stand_ins, collect_losses=True)
-        with scope, _moments_in_this_graph(self._model):
-            return self._model(observation, training=False), scope.losses
+            self._first_weights = self.first_weights(zeros, redraws=False)
+        stand_ins = zip(self.model.weights, self.variables_from(self._first_weights), strict=True)
+        features, scope = self.applied(observation, list(stand_ins), training=False)
+        return features, scope.losses
 
-    def constructor_arguments(self) -> dict[str, Any]:
+    def first_weights(self, example: Any, redraws: bool) -> list[np.ndarray]:
+        """Those that it came with. If it has none, or `redraws`, the run's seed draws them."""
+        import keras
+
+        def drawn() -> list[np.ndarray]:
+            twin = keras.models.clone_model(self.model)
+            twin(example)
+            return twin.get_weights()
+
+        _eagerly(self.model, example)  # A model may make its weights on its first call.
+        own = _eagerly(self.model.get_weights)
+        if self._has_given_weights and not redraws:
+            return own
+        seed = int(weights_rng("keras").integers(2**31))
+        try:
+            fresh = with_globals_seeded(seed, lambda: _eagerly(drawn))
+        except (NotImplementedError, TypeError, ValueError):  # It cannot describe itself.
+            if redraws:
+                raise UsageError(
+                    f"Another Keras model like {self.model.name} is needed, with other first "
+                    "weights, and Keras cannot clone it. Give its class a get_config method."
+                ) from None
+            return own
+        choices = zip(self.model.weights, fresh, own, strict=True)
+        return [new if weight.trainable else old for weight, new, old in choices]
+
+    def variables_from(self, first_weights: list[np.ndarray]) -> list[tf.Variable]:
+        """One in the current scope for each of the model's weights."""
+        return [
+            get_variable(
+                f"keras_{place}",
+                first,
+                x.trainable,
+                constraint=x.constraint,
+                regularizer=x.regularizer,
+            )
+            for place, (x, first) in enumerate(zip(self.model.weights, first_weights, strict=True))
+        ]
+
+    def applied(self, inputs: Any, stand_ins: list[Any], training: bool) -> tuple[tf.Tensor, Any]:
+        """The output with `stand_ins` for its variables, and Keras's record of what else it did."""
+        scope = sys.modules["keras"].StatelessScope(stand_ins, collect_losses=True)
+        with scope, _moments_in_this_graph(self.model):
+            return self.model(inputs, training=training), scope
+
+    def trial(self, example: np.ndarray) -> tuple[tuple[int, ...], list[Any], bool]:
+        """In training: the output's shape, the variables that move, and if activity costs."""
+
+        def run() -> tuple[tuple[int, ...], list[Any], bool]:
+            state = self.model.non_trainable_variables
+            output, scope = self.applied(
+                example, [(x, x.value) for x in self.model.variables], True
+            )
+            moved = [x for x in state if not np.array_equal(scope.get_current_value(x), x.numpy())]
+            return tuple(output.shape), moved, bool(scope.losses)
+
+        return _eagerly(run)
+
+    def description(self) -> str | None:
+        """As JSON, if it is made of plain layers."""
         import keras
 
         try:
-            text = json.dumps(keras.saving.serialize_keras_object(self._model))
+            text = json.dumps(keras.saving.serialize_keras_object(self.model))
         except (NotImplementedError, TypeError, ValueError):  # It cannot describe itself.
-            return {"network": self._model}
+            return None
         description = json.loads(text, object_hook=_uncompiled)
-        return {"network": json.dumps(description) if _is_plain(description) else self._model}
+        return json.dumps(description) if _is_plain(description) else None
+
+    def constructor_arguments(self) -> dict[str, Any]:
+        return {"network": self.description() or self.model}
 
 
 def _usable(network: Any) -> Any:
@@ -77,7 +132,7 @@ def _usable(network: Any) -> Any:
         if not _is_plain(description):
             raise CheckpointError("The checkpoint's Keras model has more than plain layers.")
         return keras.saving.deserialize_keras_object(description, safe_mode=True)
-    handles = [weight.value.handle for weight in network.weights]
+    handles = [variable.value.handle for variable in network.variables]
     if any(map(tf.is_symbolic_tensor, [*handles, *(x.mean for x in _normalisations(network))])):
         # It was made inside a graph, where its weights and moments have no values.
         return keras.models.clone_model(network)

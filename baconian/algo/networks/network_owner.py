@@ -33,6 +33,11 @@ class NetworkOwner(PlaceholderInput, Copyable):
         """Those that learn."""
         return [variable for variable in self.parameters("tf_var_list") if variable.trainable]
 
+    @property
+    def statistics(self) -> list[tf.Variable]:
+        """Those that move by themselves in training, and that a target follows too."""
+        return []
+
     def init(self, source_obj: Self | None = None) -> None:
         """Gives the variables their first values, or those of `source_obj`."""
         self.parameters.init()
@@ -61,16 +66,16 @@ class NetworkOwner(PlaceholderInput, Copyable):
         with self.parameters.workspace.active():
             copy = type(self)(**arguments)
         if "env_spec" not in kwargs:
-            copy._viewpoint = self._viewpoint
+            copy.viewpoint = self.viewpoint
         return copy
 
     @functools.cached_property
-    def _viewpoint(self) -> Viewpoint:
+    def viewpoint(self) -> Viewpoint:
         """An algorithm replaces it."""
         return Viewpoint(self.env_spec.obs_space)
 
     def _flat(self, obs: Any) -> np.ndarray:
-        return self._viewpoint.space.flatten_n(obs)
+        return self.viewpoint.space.flatten_n(obs)
 
     def _ask(
         self,
@@ -81,7 +86,7 @@ class NetworkOwner(PlaceholderInput, Copyable):
         feed_dict: Mapping[Any, Any] | None = None,
     ) -> np.ndarray:
         """The first output of `call`, for flat observations and in the algorithm's terms."""
-        view, sess = self._viewpoint, self._viewpoint.session(sess)
+        view, sess = self.viewpoint, self.viewpoint.session(sess)
         inputs = view.inputs(states, sess, *actions)
         return view.values(call(inputs, *actions, sess=sess, feed_dict=feed_dict)[0], sess)
 

@@ -106,8 +106,8 @@ class ObservationInput(Stateful):
         seen[:, self._scaled_columns] = self._standardised(rows[:, self._scaled_columns])
         return seen
 
-    def rows_placeholder(self, name: str) -> tf.Tensor:
-        return tf.compat.v1.placeholder(self.dtype, [None, self._space.flat_dim], name)
+    def rows_placeholder(self, name: str, count: int | None = None) -> tf.Tensor:
+        return tf.compat.v1.placeholder(self.dtype, [count, self._space.flat_dim], name)
 
     def moments_placeholder(self) -> tf.Tensor:
         return tf.compat.v1.placeholder(tf.float32, [2, self.scaler.data_dims], "moments")

@@ -6,9 +6,11 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.maths import losses
+from baconian.common.error import InappropriateParameterSetting
 from baconian.common.state import Parts, Role, Stateful
 from baconian.tf.calls import GraphCall
 from baconian.tf.mlp import MLP
+from baconian.tf.network import RowNetwork
 from baconian.tf.variables import VariablesSlot, get_variable
 from baconian.tf.workspace import Session, current_workspace
 
@@ -23,10 +25,13 @@ class PopArt(Stateful):
     0 and nothing depends on the rewards' unit.
     """
 
-    def __init__(self, networks: Sequence[MLP]) -> None:
-        for network in networks:
-            network.check_rescalable("pop_art")
-        self._networks = networks
+    def __init__(self, networks: Sequence[RowNetwork]) -> None:
+        self._networks = [each for each in networks if isinstance(each, MLP) and each.is_rescalable]
+        if len(self._networks) < len(networks):
+            raise InappropriateParameterSetting(
+                "pop_art needs an mlp_config whose last layer is LINEAR with a bias, and no output "
+                "norm or bounds."
+            )
         self._workspace = current_workspace()
         self.online = get_variable("pop_art/online", np.zeros(2, np.float32), False)
         self.target = get_variable("pop_art/target", np.zeros(2, np.float32), False)

@@ -50,7 +50,7 @@ class SampledActions:
     def candidates(self, states: tf.Tensor, key: tf.Tensor) -> Candidates:
         old = self._target.gaussian(states)
         actions = old.sample(self._count, key)  # [B, M, A]
-        low, high = self._policy._box.flat_bounds
+        low, high = self._policy.box.flat_bounds
         # The critic knows only the clipped actions that the environment got.
         taken = tf.clip_by_value(tf.reshape(actions, [-1, actions.shape[2]]), low, high)
         repeated = tf.reshape(tf.tile(states, [1, self._count]), [-1, states.shape[1]])
@@ -63,7 +63,7 @@ class SampledActions:
         return Scores(
             tf.add_n([half.log_prob(actions) for half in halves]),
             [old.kl_to_mean(new.mean), old.kl_to_factor(new.factor)],
-            losses.overshoot(new.mean, self._policy._box),
+            losses.overshoot(new.mean, self._policy.box),
         )
 
 

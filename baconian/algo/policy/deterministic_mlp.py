@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.networks.mlp_owner import MLPOwner, rows_placeholder
+from baconian.algo.networks.mlp_owner import Layers, MLPOwner, rows_placeholder
 from baconian.algo.policy.policy import DeterministicPolicy
 from baconian.common.checks import all_finite, typechecked
 from baconian.core.env import EnvSpec
 from baconian.tf.calls import GraphCall
-from baconian.tf.mlp import MLPConfig
 from baconian.tf.workspace import Session
 
 __all__ = ["DeterministicMLPPolicy"]
@@ -26,7 +25,7 @@ class DeterministicMLPPolicy(DeterministicPolicy, MLPOwner):
         env_spec: EnvSpec,
         name_scope: str,
         name: str,
-        mlp_config: MLPConfig,
+        mlp_config: Layers,
         input_norm: Any = None,
         output_norm: Any = None,
         output_low: Any = None,
@@ -34,7 +33,7 @@ class DeterministicMLPPolicy(DeterministicPolicy, MLPOwner):
         reuse: bool = False,
     ) -> None:
         super().__init__(env_spec, name=name)
-        self._box = self._float_box()
+        self.box = self._float_box()
         sizes = (env_spec.flat_obs_dim, env_spec.flat_action_dim)
         norms = (input_norm, output_norm, output_low, output_high)
         with self._building(name_scope, reuse):
@@ -54,7 +53,7 @@ class DeterministicMLPPolicy(DeterministicPolicy, MLPOwner):
         self, obs: Any, sess: Session | None = None, feed_dict: Mapping[Any, Any] | None = None
     ) -> np.ndarray:
         """A batch of actions inside the space, for one observation or many."""
-        return self._box.clip_rows(self.evaluate(self._flat(obs), sess, feed_dict))
+        return self.box.clip_rows(self.evaluate(self._flat(obs), sess, feed_dict))
 
     def evaluate(
         self,
@@ -63,11 +62,11 @@ class DeterministicMLPPolicy(DeterministicPolicy, MLPOwner):
         feed_dict: Mapping[Any, Any] | None = None,
     ) -> np.ndarray:
         """Flat states [B, O] to [B, A], before clipping."""
-        sess = self._viewpoint.session(sess)
-        return self._evaluate(self._viewpoint.inputs(states, sess), sess, feed_dict)
+        sess = self.viewpoint.session(sess)
+        return self._evaluate(self.viewpoint.inputs(states, sess), sess, feed_dict)
 
-    def _likeliest(self, inputs: np.ndarray, sess: Session | None) -> np.ndarray:
-        return self._box.clip_rows(self._evaluate(inputs, sess))
+    def likeliest(self, inputs: np.ndarray, sess: Session | None) -> np.ndarray:
+        return self.box.clip_rows(self._evaluate(inputs, sess))
 
     def _evaluate(
         self, inputs: np.ndarray, sess: Session | None, feed_dict: Mapping[Any, Any] | None = None

@@ -4,12 +4,12 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
+from baconian.algo.networks.mlp_owner import Layers
 from baconian.algo.policy.stochastic_mlp import Distribution, StochasticMLPPolicy
 from baconian.common.checks import typechecked
 from baconian.common.error import StateOrActionOutOfBoundError
 from baconian.common.spaces import Discrete, MultiBinary, MultiDiscrete
 from baconian.core.env import EnvSpec
-from baconian.tf.mlp import MLPConfig
 
 tfd = tfp.distributions
 
@@ -25,7 +25,7 @@ class CategoricalMLPPolicy(StochasticMLPPolicy):
         env_spec: EnvSpec,
         name: str,
         name_scope: str,
-        mlp_config: MLPConfig,
+        mlp_config: Layers,
         reuse: bool = False,
     ) -> None:
         super().__init__(env_spec, name=name)
@@ -71,7 +71,7 @@ class BernoulliMLPPolicy(StochasticMLPPolicy):
         env_spec: EnvSpec,
         name: str,
         name_scope: str,
-        mlp_config: MLPConfig,
+        mlp_config: Layers,
         reuse: bool = False,
     ) -> None:
         super().__init__(env_spec, name=name)

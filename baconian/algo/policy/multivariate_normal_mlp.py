@@ -7,12 +7,12 @@ import tensorflow as tf
 import tensorflow_probability as tfp
 
 from baconian.algo.maths.gaussians import Gaussian
+from baconian.algo.networks.mlp_owner import Layers
 from baconian.algo.policy.stochastic_mlp import Distribution, StochasticMLPPolicy
 from baconian.common.checks import typechecked
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.state import Parts, Role, Signature
 from baconian.core.env import EnvSpec
-from baconian.tf.mlp import MLPConfig
 
 _LEAST_DEVIATION = 1e-3  # as a share of `action_std`
 
@@ -31,7 +31,7 @@ class MultivariateNormalMLPPolicy(StochasticMLPPolicy):
         env_spec: EnvSpec,
         name: str,
         name_scope: str,
-        mlp_config: MLPConfig,
+        mlp_config: Layers,
         full_covariance: bool = True,
         action_std: float = 0.5,
         reuse: bool = False,
@@ -39,7 +39,7 @@ class MultivariateNormalMLPPolicy(StochasticMLPPolicy):
         super().__init__(env_spec, name=name)
         if not 0 < action_std < math.inf:
             raise InappropriateParameterSetting(f"action_std must be above 0, not {action_std}.")
-        self._box = self._float_box()
+        self.box = self._float_box()
         self._is_full, self._action_std = full_covariance, float(action_std)
         sizes = (env_spec.flat_obs_dim, self.output_size(self.action_width, full_covariance))
         with self._building(name_scope, reuse):
@@ -60,7 +60,7 @@ class MultivariateNormalMLPPolicy(StochasticMLPPolicy):
         return gaussian.mean if key is None else gaussian.sample(1, key)[:, 0]
 
     def decode_actions(self, rows: np.ndarray) -> np.ndarray:
-        return self._box.clip_rows(rows)
+        return self.box.clip_rows(rows)
 
     def declare_state(self) -> Parts:
         units = Signature(Role.MODEL, action_std=self._action_std)
@@ -71,7 +71,7 @@ class MultivariateNormalMLPPolicy(StochasticMLPPolicy):
 
     def _gaussian_from(self, outputs: tf.Tensor) -> Gaussian:
         size = self.action_width
-        centre, half_width = self._box.centre_and_half_width
+        centre, half_width = self.box.centre_and_half_width
         mean, raw, below = tf.split(outputs, [size, size, -1], axis=1)
         growth = _LEAST_DEVIATION + (1 - _LEAST_DEVIATION) * tf.nn.softplus(raw) / math.log(2)
         triangle = tf.eye(size)

@@ -7,12 +7,12 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
+from baconian.algo.networks.mlp_owner import Layers
 from baconian.algo.policy.stochastic_mlp import Distribution, StochasticMLPPolicy
 from baconian.common.checks import typechecked, whole_number
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.state import Parts, Role, Signature
 from baconian.core.env import EnvSpec
-from baconian.tf.mlp import MLPConfig
 from baconian.tf.variables import assign, get_variable
 
 __all__ = ["NormalDistributionMLPPolicy"]
@@ -37,7 +37,7 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
         env_spec: EnvSpec,
         name: str,
         name_scope: str,
-        mlp_config: MLPConfig,
+        mlp_config: Layers,
         input_norm: Any = None,
         output_norm: Any = None,
         output_low: Any = None,
@@ -49,8 +49,8 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
         log_var_speed: int | None = None,
     ) -> None:
         super().__init__(env_spec, name=name)
-        self._box = self._float_box()
-        self._scaling = self._box.centre_and_half_width if scale_actions else None
+        self.box = self._float_box()
+        self._scaling = self.box.centre_and_half_width if scale_actions else None
         self._given = {name: tensor for tensor, name in distribution_tensors_tuple or ()}
         if self._given and self._given.keys() != {"mean_output", "logvar_output"}:
             raise InappropriateParameterSetting(
@@ -85,7 +85,7 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
         whole tail. The Gaussian's density at the bound would bias the gradient.
         """
         normal = distribution.distribution
-        low, high = self._box.flat_bounds
+        low, high = self.box.flat_bounds
         at_low, at_high = actions <= low, actions >= high
         deviations = (actions - normal.loc) / normal.scale
         tails = tfd.Normal(0.0, 1.0).log_cdf(tf.where(at_high, -deviations, deviations))
@@ -93,7 +93,7 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
         return tf.reduce_sum(tf.where(low < high, terms, 0.0), axis=1)
 
     def decode_actions(self, rows: np.ndarray) -> np.ndarray:
-        return self._box.clip_rows(rows)
+        return self.box.clip_rows(rows)
 
     def get_dist_info(self) -> tuple[dict[str, Any], ...]:
         tensors = {"mean_output": self.mean_output, "logvar_output": self.logvar_output}

@@ -6,11 +6,11 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
+from baconian.algo.networks.mlp_owner import Layers
 from baconian.algo.policy.stochastic_mlp import Distribution, StochasticMLPPolicy
 from baconian.common.checks import typechecked
 from baconian.core.env import EnvSpec
 from baconian.tf import draws
-from baconian.tf.mlp import MLPConfig
 
 tfb, tfd = tfp.bijectors, tfp.distributions
 
@@ -28,15 +28,15 @@ class SquashedNormalMLPPolicy(StochasticMLPPolicy):
         env_spec: EnvSpec,
         name: str,
         name_scope: str,
-        mlp_config: MLPConfig,
+        mlp_config: Layers,
         input_norm: Any = None,
         reuse: bool = False,
     ) -> None:
         super().__init__(env_spec, name=name)
-        self._box = self._float_box()
-        if not self._box.is_bounded_at.all():
+        self.box = self._float_box()
+        if not self.box.is_bounded_at.all():
             raise self._unsupported("bounded")
-        self._centre, self._half_width = self._box.centre_and_half_width
+        self._centre, self._half_width = self.box.centre_and_half_width
         sizes = (env_spec.flat_obs_dim, 2 * env_spec.flat_action_dim)
         with self._building(name_scope, reuse):
             self._build_network("squashed_normal_mlp_policy", sizes, mlp_config, [input_norm])
@@ -66,7 +66,7 @@ class SquashedNormalMLPPolicy(StochasticMLPPolicy):
         return np.clip(super().encode_actions(actions), self._centre - reach, self._centre + reach)
 
     def decode_actions(self, rows: np.ndarray) -> np.ndarray:
-        return self._box.clip_rows(rows)
+        return self.box.clip_rows(rows)
 
     def _entropies(self) -> tf.Tensor:
         """The Gaussian's, and the mean log-slope of the squashing, which has no closed form."""

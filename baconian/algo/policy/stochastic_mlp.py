@@ -63,8 +63,8 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         feed_dict: Mapping[Any, Any] | None = None,
     ) -> np.ndarray:
         """Actions for flat states [B, O]: drawn with `key`, or the likeliest if it is None."""
-        sess = self._viewpoint.session(sess)
-        return self._act(self._viewpoint.inputs(states, sess), key, sess, feed_dict)
+        sess = self.viewpoint.session(sess)
+        return self._act(self.viewpoint.inputs(states, sess), key, sess, feed_dict)
 
     def forward(
         self, obs: Any, sess: Session | None = None, feed_dict: Mapping[Any, Any] | None = None
@@ -126,7 +126,7 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
     def _distribution_from(self, outputs: tf.Tensor) -> Distribution:
         raise NotImplementedError
 
-    def _likeliest(self, inputs: np.ndarray, sess: Session | None) -> np.ndarray:
+    def likeliest(self, inputs: np.ndarray, sess: Session | None) -> np.ndarray:
         return self._act(inputs, None, sess)
 
     def _act(
@@ -139,8 +139,7 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         if key is None:
             (rows,) = self._greedy(inputs, sess=sess, feed_dict=feed_dict)
         else:
-            call = self._sample_one if len(inputs) == 1 and not feed_dict else self._sample
-            (rows,) = call(inputs, key, sess=sess, feed_dict=feed_dict)
+            (rows,) = self._sample(inputs, key, sess=sess, feed_dict=feed_dict)
         if not all_finite(rows):
             raise self._not_finite()
         return self.decode_actions(rows)
@@ -158,10 +157,6 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         self._sample = GraphCall([self.state_input, key], [self.action_output])
         self._greedy = GraphCall([self.state_input], [self.choose(self.state_input, None)])
 
-        # With the batch size known, half of the ops in sampling fold away.
-        one_state = tf.compat.v1.placeholder(tf.float32, [1, self.env_spec.flat_obs_dim])
-        self._sample_one = GraphCall([one_state, key], [self.choose(one_state, key)])
-
     def _feeds_beside(self, other: "StochasticMLPPolicy", feeds: dict[Any, Any]) -> dict[Any, Any]:
         """Without the other's observations, which fit its placeholder only once it encodes them."""
         return {
@@ -175,7 +170,7 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         sess: Session | None,
         actions: np.ndarray | None = None,
     ) -> Any:
-        graph, view = self.state_input.graph, self._viewpoint
+        graph, view = self.state_input.graph, self.viewpoint
         sess = view.session(sess) or self.parameters.workspace.session
         feeds = {x: value for x, value in feed_dict.items() if getattr(x, "graph", graph) is graph}
         if view.scaling is not None and self.state_input in feeds:

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.networks.mlp_owner import MLPOwner, rows_placeholder
+from baconian.algo.networks.mlp_owner import Layers, MLPOwner, rows_placeholder
 from baconian.algo.value_func.value_func import QValueFunction
 from baconian.common.checks import typechecked
 from baconian.config.action_kinds import check_action_space
 from baconian.core.env import EnvSpec
 from baconian.tf.calls import GraphCall
-from baconian.tf.mlp import MLPConfig
 from baconian.tf.workspace import Session
 
 
@@ -29,7 +28,7 @@ class DiscreteMLPQValueFunction(QValueFunction, MLPOwner):
         env_spec: EnvSpec,
         name: str,
         name_scope: str,
-        mlp_config: MLPConfig,
+        mlp_config: Layers,
         duelling: bool = False,
         input_norm: Any = None,
         reuse: bool = False,

@@ -6,21 +6,23 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.networks.mlp_owner import MLPOwner, rows_placeholder
+from baconian.algo.networks.mlp_owner import Layers, MLPOwner, rows_placeholder
 from baconian.algo.value_func.value_func import QValueFunction
 from baconian.common.checks import typechecked
 from baconian.common.error import ShapeNotCompatibleError
 from baconian.common.spaces import Discrete
 from baconian.core.env import EnvSpec
 from baconian.tf.calls import GraphCall
-from baconian.tf.mlp import MLPConfig
 from baconian.tf.workspace import Session
 
 __all__ = ["MLPQValueFunction"]
 
 
 class MLPQValueFunction(QValueFunction, MLPOwner):
-    """A network from the flat observation and the flat action, one-hot if discrete, to a value."""
+    """A network from the flat observation and the flat action, one-hot if discrete, to a value.
+
+    The last layer may give several `quantiles` of the return, whose mean is then the value.
+    """
 
     @typechecked
     def __init__(
@@ -28,7 +30,7 @@ class MLPQValueFunction(QValueFunction, MLPOwner):
         env_spec: EnvSpec,
         name: str,
         name_scope: str,
-        mlp_config: MLPConfig,
+        mlp_config: Layers,
         state_input: Any = None,
         action_input: Any = None,
         reuse: bool = False,
@@ -36,12 +38,14 @@ class MLPQValueFunction(QValueFunction, MLPOwner):
         output_norm: Any = None,
         output_low: Any = None,
         output_high: Any = None,
+        *,
+        quantiles: int = 1,
     ) -> None:
         super().__init__(env_spec, name=name)
         states, actions = env_spec.flat_obs_dim, env_spec.flat_action_dim
         norms = (input_norm, output_norm, output_low, output_high)
         with self._building(name_scope, reuse):
-            self._build_network(name_scope, (states + actions, 1), mlp_config, norms)
+            self._build_network(name_scope, (states + actions, quantiles), mlp_config, norms)
             self.state_input = rows_placeholder(states, "state", state_input)
             self.action_input = rows_placeholder(actions, "action", action_input)
             self.q_tensor = self(self.state_input, self.action_input)[:, None]
@@ -49,7 +53,12 @@ class MLPQValueFunction(QValueFunction, MLPOwner):
 
     def __call__(self, states: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
         """[B, O] and [B, A] to [B]."""
-        return tf.squeeze(self.network(tf.concat([states, actions], axis=1)), axis=1)
+        outputs = self.quantiles(states, actions)
+        return tf.squeeze(outputs, 1) if outputs.shape[1] == 1 else tf.reduce_mean(outputs, 1)
+
+    def quantiles(self, states: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
+        """[B, O] and [B, A] to [B, quantiles]."""
+        return self.network(tf.concat([states, actions], axis=1))
 
     def action_values(self, states: tf.Tensor) -> tf.Tensor:
         """[B, O] to [B, N], for each of N discrete actions."""

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.networks.mlp_owner import MLPOwner, rows_placeholder
+from baconian.algo.networks.mlp_owner import Layers, MLPOwner, rows_placeholder
 from baconian.algo.value_func.value_func import VValueFunction
 from baconian.common.checks import typechecked
 from baconian.core.env import EnvSpec
 from baconian.tf.calls import GraphCall
-from baconian.tf.mlp import MLPConfig
 from baconian.tf.workspace import Session
 
 __all__ = ["MLPVValueFunc"]
@@ -26,7 +25,7 @@ class MLPVValueFunc(VValueFunction, MLPOwner):
         env_spec: EnvSpec,
         name_scope: str,
         name: str,
-        mlp_config: MLPConfig,
+        mlp_config: Layers,
         state_input: Any = None,
         reuse: bool = False,
         input_norm: Any = None,

@@ -1,0 +1,178 @@
+"""Drives an algorithm's `learn` from a replay table."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from baconian.algo.algo import Algo
+from baconian.algo.encoders import Encoder
+from baconian.algo.exploration import ExplorationBonus
+from baconian.algo.learners.descent import Descent, all_within, each_within
+from baconian.algo.learners.network_set import NetworkSet
+from baconian.algo.learners.replay_memory import ReplayMemory
+from baconian.algo.learners.replay_update import Learn, ReplayUpdate, Timing
+from baconian.algo.learners.settings import Schedules, parameters_of, setting_placeholders
+from baconian.algo.memory import BaseReplayBuffer
+from baconian.algo.memory.sources import Draws, Passes, Source
+from baconian.algo.networks.mlp_owner import MLPOwner
+from baconian.algo.networks.network_owner import NetworkOwner
+from baconian.algo.networks.viewpoint import Viewpoint
+from baconian.common.checks import check_finite_results, whole_number
+from baconian.common.memory import check_room
+from baconian.common.samples import Samples
+from baconian.common.schedulers import linear_interpolation
+from baconian.common.state import Attributes, Parts, Role, Stateful
+from baconian.tf.optimizers import Adam
+from baconian.tf.tf_parameters import ParametersWithTensorflowVariable
+from baconian.tf.variables import get_variable
+
+_NEVER = 2**31 - 1
+
+
+class ReplayLearner(Stateful):
+    """Owns the table, the batches, the optimisers, the targets and the compiled loop of `algo`.
+
+    Priorities, n-step returns, scaling, bonuses and decaying rates are all its work.
+    """
+
+    def __init__(
+        self,
+        algo: Algo,
+        buffer: BaseReplayBuffer | None,
+        bonus: ExplorationBonus | None,
+        encoder: Encoder | None,
+    ) -> None:
+        self._algo, self._config, spec = algo, algo.config, algo.env_spec
+        self.memory = ReplayMemory(spec, self._config, buffer, bonus, bool(encoder))
+        self.storage = storage = self.memory.buffer.table.storage
+        view = Viewpoint(
+            spec.obs_space, self.memory.observations, chosen_session=lambda: storage.chosen_session
+        )
+        self.networks = NetworkSet(algo.name, spec, encoder, view)
+        with algo.workspace.active(), tf.name_scope(algo.name):
+            self.settings = setting_placeholders(algo)
+        self.source_kind: type[Source] = Draws
+        """With `Passes`, `train` makes the set number of `passes` over the table and empties it."""
+        self.in_place_of_null: dict[str, float] = {}
+        """What the graph gets for a setting that is null."""
+        self.variables: list[tf.Variable] = []
+        self._rates: list[str] = []
+        self._has_own_buffer = buffer is None
+        self.updates = self._calls = 0
+
+    def add_descent(
+        self,
+        role: str,
+        parts: Sequence[NetworkOwner | tf.Variable],
+        rate: str,
+        variable_norm: float | None = None,
+        norm: float | None = None,
+    ) -> Descent:
+        """Adam for the weights of `parts`, at the setting named `rate`, which decays over the run.
+
+        `variable_norm` limits each weight's gradient, and `norm` replaces `max_grad_norm`.
+        """
+        weights = [weight for part in parts for weight in getattr(part, "variables", [part])]
+        with self._algo.workspace.active(), tf.compat.v1.variable_scope(self._algo.name):
+            adam = Adam(f"{role}_adam", weights, self._config("adam_epsilon"), join_small=True)
+            limits = (each_within(variable_norm), all_within(self._config, norm))
+            learning = [part for part in parts if isinstance(part, MLPOwner)]
+            descent = Descent(adam, [self.settings[rate]], *limits, learning)
+        self.variables += descent.variables
+        self._rates += [] if rate in self._rates else [rate]
+        return descent
+
+    def add_variable(self, name: str, first_value: np.ndarray) -> tf.Variable:
+        """A variable that is saved and copied with the optimisers' own."""
+        with self._algo.workspace.active():
+            self.variables.append(get_variable(f"{self._algo.name}/{name}", first_value))
+        return self.variables[-1]
+
+    def compile(
+        self, learn: Learn, schedules: Schedules | None
+    ) -> ParametersWithTensorflowVariable:
+        """Builds the loop around `learn`, and gives the algorithm's parameter object."""
+        config, memory, networks = self._config, self.memory, self.networks
+        self._check_batch_fits()
+        with self._algo.workspace.active(), tf.name_scope(self._algo.name):
+            source = self.source_kind(memory.buffer, config)
+            self._passes = source if isinstance(source, Passes) else None
+            # The frames of images are on the host, which XLA cannot call.
+            xla = config("xla") and networks.encoder.suits_xla and memory.frames is None
+            self._update = ReplayUpdate(
+                learn,
+                networks.move_targets,
+                self.settings,
+                self._rates,
+                memory,
+                config,
+                source,
+                xla,
+            )
+            read = self._update.input_names
+            return parameters_of(self._algo, self.variables, self.settings, read, schedules)
+
+    def train(
+        self, batch_data: Samples | None, train_iter: int | None, moves_targets: bool
+    ) -> dict[str, float]:
+        memory, passes, settings = self.memory, self._passes, self._algo.parameters.present_values()
+        if train_iter is None:
+            train_iter = round(settings["passes" if passes else "train_iter"])
+        updates = whole_number("train_iter", train_iter, 1)
+        rows = None if batch_data is None else memory.as_rows(batch_data)
+        if rows is None:
+            memory.check_ready(is_emptied_by_updates=passes is not None)
+            updates *= passes.batches_in_a_pass if passes else 1
+        timing = self._timing(settings, updates, moves_targets)
+        fed = self.fed_settings(settings, updates if rows is None else 0)
+        results = self._update(fed, timing, self._algo.update_keys.next_key(), rows)
+        check_finite_results(results, memory.buffer.steps_added)
+        if passes and rows is None:
+            memory.buffer.reset()
+        if memory.bonus is not None:
+            results |= memory.bonus.after_updates(results)
+        self.updates += updates
+        self._calls += 1
+        return results
+
+    def fed_settings(self, settings: Mapping[str, Any], batches: int = 0) -> dict[str, Any]:
+        """The settings as the graph takes them, for that many `batches` from replay."""
+        fed, buffer = dict(settings), self.memory.buffer
+        progress = self._algo.share_of_run(buffer.steps_added)
+        for name, value in self.in_place_of_null.items():
+            if fed[name] is None:
+                fed[name] = value
+        if fed["target_decay"] is not None:
+            fed["tau"] = 1 - fed["target_decay"]
+        if not self._has_own_buffer:
+            fed["priority_beta"] = buffer.take_beta(batches)
+        elif "priority_beta" in fed:
+            fed["priority_beta"] = linear_interpolation(fed["priority_beta"], 1.0, progress)
+        decay = linear_interpolation(1.0, fed["final_lr_fraction"], progress)
+        for name in self._rates:
+            fed[name] *= decay
+        return fed
+
+    def declare_state(self) -> Parts:
+        counts = Attributes(self, Role.PROGRESS, "updates", "_calls")
+        return {**self.memory.declare_state(), "progress": counts}
+
+    def _timing(self, settings: Mapping[str, Any], updates: int, moves_targets: bool) -> Timing:
+        # A schedule gives fractions.
+        every = 1 if self._passes else max(round(settings["target_update_every"]), 1)
+        if not moves_targets:
+            first_move = _NEVER
+        elif self._passes or settings["target_update_unit"] == "call":
+            first_move = _NEVER if self._calls % every else updates - 1
+        else:
+            first_move = -(self.updates + 1) % every
+        return Timing(updates, self.updates % _NEVER, first_move, every)
+
+    def _check_batch_fits(self) -> None:
+        factors = ("batch_size", "sequence_length", "action_samples")
+        sizes = {key: self._config(key) for key in factors if key in self._config}
+        row_bytes = self.networks.bytes_per_row + 16 * self._algo.env_spec.flat_obs_dim
+        check_room(math.prod(sizes.values()) * row_bytes, "An update", " or ".join(sizes))
