@@ -143,7 +143,7 @@ def test_a_dead_worker_stops_the_run_which_resumes_to_the_bits_of_an_unbroken_on
         assert (resumed.step, gaps) == (1012, [0] * 2 * (5 + 3))
         assert not differences(whole.algo, resumed.algo, [Role.MODEL, Role.LEARNER, Role.BULK])
         assert whole.evaluate(20).mean_return > -0.5
-        assert whole.algo.scaler._data_count == 1000
+        assert whole.algo.scaler.data_count == 1000
         followers = take_snapshot(resumed._agent.declare_state())["followers_bulk"]
         theirs, ours = followers["1/model/paths/steps:state_set"], whole.algo.memory.steps.state_set
         assert theirs.shape == ours.shape

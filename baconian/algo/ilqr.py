@@ -93,7 +93,7 @@ class iLQRAlgoWrapper(PlanningAlgo):
         return super().constructor_arguments() | {"dynamics_env": None}  # The policy holds it.
 
     def _build_planner(self) -> PathDescent:
-        return self.policy._descent
+        return self.policy.descent
 
     def _planner_settings(self, sign: float) -> dict[str, float]:
-        return self.policy._settings()
+        return self.policy.descent_settings()

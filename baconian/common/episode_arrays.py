@@ -16,7 +16,7 @@ _LARGEST = np.finfo(np.float32).max
 
 
 def arrays_of(steps: TransitionData) -> dict[str, np.ndarray]:
-    shape = (len(steps), *steps._obs_space.item_shape)
+    shape = (len(steps), *steps.obs_space.item_shape)
     states, new_states = steps.state_set.reshape(shape), steps.new_state_set.reshape(shape)
     flags = (steps.terminated_set, steps.truncated_set)
     columns = (states, steps.action_set, steps.reward_set, new_states, *flags)
@@ -70,7 +70,7 @@ def _checked(name: str, rows: np.ndarray, space: Space, boxes_bind: bool = True)
     """`rows` as a packed batch. Environments often overstep the bounds of their observations."""
     if isinstance(space, Dict | Tuple):
         packed = np.empty(len(rows), space.item_dtype)
-        for key, part in space._parts().items():
+        for key, part in space.named_parts().items():
             if str(key) not in (rows.dtype.names or ()):
                 raise DataError(f"{name} lacks the field {str(key)!r}")
             packed[str(key)] = _checked(f"{name}[{key!r}]", rows[str(key)], part, boxes_bind)

@@ -9,7 +9,7 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 
-from baconian.common.quick_import import without_garbage_collection
+from baconian.common.garbage import without_garbage_collection
 
 STDOUT, STDERR = 1, 2
 _LOG_LEVEL = "TF_CPP_MIN_LOG_LEVEL"

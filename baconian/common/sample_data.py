@@ -43,15 +43,15 @@ class SampleData(Stateful):
     ) -> None:
         self.env_spec = env_spec
         if env_spec is not None:
-            self._obs_space, self._action_space = env_spec.obs_space, env_spec.action_space
+            self.obs_space, self.action_space = env_spec.obs_space, env_spec.action_space
             obs_shape = env_spec.obs_shape
         elif obs_shape is not None and action_shape is not None:
-            self._obs_space = Box(-np.inf, np.inf, tuple(obs_shape), np.float64)
-            self._action_space = Box(-np.inf, np.inf, tuple(action_shape), np.float64)
+            self.obs_space = Box(-np.inf, np.inf, tuple(obs_shape), np.float64)
+            self.action_space = Box(-np.inf, np.inf, tuple(action_shape), np.float64)
         else:
             raise ValueError("Sample data needs an env_spec, or obs_shape and action_shape.")
         self.obs_shape = tuple(obs_shape)
-        self.action_shape = self._action_space.item_shape
+        self.action_shape = self.action_space.item_shape
         self.reset()
 
     def reset(self) -> None:
@@ -90,11 +90,11 @@ class TransitionData(SampleData):
     env_index_set = _set_property("env_index_set")
 
     def reset(self) -> None:
-        obs_dtype = self._obs_space.item_dtype
+        obs_dtype = self.obs_space.item_dtype
         self._length = 0
         self._sets = {
             "state_set": np.empty((0, *self.obs_shape), obs_dtype),
-            "action_set": np.empty((0, *self.action_shape), self._action_space.item_dtype),
+            "action_set": np.empty((0, *self.action_shape), self.action_space.item_dtype),
             "new_state_set": np.empty((0, *self.obs_shape), obs_dtype),
             "reward_set": np.empty(0, np.float64),
             "done_set": np.empty(0, bool),
@@ -137,9 +137,9 @@ class TransitionData(SampleData):
             )
         self.extend(
             {
-                "state_set": self._obs_space.pack(state).reshape(1, *self.obs_shape),
-                "action_set": self._action_space.pack(action)[None],
-                "new_state_set": self._obs_space.pack(new_state).reshape(1, *self.obs_shape),
+                "state_set": self.obs_space.pack(state).reshape(1, *self.obs_shape),
+                "action_set": self.action_space.pack(action)[None],
+                "new_state_set": self.obs_space.pack(new_state).reshape(1, *self.obs_shape),
                 "reward_set": np.reshape(reward, 1),
                 "done_set": [done],
                 "truncated_set": [truncated],
@@ -203,9 +203,9 @@ class TransitionData(SampleData):
 
     def check_finite(self) -> None:
         checks = {
-            "state_set": self._obs_space.is_finite,
-            "action_set": self._action_space.is_finite,
-            "new_state_set": self._obs_space.is_finite,
+            "state_set": self.obs_space.is_finite,
+            "action_set": self.action_space.is_finite,
+            "new_state_set": self.obs_space.is_finite,
             "reward_set": all_finite,
         }
         for name, is_finite in checks.items():
@@ -277,7 +277,7 @@ class TransitionData(SampleData):
     def _in_type_of(self, name: str, rows: Any) -> Any:
         """Steps of another task must not be rounded or wrapped into this one's spaces."""
         rows, own = np.asarray(rows), self._sets[name].dtype
-        space = self._action_space if name == "action_set" else self._obs_space
+        space = self.action_space if name == "action_set" else self.obs_space
         if rows.dtype == own or name not in _PACKED_SETS or own != space.item_dtype:
             return rows
         return space.as_batch(rows.reshape(-1, *space.item_shape))[0].reshape(rows.shape)

@@ -161,13 +161,13 @@ class StandardScaler(DataScaler):
         super().__init__(dims)
         self._epsilon = epsilon
         self._mean, self._var = np.zeros(dims), np.ones(dims)
-        self._wide_columns: list[int] = []  # Their small spread about a large mean is no rounding.
+        self.wide_columns: list[int] = []  # Their small spread about a large mean is no rounding.
         self._cached_for: tuple[Any, Any] = (None, None)
 
     @property
     def divisor(self) -> np.ndarray:
         divisor, size = np.sqrt(self._var) + self._epsilon, np.abs(self._mean)
-        rounding, wide = 1e-7 * size, np.array(self._wide_columns, int)
+        rounding, wide = 1e-7 * size, np.array(self.wide_columns, int)
         large = wide[size[wide] >= LARGE]
         rounding[large] = FLOAT64_SPREAD * size[large]
         return np.where(divisor > rounding, divisor, 1.0)
@@ -201,7 +201,7 @@ class StandardScaler(DataScaler):
         self._mean, self._var = self._vector(mean, self._mean), self._vector(var, self._var)
 
     def declare_state(self) -> Parts:
-        added: dict[str, Any] = {"_wide_columns": []}
+        added: dict[str, Any] = {"wide_columns": []}
         return {"moments": Attributes(self, self._role, "_mean", "_var", added=added)}
 
 
@@ -235,7 +235,7 @@ class RunningStandardScaler(StandardScaler):
         super().__init__(dims, epsilon=epsilon)
         self._memory, self._role = memory, role
         self.set_param(init_mean, init_var)
-        self._data_count = int(init_mean_var_data_count or 0)
+        self.data_count = int(init_mean_var_data_count or 0)
         if init_data is not None:
             self.update_scaler(init_data)
 
@@ -249,14 +249,14 @@ class RunningStandardScaler(StandardScaler):
         if not count:
             return
         # Merging centred moments (Chan et al.) stays exact where a sum of squares would cancel.
-        self._data_count += count
-        share = min(count / min(self._data_count, self._memory or self._data_count), 1.0)
+        self.data_count += count
+        share = min(count / min(self.data_count, self._memory or self.data_count), 1.0)
         shift = mean - self._mean
         within = (1 - share) * self._var + share * variance
         self.set_param(self._mean + share * shift, within + share * (1 - share) * shift**2)
 
     def declare_state(self) -> Parts:
-        return {**super().declare_state(), "seen": Attributes(self, self._role, "_data_count")}
+        return {**super().declare_state(), "seen": Attributes(self, self._role, "data_count")}
 
 
 class ReturnScaler(Stateful):

@@ -41,10 +41,10 @@ class DictConfig:
             raise WrongTypeError(f'env must be an id, such as "CartPole-v1"; got {env!r}.')
         template = load_template(name)
         tuned = {k: v for k, v in template.tuned_for(env).items() if k in template.settings}
-        return cls._complete(template, template.layered(tuned, settings))
+        return cls.completed(template, template.layered(tuned, settings))
 
     @classmethod
-    def _complete(cls, template: Template, settings: Mapping[str, Any]) -> Self:
+    def completed(cls, template: Template, settings: Mapping[str, Any]) -> Self:
         config = cls(template.defaults(), cls_name=template.name)
         config._template = template
         config._values = template.defaults() | template.check(settings)
@@ -158,7 +158,7 @@ def construct_dict_config(
                     "subclass's required_key_dict."
                 )
         settings = {key: value for key, value in settings.items() if key not in extras}
-    config = DictConfig._complete(template, settings)
+    config = DictConfig.completed(template, settings)
     config._extras = extras
     config._locked = frozenset(k for k, schema in template.settings.items() if schema.get("fixed"))
     return config

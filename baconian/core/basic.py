@@ -9,7 +9,7 @@ from baconian.common.files import PathLike
 from baconian.common.state import Parts, Stateful
 from baconian.config.global_config import GlobalConfig
 from baconian.config.template import load_template
-from baconian.core.onlookers import Asker, Onlookers, Threads
+from baconian.core.onlookers import Asker, Look, Onlookers
 from baconian.core.scope import current_scope
 from baconian.core.status import Status, StatusWithSubInfo
 
@@ -45,16 +45,21 @@ class Basic(Stateful):
         return self._name
 
     @property
+    def status_keeper(self) -> Any:
+        """The `Status` object, which holds the counters too."""
+        return self._status
+
+    @property
     def status_list(self) -> tuple[str, ...]:
         return self.STATUS_LIST
 
     @property
     def is_training(self) -> bool:
-        return self._status.value == "TRAIN" and not self.is_being_looked_at
+        return self._status.value == "TRAIN" and not self._status.onlookers.asker()
 
     @property
     def is_testing(self) -> bool:
-        return self._status.value == "TEST" or self.is_being_looked_at
+        return self._status.value == "TEST" or bool(self._status.onlookers.asker())
 
     @property
     def is_being_looked_at(self) -> bool:
@@ -69,9 +74,9 @@ class Basic(Stateful):
     def onlookers(self) -> Onlookers:
         return self._status.onlookers
 
-    def looking(self) -> Threads:
+    def looking(self) -> Look:
         """A context in which this thread's calls act and count as a test's, whatever the status."""
-        return self.onlookers.looking
+        return self.onlookers.looking_as(self.onlookers.asker() or Asker.TESTING)
 
     def share_looks_with(self, other: "Basic") -> None:
         """Makes a look at either of the two a look at both."""
@@ -82,7 +87,8 @@ class Basic(Stateful):
         return self._status.get_status()
 
     def set_status(self, val: str) -> None:
-        self._status.set_status(val)
+        if val != self._status.value:
+            self._status.set_status(val)
 
     def get_count(self, info_key: str, under_status: str) -> int:
         """A counter's value under a status; 0 if it has not counted there."""

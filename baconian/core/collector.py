@@ -25,9 +25,9 @@ class StatusCollector:
             raise DuplicatedRegisteredError(f"The counter {return_name!r} is already registered.")
 
         def read() -> int:
-            if not obj._status.has_info(info_key):
+            if not obj.status_keeper.has_info(info_key):
                 raise StatusInfoNotRegisteredError(f"{obj.name} has not yet counted {info_key!r}.")
-            return obj._status.get_specific_info_key_status(info_key, under_status)
+            return obj.status_keeper.get_specific_info_key_status(info_key, under_status)
 
         self.bind(return_name, read)
 

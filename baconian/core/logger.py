@@ -61,7 +61,11 @@ class Logger(Singleton):
         for name, log in self._logs.items():
             log.write(folder / folder_name_of(name))
         objects = {**current_scope().objects, **self._objects}.items()
-        statuses = {n: o._status.under_each_status() for n, o in objects if hasattr(o, "_status")}
+        statuses = {
+            n: o.status_keeper.under_each_status()
+            for n, o in objects
+            if hasattr(o, "status_keeper")
+        }
         _write_table(folder / FINAL_STATUS, statuses)
         _write_table(folder / GLOBAL_CONFIG, GlobalConfig().return_all_as_dict())
 
@@ -76,7 +80,7 @@ class Logger(Singleton):
 
     reset = close
 
-    def _take(
+    def take(
         self, obj: Any, status: Mapping[str, Any], values: Mapping[str, Any], is_split: bool
     ) -> None:
         if values and obj.name not in self._logs:

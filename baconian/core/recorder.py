@@ -90,7 +90,7 @@ class Recorder:
             for listener in self.listeners:
                 listener(name, value)
         if (logger := Logger()).inited_flag:
-            logger._take(obj, status, values, self.flush_by_split_status)
+            logger.take(obj, status, values, self.flush_by_split_status)
 
 
 @functools.cache

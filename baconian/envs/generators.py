@@ -16,6 +16,7 @@ from baconian.envs.layers import AnyEnv, innermost, layers_of
 
 _Result = TypeVar("_Result")
 _thread = threading.local()
+_NOTHING = contextlib.nullcontext()
 
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _GLOBALS = (np.random.random.__self__, random.random.__self__)  # type: ignore[attr-defined]
@@ -66,15 +67,16 @@ class CallersGenerators:
         random.setstate(self._python)
 
 
-@contextlib.contextmanager
-def keeping_spare_normal() -> Iterator[None]:
+def keeping_spare_normal() -> contextlib.AbstractContextManager[None]:
     """NumPy draws normals in pairs, and drops the spare one whenever its generator is swapped.
 
     Reading that takes as long as several steps, so only the outermost block does.
     """
-    if getattr(_thread, "is_keeping", False):
-        yield
-        return
+    return _NOTHING if getattr(_thread, "is_keeping", False) else _keeping_spare_normal()
+
+
+@contextlib.contextmanager
+def _keeping_spare_normal() -> Iterator[None]:
     before: Any = np.random.get_state(legacy=False)
     _thread.is_keeping = True
     try:

@@ -27,7 +27,7 @@ class RunningEpisode:
     def note_landmark(self) -> None:
         steps = len(self.actions)
         # One that an earlier release stored has none, and gets none.
-        if _is_landmark(steps) and len(self.landmarks) == steps.bit_length():
+        if len(self.landmarks) == steps.bit_length() and _is_landmark(steps):
             self.landmarks.append(zlib.crc32(self.observation.tobytes()))
 
     def replayed_return(

@@ -11,7 +11,7 @@ from baconian.common.sample_data import TrajectoryData, TransitionData
 from baconian.common.samples import Samples
 from baconian.core.basic import Basic
 from baconian.core.env import Env, EnvSpec
-from baconian.core.onlookers import Onlookers
+from baconian.core.onlookers import Asker, Onlookers
 from baconian.envs.generators import keeping_spare_normal
 from baconian.envs.running_episode import RunningEpisode
 from baconian.envs.vector import VectorEnv
@@ -70,9 +70,10 @@ class Sampler:
 
         # Counting each environment's own episodes keeps short ones from crowding out long ones.
         ended = _episodes_ended(envs) if wants_episodes else [0] * envs.num_envs
+        step = _steps_of(envs, agent, should_pause)
         with keeping_spare_normal(), envs.in_use():
             while (min(ended) if wants_episodes else taken) < share:
-                for index in _take_step(envs, agent, should_pause):
+                for index in step():
                     ended[index] += 1
                 taken += 1
 
@@ -92,11 +93,11 @@ class Sampler:
         It keeps no steps, since images would fill the memory.
         """
         owed = [math.ceil(episodes / envs.num_envs)] * envs.num_envs
-        totals = []
+        totals, step = [], _steps_of(envs, agent, should_pause)
         envs.drop_episodes()
         with keeping_spare_normal(), envs.in_use():
             while any(owed) and not is_enough():
-                for index, episode in _take_step(envs, agent, should_pause).items():
+                for index, episode in step().items():
                     if owed[index]:
                         owed[index] -= 1
                         totals.append((episode.total_reward, len(episode.actions)))
@@ -104,26 +105,30 @@ class Sampler:
         return totals
 
 
-def _take_step(
+def _steps_of(
     envs: VectorEnv, agent: Any, should_pause: Callable[[], bool] | None
-) -> dict[int, RunningEpisode]:
-    """One step of each environment. Gives the episodes that it ends."""
-    if should_pause is not None and should_pause():
-        raise SamplingPaused
+) -> Callable[[], dict[int, RunningEpisode]]:
+    """A function that takes one step in each environment, and gives the episodes that it ends."""
     onlookers = agent.onlookers if isinstance(agent, Basic) else Onlookers()
     is_testing = isinstance(agent, Basic) and agent.is_testing
-    in_env = onlookers.in_testing_env if is_testing else onlookers.in_training_env
-    with in_env:
-        starting, observations = envs.starting_indices(), envs.observe()
-    if starting and hasattr(agent, "begin_episodes"):
-        agent.begin_episodes(starting)
-    actions = _actions_for(observations, envs.env_spec, agent)
-    with in_env:
-        ended = envs.step(actions)
-    if ended:
-        with onlookers.looking:
-            envs.announce(ended)
-    return ended
+    in_env = onlookers.looking_as(Asker.TESTING_ENV if is_testing else Asker.TRAINING_ENV)
+
+    def step() -> dict[int, RunningEpisode]:
+        if should_pause is not None and should_pause():
+            raise SamplingPaused
+        with in_env:
+            observations, starting = envs.observe()
+        if starting and hasattr(agent, "begin_episodes"):
+            agent.begin_episodes(starting)
+        actions = _actions_for(observations, envs.env_spec, agent)
+        with in_env:
+            ended = envs.step(actions)
+        if ended:
+            with onlookers.looking_as(Asker.TESTING):
+                envs.announce(ended)
+        return ended
+
+    return step
 
 
 def _episodes_ended(envs: VectorEnv) -> list[int]:

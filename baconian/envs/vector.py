@@ -178,17 +178,17 @@ class VectorEnv(Basic):
         if len(self._sample):
             self._sample.reset()
 
-    def observe(self) -> list[np.ndarray]:
-        """The packed observation of each environment, after any resets that are due."""
+    def observe(self) -> tuple[list[np.ndarray], list[int]]:
+        """The packed observations after any resets that are due, and which begin an episode."""
         if self._astray:
             self._replay_episodes()
-        return [(episode or self._begin(i)).observation for i, episode in enumerate(self._episodes)]
-
-    def starting_indices(self) -> list[int]:
-        """The environments whose next step is the first of an episode."""
-        if self._astray:
-            self._replay_episodes()
-        return [i for i, episode in enumerate(self._episodes) if not (episode and episode.actions)]
+        observations, starting = [], []
+        for index, episode in enumerate(self._episodes):
+            episode = episode or self._begin(index)
+            observations.append(episode.observation)
+            if not episode.actions:
+                starting.append(index)
+        return observations, starting
 
     def step(self, actions: Sequence[np.ndarray]) -> dict[int, RunningEpisode]:
         """Answers `observe` with a packed action each. Gives the ended episodes, by index."""
@@ -431,15 +431,10 @@ class _BorrowedEnv(VectorEnv):
         super().set_status(val)
         self._env.set_status(val)
 
-    def starting_indices(self) -> list[int]:
-        indices = super().starting_indices()
+    def observe(self) -> tuple[list[np.ndarray], list[int]]:
+        seen = super().observe()
         self._note_own_use()
-        return indices
-
-    def observe(self) -> list[np.ndarray]:
-        observations = super().observe()
-        self._note_own_use()
-        return observations
+        return seen
 
     def step(self, actions: Sequence[np.ndarray]) -> dict[int, RunningEpisode]:
         ended = super().step(actions)

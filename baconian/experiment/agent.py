@@ -22,6 +22,7 @@ from baconian.config.template import load_template
 from baconian.core.basic import Basic
 from baconian.core.env import Env, EnvSpec
 from baconian.core.logger import Logger
+from baconian.core.onlookers import Asker
 from baconian.core.recorder import Recorder
 from baconian.core.status import register_counter_info_to_status_decorator
 from baconian.envs.sampler import Sampler
@@ -256,7 +257,7 @@ class Agent(Basic):
         cuts, totals = envs.cut_count, list[tuple[float, int]]()
         with contextlib.ExitStack() as undo:
             if is_a_look:
-                undo.enter_context(self.onlookers.evaluating)
+                undo.enter_context(self.onlookers.looking_as(Asker.TESTING))
             for part in (self, self.algo):
                 undo.callback(part.set_status, part.get_status()["status"])
             undo.callback(setattr, self, "_is_greedy", self._is_greedy)

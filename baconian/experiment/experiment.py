@@ -12,6 +12,7 @@ from typing import Any
 from baconian.common.checks import typechecked
 from baconian.common.error import FolderInUseError, InappropriateParameterSetting, UsageError
 from baconian.common.files import PathLike
+from baconian.common.garbage import collecting_only_new_objects
 from baconian.common.importing import class_reference
 from baconian.common.state import Parts
 from baconian.common.stop_signals import DeferredStop
@@ -204,6 +205,7 @@ class Experiment(Basic):
             self._writing(),
             self._failure_reported(),
             keeping_spare_normal(),
+            collecting_only_new_objects(),
             self.agent.turns.taken(),
             self.agent.onlookers.all_other_threads(),
         ):

@@ -21,7 +21,7 @@ class AgentHandle:
     """An algorithm, as `algo`, in a graph and a session of its own. Not built directly."""
 
     def __init__(self, experiment: SpecExperiment) -> None:
-        self._experiment = experiment
+        self.experiment = experiment
         self._agent = experiment.agent
         self.algo: Any = experiment.agent.algo
 
@@ -33,7 +33,7 @@ class AgentHandle:
     @property
     def out(self) -> Path | None:
         """The run folder that `learn` writes to, if there is one."""
-        return self._experiment.out
+        return self.experiment.out
 
     def predict(self, obs: Any, deterministic: bool = True) -> Any:
         """One action for one observation, or a batch of actions for a batch.
@@ -91,14 +91,14 @@ class AgentHandle:
         its source alone. With `out`, either writes a new run folder.
         """
         total = self.step + whole_number("steps", steps, minimum=1)
-        self._experiment.callbacks = as_callbacks(callbacks)
-        self._experiment.learn_until(total, out)
+        self.experiment.callbacks = as_callbacks(callbacks)
+        self.experiment.learn_until(total, out)
         return self
 
     def save(self, path: PathLike) -> None:
         """Writes one checkpoint folder, which `baconian.load` opens."""
         with self._agent.turns.taken():
-            self._experiment.save(path)
+            self.experiment.save(path)
 
     def reset(self) -> None:
         """Starts a new episode, for an agent with memory."""
@@ -107,7 +107,7 @@ class AgentHandle:
 
     def close(self) -> None:
         """Frees the session and the environments."""
-        self._experiment.close()
+        self.experiment.close()
 
     def __enter__(self) -> Self:
         return self
@@ -118,7 +118,7 @@ class AgentHandle:
     @contextlib.contextmanager
     def _envs(self, env: EnvSource | None, viewer: Viewer | None) -> Iterator[VectorEnv]:
         agent = self._agent
-        with agent.turns.taken(), agent.looking(), self._experiment.test_envs(env, viewer) as envs:
+        with agent.turns.taken(), agent.looking(), self.experiment.test_envs(env, viewer) as envs:
             yield envs
 
 

@@ -139,7 +139,7 @@ def _perform(
         if not episodes:
             return {}
         last = best = agent.evaluate(episodes, resolved.seed)
-        random = _random_play(agent._experiment)
+        random = _random_play(agent.experiment)
     chosen = RunCheckpoints(Path(folder)).best()  # A run without evaluations has none.
     if chosen is not None and chosen.step != last.step:
         with api.load(folder, "best", device=device) as agent:

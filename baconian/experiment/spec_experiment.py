@@ -62,7 +62,7 @@ class SpecExperiment(Experiment):
     @classmethod
     def new(cls, spec: Spec, given: RunEnvs, device: str, network: Network | None) -> Self:
         algo_class = import_class(class_reference_of(spec.algorithm), Algo)
-        config = DictConfig._complete(template_of(spec.algorithm), spec.algorithm_settings)
+        config = DictConfig.completed(template_of(spec.algorithm), spec.algorithm_settings)
         if spec.config.get("workers", 1) > 1:  # They share the cores.
             spec = spec.with_threads(1)
         workspace = Workspace(spec.seed, device, spec.config["threads"])

@@ -181,7 +181,7 @@ def _curves(results: Results) -> list[Block]:
 
 def _facts(results: Results) -> dict[str, Any]:
     """Versions and hardware are those of the runs, which may have been made elsewhere."""
-    records = [record for record in results._records if record.outcome]
+    records = [record for record in results.records if record.outcome]
     versions = {json.dumps(record.status.get("versions", {})) for record in records}
     hardware = {f"{r.notes['outcome']['machine']}, on {r.status.get('device')}" for r in records}
     program = Path(sys.argv[0])

@@ -26,13 +26,13 @@ class Results:
     """Tables of runs. Not built directly. `out` is the suite's folder, if one has just run."""
 
     def __init__(self, records: Sequence[RunRecord], out: Path | None = None) -> None:
-        self._records, self.out = records, out
+        self.records, self.out = records, out
 
     @functools.cached_property
     def runs(self) -> pd.DataFrame:
         """A row for each run, with the mean returns of its `best` and its `last` checkpoint."""
         numbers = ("best", "last", "random", "target", "published", "seconds")
-        return pd.DataFrame(map(_row_of, self._records)).astype(dict.fromkeys(numbers, float))
+        return pd.DataFrame(map(_row_of, self.records)).astype(dict.fromkeys(numbers, float))
 
     @functools.cached_property
     def summary(self) -> pd.DataFrame:
@@ -75,12 +75,12 @@ class Results:
     @functools.cached_property
     def progress(self) -> pd.DataFrame:
         """The rows of every `progress.csv`."""
-        return self._joined([record.progress for record in self._records])
+        return self._joined([record.progress for record in self.records])
 
     @functools.cached_property
     def episodes(self) -> pd.DataFrame:
         """The rows of every `episodes.csv`."""
-        return self._joined([record.episodes for record in self._records])
+        return self._joined([record.episodes for record in self.records])
 
     def __repr__(self) -> str:
         return repr(self.summary.drop(columns="source"))

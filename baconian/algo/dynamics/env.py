@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from baconian.algo.dynamics.model import DynamicsModel, inside
+from baconian.algo.dynamics.predictor import Predictor, inside
 from baconian.algo.dynamics.rewards import RewardFunc
 from baconian.algo.dynamics.step_func import StepFunction
 from baconian.algo.dynamics.terminals import TerminalFunc
@@ -24,7 +24,7 @@ class DynamicsEnvWrapper(Env, Rebuildable):
     @typechecked
     def __init__(
         self,
-        dynamics: DynamicsModel,
+        dynamics: Predictor,
         name: str = "dynamics_env",
         *,
         reward_func: RewardFunc | StepFunction | None = None,

@@ -178,7 +178,7 @@ class GaussianProcessDynamicsModel(LocalDynamicsModel, TrainableDynamicsModel):
             tf.linalg.triangular_solve(root, identity),
         ]
         self._solve = GraphCall(fed, solved)
-        queries = self._placeholders()
+        queries = self.input_placeholders()
         self._posterior_call = GraphCall(queries, self._posterior(*queries))
 
 

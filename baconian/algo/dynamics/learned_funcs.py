@@ -40,7 +40,7 @@ class _LearnedFunc(StepFunc, PlaceholderInput):
         layers = model_layers(hidden_sizes, 1, "relu", weight_decay=0.0)
         with self._workspace.active(), tf.compat.v1.variable_scope(self.name):
             self._regressor = Regressor(width, layers, self._LOSS, fitting or Fitting())
-            self._bytes_per_row = self._regressor.network.bytes_per_row
+            self.bytes_per_row = self._regressor.network.bytes_per_row
             self._seen_range = get_variable("seen_range", np.zeros(2, np.float32), trainable=False)
         self.parameters = ParametersWithTensorflowVariable(
             [*self._regressor.variables, self._seen_range],

@@ -50,7 +50,7 @@ class _NetworkModel(GlobalDynamicsModel, TrainableDynamicsModel):
         return {**super().declare_state(), "regressor": self._regressor}
 
     def _adopt(self, regressor: Regressor) -> None:
-        self._bytes_per_row = regressor.network.bytes_per_row
+        self.bytes_per_row = regressor.network.bytes_per_row
         self._regressor = regressor
         rate = {"learning_rate": regressor.fitting.learning_rate}
         self.parameters = ParametersWithTensorflowVariable(
@@ -185,7 +185,7 @@ class ProbabilisticEnsembleModel(_NetworkModel):
         layers = model_layers(hidden_sizes, 2 * env_spec.flat_obs_dim, activation, weight_decay)
         with self.workspace.active(), tf.compat.v1.variable_scope(name):
             self._adopt(Regressor(self._input_width, layers, "gaussian", fitting, size, elites))
-            inputs = self._placeholders()
+            inputs = self.input_placeholders()
             changes, deviations = self._regressor(self._inputs(*inputs))
             self._members_call = GraphCall(inputs, [inputs[0] + changes, deviations])
 

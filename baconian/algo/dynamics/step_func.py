@@ -30,7 +30,7 @@ class StepFunc(Basic, Rebuildable):
 
     allow_duplicate_name = True
     learns = False
-    _bytes_per_row = 0
+    bytes_per_row = 0
     _KIND: ClassVar[str]
 
     def __init__(self, name: str, function: StepFunction | None) -> None:

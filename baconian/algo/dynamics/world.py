@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.dynamics.model import DynamicsModel
+from baconian.algo.dynamics.predictor import Predictor
 from baconian.algo.dynamics.rewards import CostFunc, RewardFunc
 from baconian.algo.dynamics.terminals import TerminalFunc
 from baconian.common.memory import check_room
@@ -38,7 +38,7 @@ class World(Stateful):
 
     def __init__(
         self,
-        model: DynamicsModel,
+        model: Predictor,
         reward: RewardFunc,
         terminal: TerminalFunc,
         is_cost: bool | None = None,
@@ -58,8 +58,8 @@ class World(Stateful):
 
     def check_rollouts_fit(self, count: int, horizon: int, what: str, settings: str) -> None:
         """The model takes a step of each path at a time, and the reward all steps at once."""
-        step = 16 * (self.state_width + self.action_width + 1) + self.reward._bytes_per_row // 2
-        check_room(count * (self.model._bytes_per_row + horizon * step), what, settings)
+        step = 16 * (self.state_width + self.action_width + 1) + self.reward.bytes_per_row // 2
+        check_room(count * (self.model.bytes_per_row + horizon * step), what, settings)
 
     def rewards(self, states: tf.Tensor, actions: tf.Tensor, new_states: tf.Tensor) -> tf.Tensor:
         """[B], in which a cost is negative."""
@@ -116,7 +116,10 @@ class World(Stateful):
     @functools.cached_property
     def _step_call(self) -> GraphCall:
         with self.model.workspace.active():
-            inputs = [*self.model._placeholders(), tf.compat.v1.placeholder(tf.int32, [2], "key")]
+            inputs = [
+                *self.model.input_placeholders(),
+                tf.compat.v1.placeholder(tf.int32, [2], "key"),
+            ]
             return GraphCall(inputs, self._step(*inputs))
 
 

@@ -51,7 +51,7 @@ class Encoder(Basic, NetworkOwner):
         self._regularisers: dict[str, Callable[[tf.Variable], tf.Tensor]] = {}
         self._activity_penalties: list[tf.Tensor] = []  # of the latest call
         space = env_spec.obs_space
-        with self._building(name_scope or name, reuse):
+        with self.building(name_scope or name, reuse):
             self._scope = tf.compat.v1.get_variable_scope()
             rows = tf.compat.v1.placeholder(rows_dtype(space), [None, space.flat_dim], "state")
             features = self._applied_first_to(rows)
@@ -98,7 +98,7 @@ class Encoder(Basic, NetworkOwner):
 
     def evaluate(self, rows: np.ndarray, sess: Session | None = None) -> np.ndarray:
         """The features [B, F] of flat observations."""
-        return self._ask(self._forward, rows, sess=sess)
+        return self.ask(self._forward, rows, sess=sess)
 
     def constructor_arguments(self) -> dict[str, Any]:
         arguments = super().constructor_arguments()
@@ -145,7 +145,7 @@ class Encoder(Basic, NetworkOwner):
                 f"{self.name} could neither copy nor save its variable {stray.deref().name}. "
                 f"{_HOW_TO_MAKE_VARIABLES}"
             )
-        self._own(own)
+        self.own_variables(own)
         return features
 
     def _noting(self, getter: Callable[..., tf.Variable], name: str, **options: Any) -> Any:

@@ -40,9 +40,9 @@ class RecurrentEncoder(Basic, NetworkOwner):
         self.env_spec = env_spec
         self._centre, self._half_width = env_spec.action_space.centre_and_half_width
         widths = (env_spec.flat_obs_dim, env_spec.flat_action_dim)
-        with self._building(name_scope or name, reuse):
+        with self.building(name_scope or name, reuse):
             self._layer = layer = Recurrent(cell, sum(widths), size, cell)
-            self._own(layer.variables)
+            self.own_variables(layer.variables)
             inputs = [rows_placeholder(width, "input") for width in (*widths, layer.state_size)]
             features, state = self.step_in_graph(*inputs)
             self.bare_step = GraphCall(inputs, [features, state])

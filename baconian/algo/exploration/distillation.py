@@ -52,7 +52,7 @@ class RandomNetworkDistillation(ExplorationBonus):
     def compute(self, states: np.ndarray, next_states: np.ndarray) -> np.ndarray:
         (errors,) = self._evaluate(next_states)
         self._errors_seen.update_scaler(errors[:, None])
-        if self._errors_seen._data_count < _FEWEST_ERRORS:
+        if self._errors_seen.data_count < _FEWEST_ERRORS:
             return np.zeros(len(errors))
         return errors / self._errors_seen.divisor
 

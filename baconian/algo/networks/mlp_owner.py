@@ -37,7 +37,7 @@ class MLPOwner(NetworkOwner):
     def declare_state(self) -> Parts:
         return {"network": self.network.signature(), **super().declare_state()}
 
-    def _build_network(
+    def build_network(
         self, prefix: str, sizes: tuple[int, int], mlp_config: Layers, norms: Sequence[Any]
     ) -> None:
         """`sizes` are those of the input and the output, and `norms` the rest of `MLP`'s."""
@@ -54,7 +54,7 @@ class MLPOwner(NetworkOwner):
         network = self.network
         variables = [*network.variables, *network.statistics, *network.frozen]
         by_name = sorted(variables, key=lambda variable: variable.name)
-        self._own(by_name, mlp_config=mlp_config)
+        self.own_variables(by_name, mlp_config=mlp_config)
 
 
 def rows_placeholder(width: int, name: str, given: tf.Tensor | None = None) -> tf.Tensor:

@@ -74,10 +74,10 @@ class NetworkOwner(PlaceholderInput, Copyable):
         """An algorithm replaces it."""
         return Viewpoint(self.env_spec.obs_space)
 
-    def _flat(self, obs: Any) -> np.ndarray:
+    def flat_states(self, obs: Any) -> np.ndarray:
         return self.viewpoint.space.flatten_n(obs)
 
-    def _ask(
+    def ask(
         self,
         call: GraphCall,
         states: np.ndarray,
@@ -91,12 +91,12 @@ class NetworkOwner(PlaceholderInput, Copyable):
         return view.values(call(inputs, *actions, sess=sess, feed_dict=feed_dict)[0], sess)
 
     @contextlib.contextmanager
-    def _building(self, name_scope: str, reuse: bool) -> Iterator[None]:
+    def building(self, name_scope: str, reuse: bool) -> Iterator[None]:
         self.name_scope = name_scope
         with current_workspace().active(), tf.compat.v1.variable_scope(name_scope, reuse=reuse):
             yield
 
-    def _own(self, variables: Sequence[tf.Variable], **facts: Any) -> None:
+    def own_variables(self, variables: Sequence[tf.Variable], **facts: Any) -> None:
         self.parameters = ParametersWithTensorflowVariable(
             tf_var_list=variables,
             rest_parameters={**facts, "name_scope": self.name_scope},

@@ -49,7 +49,7 @@ class ObservationInput(Stateful):
         self.scaler = RunningStandardScaler(len(columns), epsilon=epsilon, role=role)
         self.scales = scale and len(columns) > 0
         self._wide = np.searchsorted(columns, wide_columns(space, self._widths))
-        self.scaler._wide_columns = self._wide.tolist()
+        self.scaler.wide_columns = self._wide.tolist()
         user = "the scaler" if scale else "a network without scale_observations"
         self.precision = PrecisionWatch(space, user, centres=scale)
         self.dtype = rows_dtype(space) if keeps_images else np.float32
@@ -77,7 +77,7 @@ class ObservationInput(Stateful):
 
     @property
     def is_fitted(self) -> bool:
-        return self.scaler._data_count > 0
+        return self.scaler.data_count > 0
 
     def moments(self, origin: np.ndarray | None = None) -> np.ndarray:
         """[2, O]: the mean and the divisor, for `moments_placeholder`.

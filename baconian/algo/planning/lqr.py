@@ -62,7 +62,7 @@ class LQRPolicy(DeterministicPolicy, Rebuildable):
             raise InappropriateParameterSetting(f"step must be below T, {self.T}, not {step}.")
         gains, offsets = self.feedback_laws()
         rows = self.obs_space.flatten_n(obs) @ gains[step].T + offsets[step]
-        return self._float_box().clip_rows(rows)
+        return self.float_box().clip_rows(rows)
 
 
 class iLQRPolicy(DeterministicPolicy, Rebuildable):
@@ -91,7 +91,7 @@ class iLQRPolicy(DeterministicPolicy, Rebuildable):
         model = dynamics.dynamics
         world = World(model, cost_fn, dynamics.world.terminal, is_cost=True)
         with model.workspace.active():
-            self._descent = PathDescent(world, self.T, delta=delta)
+            self.descent = PathDescent(world, self.T, delta=delta)
         self._paths: list[np.ndarray] = []
 
     def init(self) -> None:
@@ -103,10 +103,10 @@ class iLQRPolicy(DeterministicPolicy, Rebuildable):
         goes_on = step and len(states) == len(self._paths)
         guesses = list(map(shifted, self._paths)) if goes_on else [None] * len(states)
         self._paths = [
-            checked_plan(state, *self._descent(state, guess, np.zeros(2), self._settings()))
+            checked_plan(state, *self.descent(state, guess, np.zeros(2), self.descent_settings()))
             for state, guess in zip(states, guesses, strict=True)
         ]
         return first_actions(self.env_spec, self._paths)
 
-    def _settings(self) -> dict[str, float]:
+    def descent_settings(self) -> dict[str, float]:
         return {"gamma": 1.0, "iterations": self.parameters("iteration"), "random_starts": 0}

@@ -33,11 +33,11 @@ class DeterministicMLPPolicy(DeterministicPolicy, MLPOwner):
         reuse: bool = False,
     ) -> None:
         super().__init__(env_spec, name=name)
-        self.box = self._float_box()
+        self.box = self.float_box()
         sizes = (env_spec.flat_obs_dim, env_spec.flat_action_dim)
         norms = (input_norm, output_norm, output_low, output_high)
-        with self._building(name_scope, reuse):
-            self._build_network("deterministic_mlp_policy", sizes, mlp_config, norms)
+        with self.building(name_scope, reuse):
+            self.build_network("deterministic_mlp_policy", sizes, mlp_config, norms)
             self.state_input = rows_placeholder(sizes[0], "state")
             self.action_tensor = self(self.state_input)
             self._forward = GraphCall([self.state_input], [self.action_tensor])
@@ -53,7 +53,7 @@ class DeterministicMLPPolicy(DeterministicPolicy, MLPOwner):
         self, obs: Any, sess: Session | None = None, feed_dict: Mapping[Any, Any] | None = None
     ) -> np.ndarray:
         """A batch of actions inside the space, for one observation or many."""
-        return self.box.clip_rows(self.evaluate(self._flat(obs), sess, feed_dict))
+        return self.box.clip_rows(self.evaluate(self.flat_states(obs), sess, feed_dict))
 
     def evaluate(
         self,
@@ -73,5 +73,5 @@ class DeterministicMLPPolicy(DeterministicPolicy, MLPOwner):
     ) -> np.ndarray:
         (rows,) = self._forward(inputs, sess=sess, feed_dict=feed_dict)
         if not all_finite(rows):
-            raise self._not_finite()
+            raise self.not_finite()
         return rows

@@ -31,13 +31,13 @@ class CategoricalMLPPolicy(StochasticMLPPolicy):
         super().__init__(env_spec, name=name)
         space = self.action_space
         if not isinstance(space, Discrete | MultiDiscrete):
-            raise self._unsupported("Discrete or MultiDiscrete")
+            raise self.unsupported("Discrete or MultiDiscrete")
         self._sizes = np.ravel(space.n if isinstance(space, Discrete) else space.nvec)
         self._start = space.start
         sizes = (env_spec.flat_obs_dim, env_spec.flat_action_dim)
-        with self._building(name_scope, reuse):
-            self._build_network("categorical_mlp_policy", sizes, mlp_config, ())
-            self._build_calls()
+        with self.building(name_scope, reuse):
+            self.build_network("categorical_mlp_policy", sizes, mlp_config, ())
+            self.build_calls()
 
     def propose(self, states: tf.Tensor, key: tf.Tensor | None) -> tf.Tensor:
         return self.choose(states, key) + np.ravel(self._start).astype(np.float32)
@@ -51,7 +51,7 @@ class CategoricalMLPPolicy(StochasticMLPPolicy):
     def decode_actions(self, rows: np.ndarray) -> np.ndarray:
         return super().decode_actions(rows) + self._start
 
-    def _distribution_from(self, outputs: tf.Tensor) -> Distribution:
+    def distribution_from(self, outputs: tf.Tensor) -> Distribution:
         widest = int(self._sizes.max())
         if (self._sizes < widest).any():
             parts = tf.split(outputs, self._sizes.tolist(), axis=1)
@@ -76,11 +76,11 @@ class BernoulliMLPPolicy(StochasticMLPPolicy):
     ) -> None:
         super().__init__(env_spec, name=name)
         if not isinstance(self.action_space, MultiBinary):
-            raise self._unsupported("MultiBinary")
+            raise self.unsupported("MultiBinary")
         sizes = (env_spec.flat_obs_dim, env_spec.flat_action_dim)
-        with self._building(name_scope, reuse):
-            self._build_network("bernoulli_mlp_policy", sizes, mlp_config, ())
-            self._build_calls()
+        with self.building(name_scope, reuse):
+            self.build_network("bernoulli_mlp_policy", sizes, mlp_config, ())
+            self.build_calls()
 
-    def _distribution_from(self, outputs: tf.Tensor) -> Distribution:
+    def distribution_from(self, outputs: tf.Tensor) -> Distribution:
         return tfd.Independent(tfd.Bernoulli(outputs, dtype=tf.float32), 1)

@@ -39,12 +39,12 @@ class MultivariateNormalMLPPolicy(StochasticMLPPolicy):
         super().__init__(env_spec, name=name)
         if not 0 < action_std < math.inf:
             raise InappropriateParameterSetting(f"action_std must be above 0, not {action_std}.")
-        self.box = self._float_box()
+        self.box = self.float_box()
         self._is_full, self._action_std = full_covariance, float(action_std)
         sizes = (env_spec.flat_obs_dim, self.output_size(self.action_width, full_covariance))
-        with self._building(name_scope, reuse):
-            self._build_network("multivariate_normal_mlp_policy", sizes, mlp_config, ())
-            self._build_calls()
+        with self.building(name_scope, reuse):
+            self.build_network("multivariate_normal_mlp_policy", sizes, mlp_config, ())
+            self.build_calls()
 
     @staticmethod
     def output_size(actions: int, full_covariance: bool = True) -> int:
@@ -66,7 +66,7 @@ class MultivariateNormalMLPPolicy(StochasticMLPPolicy):
         units = Signature(Role.MODEL, action_std=self._action_std)
         return {**super().declare_state(), "units": units}
 
-    def _distribution_from(self, outputs: tf.Tensor) -> Distribution:
+    def distribution_from(self, outputs: tf.Tensor) -> Distribution:
         return tfp.distributions.MultivariateNormalTriL(*self._gaussian_from(outputs))
 
     def _gaussian_from(self, outputs: tf.Tensor) -> Gaussian:

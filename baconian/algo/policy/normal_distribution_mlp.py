@@ -49,7 +49,7 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
         log_var_speed: int | None = None,
     ) -> None:
         super().__init__(env_spec, name=name)
-        self.box = self._float_box()
+        self.box = self.float_box()
         self._scaling = self.box.centre_and_half_width if scale_actions else None
         self._given = {name: tensor for tensor, name in distribution_tensors_tuple or ()}
         if self._given and self._given.keys() != {"mean_output", "logvar_output"}:
@@ -58,8 +58,8 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
             )
         sizes = (env_spec.flat_obs_dim, env_spec.flat_action_dim)
         norms = (input_norm, output_norm, output_low, output_high)
-        with self._building(name_scope, reuse):
-            self._build_network("normal_distribution_mlp_policy", sizes, mlp_config, norms)
+        with self.building(name_scope, reuse):
+            self.build_network("normal_distribution_mlp_policy", sizes, mlp_config, norms)
             if log_var_speed is None:
                 log_var_speed = max(1, 10 * self.network.widths[-2] // 48)
             shape = (whole_number("log_var_speed", log_var_speed, minimum=1), sizes[1])
@@ -67,8 +67,8 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
                 "norm_dist/normal_distribution_variance", np.zeros(shape, np.float32)
             )
             self.parameters("tf_var_list").insert(0, self._log_var_rows)
-            self._build_calls()
-            normal = self._own_distribution.distribution
+            self.build_calls()
+            normal = self.own_distribution.distribution
             self.mean_output, self.stddev_output = normal.loc, normal.scale
             self.var_output = tf.square(self.stddev_output)
             self.logvar_output = tf.math.log(self.var_output)
@@ -113,7 +113,7 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
             return mean
         return tf.random.stateless_normal(tf.shape(mean), key) * deviation + mean
 
-    def _distribution_from(self, outputs: tf.Tensor) -> Distribution:
+    def distribution_from(self, outputs: tf.Tensor) -> Distribution:
         return tfd.Independent(tfd.Normal(*self._mean_and_deviation(outputs)), 1)
 
     def _mean_and_deviation(self, outputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

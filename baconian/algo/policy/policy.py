@@ -51,19 +51,19 @@ class Policy(Basic, Copyable):
 
         return on_rows(from_numpy(by_forward), self.name, [actions.number_count], states)
 
-    def _unsupported(self, needed: str) -> UnsupportedSpaceError:
+    def unsupported(self, needed: str) -> UnsupportedSpaceError:
         return UnsupportedSpaceError(
             f"{type(self).__name__} needs {needed} actions, not {self.action_space}. "
             f"{what_fits(self.action_space)}"
         )
 
-    def _float_box(self) -> Box:
+    def float_box(self) -> Box:
         space = self.action_space
         if not isinstance(space, Box) or space.item_dtype.kind != "f":
-            raise self._unsupported("floating-point Box")
+            raise self.unsupported("floating-point Box")
         return space
 
-    def _not_finite(self) -> NonFiniteError:
+    def not_finite(self) -> NonFiniteError:
         return NonFiniteError(
             f"The output of {self.name} is not finite: an observation or a weight is not."
         )

@@ -33,14 +33,14 @@ class SquashedNormalMLPPolicy(StochasticMLPPolicy):
         reuse: bool = False,
     ) -> None:
         super().__init__(env_spec, name=name)
-        self.box = self._float_box()
+        self.box = self.float_box()
         if not self.box.is_bounded_at.all():
-            raise self._unsupported("bounded")
+            raise self.unsupported("bounded")
         self._centre, self._half_width = self.box.centre_and_half_width
         sizes = (env_spec.flat_obs_dim, 2 * env_spec.flat_action_dim)
-        with self._building(name_scope, reuse):
-            self._build_network("squashed_normal_mlp_policy", sizes, mlp_config, [input_norm])
-            self._build_calls()
+        with self.building(name_scope, reuse):
+            self.build_network("squashed_normal_mlp_policy", sizes, mlp_config, [input_norm])
+            self.build_calls()
 
     def sample_with_log_prob(
         self, states: tf.Tensor, key: tf.Tensor
@@ -68,25 +68,25 @@ class SquashedNormalMLPPolicy(StochasticMLPPolicy):
     def decode_actions(self, rows: np.ndarray) -> np.ndarray:
         return self.box.clip_rows(rows)
 
-    def _entropies(self) -> tf.Tensor:
+    def entropies(self) -> tf.Tensor:
         """The Gaussian's, and the mean log-slope of the squashing, which has no closed form."""
-        gaussian = self._own_distribution.distribution
+        gaussian = self.own_distribution.distribution
         points, weights = np.array(np.polynomial.hermite_e.hermegauss(_QUADRATURE_POINTS), "f")
         raw = gaussian.mean()[..., None] + gaussian.stddev()[..., None] * points
         log_slopes = tfb.Tanh().forward_log_det_jacobian(raw) * (weights / weights.sum())
         stretch = np.log(self._half_width).sum()
         return gaussian.entropy() + tf.reduce_sum(log_slopes, axis=[1, 2]) + stretch
 
-    def _divergences(self, other: Distribution) -> tf.Tensor:
+    def divergences(self, other: Distribution) -> tf.Tensor:
         if not isinstance(other, tfd.TransformedDistribution):
-            return super()._divergences(other)
+            return super().divergences(other)
         # Squashing both alike leaves it as it is.
-        return self._own_distribution.distribution.kl_divergence(other.distribution)
+        return self.own_distribution.distribution.kl_divergence(other.distribution)
 
     def _squashed(self, raw: tf.Tensor) -> tf.Tensor:
         return self._centre + self._half_width * tf.tanh(raw)
 
-    def _distribution_from(self, outputs: tf.Tensor) -> Distribution:
+    def distribution_from(self, outputs: tf.Tensor) -> Distribution:
         normal = tfd.Independent(tfd.Normal(*_mean_and_deviation(outputs)), 1)
         squash = tfb.Chain([tfb.Shift(self._centre), tfb.Scale(self._half_width), tfb.Tanh()])
         return tfd.TransformedDistribution(normal, squash)

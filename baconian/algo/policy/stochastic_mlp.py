@@ -24,7 +24,7 @@ Distribution: TypeAlias = tfp.distributions.Distribution
 
 
 class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
-    """A subclass builds its network, calls `_build_calls`, and implements `_distribution_from`."""
+    """A subclass builds its network, calls `build_calls`, and implements `distribution_from`."""
 
     @property
     def action_width(self) -> int:
@@ -32,7 +32,7 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
 
     def distribution(self, states: tf.Tensor) -> Distribution:
         """For states [B, O], a distribution with batch shape [B] and event shape [K]."""
-        return self._distribution_from(self.network(states))
+        return self.distribution_from(self.network(states))
 
     def log_likelihood(self, distribution: Distribution, actions: tf.Tensor) -> tf.Tensor:
         """[B]: the log-probability that the environment receives `actions` [B, K]."""
@@ -41,7 +41,7 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
     def choose(self, states: tf.Tensor, key: tf.Tensor | None) -> tf.Tensor:
         """[B, K]: drawn with `key`, or the likeliest. Finite only if the network's outputs are."""
         outputs = self.network(states)
-        distribution = self._distribution_from(outputs)
+        distribution = self.distribution_from(outputs)
         actions = distribution.mode() if key is None else distribution.sample(seed=key)
         # NaN logits would otherwise give valid-looking choices.
         return tf.where(tf.math.is_finite(tf.reduce_sum(outputs)), actions, math.nan)
@@ -70,7 +70,7 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         self, obs: Any, sess: Session | None = None, feed_dict: Mapping[Any, Any] | None = None
     ) -> np.ndarray:
         """A batch of sampled actions inside the space, for one observation or many."""
-        return self.act(self._flat(obs), self._keys.next_key(), sess, feed_dict)
+        return self.act(self.flat_states(obs), self._keys.next_key(), sess, feed_dict)
 
     def log_prob(self) -> tf.Tensor:
         """[B]: the log-density of `action_input`, given `state_input`."""
@@ -114,7 +114,7 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         stand_ins, kl = self._kl_with_stand_ins(other)
         is_near = other.state_input.graph is self.state_input.graph
         tensors, their_feeds = (
-            _tensors_of(other._own_distribution),
+            _tensors_of(other.own_distribution),
             other._feeds_beside(self, feeds),
         )
         theirs = other._run(tensors, their_feeds, sess if is_near else None)
@@ -123,7 +123,7 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
     def declare_state(self) -> Parts:
         return {**super().declare_state(), "keys": self._keys}
 
-    def _distribution_from(self, outputs: tf.Tensor) -> Distribution:
+    def distribution_from(self, outputs: tf.Tensor) -> Distribution:
         raise NotImplementedError
 
     def likeliest(self, inputs: np.ndarray, sess: Session | None) -> np.ndarray:
@@ -141,10 +141,10 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         else:
             (rows,) = self._sample(inputs, key, sess=sess, feed_dict=feed_dict)
         if not all_finite(rows):
-            raise self._not_finite()
+            raise self.not_finite()
         return self.decode_actions(rows)
 
-    def _build_calls(self) -> None:
+    def build_calls(self) -> None:
         self._keys = KeyStream(current_workspace().scope.seed_for("acting", self.name))
         self._statistics: dict[tuple[str, Any], Any] = {}
         self.state_input = rows_placeholder(self.env_spec.flat_obs_dim, "state")
@@ -152,7 +152,7 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         # The default serves only those who run `action_output` in a session themselves.
         any_key = tf.random.uniform([2], maxval=2**31 - 1, dtype=tf.int32)
         key = tf.compat.v1.placeholder_with_default(any_key, [2], "key")
-        self._own_distribution = self.distribution(self.state_input)
+        self.own_distribution = self.distribution(self.state_input)
         self.action_output = self.choose(self.state_input, key)
         self._sample = GraphCall([self.state_input, key], [self.action_output])
         self._greedy = GraphCall([self.state_input], [self.choose(self.state_input, None)])
@@ -175,22 +175,22 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         feeds = {x: value for x, value in feed_dict.items() if getattr(x, "graph", graph) is graph}
         if view.scaling is not None and self.state_input in feeds:
             feeds[self.state_input] = view.inputs(
-                self._flat(feeds[self.state_input]), sess, actions
+                self.flat_states(feeds[self.state_input]), sess, actions
             )
         return sess.run(fetches, feeds)
 
-    def _entropies(self) -> tf.Tensor:
-        return self._own_distribution.entropy()
+    def entropies(self) -> tf.Tensor:
+        return self.own_distribution.entropy()
 
-    def _divergences(self, other: Distribution) -> tf.Tensor:
-        return self._own_distribution.kl_divergence(other)
+    def divergences(self, other: Distribution) -> tf.Tensor:
+        return self.own_distribution.kl_divergence(other)
 
     def _statistic(self, name: str, other: Any = None) -> tf.Tensor:
         builders = {
-            "log_prob": lambda: self._own_distribution.log_prob(self.action_input),
-            "prob": lambda: self._own_distribution.prob(self.action_input),
-            "entropy": lambda: tf.reduce_mean(self._entropies()),
-            "kl": lambda: tf.reduce_mean(self._divergences(other._own_distribution)),
+            "log_prob": lambda: self.own_distribution.log_prob(self.action_input),
+            "prob": lambda: self.own_distribution.prob(self.action_input),
+            "entropy": lambda: tf.reduce_mean(self.entropies()),
+            "kl": lambda: tf.reduce_mean(self.divergences(other.own_distribution)),
         }
         if name not in builders:
             raise ValueError(f"name must be one of {', '.join(builders)}; got {name!r}.")
@@ -200,10 +200,10 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         """Placeholders for the tensors of the other's distribution, and the mean KL to those."""
 
         def build() -> tuple[list[tf.Tensor], tf.Tensor]:
-            theirs = other._own_distribution
+            theirs = other.own_distribution
             stand_ins = [tf.compat.v1.placeholder(x.dtype, x.shape) for x in _tensors_of(theirs)]
             twin = tf.nest.pack_sequence_as(theirs, stand_ins, expand_composites=True)
-            return stand_ins, tf.reduce_mean(self._divergences(twin))
+            return stand_ins, tf.reduce_mean(self.divergences(twin))
 
         return self._built(("stand-ins", other), build)
 

@@ -37,8 +37,8 @@ class DiscreteMLPQValueFunction(QValueFunction, MLPOwner):
         super().__init__(env_spec, name=name)
         self.duelling = duelling
         sizes = (env_spec.flat_obs_dim, env_spec.flat_action_dim + duelling)
-        with self._building(name_scope, reuse):
-            self._build_network("discrete_q", sizes, mlp_config, [input_norm])
+        with self.building(name_scope, reuse):
+            self.build_network("discrete_q", sizes, mlp_config, [input_norm])
             self.state_input = rows_placeholder(sizes[0], "state")
             self._forward = GraphCall([self.state_input], [self.action_values(self.state_input)])
 
@@ -58,7 +58,7 @@ class DiscreteMLPQValueFunction(QValueFunction, MLPOwner):
         self, states: np.ndarray, actions: np.ndarray, sess: Session | None = None
     ) -> np.ndarray:
         """Flat states [B, O] and one-hot actions [B, N] to [B, 1]."""
-        return (self._ask(self._forward, states, sess=sess) * actions).sum(axis=1, keepdims=True)
+        return (self.ask(self._forward, states, sess=sess) * actions).sum(axis=1, keepdims=True)
 
     def forward(
         self,
@@ -68,7 +68,7 @@ class DiscreteMLPQValueFunction(QValueFunction, MLPOwner):
         feed_dict: Mapping[Any, Any] | None = None,
     ) -> np.ndarray:
         """The values [B, 1] of `action` for one observation or many, or of all actions, [B, N]."""
-        values = self._ask(self._forward, self._flat(obs), sess=sess, feed_dict=feed_dict)
+        values = self.ask(self._forward, self.flat_states(obs), sess=sess, feed_dict=feed_dict)
         if action is None:
             return values
         return (values * self.env_spec.action_space.flatten_n(action)).sum(axis=1, keepdims=True)

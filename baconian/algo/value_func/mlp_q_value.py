@@ -44,8 +44,8 @@ class MLPQValueFunction(QValueFunction, MLPOwner):
         super().__init__(env_spec, name=name)
         states, actions = env_spec.flat_obs_dim, env_spec.flat_action_dim
         norms = (input_norm, output_norm, output_low, output_high)
-        with self._building(name_scope, reuse):
-            self._build_network(name_scope, (states + actions, quantiles), mlp_config, norms)
+        with self.building(name_scope, reuse):
+            self.build_network(name_scope, (states + actions, quantiles), mlp_config, norms)
             self.state_input = rows_placeholder(states, "state", state_input)
             self.action_input = rows_placeholder(actions, "action", action_input)
             self.q_tensor = self(self.state_input, self.action_input)[:, None]
@@ -71,7 +71,7 @@ class MLPQValueFunction(QValueFunction, MLPOwner):
         self, states: np.ndarray, actions: np.ndarray, sess: Session | None = None
     ) -> np.ndarray:
         """Flat states [B, O] and flat actions [B, A] to [B, 1]."""
-        return self._ask(self._forward, states, actions, sess=sess)
+        return self.ask(self._forward, states, actions, sess=sess)
 
     def forward(
         self,
@@ -81,7 +81,7 @@ class MLPQValueFunction(QValueFunction, MLPOwner):
         feed_dict: Mapping[Any, Any] | None = None,
     ) -> np.ndarray:
         """The values [B, 1] of one observation and action, or of many. Actions may be one-hot."""
-        states, space = self._flat(obs), self.env_spec.action_space
+        states, space = self.flat_states(obs), self.env_spec.action_space
         if isinstance(space, Discrete) and np.size(action) == len(states) * space.n > len(states):
             actions = np.reshape(action, (len(states), -1))
         else:
@@ -90,4 +90,4 @@ class MLPQValueFunction(QValueFunction, MLPOwner):
             raise ShapeNotCompatibleError(
                 f"There are {len(actions)} actions for {len(states)} observations."
             )
-        return self._ask(self._forward, states, actions, sess=sess, feed_dict=feed_dict)
+        return self.ask(self._forward, states, actions, sess=sess, feed_dict=feed_dict)

@@ -35,8 +35,8 @@ class MLPVValueFunc(VValueFunction, MLPOwner):
     ) -> None:
         super().__init__(env_spec, name=name)
         size, norms = env_spec.flat_obs_dim, (input_norm, output_norm, output_low, output_high)
-        with self._building(name_scope, reuse):
-            self._build_network("mlp", (size, 1), mlp_config, norms)
+        with self.building(name_scope, reuse):
+            self.build_network("mlp", (size, 1), mlp_config, norms)
             self.state_input = rows_placeholder(size, "state", state_input)
             self.v_tensor = self.network(self.state_input)
             self._forward = GraphCall([self.state_input], [self.v_tensor])
@@ -49,4 +49,4 @@ class MLPVValueFunc(VValueFunction, MLPOwner):
         self, obs: Any, sess: Session | None = None, feed_dict: Mapping[Any, Any] | None = None
     ) -> np.ndarray:
         """The values [B, 1] of one observation or many."""
-        return self._ask(self._forward, self._flat(obs), sess=sess, feed_dict=feed_dict)
+        return self.ask(self._forward, self.flat_states(obs), sess=sess, feed_dict=feed_dict)

@@ -21,7 +21,7 @@ from baconian.common.spaces.discrete import Discrete, MultiBinary, MultiDiscrete
 class _Composite(Space):
     """What Dict and Tuple share: their parts are the fields of a structured array."""
 
-    def _parts(self) -> dict[Any, Space]:
+    def named_parts(self) -> dict[Any, Space]:
         raise NotImplementedError
 
     def _join(self, parts: dict[Any, Any]) -> Any:
@@ -32,11 +32,11 @@ class _Composite(Space):
 
     @property
     def layout(self) -> Any:
-        return [(key, part.layout) for key, part in self._parts().items()]
+        return [(key, part.layout) for key, part in self.named_parts().items()]
 
     @functools.cached_property
     def item_dtype(self) -> np.dtype[Any]:
-        parts = self._parts().items()
+        parts = self.named_parts().items()
         return np.dtype([(str(key), part.item_dtype, part.item_shape) for key, part in parts])
 
     def pack(self, item: Any) -> np.ndarray:
@@ -46,7 +46,7 @@ class _Composite(Space):
         return batch.reshape(()).copy()
 
     def unpack(self, packed: np.ndarray) -> Any:
-        parts = self._parts().items()
+        parts = self.named_parts().items()
         return self._join({key: part.unpack(packed[str(key)]) for key, part in parts})
 
     def as_batch(self, items: Any) -> tuple[np.ndarray, bool]:
@@ -55,7 +55,7 @@ class _Composite(Space):
         if isinstance(items, list) and all(isinstance(i, Mapping | tuple) for i in items):
             return np.stack([self.pack(item) for item in items]), False
         columns, are_single = {}, []
-        for key, part in self._parts().items():
+        for key, part in self.named_parts().items():
             try:
                 columns[str(key)], is_single = part.as_batch(items[key])
             except (LookupError, TypeError):
@@ -76,30 +76,34 @@ class _Composite(Space):
 
     @property
     def leaves(self) -> list[Space]:
-        return [leaf for part in self._parts().values() for leaf in part.leaves]
+        return [leaf for part in self.named_parts().values() for leaf in part.leaves]
 
     def split_leaves(self, batch: np.ndarray) -> list[np.ndarray]:
-        parts = self._parts().items()
+        parts = self.named_parts().items()
         return [leaf for key, part in parts for leaf in part.split_leaves(batch[str(key)])]
 
     def join_leaves(self, values: Iterator[Any]) -> Any:
-        return self._join({key: part.join_leaves(values) for key, part in self._parts().items()})
+        return self._join(
+            {key: part.join_leaves(values) for key, part in self.named_parts().items()}
+        )
 
     def to_numbers(self, batch: np.ndarray) -> np.ndarray:
-        return np.hstack([part.to_numbers(batch[str(key)]) for key, part in self._parts().items()])
+        return np.hstack(
+            [part.to_numbers(batch[str(key)]) for key, part in self.named_parts().items()]
+        )
 
     def check_choices(self, packed: np.ndarray) -> None:
-        for key, part in self._parts().items():
+        for key, part in self.named_parts().items():
             try:
                 part.check_choices(packed[str(key)])
             except StateOrActionOutOfBoundError as error:
                 raise type(error)(f"Part {key!r}: {error}") from None
 
     def is_finite(self, packed: np.ndarray) -> bool:
-        return all(part.is_finite(packed[str(key)]) for key, part in self._parts().items())
+        return all(part.is_finite(packed[str(key)]) for key, part in self.named_parts().items())
 
     def _flatten_batch(self, batch: np.ndarray) -> np.ndarray:
-        parts = self._parts().items()
+        parts = self.named_parts().items()
         return np.hstack([part._flatten_batch(batch[str(key)]) for key, part in parts])
 
 
@@ -109,7 +113,7 @@ class Dict(_Composite, gymnasium.spaces.Dict):
     def __init__(self, spaces: Mapping[str, gymnasium.Space[Any]]) -> None:
         super().__init__([(key, from_gymnasium(spaces[key])) for key in sorted(spaces, key=str)])
 
-    def _parts(self) -> dict[Any, Any]:
+    def named_parts(self) -> dict[Any, Any]:
         return self.spaces
 
     def _join(self, parts: dict[Any, Any]) -> Any:
@@ -142,7 +146,7 @@ class Tuple(_Composite, gymnasium.spaces.Tuple):
     def _keys_in(self, items: Any) -> Iterable[Any]:
         return range(len(items))
 
-    def _parts(self) -> dict[Any, Any]:
+    def named_parts(self) -> dict[Any, Any]:
         return dict(enumerate(self.spaces))
 
     def _join(self, parts: dict[Any, Any]) -> Any:

@@ -1,4 +1,4 @@
-"""Importing a large library in less time than a plain `import` takes."""
+"""Sparing Python's garbage collector the million objects that TensorFlow is made of."""
 
 import contextlib
 import gc
@@ -18,3 +18,17 @@ def without_garbage_collection() -> Iterator[None]:
             gc.unfreeze()
         if was_enabled:
             gc.enable()
+
+
+@contextlib.contextmanager
+def collecting_only_new_objects() -> Iterator[None]:
+    """For training, which each search of all the older ones would halt for most of a second."""
+    if gc.get_freeze_count():  # Somebody else has frozen them, and will know when to stop.
+        yield
+        return
+    gc.collect(1)
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
