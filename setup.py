@@ -61,7 +61,7 @@ setup(
             "opencv-python-headless",
             "build",
             "hypothesis",
-            "import-linter",
+            "import-linter>=2.6",
             "mypy",
             "pytest",
             "pytest-xdist",

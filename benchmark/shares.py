@@ -4,21 +4,20 @@ It uses clocks around those few calls, as a profiler would slow Python and so in
 """
 
 import argparse
-import json
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-import gymnasium
+from gymnasium.wrappers import TimeLimit
 
 import baconian
 from baconian.experiment import Agent
 from baconian.tf.calls import GraphCall
 
 SPECS = Path(__file__).resolve().parent / "speed"
-THREADS = {"ppo": 1, "dqn": 1, "ddpg": 2}
+WORKLOADS = ("ppo", "dqn", "ddpg", "sac")
 
 
 class Clock:
@@ -39,16 +38,9 @@ class Clock:
 
 def table_row(workload: str) -> str:
     spec = SPECS / f"{workload}.json"
-    settings = json.loads(spec.read_text())
     stepping, calling, plain_train = Clock(), Clock(), Agent.train
     updating = 0.0
     readings: list[tuple[float, ...]] = []
-
-    def make_env() -> gymnasium.Env:
-        env = gymnasium.make(settings["env"])
-        for method in ("step", "reset"):
-            setattr(env, method, stepping.around(getattr(env, method)))
-        return env
 
     def train(agent: Agent) -> None:
         nonlocal updating
@@ -60,10 +52,11 @@ def table_row(workload: str) -> str:
 
     with (
         patch.object(GraphCall, "__call__", calling.around(GraphCall.__call__)),
+        patch.object(TimeLimit, "step", stepping.around(TimeLimit.step)),
+        patch.object(TimeLimit, "reset", stepping.around(TimeLimit.reset)),
         patch.object(Agent, "train", train),
     ):
-        config = {"threads": THREADS[workload]}
-        baconian.train(spec, make_env, config=config, device="cpu", quiet=True).close()
+        baconian.train(spec, device="cpu", quiet=True).close()
 
     # The first updates compile, and an evaluation follows the last.
     first, last = readings[len(readings) // 4], readings[-1]
@@ -74,7 +67,7 @@ def table_row(workload: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", choices=THREADS)
+    parser.add_argument("workload", choices=WORKLOADS)
     row = table_row(parser.parse_args().workload)
     print("| Workload | Environment | The call that acts | The call that updates | Python |")
     print("|---|---|---|---|---|")

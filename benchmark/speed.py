@@ -120,6 +120,7 @@ def main() -> None:
             print(library, timing, file=sys.stderr)
     rows = [{"library": name, **vars(run)} for (name, _), runs in timings.items() for run in runs]
     raw = {"machine": describe_machine(), "timings": rows}
+    RESULTS.mkdir(exist_ok=True)
     (RESULTS / f"{arguments.workload}.json").write_text(json.dumps(raw, indent=1) + "\n")
 
     def best(library: str) -> list[Timing]:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import sys
+import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -22,6 +23,8 @@ _PLAIN_FAMILIES = tuple(
     for name in ("activations", "convolutional", "merging", "normalization", "pooling", "reshaping")
 )
 _PLAIN_LAYERS = ("InputLayer", "Dense", "Identity", "Dropout", "Rescaling", "Normalization")
+_CAME_BLANK = weakref.WeakSet[Any]()
+"""Models whose weights are no choice of the user's, as our own first call has made them."""
 
 
 def is_keras_layer(network: Any) -> bool:
@@ -36,7 +39,8 @@ class KerasNetwork(Rebuildable):
 
     def __init__(self, network: Any) -> None:
         self.model = _eagerly(_usable, network)
-        self._has_given_weights = self.model is network and bool(network.weights)
+        if self.model is not network or not network.weights:
+            _CAME_BLANK.add(self.model)
         self._first_weights: list[np.ndarray] | None = None
 
     def __call__(self, observation: Any) -> tf.Tensor:
@@ -62,7 +66,7 @@ class KerasNetwork(Rebuildable):
 
         _eagerly(self.model, example)  # A model may make its weights on its first call.
         own = _eagerly(self.model.get_weights)
-        if self._has_given_weights and not redraws:
+        if self.model not in _CAME_BLANK and not redraws:
             return own
         seed = int(weights_rng("keras").integers(2**31))
         try:
