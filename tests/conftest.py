@@ -5,6 +5,13 @@ import signal
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Idle ones spin on the other worker's core.
+# Compiling is most of a short run, and these make it three times as quick. CI's check of the wheel
+# compiles as a user does.
+os.environ.setdefault(
+    "XLA_FLAGS",
+    "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1 "
+    "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters",
+)
 
 import pytest
 import tensorflow as tf

@@ -82,7 +82,8 @@ def test_td3_moves_its_actor_and_targets_every_second_update():
 
 @pytest.mark.parametrize("cls", [DDPG, TD3, SAC])
 def test_each_learning_rate_moves_only_its_own_network(cls, workspace):
-    algo = new_algo(cls, SPEC, **dict.fromkeys(cls._RATES, 0))
+    rates = ["actor_lr", "critic_lr", *(["temperature_lr"] if cls is SAC else [])]
+    algo = new_algo(cls, SPEC, **dict.fromkeys(rates, 0))
 
     def owners():
         temperature = (

@@ -11,7 +11,7 @@ import pytest
 
 import baconian
 from baconian.cli import main
-from baconian.common import quick_import
+from baconian.common import garbage
 from baconian.testing.contract import differences
 from helpers import QUICK, TESTS, quick_train, rows_of, run_python, users_environment
 
@@ -122,7 +122,7 @@ def test_importing_tensorflow_leaves_the_garbage_collector_as_it_was(collects):
     was_frozen = bool(gc.get_freeze_count())
     (gc.enable if collects else gc.disable)()
     try:
-        with pytest.raises(ImportError), quick_import.without_garbage_collection():
+        with pytest.raises(ImportError), garbage.without_garbage_collection():
             assert not gc.isenabled()
             raise ImportError
         assert (gc.isenabled(), bool(gc.get_freeze_count())) == (collects, was_frozen)

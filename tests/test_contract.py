@@ -10,7 +10,7 @@ from baconian.config import algorithm_names
 from baconian.config.template import load_template
 from baconian.testing import AlgorithmContract, MatchTarget
 from baconian.testing.contract import differences, ops_without_gpu_kernel
-from helpers import QUICK_REPLAY, REPLAY_FOR_THE_CONTRACT, quick_train
+from helpers import QUICK_REPLAY, REPLAY_FOR_THE_CONTRACT, ROLLOUTS_FOR_THE_CONTRACT, quick_train
 from toy_envs import Bandit, spaces
 
 needs_gpu_build = pytest.mark.skipif(
@@ -32,7 +32,8 @@ DISCRETE = [name for name in REPLAY if load_template(name).actions == ("discrete
 
 @pytest.mark.parametrize("algorithm", ON_POLICY)
 class TestOnPolicy(AlgorithmContract):
-    pass
+    config = ROLLOUTS_FOR_THE_CONTRACT
+    steps_to_learn, steps_to_update = 8000, 256
 
 
 @pytest.mark.parametrize("algorithm", [name for name in REPLAY if name not in DISCRETE + RECURRENT])

@@ -203,7 +203,7 @@ def test_parts_and_settings_that_do_not_fit_are_named():
 
 def test_what_is_not_finite_or_outside_the_space_is_an_error():
     dqn = linear_dqn([np.nan, 0], [0, 0])
-    with pytest.raises(error.NonFiniteError, match="action values"):
+    with pytest.raises(error.NonFiniteError, match="output of dqn is not finite"):
         dqn.predict([1.0], deterministic=True)
     with pytest.raises(error.NonFiniteError, match="average_loss"):
         dqn.train(steps_of(SPEC, STEP))

@@ -8,11 +8,14 @@ from typing import Any
 from baconian._quarantine import quarantine_runs
 from baconian.cli.parser import build_parser
 from baconian.common.error import BaconianError, UsageError
+from baconian.common.garbage import own_the_process
 
 _RUN_FAILED, _USERS_MISTAKE, _INTERRUPTED = 1, 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        own_the_process()
     quarantine_runs()
     arguments = build_parser().parse_args(argv)
     try:

@@ -4,6 +4,17 @@ import contextlib
 import gc
 from collections.abc import Iterator
 
+_owns_process = False
+
+
+def own_the_process() -> None:
+    """Has large imports stay frozen, which spares the process two seconds as it ends.
+
+    Not for a script: what it had made by then would never be finalised.
+    """
+    global _owns_process
+    _owns_process = True
+
 
 @contextlib.contextmanager
 def without_garbage_collection() -> Iterator[None]:
@@ -15,7 +26,8 @@ def without_garbage_collection() -> Iterator[None]:
     finally:
         if not gc.get_freeze_count():  # Makes them old, where collections seldom look.
             gc.freeze()
-            gc.unfreeze()
+            if not _owns_process:
+                gc.unfreeze()
         if was_enabled:
             gc.enable()
 

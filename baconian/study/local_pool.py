@@ -25,6 +25,8 @@ sys.path[:], cores = json.loads(sys.argv.pop())
 if cores:
     os.sched_setaffinity(0, cores)
 from baconian.common.quiet import import_tensorflow_quietly
+from baconian.common.garbage import own_the_process
+own_the_process()
 import_tensorflow_quietly()
 from baconian.experiment.job_worker import main
 main()

@@ -18,7 +18,7 @@ from baconian.common.error import NonFiniteError, UsageError
 from baconian.common.state import Role, take_snapshot, walk
 from baconian.config.spec import template_of
 from baconian.envs.maker import EnvSource
-from baconian.experiment import AgentHandle, Callback, load, resume, train
+from baconian.experiment import AgentHandle, Callback, resume, train
 from baconian.experiment.callbacks import RunControl
 from baconian.testing.tasks import AwkwardMatch, MatchTarget
 from baconian.tf.devices import op_types
@@ -60,8 +60,10 @@ class AlgorithmContract:
         """One test, so that its checks share agents: building them takes most of the time."""
         with self._start(algorithm, out=tmp_path / "run") as agent:
             self._learn_until_stop(agent)
-            self._check_that_resuming_changes_nothing(algorithm, tmp_path / "run", tmp_path)
-            self._check_that_a_moved_checkpoint_gives_the_same_agent(agent, tmp_path)
+            moved = shutil.copytree(tmp_path / "run", tmp_path / "moved [1] é")
+            with resume(moved, self._stop, env=self._env, device="cpu", quiet=True) as resumed:
+                self._check_that_it_is_the_same_agent(agent, resumed)
+                self._check_that_resuming_changes_nothing(algorithm, resumed, moved)
             self._check_that_values_arrive_as_given_or_are_refused(agent)
 
             with self._start(algorithm, seed=1, device=_SECOND_CPU) as other:
@@ -72,36 +74,30 @@ class AlgorithmContract:
                 self._check_that_the_graph_stays_as_built(other, size_as_built, tmp_path)
             self._check_that_nan_weights_give_no_action(agent)
 
-    def _check_that_resuming_changes_nothing(self, algorithm: str, run: Path, folder: Path) -> None:
+    def _check_that_it_is_the_same_agent(self, saved: AgentHandle, loaded: AgentHandle) -> None:
+        assert not differences(saved.algo, loaded.algo)
+        for greedy in (True, False):
+            actions = [agent.predict(_OBSERVATIONS, greedy) for agent in (saved, loaded)]
+            np.testing.assert_array_equal(*actions)
+
+    def _check_that_resuming_changes_nothing(
+        self, algorithm: str, resumed: AgentHandle, parts: Path
+    ) -> None:
         """The two runs share only their seed, so this also shows that it decides every bit.
 
         The unbroken one trains in an object, and is looked at in every way meanwhile.
         """
-        whole, parts = folder / "whole", shutil.copytree(run, folder / "parts")
-        nosy = _Nosy(self._env())
+        whole, nosy = parts.with_name("whole"), _Nosy(self._env())
         tests = {"eval_every": self._stop, "eval_episodes": 2}
-        with (
-            self._train(
-                algorithm, 2 * self._stop, nosy, out=whole, callbacks=nosy, config=tests
-            ) as unbroken,
-            resume(parts, 2 * self._stop, env=self._env, device="cpu", quiet=True) as resumed,
-        ):
+        options: dict[str, Any] = {"callbacks": nosy, "config": tests}
+        resumed.learn(self._stop)
+        with self._train(algorithm, 2 * self._stop, nosy, out=whole, **options) as unbroken:
             assert nosy.steps > unbroken.step, "It trained elsewhere."
             # Evaluations and looks may show only in the state of testing.
             changed = differences(unbroken.algo, resumed.algo)
             assert not [path for path in changed if not _STATE_OF_TESTING.search(path)]
             assert unbroken.evaluate(1, 0, False, self._env) == resumed.evaluate(1, 0, False)
         assert (whole / "episodes.csv").read_text() == (parts / "episodes.csv").read_text()
-
-    def _check_that_a_moved_checkpoint_gives_the_same_agent(
-        self, saved: AgentHandle, folder: Path
-    ) -> None:
-        saved.save(folder / "saved")
-        with load((folder / "saved").rename(folder / "moved [1] é"), device="cpu") as loaded:
-            assert not differences(saved.algo, loaded.algo)
-            for greedy in (True, False):
-                actions = [agent.predict(_OBSERVATIONS, greedy) for agent in (saved, loaded)]
-                np.testing.assert_array_equal(*actions)
 
     def _check_that_values_arrive_as_given_or_are_refused(self, agent: AgentHandle) -> None:
         observations = _OBSERVATIONS.copy()
