@@ -5,11 +5,11 @@ import signal
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Idle ones spin on the other worker's core.
-# Compiling is most of a short run, and these make it three times as quick. CI's check of the wheel
+# Compiling is most of a short run, and these take a third off it. The check of the wheel in CI
 # compiles as a user does.
 os.environ.setdefault(
     "XLA_FLAGS",
-    "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1 "
+    "--xla_backend_optimization_level=1 --xla_cpu_parallel_codegen_split_count=1 "
     "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters",
 )
 
@@ -27,7 +27,7 @@ pytest.register_assert_rewrite("baconian.testing")
 def spare_the_collector():
     """Building a graph makes Python search TensorFlow's own million objects again and again."""
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(100_000)
 
 
 @pytest.fixture(autouse=True, scope="session")
