@@ -1,19 +1,23 @@
 """The manual's code runs, its commands parse, and its links and tables hold."""
 
+import functools
 import importlib
 import json
 import re
 import runpy
 import shlex
+from pathlib import Path
 
 import pytest
 
 import baconian.experiment
 from baconian.cli.parser import build_parser
+from baconian.common import error
 from baconian.config import algorithm_names
 from baconian.config.spec import template_of
 from baconian.config.template import load_template
-from helpers import TESTS
+from baconian.testing import MatchTarget
+from helpers import QUICK_REPLAY, TESTS
 
 ROOT = TESTS.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -47,6 +51,22 @@ def test_the_python_of_a_page_runs_in_order(page, monkeypatch):
 
     monkeypatch.setattr(baconian.experiment, "train", briefly)
     exec(compile("\n".join(blocks_of(page, "python")), page.name, "exec"), {"__name__": "page"})
+
+
+def test_the_manuals_new_algorithm_learns_and_its_mistakes_are_named(monkeypatch):
+    source = blocks_of(ROOT / "docs/adding-an-algorithm.md", "python")[0]
+    Path("softmax_q.py").write_text(source)
+    Path("from_zero.py").write_text(source.replace("+ self.start", "+ 100"))
+    Path("vague.py").write_text(source.replace('"dqn"', '"replay"'))
+    monkeypatch.syspath_prepend(Path.cwd())
+    config = {**QUICK_REPLAY, "batch_size": 32, "gamma": 0.0}
+    task = functools.partial(MatchTarget, discrete=True)
+    faster = {**config, "hidden_sizes": [32], "learning_rate": 0.01}
+    with baconian.train("softmax_q:SoftmaxQ", task, 1500, config=faster, quiet=True) as agent:
+        assert agent.evaluate(50).mean_return > 0.15 * MatchTarget.BLIND_RETURN
+    for module, words in (("from_zero", "act of softmaxq gave a wrong"), ("vague", '"actions"')):
+        with pytest.raises(error.UsageError, match=words):
+            baconian.train(f"{module}:SoftmaxQ", task, 20, config=config, quiet=True)
 
 
 def test_every_command_parses():

@@ -71,8 +71,7 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
     def build(self) -> None:
         online, learner = self.q_value_func, self.learner
         self.target_q_value_func = learner.networks.add_with_target("q_value_func", online)
-        parts = [online, *filter(None, [self.encoder])]
-        self.descend = learner.add_descent("q", parts, "learning_rate")
+        self.descend = learner.add_descent("q", [online, self.encode], "learning_rate")
         self._first_action, _ = self.env_spec.action_space.bound()
         states = self.observations.rows_placeholder("state")
         self._values = GraphCall([states], [self.values_at(states)])

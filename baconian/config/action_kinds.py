@@ -1,6 +1,6 @@
 """Which algorithms fit a task's spaces."""
 
-from baconian.common.error import UnsupportedSpaceError
+from baconian.common.error import InappropriateParameterSetting, UnsupportedSpaceError
 from baconian.common.spaces import Box, Discrete, MultiBinary, MultiDiscrete, Space
 from baconian.config.registry import algorithm_names
 from baconian.config.template import load_template
@@ -44,6 +44,11 @@ def what_fits(space: Space) -> str:
 
 
 def check_action_space(algorithm: str, kinds: tuple[str, ...], space: Space) -> None:
+    if not kinds or not _WORDS.keys() >= set(kinds):
+        raise InappropriateParameterSetting(
+            f'The template of {algorithm} must list under "actions" some of {", ".join(_WORDS)}; '
+            f"it has {list(kinds)}."
+        )
     if _kind_of(space) not in kinds:
         needed = ", or ".join(_WORDS[kind] for kind in kinds)
         raise UnsupportedSpaceError(

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from baconian.algo.networks.observation_input import ObservationInput
 from baconian.common.checks import all_finite
-from baconian.common.error import NonFiniteError
+from baconian.common.error import NonFiniteError, StateOrActionOutOfBoundError
 from baconian.common.spaces import Box, Space
 from baconian.tf.calls import GraphCall
 from baconian.tf.workspace import Session
@@ -29,9 +29,7 @@ class Acting:
         draws: bool = True,
     ) -> None:
         self._name, self._act, self._observations = name, act, observations
-        self._memory_size = memory_size
-        self.packed = actions.clip_rows if isinstance(actions, Box) else actions.from_numbers
-        """From rows of numbers to packed actions inside the space."""
+        self._actions, self._memory_size = actions, memory_size
         self._greedy = self._call_for(None, has_key=False)
         if draws:
             self._draw = self._call_for(None, has_key=True)
@@ -51,6 +49,19 @@ class Acting:
                 f"The output of {self._name} is not finite: an observation or a weight is not."
             )
         return results
+
+    def packed(self, rows: np.ndarray) -> np.ndarray:
+        """Actions inside the space, from rows of their numbers."""
+        if isinstance(self._actions, Box):
+            return self._actions.clip_rows(rows)
+        actions = self._actions.from_numbers(rows)
+        try:
+            self._actions.check_choices(actions)
+        except StateOrActionOutOfBoundError as error:
+            raise type(error)(
+                f"The method act of {self._name} gave a wrong action: {error}"
+            ) from None
+        return actions
 
     def _call_for(self, count: int | None, has_key: bool) -> GraphCall:
         states = self._observations.rows_placeholder("state", count)

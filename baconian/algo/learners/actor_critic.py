@@ -110,7 +110,7 @@ class ActorCritic(ReplayAlgo):
         self.target_critics = list(map(learner.networks.add_with_target, roles, self.critics))
         self.target_critic = self.target_critics[0]
         learner.networks.add("actor", self.actor)
-        parts = [*self.critics, *filter(None, [self.encoder]), *self.with_critics]
+        parts = [*self.critics, self.encode, *self.with_critics]
         self.descend_critics = learner.add_descent(
             "critic", parts, "critic_lr", config("critic_clip_norm")
         )

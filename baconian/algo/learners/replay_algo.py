@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.algo import Config, ModelFreeAlgo, OffPolicyAlgo, SamplingPlan
-from baconian.algo.encoders import Encoder
+from baconian.algo.encoders import Encoder, Network, encoder_for
 from baconian.algo.exploration import ExplorationBonus, bonus_for
 from baconian.algo.learners.acting import Acting
 from baconian.algo.learners.replay_learner import ReplayLearner
@@ -20,7 +20,7 @@ from baconian.common.files import PathLike
 from baconian.common.samples import Samples
 from baconian.common.seeding import RandomStream, derive_seed
 from baconian.common.state import Parts
-from baconian.config.dict_config import construct_dict_config
+from baconian.config.dict_config import DictConfig, construct_dict_config
 from baconian.core.env import EnvSpec
 from baconian.core.per_asker import StreamPerAsker
 from baconian.core.recorder import record_return_decorator
@@ -70,6 +70,14 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         parameters = learner.compile(self.learn, schedule_param_list)
         parts = [{"obj": x, "attr_name": role} for role, x in learner.networks.by_role.items()]
         MultiPlaceholderInput.__init__(self, parts, parameters)
+
+    @classmethod
+    def from_config(
+        cls, env_spec: EnvSpec, config: DictConfig, *, network: Network | None = None
+    ) -> Self:
+        """For a subclass that makes its networks in `build`."""
+        name = cls.__name__.lower()
+        return cls(env_spec, config, name, encoder=encoder_for(env_spec, config, name, network)[0])
 
     # What a subclass implements.
 

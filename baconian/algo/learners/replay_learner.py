@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from baconian.algo.algo import Algo
 from baconian.algo.encoders import Encoder
+from baconian.algo.encoders.encoder import NoEncoder
 from baconian.algo.exploration import ExplorationBonus
 from baconian.algo.learners.descent import Descent, all_within, each_within
 from baconian.algo.learners.network_set import NetworkSet
@@ -66,7 +67,7 @@ class ReplayLearner(Stateful):
     def add_descent(
         self,
         role: str,
-        parts: Sequence[NetworkOwner | tf.Variable],
+        parts: Sequence[NetworkOwner | NoEncoder | tf.Variable],
         rate: str,
         variable_norm: float | None = None,
         norm: float | None = None,
