@@ -60,6 +60,13 @@ def all_finite(array: np.ndarray) -> bool:
     return math.isfinite(np.vdot(array, array)) or bool(np.isfinite(array).all())
 
 
+def check_finite_output(rows: np.ndarray, owner: str) -> None:
+    if not all_finite(rows):
+        raise NonFiniteError(
+            f"The output of {owner} is not finite: an observation or a weight is not."
+        )
+
+
 def check_finite_results(results: Mapping[str, float], steps: int) -> None:
     """Raises, and names each of an update's `results` that is NaN or infinite."""
     if not all(map(math.isfinite, results.values())):

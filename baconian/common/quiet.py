@@ -51,12 +51,6 @@ def hushed() -> Iterator[None]:
             raise
 
 
-def import_quietly(module: str) -> None:
-    if module not in sys.modules:
-        with hushed():
-            importlib.import_module(module)
-
-
 @functools.cache
 def import_tensorflow_quietly() -> None:
     """With TFP. TensorFlow's own log is off, unless the user has chosen a level for it."""

@@ -87,8 +87,7 @@ class Basic(Stateful):
         return self._status.get_status()
 
     def set_status(self, val: str) -> None:
-        if val != self._status.value:
-            self._status.set_status(val)
+        self._status.set_status(val)
 
     def get_count(self, info_key: str, under_status: str) -> int:
         """A counter's value under a status; 0 if it has not counted there."""

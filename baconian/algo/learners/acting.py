@@ -6,8 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.networks.observation_input import ObservationInput
-from baconian.common.checks import all_finite
-from baconian.common.error import NonFiniteError, StateOrActionOutOfBoundError
+from baconian.common.checks import check_finite_output
+from baconian.common.error import StateOrActionOutOfBoundError
 from baconian.common.spaces import Box, Space
 from baconian.tf.calls import GraphCall
 from baconian.tf.workspace import Session
@@ -44,10 +44,7 @@ class Acting:
         else:
             call = self._draw_one if len(states) == 1 else self._draw
             results = call(states, *memory, key, sess=sess)
-        if not all_finite(results[0]):
-            raise NonFiniteError(
-                f"The output of {self._name} is not finite: an observation or a weight is not."
-            )
+        check_finite_output(results[0], self._name)
         return results
 
     def packed(self, rows: np.ndarray) -> np.ndarray:

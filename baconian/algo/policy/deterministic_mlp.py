@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from baconian.algo.networks.mlp_owner import Layers, MLPOwner, rows_placeholder
 from baconian.algo.policy.policy import DeterministicPolicy
-from baconian.common.checks import all_finite, typechecked
+from baconian.common.checks import check_finite_output, typechecked
 from baconian.core.env import EnvSpec
 from baconian.tf.calls import GraphCall
 from baconian.tf.workspace import Session
@@ -72,6 +72,5 @@ class DeterministicMLPPolicy(DeterministicPolicy, MLPOwner):
         self, inputs: np.ndarray, sess: Session | None, feed_dict: Mapping[Any, Any] | None = None
     ) -> np.ndarray:
         (rows,) = self._forward(inputs, sess=sess, feed_dict=feed_dict)
-        if not all_finite(rows):
-            raise self.not_finite()
+        check_finite_output(rows, self.name)
         return rows

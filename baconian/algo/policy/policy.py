@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.networks.copyable import Copyable
-from baconian.common.error import NonFiniteError, UnsupportedSpaceError
+from baconian.common.error import UnsupportedSpaceError
 from baconian.common.spaces import Box, Space
 from baconian.config.action_kinds import what_fits
 from baconian.core.basic import Basic
@@ -62,11 +62,6 @@ class Policy(Basic, Copyable):
         if not isinstance(space, Box) or space.item_dtype.kind != "f":
             raise self.unsupported("floating-point Box")
         return space
-
-    def not_finite(self) -> NonFiniteError:
-        return NonFiniteError(
-            f"The output of {self.name} is not finite: an observation or a weight is not."
-        )
 
 
 class DeterministicPolicy(Policy):

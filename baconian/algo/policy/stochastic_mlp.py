@@ -14,7 +14,7 @@ import tensorflow_probability as tfp
 
 from baconian.algo.networks.mlp_owner import MLPOwner, rows_placeholder
 from baconian.algo.policy.policy import StochasticPolicy
-from baconian.common.checks import all_finite
+from baconian.common.checks import check_finite_output
 from baconian.common.seeding import KeyStream
 from baconian.common.state import Parts
 from baconian.tf.calls import GraphCall, extending
@@ -140,8 +140,7 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
             (rows,) = self._greedy(inputs, sess=sess, feed_dict=feed_dict)
         else:
             (rows,) = self._sample(inputs, key, sess=sess, feed_dict=feed_dict)
-        if not all_finite(rows):
-            raise self.not_finite()
+        check_finite_output(rows, self.name)
         return self.decode_actions(rows)
 
     def build_calls(self) -> None:
