@@ -56,6 +56,7 @@ def race_sb3(task: str, seed: int) -> None:
     from stable_baselines3.common.callbacks import BaseCallback
     from stable_baselines3.common.env_util import make_vec_env
     from stable_baselines3.common.evaluation import evaluate_policy
+    from stable_baselines3.common.logger import Logger
 
     course = COURSES[task]
     # By default it asks for rendering, for which LunarLander simulates its exhaust at great cost.
@@ -77,6 +78,7 @@ def race_sb3(task: str, seed: int) -> None:
     torch.set_num_threads(1)
     env = make_vec_env(task, course.environments, seed, env_kwargs=unrendered)
     model = PPO("MlpPolicy", env, seed=seed, device="cpu", **course.settings)
+    model.set_logger(Logger(None, []))  # The default one leaves a temporary folder behind.
     model.learn(course.steps, callback=Report())
 
 

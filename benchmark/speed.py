@@ -1,4 +1,4 @@
-"""Times a speed workload on baconian, Stable-Baselines3 and SBX, in turns, on an idle machine.
+"""Times a speed workload on baconian and its peers, in turns, on an idle machine.
 
 The peers are installed into an environment of their own on first use. Speed counts from the first
 `log_every` steps, within which the updates compile; the time until then is reported as start-up.
@@ -25,9 +25,13 @@ from baconian.common.machine import describe_machine
 HERE = Path(__file__).resolve().parent
 PEERS = HERE.parent / ".venv-peers"
 RESULTS = HERE / "results" / "speed"
-LIBRARIES = ("baconian", "sb3", "sbx")
-# The peers cannot plan, so planning.py times `mpc`.
-WORKLOADS = ("ppo", "dqn", "ddpg", "sac", "dqn-atari")
+# Each workload's peers, the first being the yardstick. None can plan: planning.py times `mpc`.
+WORKLOADS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("ppo", "dqn", "ddpg", "sac", "dqn-atari"), ("sb3", "sbx")),
+    **dict.fromkeys(("ppo-many", "ppo-vector"), ("sb3",)),
+    **dict.fromkeys(("ppo-tensor", "dqn-tensor"), ("sb3", "rejax")),
+    "ppo-recurrent": ("sb3-contrib",),
+}
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,8 @@ def time_once(library: str, spec: Path, threads: int | None, python: Path) -> Ti
             threads = json.loads(Path(folder, "run/config.json").read_text())["config"]["threads"]
         else:
             assert threads is not None
-            command = [str(python), str(HERE / "peer.py"), library, str(spec), str(threads)]
+            script = HERE / ("peer_rejax.py" if library == "rejax" else "peer.py")
+            command = [str(python), str(script), library, str(spec), str(threads)]
             variables = {
                 "XLA_FLAGS": f"--xla_cpu_multi_thread_eigen={str(threads > 1).lower()}",
                 "JAX_PLATFORMS": "cpu",
@@ -108,10 +113,11 @@ def main() -> None:
     parser.add_argument("--peers", type=Path, default=PEERS)
     parser.add_argument("--without-sbx", action="store_true")
     arguments = parser.parse_args()
-    libraries = LIBRARIES[:2] if arguments.without_sbx else LIBRARIES
+    left_out = "sbx" if arguments.without_sbx else None
+    peers = [peer for peer in WORKLOADS[arguments.workload] if peer != left_out]
     spec, python = HERE / "speed" / f"{arguments.workload}.json", peers_python(arguments.peers)
 
-    tries = [(peer, count) for count in arguments.threads for peer in libraries[1:]]
+    tries = [(peer, count) for count in arguments.threads for peer in peers]
     timings: dict[tuple[str, int | None], list[Timing]] = {}
     for _ in range(arguments.rounds):
         for library, threads in [("baconian", None), *tries]:
@@ -129,13 +135,13 @@ def main() -> None:
 
     print("| Library | Threads | Steps/s, median (range) | Times SB3 | Start-up | Peak memory |")
     print("|---|---|---|---|---|---|")
-    for library in libraries:
+    for library in ("baconian", *peers):
         runs = best(library)
         speeds = [timing.steps_per_second for timing in runs]
         print(
             f"| {library} {runs[0].version} | {runs[0].threads} "
             f"| {median_speed(runs):,.0f} ({min(speeds):,.0f} to {max(speeds):,.0f}) "
-            f"| {median_speed(runs) / median_speed(best('sb3')):.2f} "
+            f"| {median_speed(runs) / median_speed(best(peers[0])):.2f} "
             f"| {statistics.median(timing.start_up_seconds for timing in runs):.0f} s "
             f"| {max(timing.peak_megabytes for timing in runs):,.0f} MB |"
         )
