@@ -48,6 +48,8 @@ setup(
         "dm-control": ["shimmy[dm-control]>=2"],
         "bullet": ["pybullet-envs-gymnasium"],
         "video": ["av>=14", "gymnasium[classic-control]"],
+        "envpool": ["envpool>=1.2"],
+        "robotics": ["gymnasium-robotics>=1.4"],
         "ray": ["ray>=2.61,<3"],
         "minari": ["minari[hdf5]>=0.5.3", "pillow"],
         "tune": ["optuna>=4"],

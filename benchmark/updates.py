@@ -40,7 +40,9 @@ class SessionStep:
     ) -> None:
         self._function, self._xla = function, xla
         self._inputs: list[tf.Tensor] = []
-        self._settings = {x.name: settings.get(name) for name, x in algo.settings.items()}
+        self._settings = {
+            x.name: settings.get(name) for name, x in algo.settings.placeholders.items()
+        }
         self._session = current_workspace().session
 
     def __call__(self, *arrays: Any) -> Any:
@@ -61,17 +63,17 @@ class SessionStep:
 
 
 def awr_by_steps(awr: AWR) -> Callable[[], None]:
-    size, paths = awr.config("batch_size"), awr.paths_of(awr.memory.steps)[1]
+    size, paths = awr.config("batch_size"), awr.learner.paths_of(awr.memory.steps)[1]
     awr.train()  # The scaler meets the steps.
     paths = paths._replace(
         states=awr.observations(paths.states), next_states=awr.observations(paths.next_states)
     )
-    settings = awr.fed_settings(None, 0) | {"total": paths.count}
+    settings = awr.fed_settings() | {"total": paths.count}
     weights = np.full(size, 1 / size, np.float32)
     targets, emphases = (SessionStep(f, awr, settings, True) for f in (awr.targets, awr.emphases))
     critic_step, actor_step = (
-        SessionStep(lambda *rows, step=step: step(*rows, weights), awr, settings)
-        for step in (awr.critic_step, awr.actor_step)
+        SessionStep(lambda *rows: awr.critic_step(*rows, weights), awr, settings),
+        SessionStep(lambda *rows: awr.actor_step(*rows, None, weights), awr, settings),
     )
 
     def descend(step: SessionStep, role: str, *data: np.ndarray) -> None:
@@ -87,7 +89,7 @@ def awr_by_steps(awr: AWR) -> Callable[[], None]:
 
 def mpo_by_steps(mpo: MPO) -> Callable[[], None]:
     config, size = mpo.config, mpo.config("batch_size")
-    settings = mpo.learner.fed_settings(config.config_dict)
+    settings = mpo.fed_settings()
     stored = mpo.replay_buffer.newest(STORED_STEPS)
     states, next_states = map(mpo.observations, (stored.states, stored.new_states))
     discounts = np.where(stored.sequels > 0, 0, config("gamma")).astype(np.float32)
@@ -98,16 +100,16 @@ def mpo_by_steps(mpo: MPO) -> Callable[[], None]:
         return Moment(lambda: draws.shifted(key, use), 0, 0)
 
     critic_step = SessionStep(
-        lambda rows, key: mpo.critic_step(rows, moment(key, 0)), mpo, settings
+        lambda rows, key: mpo.critic_step(Batch(*rows), moment(key, 0)), mpo, settings
     )
-    e_step = SessionStep(lambda rows, key: mpo.e_step(rows, moment(key, 1)), mpo, settings)
-    m_step = SessionStep(mpo.m_step, mpo, settings)
+    e_step = SessionStep(lambda rows, key: mpo.e_step(Batch(*rows), moment(key, 1)), mpo, settings)
+    m_step = SessionStep(lambda rows, *rest: mpo.m_step(Batch(*rows), *rest), mpo, settings)
     move = mpo.learner.networks.move_targets
     move_targets = SessionStep(lambda _: [moved[:1] for moved in move(1.0)], mpo, settings)
 
     def update() -> None:
         for rows in RNG.integers(STORED_STEPS, size=(config("train_iter"), size)):
-            batch = Batch._make([*(column[rows] for column in table), weights])
+            batch = [*(column[rows] for column in table), weights]
             key = mpo.update_keys.next_key()
             critic_step(batch, key)
             candidates, shares, _ = e_step(batch, key)

@@ -20,7 +20,7 @@ class SmoothPPO(PPO):
     def policy_loss(self, batch: PolicyBatch, new: tfp.distributions.Distribution) -> tf.Tensor:
         nearby = 0.9 * batch.states + 0.1 * tf.reverse(batch.states, [0])
         change = losses.weighted_mean(
-            new.kl_divergence(self.distribution_at(nearby)), batch.weights
+            new.kl_divergence(self.distribution_at(nearby, batch.allowed)), batch.weights
         )
         return super().policy_loss(batch, new) + self.settings["smoothness"] * change
 

@@ -10,6 +10,7 @@ import baconian
 from baconian.common import error
 from baconian.common.state import restore, take_snapshot
 from baconian.envs import GymEnv, Sampler, VectorEnv, make
+from baconian.envs.borrowing import for_evaluation
 from baconian.envs.sampler import SamplingPaused
 from toy_envs import Counter
 
@@ -64,7 +65,7 @@ def test_episode_ends_keep_their_kind_and_their_last_observation(terminates, tru
 def test_a_reset_is_no_step_among_several_environments():
     lengths, finished = iter([2, 3]), []
     envs = VectorEnv(lambda: Counter(next(lengths)), num_envs=2)
-    envs.episode_listeners.append(lambda *episode: finished.append(episode))
+    envs.episode_listeners.append(lambda x: finished.append((x.step, x.total_reward, x.length)))
     data = Sampler.sample(envs, Zero(), 12)
     np.testing.assert_array_equal(data.new_state_set, data.state_set + 1)
     assert finished == [(3, 2, 2), (6, 3, 3), (7, 2, 2), (11, 2, 2), (12, 3, 3)]
@@ -118,7 +119,7 @@ def test_every_episode_of_every_run_starts_differently():
     starts = set()
     for seed in (0, np.int64(1)):
         envs = VectorEnv("CartPole-v1", num_envs=2, seed=seed)
-        for vector in (envs, envs.for_evaluation()):
+        for vector in (envs, for_evaluation(envs)):
             episodes = Sampler.sample(vector, Zero(), 4, "trajectory").trajectories
             starts |= {tuple(episode.state_set[0]) for episode in episodes}
     assert len(starts) == 16
@@ -192,8 +193,8 @@ def test_a_value_that_is_not_finite_is_named_with_its_step(field):
 
 
 def test_an_endless_test_episode_is_cut():
-    twin = VectorEnv(Counter(length=10**9)).for_evaluation(fallback_time_limit=5)
+    twin = for_evaluation(VectorEnv(Counter(length=10**9)), fallback_time_limit=5)
     with pytest.warns(UserWarning, match="cut at 5 steps"):
         assert len(Sampler.sample(twin, Zero(), 1, "trajectory").trajectories[0]) == 5
-    limited = VectorEnv("MountainCar-v0").for_evaluation(fallback_time_limit=5)
+    limited = for_evaluation(VectorEnv("MountainCar-v0"), fallback_time_limit=5)
     assert len(Sampler.sample(limited, Zero(), 1, "trajectory").trajectories[0]) == 200

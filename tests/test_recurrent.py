@@ -70,8 +70,7 @@ def interleaved_steps(count, envs, rng):
 def fill(buffer, steps):
     columns = (steps.state_set, steps.new_state_set, steps.action_set, np.zeros((len(steps), 2)))
     rows = np.hstack(columns, dtype=np.float32)
-    buffer.add_rows(rows)
-    buffer.link(steps, rows)
+    buffer.add_rows(rows, buffer.link(steps, rows))
 
 
 @pytest.mark.parametrize("envs", [1, 3])

@@ -15,6 +15,7 @@ from baconian.algo import (
 from baconian.common.error import ShapeNotCompatibleError
 from baconian.core import Parameters
 from baconian.envs import (
+from baconian.envs.borrowing import around, for_evaluation
     ActionWrapper,
     RewardWrapper,
     Sampler,
@@ -53,7 +54,7 @@ def test_wrappers_change_their_part_and_pass_on_the_rest():
     assert inner.observation_space.high.tolist() == inner.env_spec.obs_space.high.tolist()
     assert wrapped.observation_space.high.tolist() == [1, 1, 8, 200]
 
-    twin = VectorEnv.around(wrapped).for_evaluation()
+    twin = for_evaluation(around(wrapped))
     (episode,) = Sampler.sample(twin, RandomActor(twin.env_spec, 0), 1, "trajectory").trajectories
     assert episode.new_state_set[:, -1].tolist() == list(range(1, 201))
     assert not episode.terminated_set.any()

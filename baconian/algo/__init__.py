@@ -23,15 +23,18 @@ from baconian.algo.exploration import (
 )
 from baconian.algo.exploration.epsilon import EpsilonGreedy, ExplorationStrategy
 from baconian.algo.ilqr import ILQR, iLQRAlgoWrapper
+from baconian.algo.learners.acting import Sight
 from baconian.algo.learners.actor_critic import ActorCritic
 from baconian.algo.learners.default_networks import default_critic
 from baconian.algo.learners.model_based import ModelBasedAlgo
 from baconian.algo.learners.replay_algo import ReplayAlgo
 from baconian.algo.learners.replay_learner import ReplayLearner
 from baconian.algo.learners.rollout_algo import RolloutAlgo
+from baconian.algo.learners.rollout_learner import RolloutLearner
 from baconian.algo.learners.sample_processor import SampleProcessor
+from baconian.algo.learners.settings import ramp
 from baconian.algo.learners.temperature import Temperature
-from baconian.algo.maths import losses, returns
+from baconian.algo.maths import choices, losses, returns
 from baconian.algo.mbpo import MBPO
 from baconian.algo.memory import (
     BaseReplayBuffer,
@@ -51,6 +54,7 @@ from baconian.algo.policy import (
     ConstantActionPolicy,
     DeterministicMLPPolicy,
     DeterministicPolicy,
+    MixedMLPPolicy,
     MultivariateNormalMLPPolicy,
     NormalDistributionMLPPolicy,
     Policy,
@@ -104,6 +108,7 @@ __all__ = [
     "LQRPolicy",
     "MLPQValueFunction",
     "MLPVValueFunc",
+    "MixedMLPPolicy",
     "ModelBasedAlgo",
     "ModelEnsembleAlgo",
     "ModelFreeAlgo",
@@ -124,8 +129,10 @@ __all__ = [
     "ReplayAlgo",
     "ReplayLearner",
     "RolloutAlgo",
+    "RolloutLearner",
     "SampleProcessor",
     "SamplingPlan",
+    "Sight",
     "SquashedNormalMLPPolicy",
     "StochasticPolicy",
     "Temperature",
@@ -134,9 +141,11 @@ __all__ = [
     "VValueFunction",
     "ValueBasedAlgo",
     "ValueFunction",
+    "choices",
     "default_critic",
     "iLQRAlgoWrapper",
     "iLQRPolicy",
     "losses",
+    "ramp",
     "returns",
 ]

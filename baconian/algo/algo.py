@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -167,6 +168,11 @@ class Algo(Basic, Rebuildable):
     def check_actions(cls, env_spec: EnvSpec) -> None:
         kinds = load_template(cls.template or "").actions
         check_action_space(cls.__name__, kinds, env_spec.action_space)
+
+    @classmethod
+    def takes_masks(cls) -> bool:
+        """Whether `predict` names the argument `action_mask`."""
+        return "action_mask" in inspect.signature(cls.predict).parameters
 
     def share_of_run(self, steps: int) -> float:
         """How far through `planned_steps` that is, from 0 to 1."""

@@ -23,7 +23,6 @@ from baconian.algo.learners.rollout_algo import RolloutAlgo
 from baconian.algo.maths import losses, returns
 from baconian.algo.memory.paths import Paths
 from baconian.algo.memory.stored_paths import StoredPaths
-from baconian.algo.policy import NormalDistributionMLPPolicy
 from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
 from baconian.algo.value_func import MLPVValueFunc
 from baconian.common.checks import typechecked
@@ -36,10 +35,10 @@ from baconian.core.env import EnvSpec
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
 from baconian.tf import draws
-from baconian.tf.calls import Tensors, placeholders
+from baconian.tf.calls import Tensors
 from baconian.tf.exchange import Exchange
 from baconian.tf.flat_weights import get_flat, set_flat
-from baconian.tf.loops import repeat
+from baconian.tf.loops import gathered, repeat
 from baconian.tf.optimizers import Adam, Momentum
 from baconian.tf.workspace import Session
 
@@ -49,7 +48,7 @@ _MOST_PADDING = 2**16  # Up to here, working on a filling buffer's blanks beats 
 
 
 class AWR(RolloutAlgo, OffPolicyAlgo):
-    """AWR (Peng et al., 2019) for Box, Discrete, MultiDiscrete and MultiBinary actions."""
+    """AWR (Peng et al., 2019) for continuous, discrete and mixed actions."""
 
     template = "awr"
 
@@ -73,8 +72,8 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
         self._error_weight = 1.0  # in the critic's loss
 
         with self.workspace.active(), tf.compat.v1.variable_scope(name):
-            scalars = ("total", "reward_scale", "error_weight")
-            self.settings |= placeholders(dict.fromkeys(scalars, (tf.float32, [])))
+            for scalar in ("total", "reward_scale", "error_weight"):
+                self.settings.add(scalar)
             # The networks' variables alone, which leaves a Gaussian's deviation fixed.
             self.descend_actor = self._descent("actor", policy.network, self.encoders.policy)
             self.descend_critic = self._descent(
@@ -103,11 +102,11 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
 
     def learn(self, paths: Paths, key: tf.Tensor) -> Tensors:
         x = self.settings
-        data: tuple[tf.Tensor, ...] = (paths.states, self.targets(paths))
+        data: tuple[tf.Tensor | None, ...] = (paths.states, self.targets(paths))
         keys = key, draws.shifted(key, 1)  # Each loop takes every second one from there.
         critic_loss = self._repeat(self.critic_step, x["critic_train_iter"], paths, data, keys[0])
         emphases = self.emphases(paths)
-        data = (paths.states, paths.actions, emphases)
+        data = (paths.states, paths.actions, emphases, paths.allowed)
         actor_loss = self._repeat(self.actor_step, x["actor_train_iter"], paths, data, keys[1])
         is_capped = tf.cast(emphases >= x["max_weight"], tf.float32)
         weights = paths.weights(x["total"])
@@ -153,14 +152,17 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
         return losses.weighted_mean(terms, weights)
 
     def actor_loss(
-        self, states: tf.Tensor, actions: tf.Tensor, emphases: tf.Tensor, weights: tf.Tensor
+        self,
+        states: tf.Tensor,
+        actions: tf.Tensor,
+        emphases: tf.Tensor,
+        allowed: tf.Tensor | None,
+        weights: tf.Tensor,
     ) -> tf.Tensor:
         """The mean of -emphasis log pi(a | s), and a penalty on a mean beyond the bounds."""
-        policy, distribution = self.policy, self.distribution_at(states)
+        policy, distribution = self.policy, self.distribution_at(states, allowed)
         terms = -emphases * policy.log_likelihood(distribution, actions)
-        if isinstance(policy, NormalDistributionMLPPolicy):
-            overshoot = losses.overshoot(distribution.mean(), policy.box)
-            terms += self.settings["bound_penalty"] * overshoot
+        terms += self.settings["bound_penalty"] * policy.overshoot(distribution)
         terms += self.encoders.policy.regularisation(states, weights)
         return losses.weighted_mean(terms + policy.regularisation(), weights)
 
@@ -187,7 +189,7 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
         self.memory.read_file(self.exchange)
         sampled = max(self.memory.limit, self.exchange.share_of(self.config("rollout_steps")))
         kept = len(self.memory.steps) if self.memory.is_fixed else sampled
-        self.check_update_fits(kept, "replay_size", "batch_size")
+        self.learner.check_fits(kept, "replay_size", "batch_size")
 
     @register_counter_info_to_status_decorator(1, "append_to_memory")
     def append_to_memory(self, samples: Samples) -> None:
@@ -207,7 +209,7 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
         `train_iter` replaces the number of steps for the policy and for the value function.
         """
         super().train()
-        fed = self.fed_settings(train_iter, self._progress)
+        fed = self.settings_for(train_iter)
         if batch_data is None:
             steps = self._stored_steps(fed["actor_train_iter"])
         else:
@@ -216,16 +218,20 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
                 self.observations.update_jointly(steps.state_set, self.exchange)
         if not (total := self.exchange.sum(len(steps))):
             raise MemoryBufferLessThanBatchSizeError(f"{self.name} has no samples to train on.")
-        _, paths = self.paths_of(steps)
+        _, paths = self.learner.paths_of(steps)
         states, next_states = map(self.observations, paths[:2])
         paths = paths._replace(states=states, next_states=next_states)
-        keeps_shape = self.uses_xla and not self.memory.is_fixed
+        keeps_shape = self.learner.uses_xla and not self.memory.is_fixed
         rows = min(self.memory.limit, _MOST_PADDING) if keeps_shape else max(len(steps), 1)
-        outputs = self.update(paths, fed | {"total": total}, sess, rows)
-        return self.as_results(outputs, self._progress)
+        outputs = self.learner.update(paths, fed | {"total": total}, sess, rows)
+        return self.learner.as_results(outputs, self._progress)
 
-    def fed_settings(self, train_iter: int | None, steps_so_far: int) -> dict[str, Any]:
-        fed = super().fed_settings(train_iter, steps_so_far)
+    @property
+    def steps_stored(self) -> int:
+        return self._progress
+
+    def steady_settings(self) -> dict[str, Any]:
+        fed = super().steady_settings()
         return fed | {
             "temperature": fed["temperature"] or math.inf,
             "reward_scale": self.value_unit.reward_scale,
@@ -253,8 +259,10 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
         name, weights = f"{role}_optimizer", [weight for part in parts for weight in part.variables]
         is_adam = self.config("optimizer") == "adam"
         optimizer = Adam(name, weights, **adam_options) if is_adam else Momentum(name, weights)
-        rate = [self.settings[f"{role}_lr"], self.settings["lr_fraction"]]
-        return Descent(optimizer, rate, self.exchange.sum_tensors)
+        x = self.settings
+        return Descent(
+            optimizer, lambda: x[f"{role}_lr"] * x["lr_fraction"], self.exchange.sum_tensors
+        )
 
     def _repeat(
         self, step: Callable[..., tf.Tensor], times: tf.Tensor, paths: Paths, data: Any, key: Any
@@ -268,7 +276,7 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
             own = self.exchange.share_of(size)
             rows = draws.integers([own], draws.shifted(key, 2 * index), tf.maximum(paths.count, 1))
             weights = tf.fill([own], tf.cast(paths.count, tf.float32) / total / own)
-            return loss_sum + step(*(tf.gather(values, rows) for values in data), weights)
+            return loss_sum + step(*gathered(data, rows), weights)
 
         return repeat(times, once, tf.constant(0.0))[1] / tf.cast(tf.maximum(times, 1), tf.float32)
 

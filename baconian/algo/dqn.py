@@ -1,6 +1,7 @@
-"""Deep Q-learning. B is the number of rows, and N the number of actions."""
+"""Deep Q-learning. B is the number of rows, and N the number of whole actions."""
 
 import functools
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -9,12 +10,13 @@ import tensorflow as tf
 from baconian.algo.algo import Config, ValueBasedAlgo
 from baconian.algo.encoders import Encoder, Network, encoder_for
 from baconian.algo.exploration import ExplorationBonus
-from baconian.algo.exploration.epsilon import epsilon_greedy
+from baconian.algo.learners.acting import Sight
 from baconian.algo.learners.default_networks import default_action_values
 from baconian.algo.learners.replay_algo import ReplayAlgo
 from baconian.algo.learners.replay_update import Logs
-from baconian.algo.learners.settings import Schedules
-from baconian.algo.maths import losses
+from baconian.algo.learners.settings import Schedules, ramp
+from baconian.algo.maths import choices, losses
+from baconian.algo.maths.choices import JointActions
 from baconian.algo.memory import BaseReplayBuffer
 from baconian.algo.memory.rows import Batch
 from baconian.algo.memory.sources import Moment
@@ -22,11 +24,11 @@ from baconian.algo.value_func import DiscreteMLPQValueFunction, MLPQValueFunctio
 from baconian.common.checks import all_finite, typechecked
 from baconian.common.error import NonFiniteError
 from baconian.common.samples import Samples
-from baconian.common.schedulers import linear_interpolation
 from baconian.config.dict_config import DictConfig
 from baconian.config.spec import DEFAULT_STEPS
 from baconian.core.env import EnvSpec
 from baconian.core.status import register_counter_info_to_status_decorator
+from baconian.tf import draws
 from baconian.tf.calls import GraphCall, extending
 from baconian.tf.workspace import Session
 
@@ -35,7 +37,6 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
     """DQN (Mnih et al., 2015), with double targets (van Hasselt et al., 2016) as a setting."""
 
     template = "dqn"
-    draws_actions = False
 
     @typechecked
     def __init__(
@@ -72,25 +73,25 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
         online, learner = self.q_value_func, self.learner
         self.target_q_value_func = learner.networks.add_with_target("q_value_func", online)
         self.descend = learner.add_descent("q", [online, self.encode], "learning_rate")
-        self._first_action, _ = self.env_spec.action_space.bound()
+        self.actions = JointActions(self.env_spec.action_space)
+        self.settings.add("epsilon")
         states = self.observations.rows_placeholder("state")
         self._values = GraphCall([states], [self.values_at(states)])
         self._target_values = GraphCall([states], [self.target_values_at(states)])
 
-    def act(
-        self, states: tf.Tensor, memory: tf.Tensor, key: tf.Tensor | None
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        values = self.values_at(states)
-        best = tf.cast(tf.argmax(values, axis=1)[:, None], tf.float32)
-        # Values that are not finite make the action NaN, in fewer ops than a test would take.
-        return best + (self._first_action + 0 * tf.reduce_sum(values)), memory
+    def act(self, sight: Sight, key: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
+        scores = values = self.values_at(sight.states)
+        if key is not None:  # With probability epsilon, random scores take the values' place.
+            shares = draws.uniform(tf.shape(values) + np.array([0, 1], np.int32), key)
+            share, random_scores = tf.split(shares, [1, len(self.actions)], axis=1)
+            scores = tf.where(share < self.settings["epsilon"], random_scores, values)
+        best = choices.best(scores, self.actions.allowed(sight.allowed))
+        return choices.spoilt_by(values, tf.gather(self.actions.numbers, best)), sight.memory
 
-    def explore(self, states: np.ndarray, sess: Session | None) -> np.ndarray:
-        def greedy() -> np.ndarray:
-            return self.acting.packed(self.action_rows(states, None, sess))
-
-        space = self.env_spec.action_space
-        return epsilon_greedy(greedy, space, len(states), self.epsilon, self.exploring_rng)
+    def paced(self, settings: Mapping[str, Any], steps: Any, planned: Any) -> dict[str, Any]:
+        span = settings["epsilon_decay_fraction"] * (DEFAULT_STEPS if planned is None else planned)
+        epsilon = ramp(settings["epsilon_initial"], settings["epsilon_final"], steps, span)
+        return {**super().paced(settings, steps, planned), "epsilon": epsilon}
 
     def learn(self, batch: Batch, moment: Moment) -> tuple[Logs, tf.Tensor]:
         targets = self.targets(batch)
@@ -99,16 +100,15 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
         return logs, values - targets
 
     def targets(self, batch: Batch) -> tf.Tensor:
-        """[B]: r + gamma Q'(s', a'), where a' is the best by Q', or if `double` by Q."""
+        """[B]: r + gamma Q'(s', a'), where a' is the best allowed by Q', or if `double` by Q."""
         next_values = self.target_values_at(batch.next_states)  # [B, N]
-        if self.config("double"):
-            best = tf.argmax(self.values_at(batch.next_states), axis=1, output_type=tf.int32)
-            return batch.rewards + batch.discounts * losses.at_actions(next_values, best)
-        return batch.rewards + batch.discounts * tf.reduce_max(next_values, axis=1)
+        judged = self.values_at(batch.next_states) if self.config("double") else next_values
+        best = choices.best(judged, self.actions.allowed(batch.next_allowed))
+        return batch.rewards + batch.discounts * losses.at_actions(next_values, best)
 
     def loss(self, batch: Batch, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The loss, and the values [B] of the batch's actions."""
-        actions = tf.cast(batch.actions[:, 0], tf.int32) - self._first_action
+        actions = self.actions.places_of(batch.actions)
         values = losses.at_actions(self.values_at(batch.states), actions)
         loss = self.td_loss(values - targets, batch.weights)
         loss += self.encode.regularisation(batch.states, batch.weights)
@@ -123,12 +123,7 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
     @property
     def epsilon(self) -> float:
         """The present probability of a random action, once the warm-up is over."""
-        settings = self.parameters.present_values()
-        span = settings["epsilon_decay_fraction"] * (self.planned_steps or DEFAULT_STEPS)
-        progress = min(self.steps_stored / span, 1.0) if span else 1.0
-        return linear_interpolation(
-            settings["epsilon_initial"], settings["epsilon_final"], progress
-        )
+        return self.fed_settings()["epsilon"]
 
     @register_counter_info_to_status_decorator(1, "predict_counter")
     def predict(
@@ -137,19 +132,19 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
         sess: Session | None = None,
         batch_flag: bool = False,
         deterministic: bool = False,
-    ) -> int | list[int]:
+        action_mask: Any = None,
+    ) -> Any:
         """The action for one observation, or a list of them for a batch."""
-        actions = self.actions_for(obs, deterministic, sess).tolist()
+        actions = self.actions_for(obs, action_mask, deterministic, sess).tolist()
         return actions if batch_flag or len(actions) != 1 else actions[0]
 
     # Stored records index DQN's entries by these counters.
     train = register_counter_info_to_status_decorator(1, "train_counter")(ReplayAlgo.train)
     test = register_counter_info_to_status_decorator(1, "test_counter")(ReplayAlgo.test)
 
-    def append_to_memory(self, samples: Samples) -> None:
-        before = self.steps_stored
-        super().append_to_memory(samples)
-        self._status.update_info("replay_buffer_data_total_count", self.steps_stored - before)
+    def note_samples(self, samples: Samples) -> None:
+        count = sum(map(len, getattr(samples, "trajectories", [samples])))
+        self._status.update_info("replay_buffer_data_total_count", count)
 
     def results_on_host(self) -> dict[str, float]:
         return {"epsilon": self.epsilon}
@@ -167,12 +162,13 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
         (values,) = self._target_values(self.observations(obs), sess=sess)
         if not all_finite(values):
             raise NonFiniteError(f"The target's action values in {self.name} are not finite.")
-        actions, best = (values.argmax(1) + self._first_action).tolist(), values.max(1).tolist()
+        chosen = self.env_spec.action_space.from_numbers(self.actions.numbers[values.argmax(1)])
+        actions, best = chosen.tolist(), values.max(1).tolist()
         return (actions, best) if batch_flag or len(actions) != 1 else (actions[0], best[0])
 
     @functools.cached_property
     def update_target_q_value_func_op(self) -> tf.Operation:
         """For a script to run: one move of the target, by the settings as they now are."""
-        tau = self.learner.fed_settings(self.parameters.present_values())["tau"]
+        tau = self.fed_settings()["tau"]
         with extending(self.workspace):
             return tf.group(self.learner.networks.move_targets(tau))

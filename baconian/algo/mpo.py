@@ -14,7 +14,6 @@ from baconian.algo.maths import losses
 from baconian.algo.maths.reweighting import solve_dual, tilted
 from baconian.algo.memory.rows import Batch
 from baconian.algo.memory.sources import Moment, Passes
-from baconian.algo.networks.flattener import Flattener
 from baconian.algo.policy import CategoricalMLPPolicy, MultivariateNormalMLPPolicy
 from baconian.algo.policy.candidates import AllActions, Candidates, SampledActions
 from baconian.algo.value_func import DiscreteMLPQValueFunction, MLPQValueFunction
@@ -39,12 +38,6 @@ class MPO(ActorCritic):
         if isinstance(spec.action_space, Discrete):
             return default_networks.default_stochastic_policy(spec, config, owner)
         return default_networks.default_multivariate_policy(spec, config, owner)
-
-    @classmethod
-    def make_critic(cls, spec: EnvSpec, config: DictConfig, owner: str) -> Any:
-        if isinstance(spec.action_space, Discrete):
-            return default_networks.default_action_values(spec, config, owner)
-        return super().make_critic(spec, config, owner)
 
     def build(self) -> None:
         super().build()
@@ -86,15 +79,16 @@ class MPO(ActorCritic):
 
     def critic_step(self, batch: Batch, moment: Moment) -> CriticFit:
         following = self._choices.candidates(
-            self.target_encode(batch.next_states), moment.new_key()
+            self.target_encode(batch.next_states), batch.next_allowed, moment.new_key()
         )
         targets = batch.rewards + batch.discounts * following.expected_values
-        flat_actions = Flattener(self.env_spec.action_space).in_graph(batch.actions)
-        return self.fit_critics(batch._replace(actions=flat_actions), targets)
+        return self.fit_critics(batch, targets)
 
     def e_step(self, batch: Batch, moment: Moment) -> tuple[Candidates, tf.Tensor, tf.Tensor]:
         """Actions at each state, the share [B, M] that the policy should give each, and eta."""
-        candidates = self._choices.candidates(self.target_encode(batch.states), moment.new_key())
+        candidates = self._choices.candidates(
+            self.target_encode(batch.states), batch.allowed, moment.new_key()
+        )
         values, log_priors, _ = candidates
         eta = solve_dual(values, log_priors, batch.weights, self.settings["dual_bound"])
         return candidates, tf.exp(tilted(values, log_priors, eta)), eta
@@ -129,8 +123,7 @@ class MPO(ActorCritic):
         steps = self.config("iteration_steps")
         return SamplingPlan(steps, steps, self.learner.memory.fewest_steps)
 
-    def append_to_memory(self, samples: Samples) -> None:
-        super().append_to_memory(samples)
+    def note_samples(self, samples: Samples) -> None:
         self._earnings.add(samples)
 
     def results_on_host(self) -> dict[str, float]:

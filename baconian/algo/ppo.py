@@ -34,7 +34,7 @@ from baconian.config.dict_config import DictConfig, construct_dict_config
 from baconian.core.env import EnvSpec
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
-from baconian.tf.calls import Tensors, placeholders
+from baconian.tf.calls import Tensors
 from baconian.tf.loops import for_each_minibatch, repeat, row_mask
 from baconian.tf.optimizers import Adam, clip_by_global_norm
 from baconian.tf.workspace import Session
@@ -51,13 +51,17 @@ class PolicyBatch(NamedTuple):
     old_log_likelihoods: tf.Tensor
     old_features: tf.Tensor
     """What `old_policy` takes: the encoder's features of the states before this update."""
+    allowed: tf.Tensor | None
+    """The states' action masks, if the task has any."""
     weights: tf.Tensor
 
 
 class PPO(RolloutAlgo, OnPolicyAlgo):
-    """PPO (Schulman et al., 2017) for Box, Discrete, MultiDiscrete and MultiBinary actions."""
+    """PPO (Schulman et al., 2017) for continuous, discrete and mixed actions."""
 
     template = "ppo"
+    run_length = 1
+    """How many neighbouring steps stay together in a minibatch."""
 
     @typechecked
     def __init__(
@@ -84,14 +88,14 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
 
         with self.workspace.active(), tf.compat.v1.variable_scope(name):
             self._value_memory = ValueMemory(env_spec.flat_obs_dim, self.observations.dtype)
-            self.settings |= placeholders({"clipping_range": (tf.float32, [2])})
+            self.settings.add("clipping_range", shape=[2])
             parts = (self.policy, self.encoders.policy)
             self.descend_policy = self._descent("policy", parts, "policy_lr", "lr_multiplier")
             others = (value_func, self.encoders.value)
             self.descend_values = self._descent("value", others, "value_func_lr")
             saved = (self.descend_policy, self.descend_values, self.old_policy)
             variables = [variable for part in saved for variable in part.variables]
-            self.compile(variables, self._value_memory.inputs, config("xla"))
+            self.compile(variables, self.more_inputs(), config("xla"))
 
     @classmethod
     def from_config(
@@ -120,7 +124,7 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
         advantages = losses.standardise(advantages, weights) * row_mask(weights, paths.count)
         policy_key, value_key = tf.unstack(tf.random.split(key, alg="philox"))
         results = self.improve_policy(paths, advantages, policy_key)
-        value_loss = self.fit_values(targets, value_key)
+        value_loss = self.fit_values(paths, targets, value_key)
         fitted = self.values_at(paths.states)
         return {
             **results,
@@ -159,7 +163,7 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
 
     def penalised_loss(self, batch: PolicyBatch, ratios: tf.Tensor, new: Distribution) -> tf.Tensor:
         """The mean of -r A, plus beta KL + eta max(0, KL - 2 kl_target)²."""
-        old, x = self.old_policy.distribution(batch.old_features), self.settings
+        old, x = self.old_policy.distribution(batch.old_features, batch.allowed), self.settings
         kl = losses.weighted_mean(old.kl_divergence(new), batch.weights)
         loss = -losses.weighted_mean(ratios * batch.advantages, batch.weights)
         return loss + losses.kl_penalty(kl, x["beta"], x["eta"], x["kl_target"])
@@ -176,13 +180,14 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
         for old_weight, new in zip(self.old_policy.variables, self.policy.variables, strict=True):
             old_weight.assign(new)
         old_features = self.encoders.policy(states)  # These spare the encoder an old copy.
-        old = self.old_policy.distribution(old_features)
-        data = (states, actions, advantages, self.policy.log_likelihood(old, actions), old_features)
+        old = self.old_policy.distribution(old_features, paths.allowed)
+        old_log_likelihoods = self.policy.log_likelihood(old, actions)
+        data = (states, actions, advantages, old_log_likelihoods, old_features, paths.allowed)
 
         def step(rows: Any, row_weights: tf.Tensor) -> tf.Tensor:
             batch = PolicyBatch._make([*rows, row_weights])
             return self.descend_policy(
-                lambda: self.policy_loss(batch, self.distribution_at(batch.states))
+                lambda: self.policy_loss(batch, self.distribution_at(batch.states, batch.allowed))
             )
 
         def mean_kl(new: Distribution) -> tf.Tensor:
@@ -190,8 +195,14 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
 
         def epoch(index: tf.Tensor, state: Tensors) -> Tensors:
             shuffle = tf.random.fold_in(key, index, alg="philox")
-            loss = for_each_minibatch(step, data, paths.count, self.config("batch_size"), shuffle)
-            kl = mean_kl(self.distribution_at(states)) if self.controls_kl else state["kl"]
+            loss = for_each_minibatch(
+                step, data, paths.count, self.config("batch_size"), shuffle, self.run_length
+            )
+            kl = (
+                mean_kl(self.distribution_at(states, paths.allowed))
+                if self.controls_kl
+                else state["kl"]
+            )
             return {"loss_sum": state["loss_sum"] + loss, "kl": kl}
 
         epochs, last = repeat(
@@ -200,7 +211,7 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
             {"loss_sum": tf.constant(0.0), "kl": tf.constant(0.0)},
             until=lambda state: state["kl"] > _KL_STOP_FACTOR * self.settings["kl_target"],
         )
-        new = self.distribution_at(states)
+        new = self.distribution_at(states, paths.allowed)
         return {
             "policy_average_loss": last["loss_sum"] / tf.cast(tf.maximum(epochs, 1), tf.float32),
             "policy_average_kl": mean_kl(new),
@@ -208,9 +219,9 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
             "policy_total_train_epoch": epochs,
         }
 
-    def fit_values(self, targets: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
+    def fit_values(self, paths: Paths, targets: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
         """Epochs over the new `targets` and the remembered ones. Gives the last epoch's loss."""
-        data, count = self._value_memory.rows_with(targets)
+        data, count = self.value_rows(paths, targets)
         batch_size = self.config("value_func_train_batch_size") or self.config("batch_size")
 
         def step(rows: Any, weights: tf.Tensor) -> tf.Tensor:
@@ -218,11 +229,48 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
 
         def epoch(index: tf.Tensor, _: tf.Tensor) -> tf.Tensor:
             shuffle = tf.random.fold_in(key, index, alg="philox")
-            return for_each_minibatch(step, data, count, batch_size, shuffle)
+            return for_each_minibatch(step, data, count, batch_size, shuffle, self.run_length)
 
         return repeat(self.settings["value_func_train_iter"], epoch, tf.constant(0.0))[1]
 
+    def value_rows(self, paths: Paths, targets: tf.Tensor) -> tuple[Any, tf.Tensor]:
+        """The states and targets to fit the values to, and how many are not padding."""
+        return self._value_memory.rows_with(targets)
+
+    def more_inputs(self) -> Tensors:
+        """The placeholders that `learn` reads beside its paths, which `update_on` feeds."""
+        return self._value_memory.inputs
+
     # On the host.
+
+    def update_on(
+        self, steps: TransitionData, fed: dict[str, Any], sess: Session | None
+    ) -> dict[str, float]:
+        order, paths = self.paths_of(steps)
+        fed |= self._value_memory.feed(steps.state_set, order, fed["value_func_memory_size"])
+        outputs = self.learner.update(paths, fed, sess)
+        targets = outputs.pop("value_targets")
+        results = self.learner.as_results(outputs, self.steps_stored + len(steps))
+        if fed["value_func_memory_size"]:
+            self._value_memory.keep(targets)
+        return results
+
+    def paths_of(self, steps: TransitionData) -> tuple[np.ndarray, Paths]:
+        """As the learner gives them, with the rewards scaled."""
+        order, paths = self.learner.paths_of(steps)
+        if self.config("reward_scaling") == "returns":
+            self._return_scaler.update(steps, self.setting("gamma"))
+        return order, paths._replace(rewards=paths.rewards / self.reward_unit)
+
+    @property
+    def reward_unit(self) -> float:
+        if (scaling := self.config("reward_scaling")) == "returns":
+            return self._return_scaler.divisor
+        return 1 / self.value_unit.reward_scale if scaling == "horizon" else 1.0
+
+    @property
+    def steps_stored(self) -> int:
+        return self._trained_steps
 
     def adapt_to(self, kl: float) -> None:
         """Steers the next KL to its target: by beta, and by the rate once beta is at a limit."""
@@ -245,7 +293,7 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
 
     def prepare_to_train(self) -> None:
         batches = ("batch_size", "value_func_train_batch_size")
-        self.check_update_fits(self.config("rollout_steps"), "rollout_steps", *batches)
+        self.learner.check_fits(self.config("rollout_steps"), "rollout_steps", *batches)
 
     def append_to_memory(self, samples: Samples) -> None:
         """A `TransitionData` continues the one before it. Each trajectory stands alone."""
@@ -266,13 +314,7 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
         super().train()
         if not len(steps := self._fresh.joined(trajectory_data)):
             raise MemoryBufferLessThanBatchSizeError(f"{self.name} has no samples to train on.")
-        fed, (order, paths) = self._fed(train_iter), self.paths_of(steps)
-        fed |= self._value_memory.feed(steps.state_set, order, fed["value_func_memory_size"])
-        outputs = self.update(paths._replace(rewards=self._scaled_rewards(steps)[order]), fed, sess)
-        targets = outputs.pop("value_targets")
-        results = self.as_results(outputs, self._trained_steps + len(steps))
-        if fed["value_func_memory_size"]:
-            self._value_memory.keep(targets)
+        results = self.update_on(steps, self._fed(train_iter), sess)
         if self.controls_kl:
             self.adapt_to(results["policy_average_kl"])
         self._trained_steps += len(steps)
@@ -294,11 +336,14 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
     def _descent(self, role: str, parts: tuple[Any, ...], *rate: str) -> Descent:
         weights, x = [weight for part in parts for weight in part.variables], self.settings
         adam = Adam(f"{role}_adam", weights, self.config("adam_epsilon"))
-        factors = [x[name] for name in (*rate, "lr_fraction")]
-        return Descent(adam, factors, lambda each: clip_by_global_norm(each, x["max_grad_norm"]))
+        return Descent(
+            adam,
+            lambda: math.prod((x[name] for name in rate), start=x["lr_fraction"]),
+            lambda gradients: clip_by_global_norm(gradients, x["max_grad_norm"]),
+        )
 
     def _fed(self, train_iter: int | None) -> dict[str, Any]:
-        fed = self.fed_settings(train_iter, self._trained_steps)
+        fed = self.settings_for(train_iter)
         if (fed["clipping_range"] is not None) != self.clips:
             raise InappropriateParameterSetting(
                 "clipping_range cannot change to or from null, which selects another loss: "
@@ -308,10 +353,3 @@ class PPO(RolloutAlgo, OnPolicyAlgo):
             "clipping_range": np.broadcast_to(fed["clipping_range"] or 0.0, 2),
             "max_grad_norm": fed["max_grad_norm"] or math.inf,
         }
-
-    def _scaled_rewards(self, steps: TransitionData) -> np.ndarray:
-        rewards, scaling = steps.reward_set, self.config("reward_scaling")
-        if scaling == "returns":
-            self._return_scaler.update(steps, self.setting("gamma"))
-            return rewards / self._return_scaler.divisor
-        return rewards * (self.value_unit.reward_scale if scaling == "horizon" else 1)

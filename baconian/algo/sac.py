@@ -1,30 +1,39 @@
 """Soft actor-critic. B is the number of rows."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from baconian.algo.learners.actor_critic import ActorCritic, lowest_value
-from baconian.algo.learners.default_networks import default_squashed_policy
+from baconian.algo.learners.default_networks import (
+    default_squashed_policy,
+    default_stochastic_policy,
+)
 from baconian.algo.learners.replay_update import Logs
 from baconian.algo.learners.temperature import Temperature
 from baconian.algo.maths import losses
 from baconian.algo.memory.rows import Batch
 from baconian.algo.memory.sources import Moment
-from baconian.algo.policy import SquashedNormalMLPPolicy
+from baconian.algo.policy import CategoricalMLPPolicy, SquashedNormalMLPPolicy
+from baconian.algo.value_func import DiscreteMLPQValueFunction, MLPQValueFunction
+from baconian.common.spaces import Discrete
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
 
 
 class SAC(ActorCritic):
-    """SAC with a tuned temperature (Haarnoja et al., 2018)."""
+    """SAC with a tuned temperature (Haarnoja et al., 2018), for bounded and Discrete actions."""
 
     template = default_name = "sac"
-    actor_kinds = (SquashedNormalMLPPolicy,)
+    actor_kinds = (SquashedNormalMLPPolicy, CategoricalMLPPolicy)
+    critic_kinds = (MLPQValueFunction, DiscreteMLPQValueFunction)
 
     @classmethod
     def make_actor(cls, spec: EnvSpec, config: DictConfig, owner: str) -> Any:
+        if isinstance(spec.action_space, Discrete):
+            return default_stochastic_policy(spec, config, owner)
         return default_squashed_policy(spec, config, owner)
 
     def build(self) -> None:
@@ -34,31 +43,53 @@ class SAC(ActorCritic):
     def learn(self, batch: Batch, moment: Moment) -> tuple[Logs, tf.Tensor]:
         fit = self.fit_critics(batch, self.targets(batch, moment))
         actor_loss, entropy = self.descend_actor(
-            lambda: self.actor_loss(fit.encoded, batch.weights, moment)
+            lambda: self.actor_loss(fit.encoded, batch, moment)
         )
         logs = {"average_critic_loss": fit.loss, "average_actor_loss": actor_loss}
         logs |= {"mean_q": fit.mean_q, "entropy": entropy, "temperature": self.temperature.value()}
-        self.temperature.tune(entropy)
+        self.temperature.tune(entropy, self._share_of_choice(batch))
         return logs, fit.errors
 
     def targets(self, batch: Batch, moment: Moment) -> tf.Tensor:
         """[B]: r + gamma (Q'(s', a') - alpha log pi(a' | s')), with a' drawn from the actor."""
         states = batch.next_states
-        actions, log_probs = self.actor.sample_with_log_prob(self.encode(states), moment.new_key())
-        values = self.value_of(self.target_critics, self.target_encode(states), actions)
+        features = (self.encode(states), self.target_encode(states))
+        values, log_probs = self.outlook(self.target_critics, *features, batch.next_allowed, moment)
         return batch.rewards + batch.discounts * (values - self.temperature.value() * log_probs)
 
     def actor_loss(
-        self, features: tf.Tensor, weights: tf.Tensor, moment: Moment
+        self, features: tf.Tensor, batch: Batch, moment: Moment
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The mean of alpha log pi(a | s) - Q(s, a), and the entropy."""
-        actions, log_probs = self.actor.sample_with_log_prob(features, moment.new_key())
-        gains = (
-            self.value_of(self.critics, features, actions) - self.temperature.value() * log_probs
-        )
-        loss = -losses.weighted_mean(gains, weights) + self.actor.regularisation()
-        return loss, -losses.normalised_mean(log_probs, weights)
+        values, log_probs = self.outlook(self.critics, features, features, batch.allowed, moment)
+        gains = values - self.temperature.value() * log_probs
+        loss = -losses.weighted_mean(gains, batch.weights) + self.actor.regularisation()
+        return loss, -losses.normalised_mean(log_probs, batch.weights)
+
+    def outlook(
+        self,
+        critics: Sequence[Any],
+        for_actor: tf.Tensor,
+        for_critics: tf.Tensor,
+        allowed: tf.Tensor | None,
+        moment: Moment,
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """[B] each: Q(s, a) and log pi(a | s) for one draw, or their means if it is discrete."""
+        if not isinstance(self.actor, CategoricalMLPPolicy):
+            actions, log_probs = self.actor.sample_with_log_prob(for_actor, moment.new_key())
+            return self.value_of(critics, for_critics, actions), log_probs
+        log_probs = tf.nn.log_softmax(self.actor.outputs(for_actor, allowed))
+        values = tf.reduce_min([critic.action_values(for_critics) for critic in critics], axis=0)
+        shares = tf.exp(log_probs)
+        return tf.reduce_sum(shares * values, axis=1), tf.reduce_sum(shares * log_probs, axis=1)
 
     def value_of(self, critics: Sequence[Any], states: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
         """[B]: Q, from all of `critics`."""
         return lowest_value(critics, states, actions)
+
+    def _share_of_choice(self, batch: Batch) -> tf.Tensor | float:
+        """The share of the highest entropy that masks leave within reach."""
+        if batch.allowed is None or batch.allowed.shape[1] == 1:
+            return 1.0
+        highest = tf.math.log(tf.reduce_sum(tf.cast(batch.allowed, tf.float32), axis=1))
+        return losses.normalised_mean(highest, batch.weights) / math.log(batch.allowed.shape[1])

@@ -44,7 +44,7 @@ def random_play(env: Env) -> Iterator[Moment]:
         done = False
         while not done:
             action, start = next(actions), time.perf_counter()
-            observation, reward, done, truncated = outcome_of_step(env, action)
+            observation, reward, done, truncated, _ = outcome_of_step(env, action)
             seconds = time.perf_counter() - start
             if not math.isfinite(reward):
                 raise NonFiniteError(f"The reward from step is {reward}.")

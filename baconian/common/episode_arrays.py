@@ -1,16 +1,18 @@
-"""Recorded steps as six named arrays, and the checks that such arrays from outside must pass."""
+"""Recorded steps as named arrays, and the checks that such arrays from outside must pass."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from baconian.common.choices import Choices
 from baconian.common.error import DataError
 from baconian.common.precision import blurred
-from baconian.common.sample_data import HasSpaces, TransitionData
-from baconian.common.spaces import Box, Dict, Discrete, MultiDiscrete, Space, Tuple
+from baconian.common.sample_data import MASK_SETS, HasSpaces, TransitionData
+from baconian.common.spaces import Box, Dict, Discrete, MultiBinary, Space, Tuple
 
 NAMES = ("observations", "actions", "rewards", "next_observations", "terminations", "truncations")
+MASK_NAMES = ("action_masks", "next_action_masks")
 _REWARD, _FLAG = Box(-np.inf, np.inf, (), np.float64), Discrete(2)
 _LARGEST = np.finfo(np.float32).max
 
@@ -20,7 +22,7 @@ def arrays_of(steps: TransitionData) -> dict[str, np.ndarray]:
     states, new_states = steps.state_set.reshape(shape), steps.new_state_set.reshape(shape)
     flags = (steps.terminated_set, steps.truncated_set)
     columns = (states, steps.action_set, steps.reward_set, new_states, *flags)
-    return dict(zip(NAMES, columns, strict=True))
+    return dict(zip((*NAMES, *MASK_NAMES), (*columns, *steps.masks()), strict=False))
 
 
 def steps_of(arrays: Mapping[str, np.ndarray], env_spec: HasSpaces) -> TransitionData:
@@ -44,15 +46,29 @@ def steps_of(arrays: Mapping[str, np.ndarray], env_spec: HasSpaces) -> Transitio
             "truncated_set": done & ~terminated,
             "start_set": np.roll(done, 1),
             "env_index_set": np.zeros(count, int),
+            **_masks_in(arrays, env_spec.mask_size),
         }
     )
+    if masks := steps.masks():
+        is_forbidden = Choices(env_spec.action_space).are_forbidden(steps.action_set, masks[0])
+        for row in np.flatnonzero(is_forbidden):
+            raise DataError(f"in actions, row {row}, {steps.action_set[row]} is masked out")
     return steps
+
+
+def _masks_in(arrays: Mapping[str, np.ndarray], size: int) -> dict[str, np.ndarray]:
+    return {
+        set_name: _checked(name, arrays[name], MultiBinary(size))
+        for set_name, name in zip(MASK_SETS, MASK_NAMES, strict=True)
+        if size and name in arrays
+    }
 
 
 def _common_length(arrays: Mapping[str, np.ndarray]) -> int:
     if missing := [name for name in NAMES if name not in arrays]:
         raise DataError(f"it lacks {', '.join(missing)}; it has {', '.join(arrays) or 'nothing'}")
-    lengths = {name: len(arrays[name]) if arrays[name].ndim else 0 for name in NAMES}
+    names = [name for name in (*NAMES, *MASK_NAMES) if name in arrays]
+    lengths = {name: len(arrays[name]) if arrays[name].ndim else 0 for name in names}
     usual = max(lengths.values(), key=list(lengths.values()).count)
     like = next(name for name in NAMES if lengths[name] == usual)
     for name, length in lengths.items():
@@ -108,10 +124,9 @@ def _as_floats(name: str, rows: np.ndarray, dtype: np.dtype) -> np.ndarray:
 def _limits(space: Space) -> tuple[Any, Any]:
     if isinstance(space, Box):
         return space.bounds
-    if isinstance(space, Discrete | MultiDiscrete):
-        sizes = space.n if isinstance(space, Discrete) else space.nvec
-        return space.start, space.start + sizes - 1
-    return 0, 1
+    assert space.options is not None
+    firsts, sizes = (each.reshape(space.item_shape) for each in space.options)
+    return firsts, firsts + sizes - 1
 
 
 def _refuse(name: str, rows: np.ndarray, faults: np.ndarray, complaint: str) -> None:

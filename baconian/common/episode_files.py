@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from baconian.common.episode_arrays import NAMES, arrays_of, steps_of
+from baconian.common.episode_arrays import MASK_NAMES, NAMES, arrays_of, steps_of
 from baconian.common.error import DataError, FolderInUseError, LogPathOrFileNotExistedError
 from baconian.common.files import PathLike, write_atomically
 from baconian.common.importing import import_extra
 from baconian.common.sample_data import HasSpaces, TrajectoryData, TransitionData
-from baconian.common.samples import Samples
+from baconian.common.samples import Samples, add_steps
 
 _MINARI_ID = re.compile(r"([-\w]+/)*[-\w]+-v\d+")
 _UNREADABLE = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error)
@@ -28,7 +28,7 @@ def save_episodes(path: PathLike, samples: Samples) -> None:
     for run in samples.trajectories if isinstance(samples, TrajectoryData) else [samples]:
         for episode in run.split_episodes():
             episode.cut_ends()
-            joined.extend({name: episode(name) for name in joined.as_dict()})
+            add_steps(joined, episode)
     content = io.BytesIO()
     np.savez_compressed(content, allow_pickle=False, **arrays_of(joined))
     write_atomically(reserve_file(path), content.getvalue())
@@ -81,7 +81,7 @@ def _read_npz(path: Path) -> dict[str, np.ndarray]:
     try:
         with np.load(path, allow_pickle=False) as file:
             for name in file:  # Other arrays are only named, for they may be large or pickled.
-                arrays[name] = np.asarray(file[name] if name in NAMES else ())
+                arrays[name] = np.asarray(file[name] if name in (*NAMES, *MASK_NAMES) else ())
     except _UNREADABLE as error:
         raise DataError(f"{name} cannot be read ({error})") from None
     return arrays

@@ -17,9 +17,7 @@ from baconian.common.error import (
 from baconian.common.spaces import Box, Space
 from baconian.common.state import Parts, Role, Slot, Stateful, Values
 
-Step = tuple[np.ndarray, np.ndarray, np.ndarray, float, bool, bool, bool, int]
-"""One step's packed values, in the order of a `TransitionData`'s sets."""
-
+MASK_SETS = ("mask_set", "new_mask_set")
 _PACKED_SETS = ("state_set", "action_set", "new_state_set")
 
 
@@ -30,6 +28,9 @@ class HasSpaces(Protocol):
     def action_space(self) -> Space: ...
     @property
     def obs_shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def mask_size(self) -> int: ...
 
 
 class SampleData(Stateful):
@@ -78,6 +79,7 @@ class TransitionData(SampleData):
     `done_set` marks the last step of an episode. `truncated_set` marks those among them where the
     episode was only cut short, so that its value goes on. `env_index_set` says which of several
     environments took the step, and `start_set` marks a step known not to follow its last one.
+    A task with action masks has `mask_set` and `new_mask_set` too, for the two states.
     """
 
     state_set = _set_property("state_set")
@@ -102,6 +104,8 @@ class TransitionData(SampleData):
             "start_set": np.empty(0, bool),
             "env_index_set": np.empty(0, np.int64),
         }
+        if self.env_spec is not None and self.env_spec.mask_size:
+            self._sets |= {name: np.empty((0, self.env_spec.mask_size), bool) for name in MASK_SETS}
 
     def __len__(self) -> int:
         return self._length
@@ -149,7 +153,11 @@ class TransitionData(SampleData):
         )
 
     def extend(self, sets: Mapping[str, Any]) -> None:
-        """Adds a copy of several steps, given as packed rows for each set."""
+        """Adds a copy of several steps, given as packed rows for each set.
+
+        Where masks are left out, they allow every action.
+        """
+        sets = {**{name: True for name in MASK_SETS if name in self._sets}, **sets}
         if sets.keys() != self._sets.keys():
             odd = sorted(sets.keys() ^ self._sets.keys())
             raise ShapeNotCompatibleError(f"Only some of the steps would have the sets {odd}.")
@@ -161,16 +169,16 @@ class TransitionData(SampleData):
             self._sets[name][start:end] = self._in_type_of(name, rows)
         self._length = end
 
-    def followed_by(self, steps: Sequence[Step]) -> Self:
-        """A copy with `steps` added. It runs on every call of the sampler."""
-        if not steps:
-            return self.get_copy()
-        sets = {}
-        for (name, own), column in zip(self._sets.items(), zip(*steps, strict=True), strict=True):
-            rows = np.array(list(column), own.dtype)  # A tuple would pass for one record.
-            rows = rows if rows.ndim == own.ndim else rows[:, None]  # a Discrete observation
-            sets[name] = np.concatenate([self(name), rows]) if self._length else rows
-        return self._holding(sets)
+    def followed_by(self, blocks: Sequence[dict[str, np.ndarray]]) -> Self:
+        """A copy with the sets of `blocks` added. It takes over their arrays, and checks none."""
+        if len(blocks) == 1 and not self._length:
+            return self._holding(blocks[0])
+        parts = [self.as_dict(), *blocks]
+        return self._holding({name: np.concatenate([x[name] for x in parts]) for name in parts[0]})
+
+    def masks(self) -> list[np.ndarray]:
+        """`mask_set` and `new_mask_set`, or nothing."""
+        return [self(name) for name in MASK_SETS if name in self._sets]
 
     def union(self, sample_data: "TransitionData") -> None:
         if len(self):
@@ -289,7 +297,7 @@ class TransitionData(SampleData):
 
     def _holding(self, sets: dict[str, np.ndarray]) -> Self:
         twin = object.__new__(type(self))
-        twin.__dict__ = {**vars(self), "_sets": sets, "_length": len(sets["reward_set"])}
+        twin.__dict__ = {**self.__dict__, "_sets": sets, "_length": len(sets["reward_set"])}
         return twin
 
     def _replace(self, sets: Mapping[str, np.ndarray]) -> None:

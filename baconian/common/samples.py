@@ -17,4 +17,5 @@ def separate_runs(samples: Samples) -> list[TransitionData]:
 
 def add_steps(store: TransitionData, steps: TransitionData) -> None:
     """Adds a copy of `steps` to `store`, without any sets that a script has added to them."""
-    store.extend({name: steps(name) for name in store.as_dict()})
+    own = store.as_dict()
+    store.extend({name: rows for name, rows in steps.as_dict().items() if name in own})

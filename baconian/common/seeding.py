@@ -39,16 +39,26 @@ class KeyStream(Stateful):
         block, place = divmod(self._count, _KEYS_IN_A_BLOCK)
         return _block_of_keys(self._seed, block)[place]
 
+    def next_keys(self, count: int) -> np.ndarray:
+        """[count, 2]: what that many calls of `next_key` would give."""
+        self._count += count
+        return keys_at(self._seed, self._count - count + 1, count)
+
     def declare_state(self) -> Parts:
         return {"position": Attributes(self, Role.PROGRESS, "_seed", "_count")}
 
 
-@functools.lru_cache(maxsize=64)
-def _block_of_keys(seed: int, block: int) -> np.ndarray:
+def keys_at(seed: int, first: int, count: int) -> np.ndarray:
+    """[count, 2]: the keys of the stream `seed`, from the one numbered `first`."""
     # Starting the counter at the seed's high bits puts all 62 bits of it to use.
     high, low = divmod(seed, _INT32_RANGE)
-    counts = high + block * _KEYS_IN_A_BLOCK + np.arange(_KEYS_IN_A_BLOCK)
-    keys = np.stack([np.full_like(counts, low), counts % _INT32_RANGE], axis=1).astype(np.int32)
+    counts = high + first + np.arange(count)
+    return np.stack([np.full_like(counts, low), counts % _INT32_RANGE], axis=1).astype(np.int32)
+
+
+@functools.lru_cache(maxsize=64)
+def _block_of_keys(seed: int, block: int) -> np.ndarray:
+    keys = keys_at(seed, block * _KEYS_IN_A_BLOCK, _KEYS_IN_A_BLOCK)
     keys.flags.writeable = False
     return keys
 

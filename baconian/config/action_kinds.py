@@ -1,7 +1,7 @@
 """Which algorithms fit a task's spaces."""
 
 from baconian.common.error import InappropriateParameterSetting, UnsupportedSpaceError
-from baconian.common.spaces import Box, Discrete, MultiBinary, MultiDiscrete, Space
+from baconian.common.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
 from baconian.config.registry import algorithm_names
 from baconian.config.template import load_template
 
@@ -10,25 +10,28 @@ _WORDS = {
     "unbounded": "a floating-point Box without",
     "discrete": "Discrete",
     "multiple": "MultiDiscrete or MultiBinary",
+    "mixed": "a Dict or Tuple of those",
 }
 
 
-def _kind_of(space: Space) -> str | None:
+def kind_of(space: Space) -> str | None:
     if isinstance(space, Box) and space.item_dtype.kind == "f":
         return "bounded" if space.is_bounded_at.all() else "unbounded"
     if isinstance(space, Discrete):
         return "discrete"
+    if isinstance(space, Dict | Tuple):
+        return "mixed" if space.leaves and all(map(kind_of, space.leaves)) else None
     return "multiple" if isinstance(space, MultiDiscrete | MultiBinary) else None
 
 
 def algorithms_for(actions: Space, observations: Space | None = None) -> list[str]:
     """Those that learn a model need observations that are a floating-point Box."""
-    suits_models = observations is None or _kind_of(observations) in ("bounded", "unbounded")
+    suits_models = observations is None or kind_of(observations) in ("bounded", "unbounded")
     templates = {name: load_template(name) for name in algorithm_names()}
     return [
         name
         for name, template in templates.items()
-        if _kind_of(actions) in template.actions
+        if kind_of(actions) in template.actions
         and (suits_models or "model" not in template.settings)
     ]
 
@@ -39,7 +42,7 @@ def what_fits(space: Space) -> str:
         return f"These algorithms fit: {', '.join(names)}."
     return (
         "Wrap the environment so that its actions are a floating-point Box, Discrete, "
-        "MultiDiscrete or MultiBinary."
+        "MultiDiscrete or MultiBinary, or a Dict or Tuple of those."
     )
 
 
@@ -49,7 +52,7 @@ def check_action_space(algorithm: str, kinds: tuple[str, ...], space: Space) -> 
             f'The template of {algorithm} must list under "actions" some of {", ".join(_WORDS)}; '
             f"it has {list(kinds)}."
         )
-    if _kind_of(space) not in kinds:
+    if kind_of(space) not in kinds:
         needed = ", or ".join(_WORDS[kind] for kind in kinds)
         raise UnsupportedSpaceError(
             f"{algorithm} does not support the action space {space}: it needs {needed}. "

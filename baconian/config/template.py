@@ -69,6 +69,7 @@ class Template:
         return {key: copy.deepcopy(schema["default"]) for key, schema in self.settings.items()}
 
     def tuned_for(self, env: str | None) -> dict[str, Any]:
+        env = env and env.removeprefix("baconian/")  # Those are gymnasium's tasks, in tensors.
         known = {key: env for key in self.env_keys if env in self.settings[key]["enum"]}
         return copy.deepcopy({**self.run, **known, **self.tuned.get(env or "", {})})
 

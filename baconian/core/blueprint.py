@@ -90,7 +90,7 @@ def to_blueprint(value: Any, argument: str = "") -> Any:
     if isinstance(value, DictConfig):
         return {"settings": to_blueprint(value.config_dict, argument), "of": value.cls_name}
     if isinstance(value, EnvSpec):
-        return {"env_spec": to_blueprint([value.obs_space, value.action_space])}
+        return {"env_spec": to_blueprint([value.obs_space, value.action_space, value.has_masks])}
     if type(value).__module__ == scalers.__name__:  # What it has learned is saved as state.
         return {"scaler": type(value).__name__, "arguments": value.constructor_arguments()}
     if isinstance(value, Rebuildable):
@@ -153,8 +153,8 @@ def from_blueprint(
                 return getattr(spaces, kind)(**{f: build(node[f]) for f in _SPACE_FIELDS[kind]})
             case {"settings": settings, "of": owner}:
                 return DictConfig({}, build(settings), owner)
-            case {"env_spec": pair}:
-                return EnvSpec(*build(pair))
+            case {"env_spec": arguments}:
+                return EnvSpec(*build(arguments))
             case {"scaler": name, "arguments": arguments}:
                 return import_class(f"{scalers.__name__}:{name}", scalers.DataScaler)(**arguments)
             case {"class": reference, "arguments": arguments}:

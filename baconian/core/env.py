@@ -1,15 +1,21 @@
 """The spaces of an environment, and the classic environment interface."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from baconian.common.error import InappropriateParameterSetting, UsageError
+from baconian.common.choices import MASK, Choices
+from baconian.common.error import (
+    InappropriateParameterSetting,
+    StateOrActionOutOfBoundError,
+    UsageError,
+)
 from baconian.common.seeding import resolve_seed
-from baconian.common.spaces import Discrete, Space, from_gymnasium
+from baconian.common.spaces import Dict, Discrete, Space, from_gymnasium
 from baconian.core.basic import Basic
 from baconian.core.recorder import Recorder
 
@@ -18,17 +24,61 @@ TRUNCATED = "TimeLimit.truncated"
 
 
 class EnvSpec:
-    """An observation space and an action space, which is all that an algorithm needs to know."""
+    """An observation space and an action space, which is all that an algorithm needs to know.
+
+    If it `has_masks`, each observation comes with a mask of the actions that are allowed.
+    """
 
     obs_space: Space
     action_space: Space
 
-    def __init__(self, obs_space: gymnasium.Space[Any], action_space: gymnasium.Space[Any]) -> None:
+    def __init__(
+        self,
+        obs_space: gymnasium.Space[Any],
+        action_space: gymnasium.Space[Any],
+        has_masks: bool = False,
+    ) -> None:
         self.obs_space, self.action_space = obs_space, action_space  # type: ignore[assignment]
+        self.has_masks = has_masks
+        if has_masks and not self.choices.width:
+            raise InappropriateParameterSetting(f"{action_space} has no choices to mask.")
 
     def __setattr__(self, name: str, value: Any) -> None:
         is_space = name in ("obs_space", "action_space")
         super().__setattr__(name, from_gymnasium(value) if is_space else value)
+        vars(self).pop("choices", None)
+
+    @functools.cached_property
+    def choices(self) -> Choices:
+        return Choices(self.action_space)
+
+    @property
+    def mask_size(self) -> int:
+        return self.choices.width if self.has_masks else 0
+
+    @property
+    def shows_masks(self) -> bool:
+        """Whether an observation holds its mask."""
+        return isinstance(self.obs_space, Dict) and MASK in self.obs_space.spaces
+
+    def masks_for(self, obs: Any, given: Any) -> np.ndarray | None:
+        """[B, M] for one observation or many: those `given`, or else their own, or else all true.
+
+        It is None without `has_masks`.
+        """
+        if not self.has_masks:
+            if given is not None:
+                raise InappropriateParameterSetting(
+                    "This agent was built for a task without action masks, and takes none."
+                )
+            return None
+        observations, _ = self.obs_space.as_batch(obs)
+        if given is None and self.shows_masks:
+            given = observations[MASK].reshape(len(observations), -1)
+        masks = self.choices.masks_of(given, len(observations))
+        for row in np.flatnonzero(self.choices.are_empty(masks)):
+            raise StateOrActionOutOfBoundError(f"The action mask of row {row} allows no action.")
+        return masks
 
     @property
     def obs_shape(self) -> tuple[int, ...]:

@@ -2,6 +2,7 @@
 
 from baconian.envs.gym_env import GymEnv, make
 from baconian.envs.sampler import Sampler
+from baconian.envs.tensor.env import TensorEnv
 from baconian.envs.vector import VectorEnv
 from baconian.envs.wrappers import (
     ActionWrapper,
@@ -18,6 +19,7 @@ __all__ = [
     "RewardWrapper",
     "Sampler",
     "StepObservationWrapper",
+    "TensorEnv",
     "VectorEnv",
     "Wrapper",
     "make",

@@ -5,8 +5,11 @@ import types
 import zlib
 from typing import Any, NamedTuple
 
+import gymnasium
+
 from baconian.envs.layers import AnyEnv, layers_of
 
+_OF_GYMNASIUM = {*dir(gymnasium.Env), "observation_space", "action_space"}
 _Marks = dict[tuple[int, str], int]
 """A checksum for each attribute, by the depth of its layer and its name."""
 
@@ -36,6 +39,17 @@ class ChangeWatch:
     def _changed(self) -> set[tuple[int, str]]:
         before, self._marks = self._marks, _marks_of(self._env)
         return {key for key, _ in before.items() ^ self._marks.items()}
+
+
+def marks_of_settings(env: AnyEnv) -> dict[str, int]:
+    """A checksum for each public attribute of its own, which tracing may build into a graph."""
+    holders = (*reversed(type(env).__mro__), env)
+    named = {name: value for holder in holders for name, value in vars(holder).items()}
+    return {
+        name: _Checksum([env]).of(value)
+        for name, value in named.items()
+        if not (name.startswith("_") or name in _OF_GYMNASIUM or hasattr(value, "__get__"))
+    }
 
 
 def _marks_of(env: AnyEnv) -> _Marks:

@@ -4,22 +4,21 @@ import collections
 import contextlib
 import copy
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeGuard
 
 import gymnasium
 import numpy as np
 
+from baconian.common.choices import MASK
 from baconian.common.error import WrongTypeError
 from baconian.common.seeding import derive_seed, resolve_seed
 from baconian.core.env import TRUNCATED, Env, EnvSpec
-from baconian.envs.layers import AnyEnv, refuse_running_statistics, time_limit_of
+from baconian.envs.layers import AnyEnv, layers_of, refuse_running_statistics, time_limit_of
+from baconian.envs.outcomes import Info, Outcome
 from baconian.envs.registration import make_gymnasium
-from baconian.envs.results import checked_classic_step, checked_step, packed_observation
+from baconian.envs.results import checked_classic_step, checked_step, copied, packed_observation
 from baconian.envs.seams import Seams, reset_of
-
-Outcome = tuple[Any, float, bool, bool]
-"""A step's observation and reward, whether it is done, and whether only by truncation."""
 
 _serial_numbers: dict[str, "itertools.count[int]"] = collections.defaultdict(itertools.count)
 
@@ -46,7 +45,7 @@ class GymEnv(Env):
             self._env = gym_env_id
         super().__init__(name or self.env_id or type(self._env.unwrapped).__name__)
         refuse_running_statistics(self._env)
-        self.env_spec = EnvSpec(*map(self._space, ("observation_space", "action_space")))
+        self.env_spec = EnvSpec(self._space("observation_space"), self._space("action_space"))
         self.observation_space = self.env_spec.obs_space
         self.action_space = self.env_spec.action_space
         self._own_spec = copy.copy(self.env_spec)  # A wrapper may widen the one that it shares.
@@ -87,7 +86,7 @@ class GymEnv(Env):
             seed = int(np.random.randint(2**31))
         super().reset()
         self._trail = _Trail(seed, copy.deepcopy(generator) if seed is None else None, [])
-        observation, _ = self._seams.call(reset_of, self._env, seed=seed)
+        observation, self._reset_info = self._seams.call(reset_of, self._env, seed=seed)
         self._next_seed = None
         self._observation = packed_observation(observation, self._own_spec.obs_space, "reset")
         return self.get_state()
@@ -185,10 +184,29 @@ def is_plain(env: Env) -> TypeGuard[GymEnv]:
     return type(env) is GymEnv and not ("step" in own or "reset" in own or "get_state" in own)
 
 
+def outcome_of_reset(env: Env, seed: int) -> tuple[Any, Info]:
+    """The classic interface gives no info, so only a plain one has any."""
+    env.seed(seed)
+    return env.reset(), env._reset_info if is_plain(env) else {}
+
+
 def outcome_of_step(env: Env, action: Any) -> Outcome:
     """For a caller that has shaped the action and will copy the observation."""
     if is_plain(env):
-        observation, reward, terminated, truncated, _ = env._advance(action)
-        return observation, reward, terminated or truncated, truncated and not terminated
+        observation, reward, terminated, truncated, info = env._advance(action)
+        return observation, reward, terminated or truncated, truncated and not terminated, info
     observation, reward, done, info = checked_classic_step(env.step(action), type(env).__name__)
-    return observation, reward, done, done and isinstance(info, dict) and bool(info.get(TRUNCATED))
+    info = info if isinstance(info, dict) else {}
+    return observation, reward, done, done and bool(info.get(TRUNCATED)), info
+
+
+def mask_method_of(env: AnyEnv) -> Callable[[], Any] | None:
+    """The outermost `action_masks`."""
+    methods = (getattr(layer, "action_masks", None) for layer in layers_of(env))
+    return next(filter(callable, methods), None)
+
+
+def with_mask(info: Info, env: AnyEnv) -> Info:
+    """`info` with a copy of the mask: the method's, as a wrapper may add that to mend info's."""
+    method = mask_method_of(env)
+    return {**info, MASK: copied(method() if method else info.get(MASK))}

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable
+from typing import Any
 
 from baconian.common.error import UsageError
 from baconian.envs.layers import AnyEnv, innermost
@@ -29,11 +30,11 @@ class Lease:
 _leases = weakref.WeakValueDictionary[int, Lease]()
 
 
-def lease_on(env: AnyEnv) -> Lease:
+def lease_on(env: Any) -> Lease:
     """The same for every stack of wrappers around one environment, for as long as it is held."""
     core = innermost(env)
     return _leases.setdefault(id(core), Lease(core))
 
 
-def is_leased(env: AnyEnv) -> bool:
+def is_leased(env: Any) -> bool:
     return id(innermost(env)) in _leases

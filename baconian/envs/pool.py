@@ -4,68 +4,117 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+import numpy as np
+
+from baconian.common.spaces import Discrete
 from baconian.core.env import Env
 from baconian.envs.generators import CallersGenerators, OwnGenerators, seed_parts
-from baconian.envs.gym_env import Outcome, outcome_of_step
+from baconian.envs.gym_env import GymEnv, outcome_of_reset, outcome_of_step, with_mask
 from baconian.envs.lease import lease_on
+from baconian.envs.outcomes import Info, Outcome, Outcomes, Reader, Shown
 from baconian.envs.results import copied
 
 
 class Pool(Protocol):
-    def reset(self, index: int, seed: int) -> Any:
-        """Starts an episode in one environment, and returns its observation."""
+    """Actions and observations are packed."""
 
-    def step_one(self, index: int, action: Any) -> Outcome: ...
+    def reset(self, index: int, seed: int) -> Shown:
+        """Starts an episode in one environment."""
 
-    def step(self, actions: Sequence[Any]) -> list[Outcome]: ...
+    def step_one(self, index: int, action: np.ndarray) -> tuple[np.ndarray, float, bool]:
+        """Gives the observation, the reward, and whether it is done."""
 
-
-class StockPool:
-    """For environments that nobody else holds, and that draw only from `np_random`."""
-
-    def __init__(self, envs: Sequence[Env]) -> None:
-        self._envs = envs
-
-    def reset(self, index: int, seed: int) -> Any:
-        return _seeded_reset(self._envs[index], seed)
-
-    def step_one(self, index: int, action: Any) -> Outcome:
-        return outcome_of_step(self._envs[index], action)
-
-    def step(self, actions: Sequence[Any]) -> list[Outcome]:
-        return list(map(outcome_of_step, self._envs, actions))
+    def step(self, actions: np.ndarray) -> Outcomes: ...
 
 
-class GuardedPool:
+class LocalPool:
+    """A subclass implements `start` and `_steps`."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader, self._actions = reader, reader.env_spec.action_space
+
+    def reset(self, index: int, seed: int) -> Shown:
+        observation, info = self.start(index, seed)
+        return self._reader.shown([observation], [info])
+
+    def step_one(self, index: int, action: np.ndarray) -> tuple[np.ndarray, float, bool]:
+        steps = self._steps([index], [self._actions.unpack(action.copy())])
+        return self._reader.outcomes(steps).observations[0], *steps[0][1:3]
+
+    def step(self, actions: np.ndarray) -> Outcomes:
+        space = self._actions
+        given = actions.tolist() if type(space) is Discrete else map(space.unpack, actions.copy())
+        return self._reader.outcomes(self._steps(range(len(actions)), given))
+
+    def start(self, index: int, seed: int) -> tuple[Any, Info]:
+        raise NotImplementedError
+
+    def _steps(self, indices: Sequence[int], actions: Any) -> list[Outcome]:
+        raise NotImplementedError
+
+
+class StockPool(LocalPool):
+    """For environments that nobody else holds, that draw only from `np_random`, and whose results
+    have the right form.
+    """
+
+    def __init__(self, envs: Sequence[GymEnv], reader: Reader) -> None:
+        super().__init__(reader)
+        self._envs = [env.wrapped_env for env in envs]
+
+    def start(self, index: int, seed: int) -> tuple[Any, Info]:
+        return self._envs[index].reset(seed=seed)
+
+    def _steps(self, indices: Sequence[int], actions: Any) -> list[Outcome]:
+        steps: list[Any] = []
+        for index, action in zip(indices, actions, strict=True):
+            observation, reward, terminated, truncated, info = self._envs[index].step(action)
+            is_cut = bool(truncated and not terminated)
+            steps.append((observation, float(reward), bool(terminated or is_cut), is_cut, info))
+        return steps
+
+
+class GuardedPool(LocalPool):
     """For a user's environments, each of which gets global generators of its own.
 
     `on_loss` hears the index of one in which somebody else has begun an episode.
     """
 
-    def __init__(self, envs: Sequence[Env], on_loss: Callable[[int], None]) -> None:
+    def __init__(self, envs: Sequence[Env], reader: Reader, on_loss: Callable[[int], None]) -> None:
+        super().__init__(reader)
         self._envs = list(envs)
         self._leases = list(map(lease_on, envs))
         self._on_loss = [functools.partial(on_loss, index) for index in range(len(envs))]
         self._generators = [OwnGenerators() for _ in envs]
 
-    def reset(self, index: int, seed: int) -> Any:
+    def replace(self, index: int, env: Env) -> None:
+        self._envs[index], self._leases[index] = env, lease_on(env)
+
+    def start(self, index: int, seed: int) -> tuple[Any, Info]:
         self._leases[index].take(self._on_loss[index])
         seed_parts(self._envs[index], seed)
         with CallersGenerators():
             self._generators[index].seed(seed, self._envs[index])
-            return self._call(index, _seeded_reset, seed)
+            return self._call(index, self._first_sight, seed)
 
-    def step_one(self, index: int, action: Any) -> Outcome:
+    def _steps(self, indices: Sequence[int], actions: Any) -> list[Outcome]:
+        pairs = zip(indices, actions, strict=True)
         with CallersGenerators():
-            return self._call(index, outcome_of_step, action)
+            return [self._call(index, self._step, action) for index, action in pairs]
 
-    def step(self, actions: Sequence[Any]) -> list[Outcome]:
-        step = _step_and_copy if len(actions) > 1 else outcome_of_step
-        with CallersGenerators():
-            return [self._call(index, step, action) for index, action in enumerate(actions)]
+    def _first_sight(self, env: Env, seed: int) -> tuple[Any, Info]:
+        observation, info = outcome_of_reset(env, seed)
+        return observation, with_mask(info, env) if self._reader.needs_masks else info
 
-    def replace(self, index: int, env: Env) -> None:
-        self._envs[index], self._leases[index] = env, lease_on(env)
+    def _step(self, env: Env, action: Any) -> Outcome:
+        observation, reward, done, truncated, info = outcome_of_step(env, action)
+        if self._reader.needs_masks:
+            info = with_mask(info, env)
+        if (
+            len(self._envs) > 1
+        ):  # The next may write to the same objects, if their class holds them.
+            observation, info = copied(observation), dict(info)
+        return observation, reward, done, truncated, info
 
     def _call(self, index: int, function: Callable[[Env, Any], Any], argument: Any) -> Any:
         lease = self._leases[index]
@@ -74,14 +123,3 @@ class GuardedPool:
             return self._generators[index].call(function, self._envs[index], argument)
         finally:
             lease.is_in_a_call = False
-
-
-def _step_and_copy(env: Env, action: Any) -> Outcome:
-    """The next environment may write to the same array, if their class holds it."""
-    observation, reward, done, truncated = outcome_of_step(env, action)
-    return copied(observation), reward, done, truncated
-
-
-def _seeded_reset(env: Env, seed: int) -> Any:
-    env.seed(seed)
-    return env.reset()

@@ -11,7 +11,8 @@ from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_i
 
 from baconian.common.checks import suggestion
 from baconian.common.error import EnvNotExistedError, InappropriateParameterSetting
-from baconian.common.importing import import_module, missing_extra
+from baconian.common.importing import import_extra, import_module, missing_extra
+from baconian.common.quiet import hushed
 
 _EXTRAS = {"gymnasium.envs.mujoco": "mujoco", "gymnasium.envs.box2d": "box2d"}
 _SUITES = {
@@ -20,11 +21,22 @@ _SUITES = {
     r"\w+BulletEnv-v\d": ("pybullet_envs_gymnasium", "bullet"),
 }
 """For ids that a package registers as it is imported: that package, and its extra."""
-_STOCK_PACKAGES = ("gymnasium.", "ale_py.", "baconian.testing.")
+_STOCK_PACKAGES = (
+    "gymnasium.",
+    "ale_py.",
+    "envpool.",
+    "baconian.testing.",
+    "baconian.envs.tensor.",
+)
 
 
-def make_gymnasium(env_id: str, kwargs: Mapping[str, Any] | None = None) -> gymnasium.Env[Any, Any]:
-    """The environment `Id-v0`, or `module:Id-v0` if importing `module` registers it."""
+def make_gymnasium(
+    env_id: str, kwargs: Mapping[str, Any] | None = None, num_envs: int | None = None
+) -> Any:
+    """The environment `Id-v0`, or `module:Id-v0` if importing `module` registers it.
+
+    With `num_envs`, it is a batch from the id's own vector entry point.
+    """
     spec, plain_id = _registered(env_id), env_id.rpartition(":")[2]
     if newer := _replacement_for(plain_id):
         raise EnvNotExistedError(f"The environment {plain_id} is retired. Use {newer}.")
@@ -34,7 +46,19 @@ def make_gymnasium(env_id: str, kwargs: Mapping[str, Any] | None = None) -> gymn
             f"Unknown environment {plain_id!r}.{hint} "
             "For one that your own module registers, give module:Id-v0."
         )
+    if num_envs and spec.vector_entry_point is None:
+        raise InappropriateParameterSetting(
+            f'{plain_id} has no vector entry point. Set vectorization to "python" or "envpool".'
+        )
     try:
+        if num_envs:
+            # ALE's batches would clip the rewards, which its single environments do not.
+            own: dict[str, Any] = (
+                {"reward_clipping": False} if "ale_py" in str(spec.vector_entry_point) else {}
+            )
+            return gymnasium.make_vec(
+                plain_id, num_envs, "vector_entry_point", **own | {**(kwargs or {})}
+            )
         # Its checker repeats ours, and warns of much that we accept.
         options = {"disable_env_checker": True, **(kwargs or {})}
         with _without_notes_on_stock_models(spec, options):
@@ -50,6 +74,21 @@ def make_gymnasium(env_id: str, kwargs: Mapping[str, Any] | None = None) -> gymn
             raise
         reason = str(error).partition(" was raised from the environment creator")[0]
         raise InappropriateParameterSetting(f"{plain_id} cannot take {kwargs}: {reason}") from error
+
+
+def make_envpool(env_id: str, num_envs: int, seed: int, kwargs: Mapping[str, Any]) -> Any:
+    with hushed():
+        envpool = import_extra("envpool", "envpool", 'vectorization "envpool"')
+        if env_id not in (known := envpool.list_all_envs()):
+            raise EnvNotExistedError(f"EnvPool has no task {env_id!r}.{suggestion(env_id, known)}")
+        try:
+            pool = envpool.make(env_id, "gymnasium", num_envs=num_envs, seed=seed, **kwargs)
+        except (TypeError, ValueError, AssertionError) as error:
+            raise InappropriateParameterSetting(
+                f"{env_id} cannot take {kwargs}: {error}"
+            ) from error
+        _ = pool.observation_space, pool.action_space  # Making these warns of their precision.
+    return pool
 
 
 @contextlib.contextmanager

@@ -1,7 +1,7 @@
 """The one loop that steps environments with an agent's actions."""
 
-import math
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,8 +12,9 @@ from baconian.common.samples import Samples
 from baconian.core.basic import Basic
 from baconian.core.env import Env, EnvSpec
 from baconian.core.onlookers import Asker, Onlookers
+from baconian.envs.borrowing import around
+from baconian.envs.episodes import Episode
 from baconian.envs.generators import keeping_spare_normal
-from baconian.envs.running_episode import RunningEpisode
 from baconian.envs.vector import VectorEnv
 
 
@@ -24,21 +25,82 @@ class Actor(Protocol):
     """
 
     def predict(self, **kwargs: Any) -> Any:
-        """Actions for `obs`: one observation, or a batch if `batch_flag` is passed."""
+        """Actions for `obs`: one observation, or a batch if `batch_flag` is passed.
+
+        In a task with masks it is given an `action_mask` too.
+        """
 
 
 class RandomActor:
-    """For one environment."""
-
     def __init__(self, env_spec: EnvSpec, seed: int) -> None:
-        self._space, self._rng = env_spec.action_space, np.random.default_rng(seed)
+        self._spec, self._rng = env_spec, np.random.default_rng(seed)
 
     def predict(self, **kwargs: Any) -> np.ndarray:
-        return self._space.sample_batch(1, self._rng)
+        obs, spec = kwargs["obs"], self._spec
+        masks = spec.masks_for(obs, kwargs.get("action_mask"))
+        return spec.choices.sample(len(obs) if kwargs.get("batch_flag") else 1, self._rng, masks)
 
 
 class SamplingPaused(Exception):
     """Sampling stopped between two steps. The same call, made again, finishes it."""
+
+
+class Stepper:
+    """Takes turns in `envs`, on this thread. `should_pause` is asked before each."""
+
+    def __init__(
+        self, envs: VectorEnv, agent: Any, should_pause: Callable[[], bool] | None = None
+    ) -> None:
+        self._envs, self._agent, self._should_pause = envs, agent, should_pause or bool
+        self._onlookers = agent.onlookers if isinstance(agent, Basic) else Onlookers()
+        is_testing = isinstance(agent, Basic) and agent.is_testing
+        asker = Asker.TESTING_ENV if is_testing else Asker.TRAINING_ENV
+        self._in_env = self._onlookers.looking_as(asker)
+        self._observations, self._actions = envs.env_spec.obs_space, envs.env_spec.action_space
+
+    @classmethod
+    @contextlib.contextmanager
+    def of(
+        cls, envs: VectorEnv, agent: Any, should_pause: Callable[[], bool] | None
+    ) -> Iterator["Stepper"]:
+        envs.back_end.refresh()
+        with keeping_spare_normal(), envs.in_use():
+            yield cls(envs, agent, should_pause)
+
+    def prepare(self) -> None:
+        """Begins the episodes that are due, and tells the agent of them."""
+        if self._should_pause():
+            raise SamplingPaused
+        envs = self._envs
+        if not envs.is_ready:
+            with self._in_env:
+                envs.observe()
+        if envs.episodes.unmoved and hasattr(self._agent, "begin_episodes"):
+            self._agent.begin_episodes(envs.episodes.unmoved)
+
+    def turn(self) -> list[Episode]:
+        """Gives the episodes that it ends."""
+        self.prepare()
+        actions = self._chosen()
+        with self._in_env:
+            ended = self._envs.step(actions)
+        if ended:
+            self.announce(ended)
+        return ended
+
+    def announce(self, ended: list[Episode]) -> None:
+        with self._onlookers.looking_as(Asker.TESTING):
+            self._envs.announce(ended)
+
+    def _chosen(self) -> np.ndarray:
+        observations, masks = self._envs.episodes.observations, self._envs.episodes.masks
+        if len(observations) == 1:
+            options = {} if masks is None else {"action_mask": masks[0]}
+            action = self._agent.predict(obs=self._observations.unpack(observations[0]), **options)
+            return self._actions.pack(action)[None]
+        options = {} if masks is None else {"action_mask": masks}
+        actions = self._agent.predict(obs=observations.copy(), batch_flag=True, **options)
+        return self._actions.as_batch(actions)[0].copy()
 
 
 class Sampler:
@@ -55,30 +117,28 @@ class Sampler:
     ) -> Samples:
         """`sample_count` steps ("transition") or whole episodes ("trajectory").
 
-        Several environments share the count, rounded up so that each does as much. By default
+        Several environments share the count, and steps are rounded up to a whole turn. By default
         steps go on from the last call, and episodes start from a reset. `should_pause` is asked
         before each step; when it says so, `SamplingPaused` is raised and nothing is lost.
         """
         if sample_type not in ("transition", "trajectory"):
             raise ValueError(f'sample_type is "transition" or "trajectory", not {sample_type!r}.')
-        wants_episodes = sample_type == "trajectory"
-        envs = VectorEnv.around(env)
-        share = math.ceil(whole_number("sample_count", sample_count, minimum=0) / envs.num_envs)
-        taken = envs.unfinished_steps // envs.num_envs
-        if not taken and (wants_episodes if reset_at_start is None else reset_at_start):
-            envs.drop_episodes()
-
-        # Counting each environment's own episodes keeps short ones from crowding out long ones.
-        ended = _episodes_ended(envs) if wants_episodes else [0] * envs.num_envs
-        step = _steps_of(envs, agent, should_pause)
-        with keeping_spare_normal(), envs.in_use():
-            while (min(ended) if wants_episodes else taken) < share:
-                for index in step():
-                    ended[index] += 1
-                taken += 1
-
-        steps = envs.finish_sample()
-        return _first_episodes(steps, share) if wants_episodes else steps
+        wants_episodes, envs = sample_type == "trajectory", around(env)
+        count = whole_number("sample_count", sample_count, minimum=0)
+        with Stepper.of(envs, agent, should_pause) as stepper:
+            taken, log = len(envs.log), envs.log
+            if not taken and (wants_episodes if reset_at_start is None else reset_at_start):
+                envs.episodes.drop()
+            if not wants_episodes:
+                last_step = envs.step_count + count - taken
+                while envs.step_count < last_step:
+                    stepper.turn()
+                return log.take()
+            shares, steps = _shares(count, envs), log.steps
+            owed = shares - np.bincount(steps.env_index_set[steps.done_set], minlength=len(shares))
+            while (owed > 0).any():
+                owed[[episode.index for episode in stepper.turn()]] -= 1
+            return _first_episodes(log.take(), shares)
 
     @staticmethod
     def play(
@@ -87,68 +147,41 @@ class Sampler:
         episodes: int,
         should_pause: Callable[[], bool] | None = None,
         is_enough: Callable[[], bool] = bool,
-    ) -> list[tuple[float, int]]:
-        """The return and length of that many new episodes, or of fewer once it `is_enough`.
+    ) -> list[Episode]:
+        """That many new episodes, or fewer once it `is_enough`.
 
         It keeps no steps, since images would fill the memory.
         """
-        owed = [math.ceil(episodes / envs.num_envs)] * envs.num_envs
-        totals, step = [], _steps_of(envs, agent, should_pause)
-        envs.drop_episodes()
-        with keeping_spare_normal(), envs.in_use():
-            while any(owed) and not is_enough():
-                for index, episode in step().items():
-                    if owed[index]:
-                        owed[index] -= 1
-                        totals.append((episode.total_reward, len(episode.actions)))
-                envs.drop_sample()
-        return totals
+        played: list[Episode] = []
+        with Stepper.of(envs, agent, should_pause) as stepper:
+            is_counted = counter_of(episodes, envs)
+            envs.episodes.drop()
+            while len(played) < episodes and not is_enough():
+                played += filter(is_counted, stepper.turn())
+                envs.log.clear()
+        return played
 
 
-def _steps_of(
-    envs: VectorEnv, agent: Any, should_pause: Callable[[], bool] | None
-) -> Callable[[], dict[int, RunningEpisode]]:
-    """A function that takes one step in each environment, and gives the episodes that it ends."""
-    onlookers = agent.onlookers if isinstance(agent, Basic) else Onlookers()
-    is_testing = isinstance(agent, Basic) and agent.is_testing
-    in_env = onlookers.looking_as(Asker.TESTING_ENV if is_testing else Asker.TRAINING_ENV)
+def counter_of(episodes: int, envs: VectorEnv) -> Callable[[Episode], bool]:
+    """Says of each episode in turn whether it is among that many."""
+    owed = _shares(episodes, envs).tolist()
 
-    def step() -> dict[int, RunningEpisode]:
-        if should_pause is not None and should_pause():
-            raise SamplingPaused
-        with in_env:
-            observations, starting = envs.observe()
-        if starting and hasattr(agent, "begin_episodes"):
-            agent.begin_episodes(starting)
-        actions = _actions_for(observations, envs.env_spec, agent)
-        with in_env:
-            ended = envs.step(actions)
-        if ended:
-            with onlookers.looking_as(Asker.TESTING):
-                envs.announce(ended)
-        return ended
+    def is_counted(episode: Episode) -> bool:
+        owed[episode.index] -= 1
+        return owed[episode.index] >= 0
 
-    return step
+    return is_counted
 
 
-def _episodes_ended(envs: VectorEnv) -> list[int]:
-    steps = envs.unfinished_sample
-    return np.bincount(steps.env_index_set[steps.done_set], minlength=envs.num_envs).tolist()
+def _shares(episodes: int, envs: VectorEnv) -> np.ndarray:
+    """Each environment's. Counting their own keeps short episodes from crowding out long ones."""
+    return (episodes - np.arange(envs.num_envs) + envs.num_envs - 1) // envs.num_envs
 
 
-def _actions_for(observations: list[np.ndarray], spec: EnvSpec, agent: Actor) -> list[np.ndarray]:
-    if len(observations) == 1:
-        return [spec.action_space.pack(agent.predict(obs=spec.obs_space.unpack(observations[0])))]
-    actions = agent.predict(obs=np.array(observations), batch_flag=True)
-    return list(spec.action_space.as_batch(actions)[0].copy())
-
-
-def _first_episodes(steps: TransitionData, share: int) -> TrajectoryData:
-    episodes = TrajectoryData(steps.env_spec)
-    taken: dict[int, int] = {}
+def _first_episodes(steps: TransitionData, shares: np.ndarray) -> TrajectoryData:
+    episodes, owed = TrajectoryData(steps.env_spec), shares.copy()
     for episode in steps.split_episodes():
-        index = episode.env_index_set[0]
-        taken[index] = taken.get(index, 0) + 1
-        if taken[index] <= share:
+        if owed[index := episode.env_index_set[0]]:
+            owed[index] -= 1
             episodes.trajectories.append(episode)
     return episodes

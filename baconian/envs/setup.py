@@ -32,6 +32,9 @@ class EnvSetup:
 
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     wrappers: Sequence[str | Mapping[str, Any]] = ()
+    vectorization: str = "python"
+    num_envs: int = 1
+    """In a batch that `vectorization` makes of an id."""
 
     @property
     def is_stock(self) -> bool:

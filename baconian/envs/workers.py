@@ -1,4 +1,4 @@
-"""Environments in worker processes, behind one `step`."""
+"""Environments in worker processes, behind one `step`, whose arrays they share."""
 
 import atexit
 import contextlib
@@ -7,7 +7,6 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -16,8 +15,10 @@ import numpy as np
 
 from baconian._quarantine import is_in_a_run, quarantine_runs
 from baconian.common.error import UsageError, WorkerError
-from baconian.envs.gym_env import Outcome
 from baconian.envs.instances import Instances
+from baconian.envs.outcomes import Fault, Info, Outcomes, Reader, Shown, metrics_in
+from baconian.envs.pool import Pool
+from baconian.envs.shared_arrays import SharedArrays
 
 
 class WorkerPool:
@@ -28,18 +29,20 @@ class WorkerPool:
 
     _SECONDS_TO_CLOSE = 2
 
-    def __init__(self, recipe: bytes, seed: int, count: int, workers: int) -> None:
+    def __init__(self, recipe: bytes, seed: int, reader: Reader, count: int, workers: int) -> None:
         _check_safe_to_spawn()
         shares = np.array_split(np.arange(count), min(workers, count))
-        self._slices = [slice(share[0], share[-1] + 1) for share in shares]
         self._places = [(w, i) for w, share in enumerate(shares) for i in range(len(share))]
         # Spawn, since a fork can hang once the parent has run TensorFlow.
         context = multiprocessing.get_context("spawn")
         self._pipes, self._processes = [], []
+        shared = SharedArrays(context, reader, count)
+        self._arrays = shared.views()
+        self._actions = self._arrays.pop("actions")
         atexit.register(self.close)  # Python would end them by SIGTERM, which they ignore.
         for share in shares:
             ours, theirs = context.Pipe()
-            arguments = (theirs, recipe, seed, share.tolist())
+            arguments = (theirs, recipe, seed, reader, shared, share.tolist())
             process = context.Process(target=_serve, args=arguments, daemon=True)
             process.start()
             theirs.close()
@@ -48,20 +51,25 @@ class WorkerPool:
         for worker in range(len(shares)):
             self._receive(worker)
 
-    def reset(self, index: int, seed: int) -> Any:
+    def reset(self, index: int, seed: int) -> Shown:
         worker, place = self._places[index]
         self._send(worker, "reset", place, seed)
         return self._receive(worker)
 
-    def step_one(self, index: int, action: Any) -> Outcome:
+    def step_one(self, index: int, action: np.ndarray) -> tuple[np.ndarray, float, bool]:
         worker, place = self._places[index]
         self._send(worker, "step_one", place, action)
         return self._receive(worker)
 
-    def step(self, actions: Sequence[Any]) -> list[Outcome]:
-        for worker, share in enumerate(self._slices):
-            self._send(worker, "step", actions[share])
-        return [outcome for worker in range(len(self._slices)) for outcome in self._receive(worker)]
+    def step(self, actions: np.ndarray) -> Outcomes:
+        self._actions[...], metrics = actions, dict[int, Info]()
+        for worker in range(len(self._pipes)):
+            self._send(worker, "step")
+        for worker in range(len(self._pipes)):
+            metrics |= self._receive(worker)
+        arrays: dict[str, Any] = dict.fromkeys(("masks", "terms"))
+        arrays |= {name: array.copy() for name, array in self._arrays.items()}
+        return Outcomes(**arrays, infos=metrics)
 
     def renew(self, index: int, recipe: bytes, seed: int) -> None:
         """Replaces one by a copy of the object in `recipe`."""
@@ -95,6 +103,8 @@ class WorkerPool:
             ) from None
         if failure:
             self.close()
+            if isinstance(failure, Fault):
+                raise failure
             raise WorkerError(f"Environment worker {worker} failed:\n{failure}")
         return result
 
@@ -109,26 +119,46 @@ def _check_safe_to_spawn() -> None:
         )
 
 
-def _serve(pipe: Connection, recipe: bytes, seed: int, indices: list[int]) -> None:
+def _serve(
+    pipe: Connection,
+    recipe: bytes,
+    seed: int,
+    reader: Reader,
+    shared: SharedArrays,
+    indices: list[int],
+) -> None:
     for stop in (signal.SIGINT, signal.SIGTERM):  # The whole group gets them; the parent decides.
         signal.signal(stop, signal.SIG_IGN)
     with contextlib.ExitStack() as stack:
         try:
             instances = Instances(cloudpickle.loads(recipe), seed, indices)
             stack.callback(instances.close)
-            pool = instances.pool(on_loss=lambda index: None)  # Nobody else is here.
+            pool = instances.pool(reader, on_loss=lambda index: None)  # Nobody else is here.
+            arrays = shared.views(slice(indices[0], indices[-1] + 1))
             pipe.send((None, None))
             while request := _next_request(pipe):
                 method, arguments = request
-                if method == "renew":
+                if method == "step":
+                    pipe.send((None, _step_into(arrays, pool, indices)))
+                elif method == "renew":
                     place, recipe, seed = arguments
                     instances.renew(place, cloudpickle.loads(recipe), seed)
                     pipe.send((None, None))
                 else:
                     pipe.send((None, getattr(pool, method)(*arguments)))
+        except Fault as fault:
+            pipe.send((Fault(indices[fault.index], fault.error), None))
         except Exception:
             with contextlib.suppress(OSError):
                 pipe.send((traceback.format_exc(), None))
+
+
+def _step_into(arrays: dict[str, np.ndarray], pool: Pool, indices: list[int]) -> dict[int, Info]:
+    """Gives the metrics of the episodes that end, since a whole info may not pickle."""
+    outcomes = pool.step(arrays["actions"])
+    for name in arrays.keys() - {"actions"}:
+        arrays[name][...] = getattr(outcomes, name)
+    return {indices[i]: metrics_in(outcomes.infos[i]) for i in outcomes.done.nonzero()[0].tolist()}
 
 
 def _next_request(pipe: Connection) -> Any:

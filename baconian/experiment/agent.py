@@ -25,7 +25,9 @@ from baconian.core.logger import Logger
 from baconian.core.onlookers import Asker
 from baconian.core.recorder import Recorder
 from baconian.core.status import register_counter_info_to_status_decorator
-from baconian.envs.sampler import Sampler
+from baconian.envs.borrowing import around, for_evaluation
+from baconian.envs.episodes import Episode
+from baconian.envs.sampler import Sampler, counter_of
 from baconian.envs.vector import VectorEnv
 from baconian.experiment.evaluation import EvaluationResult
 from baconian.experiment.turns import Turns
@@ -75,10 +77,10 @@ class Agent(Basic):
             if isinstance(part, AgentActionNoiseWrapper | Seeded):
                 part.seed(algo.workspace.scope.seed_for("exploration", role, name))
 
-        self.train_envs = VectorEnv.around(env)
+        self.train_envs = self._around(env)
         self.episode_listeners = self.train_envs.episode_listeners
         time_limit = load_template("run").defaults()["eval_episode_limit"]
-        self.test_envs = VectorEnv.around(test_env or self.train_envs.for_evaluation(time_limit))
+        self.test_envs = self._around(test_env or for_evaluation(self.train_envs, time_limit))
         self.last_result: EvaluationResult | None = None
         """That of the latest test or evaluation."""
         self.moves = 0
@@ -129,7 +131,7 @@ class Agent(Basic):
         sample_type: str = "transition",
     ) -> Any:
         """That many steps as `TransitionData`, or "trajectory" episodes as `TrajectoryData`."""
-        for part in (self, VectorEnv.around(env), self.algo):
+        for part in (self, self._around(env), self.algo):
             part.set_status(in_which_status)
         samples = self._sample(env, sample_count, sample_type)
         if not self.is_being_looked_at:
@@ -174,9 +176,14 @@ class Agent(Basic):
     ) -> TrajectoryData:
         """Plays whole episodes, and leaves training undisturbed. A `seed` makes them repeatable."""
         count = whole_number("The number of episodes", sample_count, minimum=1)
-        with self.turns.taken(), self._testing(deterministic, seed, env) as (envs, totals):
-            episodes = self.sample(envs, count, "TEST", sample_type="trajectory")
-            totals += [(sum(e.reward_set.tolist()), len(e)) for e in episodes.trajectories]
+        with self.turns.taken(), self._testing(deterministic, seed, env) as (envs, played):
+            ended: list[Episode] = []
+            envs.episode_listeners.append(ended.append)
+            try:
+                episodes = self.sample(envs, count, "TEST", sample_type="trajectory")
+            finally:
+                envs.episode_listeners.remove(ended.append)
+            played += filter(counter_of(count, envs), ended)
         return episodes
 
     def evaluate(
@@ -190,9 +197,9 @@ class Agent(Basic):
     ) -> EvaluationResult:
         """Plays as `test` does, but keeps only the returns. It ends early after `most_cuts`."""
         count = whole_number("The number of episodes", episodes, minimum=1)
-        with self.turns.taken(), self._testing(deterministic, seed, env) as (envs, totals):
+        with self.turns.taken(), self._testing(deterministic, seed, env) as (envs, played):
             last_cut = envs.cut_count + most_cuts
-            totals += self.sampler.play(
+            played += self.sampler.play(
                 envs, self, count, self._should_pause_tests, lambda: envs.cut_count >= last_cut
             )
         assert self.last_result is not None
@@ -248,13 +255,13 @@ class Agent(Basic):
     @contextlib.contextmanager
     def _testing(
         self, deterministic: bool, seed: int | None, env: Env | VectorEnv | None
-    ) -> Iterator[tuple[VectorEnv, list[tuple[float, int]]]]:
-        """Gives the environments, and a list to fill with each episode's return and length."""
+    ) -> Iterator[tuple[VectorEnv, list[Episode]]]:
+        """Gives the environments, and a list to fill with the episodes that count."""
         is_a_look = self.is_being_looked_at
         if not is_a_look:
-            VectorEnv.around(self.env)  # It notes the steps that a script has taken by hand.
-        envs = VectorEnv.around(self.test_envs if env is None or env is self.env else env)
-        cuts, totals = envs.cut_count, list[tuple[float, int]]()
+            self._around(self.env)  # It notes the steps that a script has taken by hand.
+        envs = self._around(self.test_envs if env is None or env is self.env else env)
+        cuts, played = envs.cut_count, list[Episode]()
         with contextlib.ExitStack() as undo:
             if is_a_look:
                 undo.enter_context(self.onlookers.looking_as(Asker.TESTING))
@@ -267,13 +274,21 @@ class Agent(Basic):
             for each in (self, self.algo, envs):
                 each.set_status("TEST")
             self._is_greedy = deterministic
-            envs.drop_sample()  # An interrupted test may have left steps.
-            yield envs, totals
+            envs.log.clear()  # An interrupted test may have left steps.
+            undo.callback(lambda: envs.episodes.drop())
+            yield envs, played
             self.algo.reset()  # The user's next `predict` must not remember these episodes.
-        result = EvaluationResult.of(totals, self.step_count, envs.cut_count - cuts)
+        result = EvaluationResult.of(played, self.step_count, envs.cut_count - cuts)
         for listener in () if is_a_look else self.test_listeners:  # A look leaves no log.
             listener(result)
         self.last_result = result
+
+    def _around(self, env: Env | VectorEnv) -> VectorEnv:
+        """Its vector, which reads the action masks if the algorithm takes them."""
+        envs = around(env)
+        if self.algo.env_spec.has_masks and not envs.env_spec.has_masks:
+            envs.read_as(self.algo.env_spec)
+        return envs
 
     def _sample(self, env: Env | VectorEnv, count: int, sample_type: str) -> Any:
         # Resuming would repeat the real steps before a model's, so those are never paused.

@@ -9,6 +9,7 @@ from typing import Any
 
 from baconian.common.error import WrongTypeError
 from baconian.common.score import Score
+from baconian.envs.episodes import Episode
 from baconian.experiment.agent import Agent
 from baconian.experiment.evaluation import EvaluationResult
 from baconian.experiment.monitor import listening
@@ -21,6 +22,8 @@ class RunControl:
         self._agent = agent
         self.algo: Any = agent.algo
         self.is_finishing = False
+        self.metrics: dict[str, float] = {}
+        """Those of the training episode that ended last."""
 
     @property
     def step(self) -> int:
@@ -96,8 +99,9 @@ def tell(callbacks: Sequence[Callback], run: RunControl, event: str, *arguments:
 def calling_back(callbacks: Sequence[Callback], run: RunControl) -> Iterator[None]:
     """Tells `callbacks` of the episodes and evaluations that end within the block."""
 
-    def on_episode(step: int, total_reward: float, length: int) -> None:
-        tell(callbacks, run, "on_episode", total_reward, length)
+    def on_episode(episode: Episode) -> None:
+        run.metrics = episode.metrics
+        tell(callbacks, run, "on_episode", episode.total_reward, episode.length)
 
     def on_test(result: EvaluationResult) -> None:
         tell(callbacks, run, "on_evaluation", result)

@@ -1,12 +1,14 @@
 """The outcome of an evaluation."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from statistics import fmean
 from typing import Any, Self
 
 import numpy as np
 
 from baconian.common.score import Score
+from baconian.envs.episodes import Episode
 
 
 @dataclass(frozen=True)
@@ -14,17 +16,21 @@ class EvaluationResult:
     """Returns are the environment's own, unscaled. `step` is how long the agent had trained.
 
     `cut_episodes` of the episodes had not ended by `eval_episode_limit`, and so are not whole.
+    Each of `metrics` is a mean over the episodes that have it.
     """
 
     returns: list[float]
     lengths: list[int]
     step: int
     cut_episodes: int = 0
+    metrics: dict[str, float] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, totals: Sequence[tuple[float, int]], step: int, cut_episodes: int = 0) -> Self:
-        """From each episode's return and length."""
-        return cls([total for total, _ in totals], [n for _, n in totals], step, cut_episodes)
+    def of(cls, episodes: Sequence[Episode], step: int, cut_episodes: int = 0) -> Self:
+        returns, lengths = [x.total_reward for x in episodes], [x.length for x in episodes]
+        names = dict.fromkeys(name for episode in episodes for name in episode.metrics)
+        means = {k: fmean(x.metrics[k] for x in episodes if k in x.metrics) for k in names}
+        return cls(returns, lengths, step, cut_episodes, means)
 
     @property
     def mean_return(self) -> float:

@@ -26,6 +26,7 @@ from baconian.core.env import Env
 from baconian.core.logger import Logger
 from baconian.core.parameters import check_schedules
 from baconian.core.run_folder import RunFolder, unused_folder
+from baconian.envs.borrowing import around
 from baconian.envs.generators import keeping_spare_normal
 from baconian.envs.vector import VectorEnv
 from baconian.experiment.agent import Agent
@@ -192,7 +193,7 @@ class Experiment(Basic):
         return folder
 
     def _restore(self, checkpoint: Checkpoint, parts: Parts) -> None:
-        VectorEnv.around(self.agent.env)  # A seed that the script set must not undo the restore.
+        around(self.agent.env)  # A seed that the script set must not undo the restore.
         checkpoint.restore(parts)
         self._has_lost_bulk = not checkpoint.has_bulk
         unlogged = checkpoint.info.get("unlogged")

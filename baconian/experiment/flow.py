@@ -29,6 +29,8 @@ class Flow(Stateful):
 
     required_func: ClassVar[Sequence[str]] = ()
     required_key_dict: ClassVar[Mapping[str, Any]] = {}
+    pauses_anywhere: ClassVar[bool] = False
+    """Whether a pass that is paused in any of its samples can simply begin again."""
 
     def __init__(
         self, func_dict: FuncDict, *, end_point: Mapping[str, int | None] | None = None

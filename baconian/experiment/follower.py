@@ -13,6 +13,7 @@ from baconian.common.seeding import derive_seed
 from baconian.common.state import Parts, Role, Snapshot, Values, restore, take_snapshot, walk
 from baconian.config.spec import Spec
 from baconian.core.blueprint import from_blueprint
+from baconian.envs.episodes import Episode
 from baconian.envs.vector import VectorEnv
 from baconian.experiment.spec_agent import SpecAgent, training_envs
 from baconian.tf.checkpoint import MODEL
@@ -57,11 +58,11 @@ class Follower:
         restore(self.agent.algo.declare_state(), shared, SHARED_ROLES)
         self.agent.algo.planned_steps = planned_steps
 
-    def take_steps(self, count: int, taken: int) -> list[tuple[int, float, int]]:
+    def take_steps(self, count: int, taken: int) -> list[Episode]:
         """Takes `count` steps after the `taken` of each worker, and gives the episodes that end."""
         self.agent.train_envs.step_count = taken
-        with self._connected():
-            self.agent.take_steps(count)
+        with self._connected(), self.agent.stepping() as take_steps:
+            take_steps(count)
         return self._ended.take()
 
     def train(self) -> None:
@@ -96,14 +97,14 @@ class EndedEpisodes:
 
     def __init__(self, envs: VectorEnv, algo: Algo) -> None:
         self._width, self._exchange = envs.num_envs, algo.exchange
-        self._episodes: list[tuple[int, float, int]] = []
+        self._episodes: list[Episode] = []
         envs.episode_listeners.append(self._note)
 
-    def take(self) -> list[tuple[int, float, int]]:
+    def take(self) -> list[Episode]:
         episodes, self._episodes = self._episodes, []
         return episodes
 
-    def _note(self, own_step: int, total_reward: float, length: int) -> None:
-        turn, env_index = divmod(own_step - 1, self._width)
+    def _note(self, episode: Episode) -> None:
+        turn, env_index = divmod(episode.step - 1, self._width)
         earlier = (turn * self._exchange.workers + self._exchange.rank) * self._width
-        self._episodes.append((earlier + env_index + 1, total_reward, length))
+        self._episodes.append(episode._replace(step=earlier + env_index + 1))

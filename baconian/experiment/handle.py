@@ -35,15 +35,19 @@ class AgentHandle:
         """The run folder that `learn` writes to, if there is one."""
         return self.experiment.out
 
-    def predict(self, obs: Any, deterministic: bool = True) -> Any:
+    def predict(self, obs: Any, deterministic: bool = True, action_mask: Any = None) -> Any:
         """One action for one observation, or a batch of actions for a batch.
 
         An agent with memory takes each row as the next step of its own episode.
         """
         spec = self.algo.env_spec
         observations, is_single = spec.obs_space.as_batch(obs)
+        masks = spec.masks_for(observations, action_mask)
+        options = {"deterministic": deterministic} | (
+            {} if masks is None else {"action_mask": masks}
+        )
         with self.algo.looking():
-            actions = self.algo.predict(observations, batch_flag=True, deterministic=deterministic)
+            actions = self.algo.predict(observations, batch_flag=True, **options)
         actions, _ = spec.action_space.as_batch(actions)
         return spec.action_space.unpack(actions[0]) if is_single else actions
 

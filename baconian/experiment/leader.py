@@ -19,6 +19,7 @@ from baconian.common.state import Parts, Role, Slot, Values, take_snapshot
 from baconian.config.spec import Spec
 from baconian.core.blueprint import to_blueprint, unsaved_arguments
 from baconian.envs.copies import pickled_for_workers
+from baconian.envs.native import Native
 from baconian.envs.sampler import SamplingPaused
 from baconian.envs.vector import VectorEnv
 from baconian.experiment.follower import OWN_ROLES, SHARED_ROLES, EndedEpisodes, Follower, Recipe
@@ -51,6 +52,10 @@ class Leader(SpecAgent):
                 f"The other workers cannot be given the argument {name!r}. Use a class that they "
                 "can import, such as a subclass of Encoder."
             )
+        if self.plan.takes_steps and isinstance(self.train_envs.back_end, Native):
+            raise InappropriateParameterSetting(
+                "workers cannot share a vector environment. Give an ordinary one, with num_envs."
+            )
         check_ray(self._address)
         pickled_for_workers(self._recipe())
 
@@ -70,17 +75,25 @@ class Leader(SpecAgent):
             self._crew.each(self._bringing_up_to_date())
             yield
 
-    def take_steps(self, count: int) -> None:
+    def advance(self, until: float = 0) -> None:
+        """One sample at a time, since the run's state is kept after each update."""
+        super().advance()
+
+    @contextlib.contextmanager
+    def stepping(self) -> Iterator[Callable[[int], None]]:
+        yield self._take_steps_together
+
+    def _take_steps_together(self, count: int) -> None:
         """Workers cannot stop each other in mid-sample, so the pauses come between samples."""
         self._pause_if_asked()
         before, taken = self.step_count, self.train_envs.step_count
         share = self.algo.exchange.share_of(min(count, self._last_step - before))
-        with self.pausing(lambda: False):
-            own_part = functools.partial(super().take_steps, share)
+        with self.pausing(lambda: False), super().stepping() as take_steps:
+            own_part = functools.partial(take_steps, share)
             others = self._crew.each(lambda follower: follower.take_steps(share, taken), own_part)
         for episode in sorted(itertools.chain(self._ended.take(), *others)):
             for listener in self.episode_listeners:
-                listener(*episode)
+                listener(episode)
         if self.step_count < before + count:
             raise SamplingPaused
 
@@ -96,7 +109,7 @@ class Leader(SpecAgent):
     def _recipe(self) -> Recipe:
         envs = self.train_envs
         registration = gymnasium.registry.get(envs.env_id or "")
-        return Recipe(self.spec, to_blueprint(self.algo), envs.recipe(), registration)
+        return Recipe(self.spec, to_blueprint(self.algo), envs.instances.recipe(), registration)
 
     def _bringing_up_to_date(self) -> Callable[[Follower], None]:
         if self.algo.parameters is not None:

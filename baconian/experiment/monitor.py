@@ -12,6 +12,7 @@ from typing import Any
 
 from baconian.common.progress import ProgressDisplay
 from baconian.config.spec import Spec
+from baconian.envs.episodes import Episode
 from baconian.experiment.agent import Agent
 from baconian.experiment.evaluation import EvaluationResult
 from baconian.experiment.flow import Flow
@@ -30,6 +31,8 @@ class Unlogged:
     scalars: dict[str, float] = field(default_factory=dict)
     returns: list[float] = field(default_factory=list)
     seconds: float = 0.0
+    metrics: dict[str, list[float]] = field(default_factory=dict)
+    """A sum and a count, by name."""
 
 
 @contextlib.contextmanager
@@ -96,11 +99,14 @@ class Monitor:
         self._write_checkpoint(is_periodic)
         self._show(is_last=True)
 
-    def _on_episode(self, step: int, total_reward: float, length: int) -> None:
-        self._unlogged.returns.append(total_reward)
-        self._recent_returns.append(total_reward)
+    def _on_episode(self, episode: Episode) -> None:
+        self._unlogged.returns.append(episode.total_reward)
+        self._recent_returns.append(episode.total_reward)
+        for name, value in episode.metrics.items():
+            total, count = self._unlogged.metrics.get(name, (0.0, 0))
+            self._unlogged.metrics[name] = [total + value, count + 1]
         if self._log:
-            self._log.add_episode(step, total_reward, length)
+            self._log.add_episode(episode)
 
     def _on_record(self, key: str, value: Any) -> None:
         self._records[key] = value  # This may run on every step, so the sorting waits for a row.
@@ -109,6 +115,7 @@ class Monitor:
         self._evaluation = result
         self._unlogged.scalars["eval_return"] = result.mean_return
         self._unlogged.scalars["eval_return_std"] = result.std_return
+        self._unlogged.scalars |= {f"eval_info/{k}": mean for k, mean in result.metrics.items()}
         if result.cut_episodes:
             self._unlogged.scalars["eval_cut_episodes"] = result.cut_episodes
 
@@ -139,9 +146,10 @@ class Monitor:
         unlogged = self._unlogged
         if unlogged.returns:
             unlogged.scalars["train_return"] = statistics.fmean(unlogged.returns)
+        unlogged.scalars |= {f"info/{k}": total / n for k, (total, n) in unlogged.metrics.items()}
         if self._log:
             self._log.add_progress(self._agent.step_count, unlogged.scalars)
-        unlogged.scalars, unlogged.returns = {}, []
+        unlogged.scalars, unlogged.returns, unlogged.metrics = {}, [], {}
 
     def _write_checkpoint(self, is_periodic: bool) -> None:
         if self._log:

@@ -31,7 +31,7 @@ def launch_until(
         if not should_stop():
             return False
         is_fresh = flow.may_begin_a_pass_again and agent.moves == moves_before_pass
-        return is_fresh or not flow.shows_its_passes
+        return is_fresh or flow.pauses_anywhere or not flow.shows_its_passes
 
     flow.should_stop = should_stop
     try:

@@ -4,12 +4,11 @@ import dataclasses
 from dataclasses import dataclass
 from typing import NoReturn
 
-import gymnasium
-
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.seeding import derive_seed
 from baconian.config.spec import NOT_AN_ID, Spec
-from baconian.envs.maker import EnvMaker, EnvSource
+from baconian.envs.borrowing import EnvsForTests, for_evaluation
+from baconian.envs.maker import ENV_TYPES, EnvMaker, EnvSource
 from baconian.envs.setup import EnvSetup
 from baconian.envs.vector import VectorEnv
 from baconian.envs.viewer import Viewer
@@ -23,7 +22,7 @@ class RunEnvs:
     eval_env: EnvSource | None = None
 
     def training(self, spec: Spec) -> EnvMaker:
-        return _maker(_first(self.env, spec.env, _no_env), spec)
+        return _maker(_first(self.env, spec.env, _no_env), spec, spec.config["num_envs"])
 
     def evaluating(
         self,
@@ -36,14 +35,15 @@ class RunEnvs:
         named = _no_eval_env if spec.config["eval_env"] == NOT_AN_ID else spec.config["eval_env"]
         own, limit = envs.maker.source, spec.config["eval_episode_limit"]
         source = _first(other, self.eval_env, named, own)
-        is_object = isinstance(source, gymnasium.Env)
+        is_object = isinstance(source, ENV_TYPES)
         is_asked_for = other is None and (self.eval_env is not None or named is not None)
         if (source is own) if is_object else (source == own and not is_asked_for):
-            return envs.for_evaluation(limit, viewer)
-        return VectorEnv(
-            _maker(source, spec, viewer),
+            return for_evaluation(envs, limit, viewer)
+        return EnvsForTests(
+            _maker(source, spec, 1, viewer),
             seed=derive_seed(spec.seed, "evaluation envs"),
             env_spec=envs.env_spec,
+            summed=envs.reader.summed,
             fallback_time_limit=limit,
             name=f"{envs.name}_twin",
         )
@@ -72,10 +72,11 @@ class RunEnvs:
         return dataclasses.replace(spec, env=named.env)
 
 
-def _maker(source: EnvSource, spec: Spec, viewer: Viewer | None = None) -> EnvMaker:
+def _maker(source: EnvSource, spec: Spec, count: int, viewer: Viewer | None = None) -> EnvMaker:
     """The agent needs its wrappers anywhere, but the arguments belong to the run's own id."""
     is_own_id = isinstance(source, str) and source == spec.env
-    setup = EnvSetup(spec.config["env_kwargs"] if is_own_id else {}, spec.config["wrappers"])
+    kwargs, wrappers = spec.config["env_kwargs"] if is_own_id else {}, spec.config["wrappers"]
+    setup = EnvSetup(kwargs, wrappers, "python" if viewer else spec.config["vectorization"], count)
     return EnvMaker(source, setup, viewer)
 
 

@@ -15,6 +15,7 @@ import tensorflow as tf
 from baconian.common.error import UsageError
 from baconian.common.files import sync, write_atomically, writing
 from baconian.core.run_folder import EPISODES, PROGRESS, TENSORBOARD
+from baconian.envs.episodes import Episode
 
 PROGRESS_COLUMNS = ("step", "seconds", "train_return", "eval_return", "eval_return_std")
 
@@ -112,8 +113,9 @@ class RunLog:
     def seconds(self) -> float:
         return round(time.monotonic() - self._started, 3)
 
-    def add_episode(self, step: int, total_reward: float, length: int) -> None:
-        self._episodes.append({"step": step, "return": total_reward, "length": length})
+    def add_episode(self, episode: Episode) -> None:
+        row = {"step": episode.step, "return": episode.total_reward, "length": episode.length}
+        self._episodes.append(row | {f"info/{name}": x for name, x in episode.metrics.items()})
 
     def add_progress(self, step: int, scalars: Mapping[str, float]) -> None:
         """Each step has one row, so figures for the last row's step go into it."""

@@ -1,21 +1,31 @@
 """The agent of a run that a spec describes."""
 
+import contextlib
 import math
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from baconian.algo.algo import Algo
+from baconian.algo.learners.graph_loop import GraphLoop, Round, suits_loop
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.seeding import derive_seed
 from baconian.common.state import Attributes, Parts, Role
 from baconian.config.spec import Spec
 from baconian.envs.maker import EnvMaker
-from baconian.envs.sampler import SamplingPaused
+from baconian.envs.sampler import SamplingPaused, Stepper
+from baconian.envs.tensor.back_end import InGraph
 from baconian.envs.vector import VectorEnv
 from baconian.experiment.agent import Agent
 
+_SECONDS_IN_A_BLOCK = 0.1  # as often as the progress bar moves
+
 
 class SpecAgent(Agent):
-    """Follows its algorithm's sampling plan."""
+    """Follows its algorithm's sampling plan.
+
+    The plan's clock counts every environment in every turn, also one that sits a turn out.
+    """
 
     def __init__(
         self, spec: Spec, algo: Algo, envs: VectorEnv, test_envs: VectorEnv | None = None
@@ -24,10 +34,15 @@ class SpecAgent(Agent):
         self.samples_lost_at = 0
         """The step at which the stored samples were lost, from which the warm-up counts."""
         self.spec = spec
-        self.plan = algo.sampling_plan(envs.num_envs * algo.exchange.workers)
-        self.stride = (envs.num_envs if self.plan.takes_steps else 1) * algo.exchange.workers
+        self.plan = plan = algo.sampling_plan(envs.num_envs * algo.exchange.workers)
+        self.stride = (envs.num_envs if plan.takes_steps else 1) * algo.exchange.workers
         """The fewest steps by which the run can advance."""
-        self.train_every = math.ceil(self.plan.train_every / self.stride) * self.stride
+        self.train_every = self._in_strides(plan.train_every)
+        self._store_every = min(self._in_strides(plan.store_every), self.train_every)
+        # One that stores between updates can make its first as soon as the warm-up is over.
+        is_punctual = self._store_every < self.train_every
+        self._origin = self._in_strides(plan.start_train_after) if is_punctual else 0
+        self._loop: GraphLoop | None = None
 
     def check_ready(self) -> None:
         if self.spec.config.get("ray_address"):
@@ -39,11 +54,25 @@ class SpecAgent(Agent):
         longest = self.spec.config["eval_episode_limit"]
         return not self.train_envs.keeps_waiting(self.test_envs, longest)
 
-    def advance(self) -> None:
-        """Samples and stores, at most up to the next update."""
-        # Counted from where a paused sample began, so that a stop moves no boundary.
-        since_update = (self.step_count - self.train_envs.unfinished_steps) % self.train_every
-        self.take_steps(min(self.plan.store_every, self.train_every - since_update))
+    def advance(self, until: float = 0) -> None:
+        """Samples, stores and updates: once, and then for a while, but not far past `until`."""
+        deadline = time.monotonic() + _SECONDS_IN_A_BLOCK
+        with self.stepping() as take_steps:
+            if self._loop is not None and self._loop.learns:
+                self._advance_in_graph(self._loop, until)
+                return
+            while True:
+                to_update = self._steps_to_update()
+                count = min(
+                    to_update,
+                    self._store_every - (self.train_every - to_update) % self._store_every,
+                )
+                take_steps(count)
+                if count == to_update:
+                    for _ in range(self._calls_due(self.step_count)):
+                        self.train()
+                if self.step_count >= until or time.monotonic() > deadline:
+                    return
 
     def advance_until(self, when: Callable[[], bool]) -> bool:
         """`advance`, paused as soon as `when` says so. Gives whether the sample was finished."""
@@ -57,30 +86,112 @@ class SpecAgent(Agent):
             return False
         return True
 
-    def update(self) -> None:
-        """Trains once, or as often as one environment would have in the steps just taken."""
-        every, now, calls = self.plan.train_every, self.step_count, 1
-        first = self.samples_lost_at + self.plan.start_train_after
-        if self.plan.keeps_samples:
-            calls = max(now // every - max(now - self.train_every, first - 1) // every, 1)
-        for _ in range(calls if now >= first else 0):
-            self.train()
-
-    def take_steps(self, count: int) -> None:
-        if self.plan.takes_steps:
-            self.sample(self.train_envs, count, store_flag=True)
+    @contextlib.contextmanager
+    def stepping(self) -> Iterator[Callable[[int], None]]:
+        """Gives a function that takes that many more steps, and stores the sample that they end."""
+        if not self.plan.takes_steps:
+            yield self._count_steps
             return
-        for _ in range(count):
-            self._pause_if_asked()
-            self.train_envs.step_count += 1
+        for part in (self, self.train_envs, self.algo):
+            part.set_status("TRAIN")
+        with Stepper.of(self.train_envs, self, self._should_pause) as self._stepper:
+            self._fit_loop()
+            yield self._take_steps
 
     def declare_state(self) -> Parts:
         warm_up = Attributes(self, Role.PROGRESS, "_is_warmed_up", added={"samples_lost_at": 0})
         return {**super().declare_state(), "warm_up": warm_up}
 
+    def _in_strides(self, steps: int) -> int:
+        return math.ceil(steps / self.stride) * self.stride
+
+    def _steps_to_update(self) -> int:
+        clock = self.step_count + self.train_envs.idle_count
+        return self.train_every - (clock - self._origin) % self.train_every
+
+    def _calls_due(self, step: int) -> int:
+        """Of `train` at `step`: one, or as many as one environment would have made meanwhile."""
+        first, every = self.samples_lost_at + self.plan.start_train_after, self.plan.train_every
+        if step < first:
+            return 0
+        if every == self.train_every or not self.plan.keeps_samples:
+            return 1
+        now = step + self.train_envs.idle_count
+        return max(now // every - max(now - self.train_every, first - 1) // every, 1)
+
+    def _take_steps(self, count: int) -> None:
+        envs, turns = self.train_envs, -(-count // self.train_envs.num_envs)
+        if self._loop is None:
+            for _ in range(turns):
+                self._stepper.turn()
+        else:
+            while turns:
+                self._stepper.prepare()
+                span = min(turns, self._turns_in_reach(self._loop))
+                self._run(self._loop, [Round(0, span)])
+                turns -= span
+        self._status.update_info("sample_counter", 1)
+        self.algo.append_to_memory(envs.log.take())
+
+    def _count_steps(self, count: int) -> None:
+        for _ in range(count):
+            self._pause_if_asked()
+            self.train_envs.step_count += 1
+
     def _pause_if_asked(self) -> None:
         if self._should_pause is not None and self._should_pause():
             raise SamplingPaused
+
+    # In a `TensorEnv`.
+
+    def _fit_loop(self) -> None:
+        """Builds it at first, and again once the task has been traced anew."""
+        back_end, algo = self.train_envs.back_end, self.algo
+        if not (isinstance(back_end, InGraph) and suits_loop(algo) and algo.exchange.workers == 1):
+            self._loop = None
+        elif self._loop is None or self._loop.steps is not back_end.calls.steps:
+            most_calls = self.train_every // self.plan.train_every + 1
+            turns = self._store_every // self.stride
+            self._loop = GraphLoop(algo, self.train_envs, turns, most_calls)  # type: ignore[arg-type]
+
+    def _turns_in_reach(self, loop: GraphLoop) -> int:
+        left = self._in_strides((self.algo.last_step or 2**62) - self.step_count) // self.stride
+        return max(min(left, loop.most_turns), 1)
+
+    def _advance_in_graph(self, loop: GraphLoop, until: float) -> None:
+        """One call for many samples and their updates, and one for the last sample's updates.
+
+        The scaler may have to move between those two, as it would on the host.
+        """
+        self._stepper.prepare()
+        memory: Any = self.algo.learner.memory  # type: ignore[attr-defined]
+        if len(self.train_envs.log):  # They were taken one by one, before the run came here.
+            self.algo.append_to_memory(self.train_envs.log.take())
+        step, span, calls = self.step_count, self._steps_to_update(), 0
+        steps_ahead, until = self.train_every - span, min(until, step + memory.steps_until_refresh)
+        reach, room, rounds = self._turns_in_reach(loop), loop.most_rounds, list[Round]()
+        while True:
+            turns = -(-span // self.stride)
+            if is_cut := turns > reach:
+                rounds += [] if rounds else [Round(0, reach)]
+                break
+            rounds.append(Round(calls, turns))
+            step, reach, room = step + turns * self.stride, reach - turns, room - max(calls, 1)
+            calls, span = self._calls_due(step), self.train_every
+            if step >= until or room < max(calls, 1):
+                break
+        self._run(loop, rounds, steps_ahead)
+        if not (is_cut and self._steps_to_update() < self.train_every):
+            memory.refresh_scaler()
+            if calls:
+                self._run(loop, [Round(calls, 0)])
+
+    def _run(self, loop: GraphLoop, rounds: list[Round], steps_ahead: int = 0) -> None:
+        before = self.step_count
+        ended = loop.run(rounds, steps_ahead)
+        self._status.update_info("predict_counter", self.step_count - before)
+        self._status.update_info("update_counter", sum(each.calls for each in rounds))
+        self._stepper.announce(ended)
 
 
 def training_envs(spec: Spec, maker: EnvMaker, algo: Algo | None = None) -> VectorEnv:
@@ -90,4 +201,6 @@ def training_envs(spec: Spec, maker: EnvMaker, algo: Algo | None = None) -> Vect
         spec.config["env_workers"],
         seed=derive_seed(spec.seed, "training envs"),
         env_spec=algo.env_spec if algo else None,
+        finds_masks=spec.config["action_masks"],
+        summed=spec.config["sum_info"],
     )

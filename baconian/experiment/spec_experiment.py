@@ -24,6 +24,7 @@ from baconian.config.dict_config import DictConfig
 from baconian.config.registry import class_reference_of
 from baconian.config.spec import DEFAULT_STEPS, Spec, template_of
 from baconian.core.blueprint import to_blueprint
+from baconian.core.env import EnvSpec
 from baconian.core.run_folder import RunFolder
 from baconian.envs.maker import EnvSource
 from baconian.envs.sampler import SamplingPaused
@@ -67,7 +68,16 @@ class SpecExperiment(Experiment):
             spec = spec.with_threads(1)
         workspace = Workspace(spec.seed, device, spec.config["threads"])
         envs = training_envs(spec, given.training(spec))
+        spec = dataclasses.replace(spec, config={**spec.config, "num_envs": envs.num_envs})
         try:
+            if envs.env_spec.has_masks and not algo_class.takes_masks():
+                warnings.warn(
+                    f"The task has action masks, and {algo_class.__name__}.predict takes no "
+                    "action_mask, so it may choose forbidden actions.",
+                    stacklevel=3,
+                )
+                spaces = (envs.env_spec.obs_space, envs.env_spec.action_space)
+                envs.read_as(EnvSpec(*spaces), envs.reader.summed)
             with workspace.active():
                 own = {} if network is None else {"network": network}
                 algo = algo_class.from_config(envs.env_spec, config, **own)

@@ -15,14 +15,14 @@ def uniform(shape: Any, key: tf.Tensor, stream: int = 0) -> tf.Tensor:
     return tf.raw_ops.StatelessRandomUniformV2(shape=shape, **_philox(key, stream))
 
 
-def normal(shape: Any, key: tf.Tensor) -> tf.Tensor:
-    return tf.raw_ops.StatelessRandomNormalV2(shape=shape, **_philox(key))
+def normal(shape: Any, key: tf.Tensor, stream: int = 0) -> tf.Tensor:
+    return tf.raw_ops.StatelessRandomNormalV2(shape=shape, **_philox(key, stream))
 
 
-def integers(shape: Any, key: tf.Tensor, limit: tf.Tensor) -> tf.Tensor:
+def integers(shape: Any, key: tf.Tensor, limit: Any, stream: int = 0) -> tf.Tensor:
     """Whole numbers from 0 and below `limit`."""
     return tf.raw_ops.StatelessRandomUniformIntV2(
-        shape=shape, minval=0, maxval=limit, **_philox(key)
+        shape=shape, minval=0, maxval=limit, **_philox(key, stream)
     )
 
 

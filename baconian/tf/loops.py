@@ -47,11 +47,13 @@ def for_each_minibatch(
     count: tf.Tensor,
     batch_size: int | None,
     key: tf.Tensor,
+    run_length: int = 1,
 ) -> tf.Tensor:
     """One shuffled pass, in which each of the first `count` rows of `data` is used exactly once.
 
     `data` is any nest of tensors with N rows. `step(minibatch, weights)` takes B of those rows and
     weights [B] that average over the real ones, and returns a loss. The result is its mean by row.
+    Rows stay together in runs of `run_length`, which must divide N and B.
     """
     first = tf.nest.flatten(data)[0]
     total = tf.cast(count, tf.float32)
@@ -59,17 +61,23 @@ def for_each_minibatch(
         return step(data, row_mask(first, count) / total)
 
     length = tf.shape(first)[0]
-    # Padding sorts last, so only the final minibatch is short.
-    ranks = tf.where(tf.range(length) < count, tf.random.stateless_uniform([length], key), 2.0)
-    order = tf.pad(tf.argsort(ranks), [[0, -length % batch_size]])
+    # Padding sorts last, so only the final minibatch is short of runs.
+    firsts = tf.range(0, length, run_length)
+    ranks = tf.where(firsts < count, tf.random.stateless_uniform(tf.shape(firsts), key), 2.0)
+    order = tf.reshape(run_length * tf.argsort(ranks)[:, None] + tf.range(run_length), [-1])
+    order = tf.pad(order, [[0, -length % batch_size]], constant_values=length)
     minibatches = tf.reshape(order, [-1, batch_size])
 
     def visit(index: tf.Tensor, loss_sum: tf.Tensor) -> tf.Tensor:
         rows = tf.gather(minibatches, index)
-        mask = row_mask(rows, count - index * batch_size)
+        mask = tf.cast(rows < count, tf.float32)
         size = tf.reduce_sum(mask)
-        minibatch = tf.nest.map_structure(lambda values: tf.gather(values, rows), data)
-        return loss_sum + size * step(minibatch, mask / size)
+        return loss_sum + size * step(gathered(data, tf.minimum(rows, length - 1)), mask / size)
 
     _, loss_sum = repeat((count + batch_size - 1) // batch_size, visit, tf.constant(0.0))
     return loss_sum / total
+
+
+def gathered(data: Any, rows: tf.Tensor) -> Any:
+    """Those `rows` of each tensor in a nest, in which a None stays as it is."""
+    return tf.nest.map_structure(lambda x: None if x is None else tf.gather(x, rows), data)

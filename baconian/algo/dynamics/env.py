@@ -15,7 +15,7 @@ from baconian.common.seeding import RandomStream
 from baconian.common.state import GrowingArrays, Parts, Role
 from baconian.core.blueprint import Rebuildable
 from baconian.core.env import TRUNCATED, Env
-from baconian.envs.vector import VectorEnv
+from baconian.envs.borrowing import around
 
 
 class DynamicsEnvWrapper(Env, Rebuildable):
@@ -38,7 +38,7 @@ class DynamicsEnvWrapper(Env, Rebuildable):
         self._state: Any = None
         seed = dynamics.workspace.scope.next_seed("dynamics env")
         self._starts = RandomStream(seed)
-        VectorEnv.around(self).seed(seed)
+        around(self).seed(seed)
         if reward_func is not None:
             self.set_terminal_reward_func(terminal_func, reward_func)
 

@@ -1,4 +1,4 @@
-"""What a recurrent actor remembers between calls. B is the number of environments."""
+"""What an actor remembers between calls. B is the number of environments."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,43 +6,52 @@ import numpy as np
 
 from baconian.algo.encoders import RecurrentEncoder
 from baconian.common.error import ShapeNotCompatibleError
-from baconian.common.state import GrowingArrays, Parts, Role, Stateful
+from baconian.common.state import Parts, Role, Slot, Stateful, Values
 from baconian.tf.workspace import Session
 
 
 class EpisodeMemory(Stateful):
-    """The state of `network` and the last action, in each environment. Another B starts afresh."""
+    """A row of `width` numbers for each environment, at first zeros. Another B starts afresh."""
 
-    _state: np.ndarray
-
-    def __init__(self, network: RecurrentEncoder) -> None:
-        self._network = network
-        self._begin(0)
+    def __init__(self, width: int) -> None:
+        self.rows = np.zeros((0, width), np.float32)
 
     def recall(self, count: int) -> np.ndarray:
-        """Both as one row for each of `count` environments."""
-        if count != len(self._state):
-            self._begin(count)
-        return np.concatenate([self._state, self._actions], axis=1)
+        if count != len(self.rows):
+            self.rows = np.zeros((count, self.rows.shape[1]), np.float32)
+        return self.rows
 
-    def keep(self, memory: np.ndarray) -> None:
-        self._state, self._actions = np.split(memory.copy(), [self._network.state_size], axis=1)
-
-    def note_actions(self, actions: np.ndarray) -> None:
-        self._actions = self._network.scaled(actions.reshape(len(actions), -1)).astype(np.float32)
+    def keep(self, rows: np.ndarray) -> None:
+        self.rows = rows.copy()
 
     def forget(self, env_indices: Sequence[int] | None = None) -> None:
-        if env_indices is None or max(env_indices, default=0) >= len(self._state):
-            self._begin(0)
+        if env_indices is None or max(env_indices, default=0) >= len(self.rows):
+            self.recall(0)
         else:
-            self._state[list(env_indices)] = self._actions[list(env_indices)] = 0
+            self.rows[list(env_indices)] = 0
 
     def declare_state(self) -> Parts:
-        return {"episodes": GrowingArrays(self, Role.BULK, "_state", "_actions")}
+        return {"episodes": _RowsSlot(self)}
 
-    def _begin(self, count: int) -> None:
-        self._state = np.zeros((count, self._network.state_size), np.float32)
-        self._actions = np.zeros((count, self._network.env_spec.flat_action_dim), np.float32)
+
+class _RowsSlot(Slot):
+    may_be_absent = True
+
+    def __init__(self, owner: EpisodeMemory) -> None:
+        super().__init__(Role.BULK)
+        self._owner = owner
+
+    def read(self) -> Values:
+        return {"rows": self._owner.rows}
+
+    def check(self, values: Values) -> None:
+        pass
+
+    def write(self, values: Values) -> None:
+        # Format 1 has the state and the last action apart, and no walk of the noise.
+        parts = [values[name] for name in ("rows", "state", "actions") if name in values]
+        rows, width = np.hstack(parts or [np.zeros((0, 0))]), self._owner.rows.shape[1]
+        self._owner.keep(np.pad(rows, [(0, 0), (0, width - rows.shape[1])]).astype(np.float32))
 
 
 def along_episode(

@@ -1,35 +1,16 @@
 """Strategies that pick an agent's actions in training."""
 
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium
-import numpy as np
 
 from baconian.common.checks import typechecked
+from baconian.common.choices import Choices
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.schedulers import ConstantScheduler, Scheduler
 from baconian.common.seeding import Seeded
-from baconian.common.spaces import Space, from_gymnasium
+from baconian.common.spaces import from_gymnasium
 from baconian.core.parameters import Parameters
-
-
-def epsilon_greedy(
-    greedy: Callable[[], np.ndarray],
-    space: Space,
-    count: int,
-    epsilon: float,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """`count` packed actions, each random with probability `epsilon`, else from `greedy()`."""
-    is_random = [draw < epsilon for draw in rng.random(count).tolist()]
-    random_count = sum(is_random)
-    if random_count == count:
-        return space.sample_batch(count, rng)
-    actions = greedy()
-    if random_count:
-        actions[is_random] = space.sample_batch(random_count, rng)
-    return actions
 
 
 class ExplorationStrategy(Seeded):
@@ -57,17 +38,23 @@ class EpsilonGreedy(ExplorationStrategy):
                 f"init_random_prob must be from 0 to 1, not {init_random_prob}."
             )
         self.action_space = from_gymnasium(action_space)
+        self._choices = Choices(self.action_space)
         scheduler = prob_scheduler or ConstantScheduler(init_random_prob)
         self.parameters = Parameters({"random_prob_func": scheduler.value}, name="epsilon_greedy")
 
     def predict(self, **kwargs: Any) -> Any:
         algo, space = kwargs.pop("algo"), self.action_space
         is_batch = kwargs.get("batch_flag", False)
-        actions = epsilon_greedy(
-            lambda: space.as_batch(algo.predict(**kwargs))[0].copy(),
-            space,
-            len(kwargs["obs"]) if is_batch else 1,
-            self.parameters("random_prob_func")(),
-            self.rng,
+        count, masks = len(kwargs["obs"]) if is_batch else 1, kwargs.get("action_mask")
+        is_random = self.rng.random(count) < self.parameters("random_prob_func")()
+        if masks is not None:
+            masks = self._choices.masks_of(masks, count)[is_random]
+        actions = (
+            self._choices.sample(is_random.sum(), self.rng, masks) if is_random.any() else None
         )
+        if not is_random.all():
+            random, actions = actions, space.as_batch(algo.predict(**kwargs))[0].copy()
+            if random is not None:
+                actions[is_random] = random
+        assert actions is not None
         return actions if is_batch else space.unpack(actions[0])

@@ -1,69 +1,168 @@
-"""An algorithm's `act` as session calls. B is the number of rows, and A of an action's numbers."""
+"""An algorithm's `act` in the graph and as session calls.
 
-from collections.abc import Callable
+B is the number of rows, A of an action's numbers, and M of a mask's flags.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import tensorflow as tf
 
+from baconian.algo.algo import Algo
+from baconian.algo.encoders.episode_memory import EpisodeMemory
+from baconian.algo.learners.settings import Settings
+from baconian.algo.maths.choices import random_actions
 from baconian.algo.networks.observation_input import ObservationInput
 from baconian.common.checks import check_finite_output
 from baconian.common.error import StateOrActionOutOfBoundError
-from baconian.common.spaces import Box, Space
+from baconian.common.spaces import Box
+from baconian.common.state import Parts, Stateful
+from baconian.core.onlookers import Asker
+from baconian.core.per_asker import PerAsker
+from baconian.tf import draws
 from baconian.tf.calls import GraphCall
 from baconian.tf.workspace import Session
 
-Act = Callable[[tf.Tensor, tf.Tensor, tf.Tensor | None], tuple[tf.Tensor, tf.Tensor]]
-"""From states, a memory and perhaps a key, to actions [B, A] and the next memory."""
+_WALK_PULL, _WALK_STEP = 0.15, 0.01  # theta and dt of the Ornstein-Uhlenbeck process
 
 
-class Acting:
-    """Calls the `act` of the algorithm `name`. Unless it `draws`, that is never given a key."""
+class Sight(NamedTuple):
+    """What an algorithm acts on."""
 
-    def __init__(
-        self,
-        name: str,
-        act: Act,
-        observations: ObservationInput,
-        actions: Space,
-        memory_size: int = 0,
-        draws: bool = True,
-    ) -> None:
-        self._name, self._act, self._observations = name, act, observations
-        self._actions, self._memory_size = actions, memory_size
-        self._greedy = self._call_for(None, has_key=False)
-        if draws:
-            self._draw = self._call_for(None, has_key=True)
-            self._draw_one = self._call_for(1, has_key=True)  # Half of a draw's ops fold away.
+    states: tf.Tensor
+    """Scaled, flat observations."""
+    allowed: tf.Tensor | None
+    """Booleans [B, M], if the task has action masks."""
+    memory: tf.Tensor
+    """[B, memory_size], which is zeros as an episode begins."""
+    noise: tf.Tensor | None = None
+    """[B, A] of the algorithm's `noise_kind`, while it explores."""
+
+
+class Actor(Protocol):
+    """What `Acting` needs of an algorithm beyond `Algo`. `ActingAlgo` describes it."""
+
+    observations: ObservationInput
+    settings: Settings
+    noise_kind: str | None
+
+    def act(self, sight: Sight, key: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]: ...
+
+    def remember(self, memory: tf.Tensor, actions: tf.Tensor) -> tf.Tensor: ...
+
+    def fed_settings(self) -> Mapping[str, Any]: ...
+
+
+class _Call(NamedTuple):
+    """It takes the states, any masks, any carried rows, any key, and then the settings `names`."""
+
+    run: GraphCall
+    names: Sequence[str]
+
+
+class Acting(Stateful):
+    """Between steps it carries rows of `width` numbers: the memory, and then the noise's walk."""
+
+    def __init__(self, algo: Algo, actor: Actor, warms_up: bool = False) -> None:
+        self._algo, self._actor, self._spec = algo, actor, algo.env_spec
+        self._actions = actions = self._spec.action_space
+        self._sizes = [algo.memory_size, actions.number_count * (actor.noise_kind == "ou")]
+        self.width = sum(self._sizes)
+        self.carried = PerAsker(algo, lambda _: EpisodeMemory(self.width))
+        self._greedy, self._exploring = self._call_for(False), self._call_for(True)
+        self._warming = self._call_for(True, is_warming=True) if warms_up else self._exploring
 
     def __call__(
-        self, states: np.ndarray, key: np.ndarray | None, sess: Session | None, *memory: np.ndarray
-    ) -> list[np.ndarray]:
-        """The rows of the actions, and given a `memory`, the next one."""
-        if key is None:
-            results = self._greedy(states, *memory, sess=sess)
-        else:
-            call = self._draw_one if len(states) == 1 else self._draw
-            results = call(states, *memory, key, sess=sess)
-        check_finite_output(results[0], self._name)
-        return results
+        self, obs: Any, masks: Any, explores: bool, is_warming: bool, sess: Session | None
+    ) -> np.ndarray:
+        """Packed actions for one observation or many."""
+        inputs = [self._actor.observations(obs)]
+        if masks is not None or self._spec.has_masks:
+            inputs.append(self._spec.masks_for(obs, masks))  # type: ignore[arg-type]
+        if self.width:
+            inputs.append(self.carried.present.recall(len(inputs[0])))
+        call = self._greedy
+        if explores:
+            call = self._warming if is_warming else self._exploring
+            inputs.append(self._algo.acting_keys.next_key())
+        if call.names:
+            inputs += map(self._actor.fed_settings().__getitem__, call.names)
+        rows, *carried = call.run(*inputs, sess=sess)
+        actions = self.packed(rows)
+        if carried:
+            self.carried.present.keep(*carried)
+        return actions
 
     def packed(self, rows: np.ndarray) -> np.ndarray:
         """Actions inside the space, from rows of their numbers."""
-        if isinstance(self._actions, Box):
-            return self._actions.clip_rows(rows)
-        actions = self._actions.from_numbers(rows)
+        check_finite_output(rows, self._algo.name)
+        actions = self._actions.clip_rows(rows)
         try:
             self._actions.check_choices(actions)
         except StateOrActionOutOfBoundError as error:
             raise type(error)(
-                f"The method act of {self._name} gave a wrong action: {error}"
+                f"The method act of {self._algo.name} gave a wrong action: {error}"
             ) from None
         return actions
 
-    def _call_for(self, count: int | None, has_key: bool) -> GraphCall:
-        states = self._observations.rows_placeholder("state", count)
-        memory = tf.compat.v1.placeholder(tf.float32, [count, self._memory_size], "memory")
-        key = tf.compat.v1.placeholder(tf.int32, [2], "key") if has_key else None
-        inputs, outputs = [states, memory], self._act(states, memory, key)
-        used = 2 if self._memory_size else 1
-        return GraphCall([*inputs[:used], *([key] if has_key else [])], outputs[:used])
+    def in_graph(
+        self,
+        states: tf.Tensor,
+        allowed: tf.Tensor | None,
+        carried: tf.Tensor,
+        key: tf.Tensor | None,
+        is_warming: tf.Tensor | bool = False,
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The actions [B, A], which are random ones while it `is_warming` up, and what to carry."""
+        memory, walk = tf.split(carried, self._sizes, axis=1) if self._sizes[1] else (carried, None)
+        count, noise = states.shape[0] or tf.shape(states)[0], None
+        if key is not None and self._actor.noise_kind:
+            noise = draws.normal([count, self._actions.number_count], draws.shifted(key, 1))
+            if walk is not None:
+                noise = walk = walk - _WALK_PULL * _WALK_STEP * walk + math.sqrt(_WALK_STEP) * noise
+        actions = None
+        if is_warming is not True or self._algo.memory_size:  # A memory must follow every step.
+            actions, memory = self._actor.act(Sight(states, allowed, memory, noise), key)
+        if is_warming is not False:
+            random = random_actions(self._actions, count, allowed, draws.shifted(key, 2))
+            actions = random if is_warming is True else tf.where(is_warming, random, actions)
+        if self._algo.memory_size:
+            memory = self._actor.remember(memory, self.clipped(actions))
+        return actions, memory if walk is None else tf.concat([memory, walk], axis=1)
+
+    def clipped(self, actions: tf.Tensor) -> tf.Tensor:
+        """As the environment gets them. What is not finite stays so."""
+        leaves = self._actions.leaves
+        if not any(isinstance(leaf, Box) for leaf in leaves):
+            return actions
+        endless = np.array([[-np.inf], [np.inf]])
+        bounds = [
+            x.flat_bounds if isinstance(x, Box) else endless.repeat(x.number_count, 1)
+            for x in leaves
+        ]
+        inside = tf.clip_by_value(actions, *np.hstack(bounds, dtype=np.float32))
+        return tf.where(tf.math.is_finite(actions), inside, actions)
+
+    def declare_state(self) -> Parts:
+        if not self.width:
+            return {}
+        return self.carried.declared_as("memory", Asker.TRAINING, Asker.TRAINING_ENV)
+
+    def _call_for(self, explores: bool, is_warming: bool = False) -> _Call:
+        spec, settings, placeholder = self._spec, self._actor.settings, tf.compat.v1.placeholder
+        states = self._actor.observations.rows_placeholder("state")
+        allowed = (
+            placeholder(tf.bool, [None, spec.mask_size], "allowed") if spec.has_masks else None
+        )
+        carried = placeholder(tf.float32, [None, self.width], "memory")
+        key = placeholder(tf.int32, [2], "key") if explores else None
+        with settings.noting() as read:
+            outputs = self.in_graph(states, allowed, carried, key, is_warming)
+        inputs = [
+            x for x in (states, allowed, carried if self.width else None, key) if x is not None
+        ]
+        inputs += [settings.placeholders[name] for name in sorted(read)]
+        kept = [outputs[0], tf.identity(outputs[1])] if self.width else outputs[:1]
+        return _Call(GraphCall(inputs, kept), sorted(read))

@@ -10,16 +10,19 @@ import tensorflow as tf
 from baconian.algo.algo import Config
 from baconian.algo.encoders import Encoder, Network, encoder_for
 from baconian.algo.exploration import ExplorationBonus
-from baconian.algo.learners.default_networks import default_critic
+from baconian.algo.learners.acting import Sight
+from baconian.algo.learners.default_networks import default_action_values, default_critic
 from baconian.algo.learners.replay_algo import ReplayAlgo
 from baconian.algo.learners.settings import Schedules
 from baconian.algo.maths import losses
 from baconian.algo.memory import BaseReplayBuffer
 from baconian.algo.memory.rows import Batch
+from baconian.algo.networks.flattener import Flattener
 from baconian.algo.networks.network_owner import NetworkOwner
 from baconian.algo.value_func import MLPQValueFunction
 from baconian.common.checks import typechecked
 from baconian.common.error import WrongTypeError
+from baconian.common.spaces import Discrete
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
 from baconian.tf.workspace import Session
@@ -99,6 +102,8 @@ class ActorCritic(ReplayAlgo):
 
     @classmethod
     def make_critic(cls, spec: EnvSpec, config: DictConfig, owner: str) -> Any:
+        if isinstance(spec.action_space, Discrete):
+            return default_action_values(spec, config, owner)
         return default_critic(spec, config, owner)
 
     def build(self) -> None:
@@ -118,10 +123,12 @@ class ActorCritic(ReplayAlgo):
         parts = [self.actor, *self.with_actor]
         self.descend_actor = learner.add_descent("actor", parts, "actor_lr", *norms)
 
-    def act(
-        self, states: tf.Tensor, memory: tf.Tensor, key: tf.Tensor | None
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        return self.actor.propose(self.encode(states), key), memory
+    def act(self, sight: Sight, key: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
+        return self.propose(self.encode(sight.states), sight, key), sight.memory
+
+    def propose(self, features: tf.Tensor, sight: Sight, key: tf.Tensor | None) -> tf.Tensor:
+        """The actions, from the features that the actor takes."""
+        return self.actor.propose(features, key, sight.allowed)
 
     def critic_loss(
         self, critic: Any, states: tf.Tensor, batch: Batch, targets: tf.Tensor
@@ -136,6 +143,9 @@ class ActorCritic(ReplayAlgo):
 
     def fit_critics(self, batch: Batch, targets: tf.Tensor) -> CriticFit:
         """One step of all the critics. `targets` are [B], or [B, N] for N samples of each."""
+        batch = batch._replace(
+            actions=Flattener(self.env_spec.action_space).in_graph(batch.actions)
+        )
 
         def loss_of() -> tuple[Any, ...]:
             encoded = self.encode(batch.states)

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from baconian.algo.maths.choices import JointActions
 from baconian.algo.policy import (
     BernoulliMLPPolicy,
     CategoricalMLPPolicy,
     DeterministicMLPPolicy,
+    MixedMLPPolicy,
     MultivariateNormalMLPPolicy,
     NormalDistributionMLPPolicy,
     SquashedNormalMLPPolicy,
@@ -16,7 +18,7 @@ from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
 from baconian.algo.value_func import DiscreteMLPQValueFunction, MLPQValueFunction, MLPVValueFunc
 from baconian.common.error import UnsupportedSpaceError
 from baconian.common.spaces import Box, Discrete, MultiBinary, MultiDiscrete
-from baconian.config.action_kinds import what_fits
+from baconian.config.action_kinds import kind_of, what_fits
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
 from baconian.tf.mlp import make_mlp_config
@@ -37,6 +39,11 @@ def default_stochastic_policy(
         return CategoricalMLPPolicy(env_spec, **arguments)
     if isinstance(space, MultiBinary):
         return BernoulliMLPPolicy(env_spec, **arguments)
+    if kind_of(space) == "mixed":
+        arguments = _arguments(
+            f"{owner}_policy", config, MixedMLPPolicy.output_size(space), _POLICY_OUTPUT_GAIN
+        )
+        return MixedMLPPolicy(env_spec, **arguments, log_var_speed=log_var_speed)
     raise UnsupportedSpaceError(
         f"{owner} does not support the action space {space}. {what_fits(space)}"
     )
@@ -84,8 +91,8 @@ def default_critic(
 def default_action_values(
     env_spec: EnvSpec, config: DictConfig, owner: str
 ) -> DiscreteMLPQValueFunction:
-    duelling = config("duelling")
-    outputs = env_spec.flat_action_dim + duelling
+    duelling = "duelling" in config and config("duelling")
+    outputs = len(JointActions(env_spec.action_space)) + duelling
     arguments = _arguments(f"{owner}_q", config, outputs, output_gain=1.0)
     return DiscreteMLPQValueFunction(env_spec, **arguments, duelling=duelling)
 

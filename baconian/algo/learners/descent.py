@@ -1,7 +1,6 @@
 """The one gradient step that every algorithm takes."""
 
 import contextlib
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,7 +16,7 @@ Adjust = Callable[[list[tf.Tensor]], list[tf.Tensor]]
 
 
 class Descent:
-    """Moves the weights of `optimizer` down a loss, at the product of the factors in `rate`.
+    """Moves the weights of `optimizer` down a loss, at the learning rate that `rate()` gives.
 
     `adjust` gets a gradient for each weight, and then `clip` gets them as the optimiser has joined
     them. The networks of `learning` are in training mode while the loss is worked out.
@@ -26,7 +25,7 @@ class Descent:
     def __init__(
         self,
         optimizer: Adam | Momentum,
-        rate: Sequence[tf.Tensor],
+        rate: Callable[[], tf.Tensor],
         adjust: Adjust = list,
         clip: Adjust = list,
         learning: Sequence[MLPOwner] = (),
@@ -48,8 +47,7 @@ class Descent:
                 count = tf.cast(self._optimizer.count % 2**31, tf.int32)
                 modes.enter_context(network.training(draws.shifted(tf.constant([0, seed]), count)))
             outputs, gradients = gradients_of(loss_of, self.weights)
-        rate = functools.reduce(tf.multiply, self._rate)
-        self._optimizer.apply(self._adjust(gradients), rate, self._clip)
+        self._optimizer.apply(self._adjust(gradients), self._rate(), self._clip)
         return outputs
 
 

@@ -26,8 +26,8 @@ from baconian.config.dict_config import construct_dict_config
 from baconian.core.env import Env, EnvSpec
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
+from baconian.envs.borrowing import around, for_evaluation
 from baconian.envs.sampler import RandomActor, Sampler
-from baconian.envs.vector import VectorEnv
 from baconian.tf.placeholder_input import MultiPlaceholderInput
 from baconian.tf.tf_parameters import ParametersWithTensorflowVariable
 
@@ -117,7 +117,7 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
         """
         with self.looking():
             seed = int(self.acting_keys.next_key().astype(np.int64).sum())
-        with VectorEnv.around(env).for_evaluation() as envs:
+        with for_evaluation(around(env)) as envs:
             envs.seed(seed)
             steps = Sampler.sample(envs, RandomActor(self.env_spec, seed), sample_count)
         predicted = self.dynamics_model.predict(steps("state_set"), steps("action_set"))

@@ -5,16 +5,16 @@ A batch holds B sequences of T steps, as T * B rows in the order of time.
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Self
 
-import numpy as np
 import tensorflow as tf
 
 from baconian.algo.algo import Config
 from baconian.algo.encoders import Encoder, Network, RecurrentEncoder, encoder_for
-from baconian.algo.encoders.episode_memory import EpisodeMemory, along_episode
+from baconian.algo.encoders.episode_memory import along_episode
 from baconian.algo.exploration import ExplorationBonus
+from baconian.algo.learners.acting import Sight
 from baconian.algo.learners.actor_critic import ActorCritic
 from baconian.algo.learners.replay_update import Logs
 from baconian.algo.learners.settings import Schedules
@@ -24,13 +24,9 @@ from baconian.algo.memory.sources import Moment, Sequences
 from baconian.common.checks import typechecked
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.samples import Samples
-from baconian.common.state import Parts
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
-from baconian.core.onlookers import Asker
-from baconian.core.per_asker import PerAsker
 from baconian.tf.calls import Tensors
-from baconian.tf.workspace import Session
 
 Recall = Callable[[], tf.Tensor]
 """Gives the features of the actor's memory at each step."""
@@ -93,7 +89,6 @@ class RecurrentActorCritic(ActorCritic):
         self.with_critics, self.with_actor = [self.critic_memory], [memory]
         super().build()
         self.target_actor = networks.add_with_target("actor", self.actor)
-        self._episodes = PerAsker(self, lambda _: EpisodeMemory(memory))
         for network, own_memory in (
             (self.actor, memory),
             (self.critic, self.critic_memory),
@@ -119,36 +114,14 @@ class RecurrentActorCritic(ActorCritic):
         """The recurrent state, and the last action."""
         return self.actor_memory.state_size + self.env_spec.flat_action_dim
 
-    def act(
-        self, states: tf.Tensor, memory: tf.Tensor, key: tf.Tensor | None
-    ) -> tuple[tf.Tensor, tf.Tensor]:
+    def act(self, sight: Sight, key: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
         network = self.actor_memory
-        state, earlier_actions = tf.split(memory, [network.state_size, -1], axis=1)
-        features, state = network.step_in_graph(self.encode(states), earlier_actions, state)
-        actions = self.actor.propose(features, key)
-        taken = tf.clip_by_value(actions, *self.actor.box.flat_bounds)
-        return actions, tf.concat([state, network.scaled(taken)], axis=1)
+        state, earlier_actions = tf.split(sight.memory, [network.state_size, -1], axis=1)
+        features, state = network.step_in_graph(self.encode(sight.states), earlier_actions, state)
+        return self.propose(features, sight, key), state
 
-    def action_rows(
-        self, states: np.ndarray, key: np.ndarray | None, sess: Session | None
-    ) -> np.ndarray:
-        episodes = self._episodes.present
-        rows, memory = self.acting(states, key, sess, episodes.recall(len(states)))
-        episodes.keep(memory)
-        return rows
-
-    def actions_for(self, obs: Any, deterministic: bool, sess: Session | None) -> np.ndarray:
-        actions = super().actions_for(obs, deterministic, sess)
-        self._episodes.present.note_actions(actions)  # with their noise
-        return actions
-
-    def reset(self, env_indices: Sequence[int] | None = None) -> None:
-        super().reset(env_indices)
-        self._episodes.present.forget(env_indices)
-
-    def declare_state(self) -> Parts:
-        episodes = self._episodes.declared_as("memory", Asker.TRAINING, Asker.TRAINING_ENV)
-        return {**super().declare_state(), **episodes}
+    def remember(self, memory: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
+        return tf.concat([memory, self.actor_memory.scaled(actions)], axis=1)
 
     # What a subclass implements.
 

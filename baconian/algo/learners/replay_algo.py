@@ -1,14 +1,15 @@
 """The base of the algorithms that learn from replay. B is the number of rows."""
 
-from typing import Any, ClassVar, Self
+from collections.abc import Mapping
+from typing import Any, Self
 
-import numpy as np
 import tensorflow as tf
 
-from baconian.algo.algo import Config, ModelFreeAlgo, OffPolicyAlgo, SamplingPlan
+from baconian.algo.algo import Config, OffPolicyAlgo, SamplingPlan
 from baconian.algo.encoders import Encoder, Network, encoder_for
 from baconian.algo.exploration import ExplorationBonus, bonus_for
 from baconian.algo.learners.acting import Acting
+from baconian.algo.learners.acting_algo import ActingAlgo
 from baconian.algo.learners.replay_learner import ReplayLearner
 from baconian.algo.learners.replay_update import Logs
 from baconian.algo.learners.settings import Schedules
@@ -18,26 +19,20 @@ from baconian.algo.memory.rows import Batch
 from baconian.algo.memory.sources import Moment
 from baconian.common.files import PathLike
 from baconian.common.samples import Samples
-from baconian.common.seeding import RandomStream, derive_seed
 from baconian.common.state import Parts
 from baconian.config.dict_config import DictConfig, construct_dict_config
 from baconian.core.env import EnvSpec
-from baconian.core.per_asker import StreamPerAsker
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
 from baconian.tf.placeholder_input import MultiPlaceholderInput
 from baconian.tf.workspace import Session
 
 
-class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
+class ReplayAlgo(ActingAlgo, OffPolicyAlgo):
     """A subclass implements `build`, `act` and `learn`, and its `learner` does the rest.
 
-    In those, `settings` holds a placeholder for each number in the template that may change, and
-    flat observations become features through `encode`, or for the targets `target_encode`.
+    In those, flat observations become features through `encode`, or for targets `target_encode`.
     """
-
-    draws_actions: ClassVar[bool] = True
-    """Whether it explores by giving `act` a key. If not, it implements `explore`."""
 
     def __init__(
         self,
@@ -58,15 +53,11 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         self.observations, self.replay_buffer = learner.memory.observations, learner.memory.buffer
         self.scaler, self.settings = self.observations.scaler, learner.settings
         self.encode, self.target_encode = learner.networks.encoder, learner.networks.target_encoder
-        seed_for = self.workspace.scope.seed_for
-        self._draws = StreamPerAsker(
-            self, RandomStream, seed_for("exploring", name), seed_for("exploring in tests", name)
-        )
-
+        self.warm_up_steps = config("warm_up_steps")
+        self.compiles_acting = config("xla") and self.encode.suits_xla
         with self.workspace.active():
             self.build()
-            sizes = (self.observations, env_spec.action_space, self.memory_size)
-            self.acting = Acting(name, self.act, *sizes, self.draws_actions)
+            self.acting = Acting(self, self, warms_up=self.warm_up_steps > 0)
         parameters = learner.compile(self.learn, schedule_param_list)
         parts = [{"obj": x, "attr_name": role} for role, x in learner.networks.by_role.items()]
         MultiPlaceholderInput.__init__(self, parts, parameters)
@@ -85,22 +76,12 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         """Adds the networks to `learner.networks`, and makes their descents."""
         raise NotImplementedError
 
-    def act(
-        self, states: tf.Tensor, memory: tf.Tensor, key: tf.Tensor | None
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """The actions [B, A] at scaled, flat `states`, and the next `memory` [B, memory_size].
-
-        Without a `key` they are the greedy ones.
-        """
-        raise NotImplementedError
-
     def learn(self, batch: Batch, moment: Moment) -> tuple[Logs, tf.Tensor]:
         """One update. Gives scalars to log, and each row's error [B] for its priority."""
         raise NotImplementedError
 
-    def explore(self, states: np.ndarray, sess: Session | None) -> np.ndarray:
-        """Packed actions for training, once the warm-up is over."""
-        return self.acting.packed(self.action_rows(states, self.acting_keys.next_key(), sess))
+    def note_samples(self, samples: Samples) -> None:
+        """Sees the steps that have just been stored."""
 
     def results_on_host(self) -> dict[str, float]:
         """What each call of `train` reports beside the logs of `learn`."""
@@ -116,31 +97,14 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
             return mean
         return mean * tf.reduce_sum(tf.cast(weights > 0, tf.float32))
 
-    def action_rows(
-        self, states: np.ndarray, key: np.ndarray | None, sess: Session | None
-    ) -> np.ndarray:
-        """What `act` gives, on the host."""
-        return self.acting(states, key, sess)[0]
+    def paced(self, settings: Mapping[str, Any], steps: Any, planned: Any) -> dict[str, Any]:
+        return self.learner.paced(settings, steps, planned)
 
-    def actions_for(self, obs: Any, deterministic: bool, sess: Session | None) -> np.ndarray:
-        """Packed actions for one observation or many."""
-        states, sess = self.observations(obs), sess or self.learner.storage.chosen_session
-        if deterministic:
-            return self.acting.packed(self.action_rows(states, None, sess))
-        if self.steps_stored >= self.learner.memory.warm_up_steps or self.is_testing:
-            return self.explore(states, sess)
-        if self.memory_size:  # It must follow every step.
-            self.action_rows(states, None, sess)
-        return self.env_spec.action_space.sample_batch(len(states), self.exploring_rng)
-
-    @property
-    def exploring_rng(self) -> np.random.Generator:
-        """For exploring on the host."""
-        return self._draws.present.rng
+    def steady_settings(self) -> dict[str, Any]:
+        return self.learner.steady(self.parameters.present_values())
 
     @property
     def steps_stored(self) -> int:
-        """All that it has been given."""
         return self.replay_buffer.steps_added
 
     # What agents and scripts call.
@@ -152,10 +116,6 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
     def prepare_to_train(self) -> None:
         self.learner.memory.reserve(self.last_step)
 
-    def seed_testing(self, seed: int) -> None:
-        super().seed_testing(seed)
-        self._draws.seed_testing(derive_seed(seed, "exploring in tests"))
-
     @register_counter_info_to_status_decorator(1, "init", under_status="INITED")
     def init(self, sess: Session | None = None, source_obj: Self | None = None) -> None:
         self.learner.storage.choose(sess)
@@ -166,25 +126,16 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
                 self.copy_from(source_obj)
         super().init()
 
-    @register_counter_info_to_status_decorator(1, "predict")
-    def predict(
-        self,
-        obs: Any,
-        sess: Session | None = None,
-        batch_flag: bool = False,
-        deterministic: bool = False,
-    ) -> Any:
-        """A batch of actions inside the space, of length 1 for a single observation."""
-        return self.actions_for(obs, deterministic, sess)
-
-    def act_in_graph(self, numbers: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return self.act(self.observations.as_it_stands(numbers), memory, None)
+    def actions_for(self, obs: Any, masks: Any, deterministic: bool, sess: Session | None) -> Any:
+        sess = sess or self.learner.storage.chosen_session
+        return super().actions_for(obs, masks, deterministic, sess)
 
     @register_counter_info_to_status_decorator(1, "append_to_memory")
     def append_to_memory(self, samples: Samples) -> None:
         """A `TransitionData` continues the one before it. Each trajectory stands alone."""
         with self.learner.storage.using(None):
             self.learner.memory.append(samples, self.setting("bonus_scale"))
+        self.note_samples(samples)
 
     @record_return_decorator(which_recorder="self")
     @register_counter_info_to_status_decorator(1, "train", under_status="TRAIN")
@@ -205,9 +156,10 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
                 self.learner.train(batch_data, train_iter, update_target) | self.results_on_host()
             )
 
-    @register_counter_info_to_status_decorator(1, "test", under_status="TEST")
-    def test(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        return super().test()
+    def note_updates(self, results: dict[str, float], calls: int) -> None:
+        """Counts and records what a loop in the graph has done in place of `train`."""
+        self._status.update_info("train", calls)
+        self.recorder.append_all(self, results | self.results_on_host())
 
     @record_return_decorator(which_recorder="self")
     def save(
@@ -237,5 +189,4 @@ class ReplayAlgo(ModelFreeAlgo, OffPolicyAlgo, MultiPlaceholderInput):
         return {k: None if k == "schedule_param_list" else v for k, v in arguments.items()}
 
     def declare_state(self) -> Parts:
-        own = {**self.learner.declare_state(), **self._draws.declared_as("draws")}
-        return {**super().declare_state(), **own}
+        return {**super().declare_state(), **self.learner.declare_state()}

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.algo import Algo
 from baconian.algo.encoders import Encoder
 from baconian.algo.encoders.encoder import NoEncoder
 from baconian.algo.exploration import ExplorationBonus
+from baconian.algo.learners.acting_algo import ActingAlgo
 from baconian.algo.learners.descent import Descent, all_within, each_within
 from baconian.algo.learners.network_set import NetworkSet
 from baconian.algo.learners.replay_memory import ReplayMemory
-from baconian.algo.learners.replay_update import Learn, ReplayUpdate, Timing
-from baconian.algo.learners.settings import Schedules, parameters_of, setting_placeholders
+from baconian.algo.learners.replay_update import Call, Learn, ReplayUpdate
+from baconian.algo.learners.settings import Schedules, Settings, ramp
 from baconian.algo.memory import BaseReplayBuffer
 from baconian.algo.memory.sources import Draws, Passes, Source
 from baconian.algo.networks.mlp_owner import MLPOwner
@@ -24,8 +24,8 @@ from baconian.algo.networks.viewpoint import Viewpoint
 from baconian.common.checks import check_finite_results, whole_number
 from baconian.common.memory import check_room
 from baconian.common.samples import Samples
-from baconian.common.schedulers import linear_interpolation
 from baconian.common.state import Attributes, Parts, Role, Stateful
+from baconian.envs.episodes import Episodes
 from baconian.tf.optimizers import Adam
 from baconian.tf.tf_parameters import ParametersWithTensorflowVariable
 from baconian.tf.variables import get_variable
@@ -41,7 +41,7 @@ class ReplayLearner(Stateful):
 
     def __init__(
         self,
-        algo: Algo,
+        algo: ActingAlgo,
         buffer: BaseReplayBuffer | None,
         bonus: ExplorationBonus | None,
         encoder: Encoder | None,
@@ -53,8 +53,7 @@ class ReplayLearner(Stateful):
             spec.obs_space, self.memory.observations, chosen_session=lambda: storage.chosen_session
         )
         self.networks = NetworkSet(algo.name, spec, encoder, view)
-        with algo.workspace.active(), tf.name_scope(algo.name):
-            self.settings = setting_placeholders(algo)
+        self.settings = Settings(algo)
         self.source_kind: type[Source] = Draws
         """With `Passes`, `train` makes the set number of `passes` over the table and empties it."""
         self.in_place_of_null: dict[str, float] = {}
@@ -81,7 +80,7 @@ class ReplayLearner(Stateful):
             adam = Adam(f"{role}_adam", weights, self._config("adam_epsilon"), join_small=True)
             limits = (each_within(variable_norm), all_within(self._config, norm))
             learning = [part for part in parts if isinstance(part, MLPOwner)]
-            descent = Descent(adam, [self.settings[rate]], *limits, learning)
+            descent = Descent(adam, lambda: self.settings[rate], *limits, learning)
         self.variables += descent.variables
         self._rates += [] if rate in self._rates else [rate]
         return descent
@@ -103,7 +102,8 @@ class ReplayLearner(Stateful):
             self._passes = source if isinstance(source, Passes) else None
             # The frames of images are on the host, which XLA cannot call.
             xla = config("xla") and networks.encoder.suits_xla and memory.frames is None
-            self._update = ReplayUpdate(
+            self._draws_in_graph = type(source) is Draws
+            self.update = ReplayUpdate(
                 learn,
                 networks.move_targets,
                 self.settings,
@@ -113,55 +113,84 @@ class ReplayLearner(Stateful):
                 source,
                 xla,
             )
-            read = self._update.input_names
-            return parameters_of(self._algo, self.variables, self.settings, read, schedules)
+            return self.settings.as_parameters(self.variables, self.update.input_names, schedules)
 
     def train(
         self, batch_data: Samples | None, train_iter: int | None, moves_targets: bool
     ) -> dict[str, float]:
-        memory, passes, settings = self.memory, self._passes, self._algo.parameters.present_values()
+        memory, passes, fed = self.memory, self._passes, self._algo.fed_settings()
         if train_iter is None:
-            train_iter = round(settings["passes" if passes else "train_iter"])
+            train_iter = round(fed["passes" if passes else "train_iter"])
         updates = whole_number("train_iter", train_iter, 1)
         rows = None if batch_data is None else memory.as_rows(batch_data)
         if rows is None:
             memory.check_ready(is_emptied_by_updates=passes is not None)
             updates *= passes.batches_in_a_pass if passes else 1
-        timing = self._timing(settings, updates, moves_targets)
-        fed = self.fed_settings(settings, updates if rows is None else 0)
-        results = self._update(fed, timing, self._algo.update_keys.next_key(), rows)
-        check_finite_results(results, memory.buffer.steps_added)
+        if not self._has_own_buffer:
+            fed["priority_beta"] = memory.buffer.take_beta(updates if rows is None else 0)
+        size = memory.buffer.table.size if rows is None else len(rows)
+        call = self._next_call(fed, updates, size, moves_targets)
+        results = self.results_of(self.update(fed, call, rows), [call])
         if passes and rows is None:
             memory.buffer.reset()
         if memory.bonus is not None:
             results |= memory.bonus.after_updates(results)
-        self.updates += updates
-        self._calls += 1
         return results
 
-    def fed_settings(self, settings: Mapping[str, Any], batches: int = 0) -> dict[str, Any]:
-        """The settings as the graph takes them, for that many `batches` from replay."""
-        fed, buffer = dict(settings), self.memory.buffer
-        progress = self._algo.share_of_run(buffer.steps_added)
+    def results_of(self, sums: np.ndarray, calls: Sequence[Call]) -> dict[str, float]:
+        results = self.update.summarised(sums.tolist(), sum(call.updates for call in calls))
+        check_finite_results(results, self.memory.buffer.steps_added)
+        return results
+
+    def steady(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """The `settings` as the graph takes them."""
+        fed = dict(settings)
         for name, value in self.in_place_of_null.items():
             if fed[name] is None:
                 fed[name] = value
         if fed["target_decay"] is not None:
             fed["tau"] = 1 - fed["target_decay"]
-        if not self._has_own_buffer:
-            fed["priority_beta"] = buffer.take_beta(batches)
-        elif "priority_beta" in fed:
-            fed["priority_beta"] = linear_interpolation(fed["priority_beta"], 1.0, progress)
-        decay = linear_interpolation(1.0, fed["final_lr_fraction"], progress)
-        for name in self._rates:
-            fed[name] *= decay
         return fed
+
+    def paced(self, settings: Mapping[str, Any], steps: Any, planned: Any) -> dict[str, Any]:
+        """The rates as they have decayed, and priority_beta as it has grown."""
+        decay = ramp(1.0, settings["final_lr_fraction"], steps, planned)
+        paced = {name: settings[name] * decay for name in self._rates}
+        if self._config.config_dict.get("prioritised"):
+            paced["priority_beta"] = ramp(settings["priority_beta"], 1.0, steps, planned)
+        return paced
+
+    # For a loop in the graph, which stores steps and learns from them without the host.
+
+    def suits_loop(self, steps_at_once: int) -> bool:
+        memory = self.memory
+        needs_host = memory.bonus or memory.frames is not None or len(memory.buffer.origin.columns)
+        fits = 2 * steps_at_once <= memory.buffer.limit
+        return self._draws_in_graph and self._has_own_buffer and fits and not needs_host
+
+    def planned_calls(self, count: int, added: int) -> list[Call]:
+        """The next calls, which come once the table has that many rows `added`."""
+        memory, settings = self.memory, self._algo.parameters.present_values()
+        if not memory.is_ready(added):
+            return []
+        size = min(memory.buffer.table.size + added, memory.buffer.limit)
+        updates = max(round(settings["train_iter"]), 1)
+        return [self._next_call(settings, updates, size, True) for _ in range(count)]
+
+    def inputs_of_loop(self, episodes: Episodes) -> dict[str, Any]:
+        table = self.memory.buffer.table
+        table.reserve()
+        table.flush()
+        places = {"position": table.position, "size": table.size}
+        return {**self.update.present_moments(), **places, "behind": self.memory.behind(episodes)}
 
     def declare_state(self) -> Parts:
         counts = Attributes(self, Role.PROGRESS, "updates", "_calls")
         return {**self.memory.declare_state(), "progress": counts}
 
-    def _timing(self, settings: Mapping[str, Any], updates: int, moves_targets: bool) -> Timing:
+    def _next_call(
+        self, settings: Mapping[str, Any], updates: int, size: int, moves_targets: bool
+    ) -> Call:
         # A schedule gives fractions.
         every = 1 if self._passes else max(round(settings["target_update_every"]), 1)
         if not moves_targets:
@@ -170,7 +199,10 @@ class ReplayLearner(Stateful):
             first_move = _NEVER if self._calls % every else updates - 1
         else:
             first_move = -(self.updates + 1) % every
-        return Timing(updates, self.updates % _NEVER, first_move, every)
+        done, key = self.updates % _NEVER, self._algo.update_keys.next_key().tolist()
+        self.updates += updates
+        self._calls += 1
+        return Call(updates, done, first_move, every, size, *key)
 
     def _check_batch_fits(self) -> None:
         factors = ("batch_size", "sequence_length", "action_samples")

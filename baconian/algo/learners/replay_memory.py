@@ -1,6 +1,7 @@
 """An algorithm's way from samples to its replay buffer, past the bonus and the scaler."""
 
 import functools
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -25,6 +26,7 @@ from baconian.common.samples import Samples, separate_runs
 from baconian.common.state import Attributes, Parts, Role, Stateful
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
+from baconian.envs.episodes import Episodes
 
 _SCALER_REFRESH_STEPS = 256
 
@@ -53,7 +55,7 @@ class ReplayMemory(Stateful):
             )
         shape = (space.number_count,) if space.shape is None else env_spec.obs_shape
         shape = shape if self.frames is None else (self.frames.width,)
-        self.buffer = buffer or _buffer_for(config, env_spec.action_shape, shape)
+        self.buffer = buffer or _buffer_for(config, env_spec, shape)
         widths = [leaf.number_count for leaf in space.leaves]
         self._wide_numbers = wide_columns(space, widths)
         if self.observations.scales:  # The scaler then takes the origin out of its mean.
@@ -65,8 +67,8 @@ class ReplayMemory(Stateful):
         self.warm_up_steps, self._batch_size = config("warm_up_steps"), config("batch_size")
         self.fewest_steps = max(self.warm_up_steps, self._batch_size)
         self._env_spec = env_spec
-        self.layout = RowLayout(shape, env_spec.action_shape)
-        self._links_steps = config("n_step") > 1 or isinstance(self.buffer, SequenceReplayBuffer)
+        self.layout = RowLayout(shape, env_spec.action_shape, env_spec.mask_size)
+        self.links_steps = config("n_step") > 1 or isinstance(self.buffer, SequenceReplayBuffer)
         self._scaled_steps = 0
         self._most_at_once = max(self.buffer.limit, config("train_every"))
         if vars(self.buffer.layout) != vars(self.layout):
@@ -96,22 +98,41 @@ class ReplayMemory(Stateful):
             if self.bonus is not None:
                 seen = map(self.bonus.observations, (steps.state_set, steps.new_state_set))
                 self.layout.split(rows).rewards[:] += bonus_scale * self.bonus(*seen)
-            self.buffer.add_rows(rows)
-            if self._links_steps:
-                self.buffer.link(steps, rows)
+            self.buffer.add_rows(rows, self.buffer.link(steps, rows) if self.links_steps else None)
             if frames is not None:
                 frames.note_stored(len(rows), self.buffer.nb_entries)
-        self._refresh_scaler()
+        self.refresh_scaler()
 
-    def check_ready(self, is_emptied_by_updates: bool) -> None:
-        """Raises unless the warm-up is over. A table that has lost its steps needs another."""
+    def behind(self, episodes: Episodes) -> list[int]:
+        """How far back the next row of each of these environments finds its last one; or 0."""
+        envs, states = range(len(episodes)), self._numbers_of(episodes.observations)
+        starts = np.isin(envs, episodes.unmoved).tolist()
+        return self.buffer.links.distances(self.buffer.table.rows_added, envs, starts, states)
+
+    def note_written(self, steps: TransitionData, num_envs: int) -> None:
+        """Counts the `steps` that a loop in the graph has stored."""
+        buffer = self.buffer
+        buffer.table.note_written(len(steps))
+        buffer.steps_added += len(steps)
+        if self.links_steps:
+            last, first = steps.take(slice(-num_envs, None)), buffer.table.rows_added - num_envs
+            states = map(self._numbers_of, (last.state_set, last.new_state_set))
+            buffer.links.add(first, range(num_envs), last.start_set, last.done_set, *states)
+
+    def is_ready(self, added: int = 0, is_emptied_by_updates: bool = False) -> bool:
+        """Whether the warm-up is over after `added` more. An emptied table needs another."""
         buffer = self.buffer
         needed = self._batch_size if is_emptied_by_updates else min(self.fewest_steps, buffer.limit)
-        if buffer.steps_added < self.warm_up_steps or buffer.nb_entries < needed:
+        return (
+            buffer.steps_added + added >= self.warm_up_steps and buffer.table.size + added >= needed
+        )
+
+    def check_ready(self, is_emptied_by_updates: bool) -> None:
+        if not self.is_ready(0, is_emptied_by_updates):
             raise MemoryBufferLessThanBatchSizeError(
                 f"Training starts once the replay buffer has had {self.fewest_steps} steps."
             )
-        self._refresh_scaler()  # A script may have filled the buffer itself.
+        self.refresh_scaler()  # A script may have filled the buffer itself.
 
     def as_rows(self, samples: Samples) -> np.ndarray:
         """Rows to train on without storing them. They fit the scaler only if nothing else has."""
@@ -147,6 +168,9 @@ class ReplayMemory(Stateful):
                     f"{self.buffer.limit:,}. Raise replay_size, or give fewer."
                 )
 
+    def _numbers_of(self, observations: np.ndarray) -> np.ndarray:
+        return self._env_spec.obs_space.to_numbers(observations).astype(np.float32)
+
     def _numbers(self, stored: np.ndarray) -> np.ndarray:
         numbers = stored if self.frames is None else self.frames.expand(stored)
         return self.buffer.origin.added(numbers, self._wide_numbers)
@@ -162,6 +186,7 @@ class ReplayMemory(Stateful):
                 self._env_spec.action_space.to_numbers(steps.action_set),
                 steps.reward_set,
                 steps.terminated_set,
+                *steps.masks(),
             )
         )
         if not all_finite(rows):
@@ -169,10 +194,21 @@ class ReplayMemory(Stateful):
             raise NonFiniteError("The samples hold a number that is too large for float32.")
         return rows
 
-    def _refresh_scaler(self) -> None:
-        """Shows the scaler the new states: often at first, and later in cheap, large groups."""
-        unseen = self.buffer.steps_added - self._scaled_steps
-        if unseen and unseen >= min(_SCALER_REFRESH_STEPS, self._scaled_steps):
+    @property
+    def steps_until_refresh(self) -> float:
+        """Until the scaler is next shown the new states, if there is one."""
+        return self._next_refresh - self.buffer.steps_added if self._scaled_inputs else math.inf
+
+    @property
+    def _next_refresh(self) -> int:
+        """Often at first, and later in cheap, large groups."""
+        seen = self._scaled_steps
+        return seen + max(min(_SCALER_REFRESH_STEPS, seen), min(seen, self.buffer.limit) // 32, 1)
+
+    def refresh_scaler(self) -> None:
+        """Shows the scaler the new states, if that is due."""
+        if self.buffer.steps_added >= self._next_refresh:
+            unseen = self.buffer.steps_added - self._scaled_steps
             self._scaled_steps += unseen
             if self._scaled_inputs:
                 # From the table, which also has what a script or a checkpoint put there.
@@ -183,11 +219,12 @@ class ReplayMemory(Stateful):
 
 
 def _buffer_for(
-    config: DictConfig, action_shape: tuple[int, ...], observation_shape: tuple[int, ...]
+    config: DictConfig, env_spec: EnvSpec, observation_shape: tuple[int, ...]
 ) -> BaseReplayBuffer:
-    arguments = (config("replay_size"), action_shape, observation_shape)
+    arguments = (config("replay_size"), env_spec.action_shape, observation_shape)
     if "sequence_length" in config:
         return SequenceReplayBuffer(*arguments)
     if not config("prioritised"):
-        return UniformRandomReplayBuffer(*arguments)
-    return PrioritisedReplayBuffer(*arguments, config("priority_alpha"), config("priority_beta"), 0)
+        return UniformRandomReplayBuffer(*arguments, mask_size=env_spec.mask_size)
+    exponents = (config("priority_alpha"), config("priority_beta"), 0)
+    return PrioritisedReplayBuffer(*arguments, *exponents, mask_size=env_spec.mask_size)

@@ -8,31 +8,37 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.learners.replay_memory import ReplayMemory
+from baconian.algo.learners.settings import Settings
 from baconian.algo.maths import losses
 from baconian.algo.memory.rows import Batch
-from baconian.algo.memory.sources import GivenRows, Moment, Passes, Sequences, Source
+from baconian.algo.memory.sources import GivenRows, Moment, Passes, Source
 from baconian.common.error import UsageError
 from baconian.config.dict_config import DictConfig
 from baconian.tf import draws
-from baconian.tf.calls import CompiledCall, Tensors
+from baconian.tf.calls import CompiledCall, Tensors, extending
 from baconian.tf.loops import pad_rows, repeat
+from baconian.tf.workspace import current_workspace
 
+_OF_SOURCES = ("gamma", "priority_beta")
 _RARELY = 2
 _MOST_KEYS = 16  # in one update
 _PEAK = "max_"
 _MOST_LOGGED = 32  # A loop's state needs its shape before the body has named what it logs.
 
 
-class Timing(NamedTuple):
-    """How many `updates` a call makes, after `done` earlier ones, and when the targets move.
+class Call(NamedTuple):
+    """How many `updates` a call makes, after `done` earlier ones, from `size` rows and a key.
 
-    They move after the call's update of index `first_move`, and after each `move_every` more.
+    The targets move after its update of index `first_move`, and after each `move_every` more.
     """
 
     updates: Any
     done: Any
     first_move: Any
     move_every: Any
+    size: Any
+    key_0: Any
+    key_1: Any
 
 
 class Sometimes(NamedTuple):
@@ -52,15 +58,15 @@ Learn = Callable[[Batch, Moment], tuple[Logs, tf.Tensor]]
 class ReplayUpdate:
     """Repeats `learn`, and after each gives `move_targets` the share to move by, which may be 0.
 
-    `settings` holds a scalar placeholder for each number that may change, among them gamma, tau,
-    priority_beta and the learning `rates`. A bonus learns by the first of those.
+    Among the `settings` are gamma, tau, priority_beta and the learning `rates`. A bonus learns by
+    the first of those.
     """
 
     def __init__(
         self,
         learn: Learn,
         move_targets: Callable[[tf.Tensor], Any],
-        settings: Tensors,
+        settings: Settings,
         rates: Sequence[str],
         memory: ReplayMemory,
         config: DictConfig,
@@ -68,25 +74,19 @@ class ReplayUpdate:
         xla: bool,
     ) -> None:
         self._learn, self._move_targets = learn, move_targets
-        self._value_rate = settings[rates[0]]
+        self._settings, self._value_rate, self._links_steps = settings, rates[0], memory.links_steps
         self._buffer, self._bonus, self._frames = memory.buffer, memory.bonus, memory.frames
-        self._source = source
+        self._source, self._config, self._xla = source, config, xla
+        self._workspace = current_workspace()
         self._inputs = {"moments": memory.observations}
         if memory.bonus is not None:
             self._inputs["bonus_moments"] = memory.bonus.observations
-        counts = (*Timing._fields, "size")
-        inputs = {
-            **settings,
-            **{name: tf.compat.v1.placeholder(tf.int32, [], name) for name in counts},
-            "key": tf.compat.v1.placeholder(tf.int32, [2], "key"),
-            **{name: each.moments_placeholder() for name, each in self._inputs.items()},
-        }
-        if not isinstance(source, Sequences):
-            given = GivenRows(self._buffer, config)
-            job = functools.partial(self._job, given)
-            self._given = CompiledCall(job, {**inputs, **given.placeholders()}, xla)
-        inputs |= source.placeholders()
-        job, prelude = functools.partial(self._job, source), self._buffer.table.prelude
+        self.moments = {name: each.moments_placeholder() for name, each in self._inputs.items()}
+        call = tf.compat.v1.placeholder(tf.int32, [len(Call._fields)], "call")
+        self._shared = {**settings.placeholders, **self.moments, "call": call}
+        inputs, table = {**self._shared, **source.placeholders()}, self._buffer.table
+        job = functools.partial(self._job, source)
+        prelude = table.linking_prelude if self._links_steps else table.prelude
         self._moving = self._still = CompiledCall(job, inputs, xla, prelude)
         self.input_names = set(self._moving.inputs)
         moves_rarely = config("target_update_every") > _RARELY * config("train_iter")
@@ -95,28 +95,27 @@ class ReplayUpdate:
             still_job = functools.partial(job, moves_targets=False)
             self._still = CompiledCall(still_job, inputs, xla, prelude)
 
-    def __call__(
-        self, values: dict[str, Any], timing: Timing, key: np.ndarray, rows: np.ndarray | None
-    ) -> dict[str, float]:
-        """Learns from all of `rows`, or else from replay. Gives a summary of what `learn` logs.
+    def __call__(self, values: dict[str, Any], call: Call, rows: np.ndarray | None) -> np.ndarray:
+        """Learns from all of `rows`, or else from replay. Gives the sums of what `learn` logs.
 
         `values` holds those of the settings, and is filled up with the other inputs.
         """
-        values.update(zip(Timing._fields, timing, strict=True), key=key)
-        for name, each in self._inputs.items():
-            if each.scales:
-                values[name] = each.moments(self._buffer.origin.values)
-        if rows is None:
-            table = self._buffer.table
-            call = self._moving if timing.first_move < timing.updates else self._still
-            values.update(table.take_waiting(), size=table.size)
-            values.update(self._source.feed(timing.updates, key))
-        else:
-            call = self._given
-            values.update(rows=pad_rows(rows), size=len(rows))
-        return self._summarised(call(values)["sums"].tolist(), timing.updates)
+        values.update(self.present_moments(), call=call)
+        if rows is not None:
+            return self._given(values | {"rows": pad_rows(rows)})["sums"]
+        values.update(self._buffer.table.take_waiting(self._links_steps))
+        values.update(self._source.feed(call.updates, call[-2:]))
+        return (self._moving if call.first_move < call.updates else self._still)(values)["sums"]
 
-    def _summarised(self, sums: list[float], updates: int) -> dict[str, float]:
+    def present_moments(self) -> dict[str, np.ndarray]:
+        origin = self._buffer.origin.values
+        return {name: each.moments(origin) for name, each in self._inputs.items() if each.scales}
+
+    def in_loop(self, call: Call, sums: tf.Tensor) -> tf.Tensor:
+        """One call's updates as part of a larger job, which is fed `moments`. It adds to `sums`."""
+        return self._updates(self._source, self.moments, call, sums)
+
+    def summarised(self, sums: list[float], updates: int) -> dict[str, float]:
         results, remaining = {}, iter(sums)
         for name, is_sometimes in self._logged.items():
             total = next(remaining)
@@ -124,26 +123,51 @@ class ReplayUpdate:
                 results[name] = total if name.startswith(_PEAK) else total / count
         return results
 
+    @functools.cached_property
+    def _given(self) -> CompiledCall:
+        with extending(self._workspace):
+            given = GivenRows(self._buffer, self._config)
+            job = functools.partial(self._job, given)
+            return CompiledCall(job, {**self._shared, **given.placeholders()}, self._xla)
+
     def _job(self, source: Source, x: Tensors, moves_targets: bool = True) -> Tensors:
+        call = Call(*tf.unstack(x["call"]))
+        return {"sums": self._updates(source, x, call, no_sums(), moves_targets)}
+
+    def _updates(
+        self,
+        source: Source,
+        inputs: Tensors,
+        call: Call,
+        sums: tf.Tensor,
+        moves_targets: bool = True,
+    ) -> tf.Tensor:
+        settings, key = self._settings, tf.stack(call[-2:])
+        x = {**inputs, **{k: settings[k] for k in _OF_SOURCES if k in settings.placeholders}}
+        x["size"] = call.size
+
         def update(index: tf.Tensor, sums: tf.Tensor) -> tf.Tensor:
-            moment = Moment(_keys_of(x["key"], index).__next__, x["done"], index)
+            moment = Moment(_keys_of(key, index).__next__, call.done, index)
             places, batch = source.batch(x, moment)
             logs, td_errors = self._learn(self._seen(batch, x, "moments"), moment)
             if self._bonus is not None:
                 if places is not None:  # A bonus is paid for single steps, so it learns from them.
                     batch = self._buffer.batch_at(places, batch.weights, x["gamma"], n_step=1)
                 seen = self._seen(batch, x, "bonus_moments")
-                logs = {**logs, **self._bonus.learn(seen, moment.new_key(), self._value_rate)}
+                logs = {
+                    **logs,
+                    **self._bonus.learn(seen, moment.new_key(), settings[self._value_rate]),
+                }
             if places is not None:
                 self._buffer.note_errors(places, td_errors)
             if moves_targets:
-                since_first = index - x["first_move"]
-                is_due = (since_first >= 0) & tf.equal(since_first % x["move_every"], 0)
-                self._move_targets(tf.where(is_due, x["tau"], 0.0))
+                since_first = index - call.first_move
+                is_due = (since_first >= 0) & tf.equal(since_first % call.move_every, 0)
+                self._move_targets(tf.where(is_due, settings["tau"], 0.0))
             self._logged = {name: isinstance(log, Sometimes) for name, log in logs.items()}
             return _added(sums, logs)
 
-        return {"sums": repeat(x["updates"], update, tf.zeros(_MOST_LOGGED))[1]}
+        return repeat(call.updates, update, sums)[1]
 
     def _seen(self, batch: Batch, x: Tensors, moments: str) -> Batch:
         def seen(stored: tf.Tensor) -> tf.Tensor:
@@ -151,6 +175,10 @@ class ReplayUpdate:
             return self._inputs[moments].in_graph(numbers, x[moments])
 
         return batch._replace(states=seen(batch.states), next_states=seen(batch.next_states))
+
+
+def no_sums() -> tf.Tensor:
+    return tf.zeros(_MOST_LOGGED)
 
 
 def _keys_of(key: tf.Tensor, index: tf.Tensor) -> Iterator[tf.Tensor]:

@@ -1,10 +1,12 @@
 """Gaussians with a full covariance, for compiled loops. B rows have M points of A entries each."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
+import tensorflow_probability as tfp
 
+from baconian.common.spaces import Box
 from baconian.tf import draws
 
 
@@ -43,3 +45,17 @@ class Gaussian(NamedTuple):
         """[B, M, A] to [B, M], in deviations."""
         solved = tf.linalg.triangular_solve(self.factor, tf.transpose(offsets, [0, 2, 1]))
         return tf.reduce_sum(tf.square(solved), axis=1)
+
+
+def clipped_log_likelihood(normal: Any, actions: tf.Tensor, box: Box) -> tf.Tensor:
+    """[B]: that of `actions` [B, A] which were clipped to `box`, as in Fujita and Maeda (2018).
+
+    Every draw beyond a bound becomes that bound, so an action there has the probability of the
+    whole tail. The Gaussian's density at the bound would bias the gradient.
+    """
+    low, high = box.flat_bounds
+    at_low, at_high = actions <= low, actions >= high
+    deviations = (actions - normal.loc) / normal.scale
+    tails = tfp.distributions.Normal(0.0, 1.0).log_cdf(tf.where(at_high, -deviations, deviations))
+    terms = tf.where(at_low | at_high, tails, normal.log_prob(actions))
+    return tf.reduce_sum(tf.where(low < high, terms, 0.0), axis=1)

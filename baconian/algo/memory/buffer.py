@@ -1,12 +1,12 @@
 """Replay buffers: steps go in from the host, and batches come out in the graph or on the host."""
 
-import zlib
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from baconian.algo.memory.links import Links
 from baconian.algo.memory.origin import Origin
 from baconian.algo.memory.rows import Batch, Columns, RowLayout, extended, one_step_batch
 from baconian.algo.memory.table import Table
@@ -16,7 +16,7 @@ from baconian.common.error import (
     NonFiniteError,
     ShapeNotCompatibleError,
 )
-from baconian.common.sample_data import TransitionData
+from baconian.common.sample_data import MASK_SETS, TransitionData
 from baconian.common.seeding import KeyStream
 from baconian.common.state import Attributes, Parts, Role, Slot, Stateful, Values, check_keys
 from baconian.core.blueprint import Rebuildable
@@ -31,22 +31,27 @@ class BaseReplayBuffer(Stateful, Rebuildable):
     _EXTRA_BYTES_PER_ROW = 0.0
 
     def __init__(
-        self, limit: int, action_shape: Sequence[int], observation_shape: Sequence[int]
+        self,
+        limit: int,
+        action_shape: Sequence[int],
+        observation_shape: Sequence[int],
+        *,
+        mask_size: int = 0,
     ) -> None:
         self.limit = whole_number("limit", limit, minimum=1)
         self.action_shape, self.obs_shape = tuple(action_shape), tuple(observation_shape)
         self.steps_added = 0
         """All the steps that have ever gone in."""
-        self.layout = RowLayout(self.obs_shape, self.action_shape)
+        self.layout = RowLayout(self.obs_shape, self.action_shape, mask_size)
         self.origin = Origin()
-        # By environment: the number of its last row, and a checksum of the state that it led to.
-        self._open_steps: dict[int, tuple[int, int]] = {}
+        self.links = Links()
         workspace = current_workspace()
         self._keys = KeyStream(workspace.scope.next_seed("replay"))
         with workspace.active(), tf.name_scope("replay"):
             extra_bytes = round(self._EXTRA_BYTES_PER_ROW * self.limit)
             self.table = Table(self.limit, self.layout.width, extra_bytes)
             self._build()
+            self.table.build_calls()
             kinds = ((tf.int32, (2,)), (tf.int32, ()), (tf.int32, ()), (tf.float32, ()))
             inputs = [tf.compat.v1.placeholder(*kind) for kind in kinds]
             self._draw = GraphCall(inputs, self.draw(*inputs))
@@ -95,7 +100,7 @@ class BaseReplayBuffer(Stateful, Rebuildable):
 
     def reset(self) -> None:
         self.table.clear()
-        self._open_steps = {}
+        self.links.open.clear()
 
     def draw(
         self, key: tf.Tensor, count: Any, size: tf.Tensor, beta: tf.Tensor
@@ -131,34 +136,16 @@ class BaseReplayBuffer(Stateful, Rebuildable):
             steps = steps._replace(states=states, new_states=new_states)
         return self.layout.join(steps)
 
-    def add_rows(self, rows: np.ndarray) -> None:
+    def add_rows(self, rows: np.ndarray, behind: np.ndarray | None = None) -> None:
+        """`behind` is from `link`."""
         self.table.reserve()
-        self.table.add(rows)
+        self.table.add(rows, behind)
         self.steps_added += len(rows)
 
-    def link(self, steps: TransitionData, rows: np.ndarray) -> None:
-        """Points each step that one of `steps`, just added as `rows`, continues at its sequel."""
-        table, links = self.table, []
-        states, new_states, *_ = self.layout.split(rows)
+    def link(self, steps: TransitionData, rows: np.ndarray) -> np.ndarray:
+        """How far back each of `steps`, about to be added as `rows`, finds its last one; or 0."""
         flags = (steps.env_index_set.tolist(), steps.start_set.tolist(), steps.done_set.tolist())
-        numbered = enumerate(
-            zip(*flags, states, new_states, strict=True), table.rows_added - len(rows)
-        )
-        for number, (env, is_start, done, state, new_state) in numbered:
-            earlier, led_to = self._open_steps.pop(env, (-1, None))
-            # The states must agree too, since a script may skip or shuffle steps.
-            continues = not is_start and led_to == zlib.crc32(state.tobytes())
-            if continues and earlier >= table.rows_added - table.size:
-                links.append((earlier, number))
-            if not done:
-                self._open_steps[env] = (number, zlib.crc32(new_state.tobytes()))
-        if links:
-            earlier, later = np.array(links).T
-            places = (table.position - table.rows_added + earlier) % self.limit
-            self.store_links(places, later - earlier)
-
-    def store_links(self, places: np.ndarray, distances: np.ndarray) -> None:
-        self.table.set_last_column(places, -distances)
+        return self.links.add(self.table.rows_added, *flags, *self.layout.split(rows)[:2])
 
     def batch_at(
         self, places: tf.Tensor, weights: tf.Tensor, gamma: tf.Tensor, n_step: int
@@ -192,6 +179,10 @@ class BaseReplayBuffer(Stateful, Rebuildable):
                 "env_index_set": np.zeros(count, int),
             }
         )
+        for name, masks in zip(
+            MASK_SETS, columns[5:] if self.layout.mask_size else (), strict=False
+        ):
+            steps.append_new_set(name, masks > 0, masks.shape[1:])
         return steps
 
 
@@ -225,8 +216,9 @@ class _RowsSlot(Slot):
             "rows": table.read(table.newest(table.size)) if table.size else rows,
             "position": table.position,
             "open_steps": [
-                [env, table.rows_added - number, checksum]
-                for env, (number, checksum) in sorted(self._buffer._open_steps.items())
+                [env, table.rows_added - number]
+                for env, (number, _) in sorted(self._buffer.links.open.items())
+                if table.rows_added - number <= table.size
             ],
         }
 
@@ -241,6 +233,9 @@ class _RowsSlot(Slot):
         if len(rows):
             table.add(rows)
             table.flush()
-        self._buffer._open_steps = {
-            env: (table.rows_added - age, checksum) for env, age, checksum in values["open_steps"]
+        led_to = self._buffer.layout.split(rows).new_states
+        self._buffer.links.open = {
+            env: (table.rows_added - age, led_to[-age].tobytes())
+            for env, age, *_ in values["open_steps"]  # Format 1 adds a checksum.
+            if age <= len(rows)
         }

@@ -11,7 +11,8 @@ class Paths(NamedTuple):
     """Steps in the order of time, one environment after another. The first `count` are real.
 
     `states` and `next_states` are scaled, flat rows, `actions` are [N, K], and the others [N].
-    `continues` is 1 where the next row is the next step.
+    `continues` is 1 where the next row is the next step. In a task with action masks, `allowed`
+    has those of the `states`.
     """
 
     states: Any
@@ -21,6 +22,7 @@ class Paths(NamedTuple):
     terminated: Any
     continues: Any
     count: Any
+    allowed: Any = None
 
     def weights(self, total: tf.Tensor | None = None) -> tf.Tensor:
         """[N]: they average over the real rows, or over `total` rows of which these are a part."""

@@ -36,13 +36,15 @@ class PrioritisedReplayBuffer(BaseReplayBuffer):
         alpha: float,
         beta: float,
         beta_increment: float,
+        *,
+        mask_size: int = 0,
     ) -> None:
         if not (alpha >= 0 and 0 <= beta <= 1 and beta_increment >= 0):
             raise InappropriateParameterSetting(
                 "alpha and beta_increment must be at least 0, and beta from 0 to 1."
             )
         self._alpha, self.beta, self.beta_increment = float(alpha), beta, beta_increment
-        super().__init__(limit, action_shape, observation_shape)  # type: ignore[arg-type]
+        super().__init__(limit, action_shape, observation_shape, mask_size=mask_size)  # type: ignore[arg-type]
 
     @property
     def alpha(self) -> float:
@@ -78,8 +80,7 @@ class PrioritisedReplayBuffer(BaseReplayBuffer):
         self._tree = SumTree(self.limit, table.storage)
         self._largest_mass = table.storage.add(tf.constant(1.0))
         store = tf.function(self._store_masses, autograph=False)
-        new_masses = tf.fill(tf.shape(table.new_places), self._largest_mass)
-        table.write_with([store(table.new_places, new_masses).op])
+        table.on_store.append(lambda new: store(new, tf.fill(tf.shape(new), self._largest_mass)).op)
 
         places = tf.compat.v1.placeholder(tf.int32, [None])
         masses = tf.compat.v1.placeholder(tf.float32, [None])

@@ -43,11 +43,15 @@ class SequenceReplayBuffer(UniformRandomReplayBuffer):
     def declare_state(self) -> Parts:
         return {**super().declare_state(), "links": _LinksSlot(self)}
 
-    def add_rows(self, rows: np.ndarray) -> None:
+    def add_rows(self, rows: np.ndarray, behind: np.ndarray | None = None) -> None:
         super().add_rows(rows)
         replaced = self.table.newest(min(len(rows), self.limit))
         self._back[(replaced + self._on[replaced]) % self.limit] = 0
         self._back[replaced] = self._on[replaced] = 0
+        if behind is not None:
+            behind, size = behind[-self.limit :], self.table.size
+            is_held = (behind > 0) & (behind <= np.arange(size - len(behind), size))
+            self.store_links((replaced - behind)[is_held] % self.limit, behind[is_held])
 
     def store_links(self, places: np.ndarray, distances: np.ndarray) -> None:
         self._on[places] = self._back[(places + distances) % self.limit] = distances

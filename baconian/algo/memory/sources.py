@@ -1,7 +1,7 @@
 """Where the batches of a run of updates come from."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,7 +38,7 @@ class Source:
     def placeholders(self) -> Tensors:
         return {}
 
-    def feed(self, updates: int, key: np.ndarray) -> dict[str, Any]:
+    def feed(self, updates: int, key: Sequence[int]) -> dict[str, Any]:
         return {}
 
     def batch(self, x: Tensors, moment: Moment) -> tuple[tf.Tensor | None, Batch]:
@@ -65,7 +65,7 @@ class Passes(Source):
     def placeholders(self) -> Tensors:
         return {"order": tf.compat.v1.placeholder(tf.int32, [None, self._batch_size], "order")}
 
-    def feed(self, updates: int, key: np.ndarray) -> dict[str, Any]:
+    def feed(self, updates: int, key: Sequence[int]) -> dict[str, Any]:
         """`order` holds places in the table, and -1 where a pass ends short."""
         rng, size = np.random.default_rng(key), self._buffer.nb_entries
         passes = [rng.permutation(size) for _ in range(updates // self.batches_in_a_pass)]
@@ -95,7 +95,7 @@ class Sequences(Source):
         kinds = {"places": tf.int32, "is_learned": tf.float32}
         return {name: tf.compat.v1.placeholder(kinds[name], [None, None], name) for name in kinds}
 
-    def feed(self, updates: int, key: np.ndarray) -> dict[str, Any]:
+    def feed(self, updates: int, key: Sequence[int]) -> dict[str, Any]:
         count, rng = self._batch_size, np.random.default_rng(key)
         drawn = self._buffer.draw_sequences(updates * count, self._length, self._burn_in, rng)
         # Short episodes need less padding. Each length compiles anew, so it is a power of two.

@@ -3,12 +3,15 @@
 New rows wait on the host, and go in at the start of the next call that reads the table.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
 
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.memory import free_bytes, in_gigabytes
-from baconian.tf.calls import GraphCall, Prelude
+from baconian.tf.calls import GraphCall, Prelude, placeholders
 from baconian.tf.variables import LazyVariables
 from baconian.tf.workspace import Session
 
@@ -29,30 +32,42 @@ class Table:
         self.storage = LazyVariables()
         # Left unset, so that the system hands over pages only as they fill.
         self.rows = self.storage.add(tf.raw_ops.Empty(shape=[limit, width], dtype=tf.float32))
+        self.on_store: list[Callable[[tf.Tensor], Any]] = []
+        """Each is given the places of new rows, in the graph. Add to it before `build_calls`."""
         self._waiting: list[np.ndarray] = []
+        self._behind: list[Any] = []
         self._waiting_count = 0
         self._has_room = False
 
-        self.new_places = tf.compat.v1.placeholder(tf.int32, [None], "new_places")
-        self._new_rows = tf.compat.v1.placeholder(tf.float32, [None, width], "new_rows")
-        self.write_with([])
+    def build_calls(self) -> None:
+        """`prelude` stores the waiting rows, and `linking_prelude` links them too."""
+        kinds = {"new_places": (tf.int32, [None]), "new_rows": (tf.float32, [None, self.width])}
+        new = placeholders(kinds)
+        self.prelude = Prelude(new, self.store(*new.values()))
+        links = placeholders({"behind": (tf.int32, [None]), "rows_held": (tf.int32, [])})
+        with tf.control_dependencies(self.prelude.operations):
+            self.linking_prelude = Prelude(
+                new | links, [self.link(new["new_places"], *links.values())]
+            )
+        inputs, operations = self.linking_prelude
+        self._write = GraphCall(list(inputs.values()), [], operations)
         places = tf.compat.v1.placeholder(tf.int32, [None], "places")
         self._read = GraphCall([places], [self.rows.sparse_read(places)])
-        values = tf.compat.v1.placeholder(tf.float32, [None], "values")
-        cells = tf.stack([places, tf.fill(tf.shape(places), width - 1)], axis=1)
-        set_last = tf.raw_ops.ResourceScatterNdUpdate(
-            ref=self.rows.handle, indices=cells, updates=values
-        )
-        self._set_last = GraphCall([places, values], [], [set_last])
 
-    def write_with(self, operations: list[tf.Operation]) -> None:
-        """Makes `prelude`, which stores the waiting rows and runs `operations` on `new_places`."""
-        store = tf.raw_ops.ResourceScatterUpdate(
-            resource=self.rows.handle, indices=self.new_places, updates=self._new_rows
+    def store(self, places: tf.Tensor, rows: tf.Tensor) -> list[tf.Operation]:
+        write = tf.raw_ops.ResourceScatterUpdate(
+            resource=self.rows.handle, indices=places, updates=rows
         )
-        inputs = {"new_places": self.new_places, "new_rows": self._new_rows}
-        self.prelude = Prelude(inputs, [store, *operations])
-        self._write = GraphCall(list(inputs.values()), [], self.prelude.operations)
+        return [write, *(note(places) for note in self.on_store)]
+
+    def link(self, places: tf.Tensor, behind: tf.Tensor, size: tf.Tensor) -> tf.Operation:
+        """Gives the rows that lie `behind` the newest their sequels, if they are still held."""
+        ranks = tf.range(size - tf.size(places), size)
+        behind = tf.where(behind <= ranks, behind, 0)  # Adding 0 to a row's own does nothing.
+        cells = tf.stack([(places - behind) % self.limit, 0 * places + self.width - 1], axis=1)
+        return tf.raw_ops.ResourceScatterNdSub(
+            ref=self.rows.handle, indices=cells, updates=tf.cast(behind, tf.float32)
+        )
 
     def reserve(self, extra_bytes: int = 0) -> None:
         """Raises unless the full table would fit in memory, with `extra_bytes` beside it."""
@@ -68,33 +83,41 @@ class Table:
             raise self._too_large("the device has less") from None
         self._has_room = True
 
-    def add(self, rows: np.ndarray) -> None:
+    def add(self, rows: np.ndarray, behind: np.ndarray | None = None) -> None:
+        """`behind` says how far back each row's last step lies, or is 0."""
         self._waiting.append(rows)
+        self._behind.append(behind)
         self._waiting_count += len(rows)
-        self.rows_added += len(rows)
-        self.position = (self.position + len(rows)) % self.limit
-        self.size = min(self.size + len(rows), self.limit)
+        self.note_written(len(rows))
         if self._waiting_count >= _MOST_WAITING:
             self.flush()
+
+    def note_written(self, count: int) -> None:
+        self.rows_added += count
+        self.position = (self.position + count) % self.limit
+        self.size = min(self.size + count, self.limit)
 
     def session(self) -> Session:
         return self.storage.session(may_be_blank=self.size <= self._waiting_count)
 
-    def take_waiting(self) -> dict[str, np.ndarray]:
-        """The inputs of `prelude`, which the caller must now run in `session`."""
+    def take_waiting(self, with_links: bool) -> dict[str, Any]:
+        """The inputs of a prelude, which the caller must now run in `session`."""
         self.session()
-        if self._waiting_count == 1:
-            rows = self._waiting[0]
-        else:
-            rows = np.concatenate([np.empty((0, self.width), np.float32), *self._waiting])
-            rows = rows[-self.limit :]
-        self._waiting, self._waiting_count = [], 0
-        return {"new_places": self.newest(len(rows)), "new_rows": rows}
+        waiting, behind = self._waiting, self._behind
+        self._waiting, self._behind, self._waiting_count = [], [], 0
+        rows = self._joined(waiting, np.float32, self.width)
+        values = {"new_places": self.newest(len(rows)), "new_rows": rows}
+        if not with_links:
+            return values
+        pairs = zip(waiting, behind, strict=True)
+        behind = [np.zeros(len(rows), np.int32) if far is None else far for rows, far in pairs]
+        return values | {"behind": self._joined(behind, np.int32), "rows_held": self.size}
 
     def flush(self) -> Session:
         """Stores the waiting rows, and returns the session that has them."""
         session = self.session()
-        self._write(*self.take_waiting().values(), sess=session)
+        if self._waiting:
+            self._write(*self.take_waiting(with_links=True).values(), sess=session)
         return session
 
     def newest(self, count: int) -> np.ndarray:
@@ -105,12 +128,17 @@ class Table:
     def read(self, places: np.ndarray) -> np.ndarray:
         return self._read(places, sess=self.flush())[0]
 
-    def set_last_column(self, places: np.ndarray, values: np.ndarray) -> None:
-        self._set_last(places, values, sess=self.flush())
-
     def clear(self, position: int = 0) -> None:
-        self._waiting, self._waiting_count = [], 0
+        self._waiting, self._behind, self._waiting_count = [], [], 0
         self.size, self.position = 0, position
+
+    def _joined(self, pieces: list[np.ndarray], dtype: type, *shape: int) -> np.ndarray:
+        rows = (
+            pieces[0]
+            if len(pieces) == 1
+            else np.concatenate([np.empty((0, *shape), dtype), *pieces])
+        )
+        return rows if len(rows) <= self.limit else rows[-self.limit :]
 
     def _too_large(self, reason: str) -> InappropriateParameterSetting:
         return InappropriateParameterSetting(

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from baconian.common.spaces import Discrete, MultiDiscrete, Space
+from baconian.common.spaces import MultiBinary, Space
 
 
 class Flattener:
@@ -33,9 +33,9 @@ class Flattener:
 
 def _choices_of(leaf: Space) -> tuple[np.ndarray, np.ndarray] | None:
     """For each one-hot feature, the number that it comes from, and the choice that it marks."""
-    if not isinstance(leaf, Discrete | MultiDiscrete):
+    if leaf.options is None or isinstance(leaf, MultiBinary):  # A bit is its own feature.
         return None
-    sizes = np.ravel(leaf.n if isinstance(leaf, Discrete) else leaf.nvec)
-    starts = zip(np.ravel(leaf.start), sizes, strict=True)
+    firsts, sizes = leaf.options
+    starts = zip(firsts, sizes, strict=True)
     marked = np.concatenate([start + np.arange(size) for start, size in starts])
     return np.repeat(np.arange(len(sizes)), sizes), marked.astype(np.float32)

@@ -13,7 +13,6 @@ import tensorflow as tf
 from baconian.algo.dynamics.world import World
 from baconian.common.checks import all_finite
 from baconian.common.error import NonFiniteError
-from baconian.common.spaces import Box
 from baconian.core.env import EnvSpec
 from baconian.tf.calls import CompiledCall, Tensors, placeholders
 
@@ -76,8 +75,7 @@ def checked_plan(state: np.ndarray, path: np.ndarray, path_return: float) -> np.
 
 
 def first_actions(env_spec: EnvSpec, paths: Sequence[np.ndarray]) -> np.ndarray:
-    space, rows = env_spec.action_space, np.array([path[0] for path in paths])
-    return space.clip_rows(rows) if isinstance(space, Box) else space.from_numbers(rows)
+    return env_spec.action_space.clip_rows(np.array([path[0] for path in paths]))
 
 
 def shifted(path: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from baconian.common.spaces import Box, Discrete, MultiDiscrete, Space
+from baconian.common.spaces import Box, Space
 from baconian.tf import draws
 
 
@@ -95,11 +95,9 @@ class CategoricalProposal(Proposal):
 def proposal_for(space: Space, horizon: int, exponent: float) -> Proposal:
     if isinstance(space, Box):
         return GaussianProposal(horizon, space, exponent)
-    if isinstance(space, Discrete | MultiDiscrete):
-        low = np.ravel(space.start)
-        sizes = np.ravel(space.n if isinstance(space, Discrete) else space.nvec)
-        return CategoricalProposal(horizon, low, low + sizes - 1)
-    return CategoricalProposal(horizon, np.zeros(space.number_count), np.ones(space.number_count))
+    assert space.options is not None
+    firsts, sizes = space.options
+    return CategoricalProposal(horizon, firsts, firsts + sizes - 1)
 
 
 def colouring(length: int, exponent: float) -> np.ndarray:

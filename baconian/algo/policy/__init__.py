@@ -3,6 +3,7 @@
 from baconian.algo.policy.constant_action_policy import ConstantActionPolicy
 from baconian.algo.policy.deterministic_mlp import DeterministicMLPPolicy
 from baconian.algo.policy.discrete_mlp import BernoulliMLPPolicy, CategoricalMLPPolicy
+from baconian.algo.policy.mixed_mlp import MixedMLPPolicy
 from baconian.algo.policy.multivariate_normal_mlp import MultivariateNormalMLPPolicy
 from baconian.algo.policy.normal_distribution_mlp import NormalDistributionMLPPolicy
 from baconian.algo.policy.policy import DeterministicPolicy, Policy, StochasticPolicy
@@ -15,6 +16,7 @@ __all__ = [
     "ConstantActionPolicy",
     "DeterministicMLPPolicy",
     "DeterministicPolicy",
+    "MixedMLPPolicy",
     "MultivariateNormalMLPPolicy",
     "NormalDistributionMLPPolicy",
     "Policy",

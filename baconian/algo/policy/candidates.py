@@ -47,7 +47,9 @@ class SampledActions:
     ) -> None:
         self._policy, self._target, self._critic, self._count = policy, target, critic, count
 
-    def candidates(self, states: tf.Tensor, key: tf.Tensor) -> Candidates:
+    def candidates(
+        self, states: tf.Tensor, allowed: tf.Tensor | None, key: tf.Tensor
+    ) -> Candidates:
         old = self._target.gaussian(states)
         actions = old.sample(self._count, key)  # [B, M, A]
         low, high = self._policy.box.flat_bounds
@@ -81,12 +83,19 @@ class AllActions:
         self._policy, self._target, self._critic = policy, target, critic
         self._log_floor = math.log(floor) if floor else -math.inf
 
-    def candidates(self, states: tf.Tensor, key: tf.Tensor) -> Candidates:
-        log_priors = tf.nn.log_softmax(self._target.network(states))
-        return Candidates(self._critic.action_values(states), log_priors)
+    def candidates(
+        self, states: tf.Tensor, allowed: tf.Tensor | None, key: tf.Tensor
+    ) -> Candidates:
+        log_priors = tf.nn.log_softmax(self._target.outputs(states, allowed))
+        values = self._critic.action_values(states)
+        if allowed is not None:  # A forbidden action's value is never learned, and may be any.
+            lowest = tf.reduce_min(tf.where(allowed, values, math.inf), axis=1, keepdims=True)
+            values = tf.where(allowed, values, lowest)
+        return Candidates(values, log_priors, () if allowed is None else (allowed,))
 
     def score(self, states: tf.Tensor, candidates: Candidates) -> Scores:
-        old, new = candidates.log_priors, tf.nn.log_softmax(self._policy.network(states))
+        old, masks = candidates.log_priors, candidates.drawn
+        new = tf.nn.log_softmax(self._policy.outputs(states, *masks))
         kls = tf.reduce_sum(tf.exp(old) * (old - new), axis=1)
-        shortfalls = tf.nn.relu(self._log_floor - new)
+        shortfalls = tf.nn.relu(self._log_floor - (tf.where(*masks, new, 0.0) if masks else new))
         return Scores(new, [kls], 0.5 * tf.reduce_sum(tf.square(shortfalls), axis=1))

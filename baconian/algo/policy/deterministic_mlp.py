@@ -46,7 +46,9 @@ class DeterministicMLPPolicy(DeterministicPolicy, MLPOwner):
         """[B, O] to [B, A], before clipping."""
         return self.network(states)
 
-    def propose(self, states: tf.Tensor, key: tf.Tensor | None) -> tf.Tensor:
+    def propose(
+        self, states: tf.Tensor, key: tf.Tensor | None, allowed: tf.Tensor | None = None
+    ) -> tf.Tensor:
         return self(states)
 
     def forward(

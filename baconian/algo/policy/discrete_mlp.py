@@ -1,19 +1,18 @@
 """Policies for Discrete, MultiDiscrete and MultiBinary actions."""
 
-import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
+from baconian.algo.maths import choices
 from baconian.algo.networks.mlp_owner import Layers
 from baconian.algo.policy.stochastic_mlp import Distribution, StochasticMLPPolicy
 from baconian.common.checks import typechecked
-from baconian.common.error import StateOrActionOutOfBoundError
 from baconian.common.spaces import Discrete, MultiBinary, MultiDiscrete
 from baconian.core.env import EnvSpec
 
 tfd = tfp.distributions
 
-_IMPOSSIBLE = -1e9  # A logit of minus infinity would make gradients NaN.
+_CERTAIN = 1e4  # the logit of a bit that has one option left
 
 
 class CategoricalMLPPolicy(StochasticMLPPolicy):
@@ -32,33 +31,23 @@ class CategoricalMLPPolicy(StochasticMLPPolicy):
         space = self.action_space
         if not isinstance(space, Discrete | MultiDiscrete):
             raise self.unsupported("Discrete or MultiDiscrete")
-        self._sizes = np.ravel(space.n if isinstance(space, Discrete) else space.nvec)
-        self._start = space.start
+        self._sizes = env_spec.choices.sizes
         sizes = (env_spec.flat_obs_dim, env_spec.flat_action_dim)
         with self.building(name_scope, reuse):
             self.build_network("categorical_mlp_policy", sizes, mlp_config, ())
             self.build_calls()
 
-    def propose(self, states: tf.Tensor, key: tf.Tensor | None) -> tf.Tensor:
-        return self.choose(states, key) + np.ravel(self._start).astype(np.float32)
+    def outputs(self, states: tf.Tensor, allowed: tf.Tensor | None = None) -> tf.Tensor:
+        return choices.masked(self.network(states), allowed)
 
-    def encode_actions(self, actions: np.ndarray) -> np.ndarray:
-        choices = super().encode_actions(actions - self._start)
-        if ((choices < 0) | (choices >= self._sizes)).any():
-            raise StateOrActionOutOfBoundError(f"An action lies outside {self.action_space}.")
-        return choices
+    def chosen_from(self, outputs: tf.Tensor, key: tf.Tensor | None) -> tf.Tensor:
+        return choices.drawn(choices.by_entry(outputs, self._sizes), key)
 
-    def decode_actions(self, rows: np.ndarray) -> np.ndarray:
-        return super().decode_actions(rows) + self._start
+    def probabilities(self, outputs: tf.Tensor) -> tf.Tensor:
+        return choices.probabilities(outputs, self._sizes)
 
     def distribution_from(self, outputs: tf.Tensor) -> Distribution:
-        widest = int(self._sizes.max())
-        if (self._sizes < widest).any():
-            parts = tf.split(outputs, self._sizes.tolist(), axis=1)
-            paddings = ([[0, 0], [0, widest - size]] for size in self._sizes.tolist())
-            padded = zip(parts, paddings, strict=True)
-            outputs = tf.concat([tf.pad(*pair, constant_values=_IMPOSSIBLE) for pair in padded], 1)
-        logits = tf.reshape(outputs, [-1, len(self._sizes), widest])  # [B, K, choices]
+        logits = choices.by_entry(outputs, self._sizes)
         return tfd.Independent(tfd.Categorical(logits, dtype=tf.float32), 1)
 
 
@@ -82,5 +71,21 @@ class BernoulliMLPPolicy(StochasticMLPPolicy):
             self.build_network("bernoulli_mlp_policy", sizes, mlp_config, ())
             self.build_calls()
 
+    def outputs(self, states: tf.Tensor, allowed: tf.Tensor | None = None) -> tf.Tensor:
+        logits = self.network(states)
+        if allowed is None:
+            return logits
+        return tf.where(allowed[:, 1::2], tf.where(allowed[:, ::2], logits, _CERTAIN), -_CERTAIN)
+
+    def chosen_from(self, outputs: tf.Tensor, key: tf.Tensor | None) -> tf.Tensor:
+        return choices.drawn(_by_option(outputs), key)
+
+    def probabilities(self, outputs: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(tf.nn.softmax(_by_option(outputs)), [-1, 2 * outputs.shape[1]])
+
     def distribution_from(self, outputs: tf.Tensor) -> Distribution:
         return tfd.Independent(tfd.Bernoulli(outputs, dtype=tf.float32), 1)
+
+
+def _by_option(logits: tf.Tensor) -> tf.Tensor:
+    return tf.stack([tf.zeros_like(logits), logits], axis=2)

@@ -59,9 +59,6 @@ class MultivariateNormalMLPPolicy(StochasticMLPPolicy):
         gaussian = self.gaussian(states)
         return gaussian.mean if key is None else gaussian.sample(1, key)[:, 0]
 
-    def decode_actions(self, rows: np.ndarray) -> np.ndarray:
-        return self.box.clip_rows(rows)
-
     def declare_state(self) -> Parts:
         units = Signature(Role.MODEL, action_std=self._action_std)
         return {**super().declare_state(), "units": units}

@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
+from baconian.algo.maths import losses
+from baconian.algo.maths.gaussians import clipped_log_likelihood
 from baconian.algo.networks.mlp_owner import Layers
+from baconian.algo.policy.log_variance import LogVariance
 from baconian.algo.policy.stochastic_mlp import Distribution, StochasticMLPPolicy
-from baconian.common.checks import typechecked, whole_number
+from baconian.common.checks import typechecked
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.state import Parts, Role, Signature
 from baconian.core.env import EnvSpec
-from baconian.tf.variables import assign, get_variable
+from baconian.tf import draws
 
 __all__ = ["NormalDistributionMLPPolicy"]
 
@@ -62,11 +64,7 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
             self.build_network("normal_distribution_mlp_policy", sizes, mlp_config, norms)
             if log_var_speed is None:
                 log_var_speed = max(1, 10 * self.network.widths[-2] // 48)
-            shape = (whole_number("log_var_speed", log_var_speed, minimum=1), sizes[1])
-            self._log_var_rows = get_variable(
-                "norm_dist/normal_distribution_variance", np.zeros(shape, np.float32)
-            )
-            self.parameters("tf_var_list").insert(0, self._log_var_rows)
+            self._log_variance = LogVariance(self.parameters, log_var_speed, sizes[1])
             self.build_calls()
             normal = self.own_distribution.distribution
             self.mean_output, self.stddev_output = normal.loc, normal.scale
@@ -74,26 +72,13 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
             self.logvar_output = tf.math.log(self.var_output)
 
     def set_log_variance(self, log_variance: float) -> None:
-        shape = self._log_var_rows.shape.as_list()
-        rows = np.full(shape, log_variance / shape[0])
-        assign(self.parameters.workspace.session, [self._log_var_rows], [rows])
+        self._log_variance.set(log_variance)
 
     def log_likelihood(self, distribution: Distribution, actions: tf.Tensor) -> tf.Tensor:
-        """[B]: the log-likelihood of clipped `actions`, as in Fujita and Maeda (2018).
+        return clipped_log_likelihood(distribution.distribution, actions, self.box)
 
-        Every draw beyond a bound becomes that bound, so an action there has the probability of the
-        whole tail. The Gaussian's density at the bound would bias the gradient.
-        """
-        normal = distribution.distribution
-        low, high = self.box.flat_bounds
-        at_low, at_high = actions <= low, actions >= high
-        deviations = (actions - normal.loc) / normal.scale
-        tails = tfd.Normal(0.0, 1.0).log_cdf(tf.where(at_high, -deviations, deviations))
-        terms = tf.where(at_low | at_high, tails, normal.log_prob(actions))
-        return tf.reduce_sum(tf.where(low < high, terms, 0.0), axis=1)
-
-    def decode_actions(self, rows: np.ndarray) -> np.ndarray:
-        return self.box.clip_rows(rows)
+    def overshoot(self, distribution: Distribution) -> tf.Tensor:
+        return losses.overshoot(distribution.mean(), self.box)
 
     def get_dist_info(self) -> tuple[dict[str, Any], ...]:
         tensors = {"mean_output": self.mean_output, "logvar_output": self.logvar_output}
@@ -111,7 +96,7 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
         mean, deviation = self._mean_and_deviation(self.network(states))
         if key is None:
             return mean
-        return tf.random.stateless_normal(tf.shape(mean), key) * deviation + mean
+        return draws.normal(tf.shape(mean), key) * deviation + mean
 
     def distribution_from(self, outputs: tf.Tensor) -> Distribution:
         return tfd.Independent(tfd.Normal(*self._mean_and_deviation(outputs)), 1)
@@ -119,7 +104,7 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
     def _mean_and_deviation(self, outputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         if self._given:
             return self._given["mean_output"], tf.exp(0.5 * self._given["logvar_output"])
-        mean, deviation = outputs, tf.exp(0.5 * tf.reduce_sum(self._log_var_rows, axis=0))
+        mean, deviation = outputs, self._log_variance.deviation()
         if self._scaling is None:
             return mean, deviation
         centre, half_width = self._scaling

@@ -38,10 +38,13 @@ class Policy(Basic, Copyable):
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError
 
-    def propose(self, states: tf.Tensor, key: tf.Tensor | None) -> tf.Tensor:
+    def propose(
+        self, states: tf.Tensor, key: tf.Tensor | None, allowed: tf.Tensor | None = None
+    ) -> tf.Tensor:
         """In the graph, an action's numbers [B, A] for each flat state [B, O].
 
-        Without a `key` it is the likeliest, if the policy can tell that.
+        Without a `key` it is the likeliest, if the policy can tell that. Only a policy that draws
+        from logits heeds the mask `allowed`.
         """
         actions = self.action_space
 

@@ -65,9 +65,6 @@ class SquashedNormalMLPPolicy(StochasticMLPPolicy):
         reach = _LARGEST_SQUASHED * self._half_width  # The density on a bound is not finite.
         return np.clip(super().encode_actions(actions), self._centre - reach, self._centre + reach)
 
-    def decode_actions(self, rows: np.ndarray) -> np.ndarray:
-        return self.box.clip_rows(rows)
-
     def entropies(self) -> tf.Tensor:
         """The Gaussian's, and the mean log-slope of the squashing, which has no closed form."""
         gaussian = self.own_distribution.distribution

@@ -4,7 +4,7 @@ B is the number of rows and O the flat observation size. In the graph an action 
 float32 numbers, which `encode_actions` and `decode_actions` convert.
 """
 
-import math
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
+from baconian.algo.maths import choices
 from baconian.algo.networks.mlp_owner import MLPOwner, rows_placeholder
 from baconian.algo.policy.policy import StochasticPolicy
 from baconian.common.checks import check_finite_output
@@ -28,32 +29,57 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
 
     @property
     def action_width(self) -> int:
-        return math.prod(self.action_space.item_shape)
+        return self.action_space.number_count
 
-    def distribution(self, states: tf.Tensor) -> Distribution:
+    def outputs(self, states: tf.Tensor, allowed: tf.Tensor | None = None) -> tf.Tensor:
+        """The network's, in which the options that are not `allowed` have become impossible."""
+        return self.network(states)
+
+    def distribution(self, states: tf.Tensor, allowed: tf.Tensor | None = None) -> Distribution:
         """For states [B, O], a distribution with batch shape [B] and event shape [K]."""
-        return self.distribution_from(self.network(states))
+        return self.distribution_from(self.outputs(states, allowed))
 
     def log_likelihood(self, distribution: Distribution, actions: tf.Tensor) -> tf.Tensor:
         """[B]: the log-probability that the environment receives `actions` [B, K]."""
         return distribution.log_prob(actions)
 
+    def overshoot(self, distribution: Distribution) -> tf.Tensor | float:
+        """[B]: half the squared distance of a Gaussian's mean from its bounds."""
+        return 0.0
+
+    def set_log_variance(self, log_variance: float) -> None:
+        """For a policy whose deviation is the same in every state."""
+
     def choose(self, states: tf.Tensor, key: tf.Tensor | None) -> tf.Tensor:
         """[B, K]: drawn with `key`, or the likeliest. Finite only if the network's outputs are."""
-        outputs = self.network(states)
+        return self.chosen_from(self.network(states), key)
+
+    def chosen_from(self, outputs: tf.Tensor, key: tf.Tensor | None) -> tf.Tensor:
         distribution = self.distribution_from(outputs)
         actions = distribution.mode() if key is None else distribution.sample(seed=key)
-        # NaN logits would otherwise give valid-looking choices.
-        return tf.where(tf.math.is_finite(tf.reduce_sum(outputs)), actions, math.nan)
+        return choices.spoilt_by(outputs, actions)
 
-    def propose(self, states: tf.Tensor, key: tf.Tensor | None) -> tf.Tensor:
-        return self.choose(states, key)
+    def propose(
+        self, states: tf.Tensor, key: tf.Tensor | None, allowed: tf.Tensor | None = None
+    ) -> tf.Tensor:
+        if allowed is None:
+            rows = self.choose(states, key)
+        else:
+            rows = self.chosen_from(self.outputs(states, allowed), key)
+        return rows + self._firsts if self._firsts.any() else rows
 
     def encode_actions(self, actions: np.ndarray) -> np.ndarray:
-        return actions.reshape(len(actions), self.action_width).astype(np.float32)
+        """In the graph, a choice counts from 0."""
+        return (self.action_space.to_numbers(actions) - self._firsts).astype(np.float32)
 
     def decode_actions(self, rows: np.ndarray) -> np.ndarray:
-        return self.action_space.from_numbers(rows)
+        return self.action_space.clip_rows(rows + self._firsts)
+
+    @functools.cached_property
+    def _firsts(self) -> np.ndarray:
+        firsts, own = np.zeros(self.action_width, np.float32), self.env_spec.choices
+        firsts[own.columns] = own.firsts
+        return firsts
 
     def act(
         self,
@@ -178,6 +204,9 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
             )
         return sess.run(fetches, feeds)
 
+    def log_densities(self) -> tf.Tensor:
+        return self.own_distribution.log_prob(self.action_input)
+
     def entropies(self) -> tf.Tensor:
         return self.own_distribution.entropy()
 
@@ -186,8 +215,8 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
 
     def _statistic(self, name: str, other: Any = None) -> tf.Tensor:
         builders = {
-            "log_prob": lambda: self.own_distribution.log_prob(self.action_input),
-            "prob": lambda: self.own_distribution.prob(self.action_input),
+            "log_prob": self.log_densities,
+            "prob": lambda: tf.exp(self.log_densities()),
             "entropy": lambda: tf.reduce_mean(self.entropies()),
             "kl": lambda: tf.reduce_mean(self.divergences(other.own_distribution)),
         }

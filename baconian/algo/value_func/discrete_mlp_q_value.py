@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from baconian.algo.maths.choices import JointActions
 from baconian.algo.networks.mlp_owner import Layers, MLPOwner, rows_placeholder
 from baconian.algo.value_func.value_func import QValueFunction
 from baconian.common.checks import typechecked
@@ -18,6 +19,7 @@ from baconian.tf.workspace import Session
 class DiscreteMLPQValueFunction(QValueFunction, MLPOwner):
     """A network from the flat observation to the values of all N actions.
 
+    For several choices, those are all their combinations, in the order of `np.ndindex`.
     With `duelling` (Wang et al., 2016) the last layer has N + 1 units: the state's value, and then
     each action's advantage, from which their mean is taken.
     """
@@ -33,10 +35,11 @@ class DiscreteMLPQValueFunction(QValueFunction, MLPOwner):
         input_norm: Any = None,
         reuse: bool = False,
     ) -> None:
-        check_action_space(type(self).__name__, ("discrete",), env_spec.action_space)
+        check_action_space(type(self).__name__, ("discrete", "multiple"), env_spec.action_space)
+        self.actions = JointActions(env_spec.action_space)
         super().__init__(env_spec, name=name)
         self.duelling = duelling
-        sizes = (env_spec.flat_obs_dim, env_spec.flat_action_dim + duelling)
+        sizes = (env_spec.flat_obs_dim, len(self.actions) + duelling)
         with self.building(name_scope, reuse):
             self.build_network("discrete_q", sizes, mlp_config, [input_norm])
             self.state_input = rows_placeholder(sizes[0], "state")
@@ -71,4 +74,6 @@ class DiscreteMLPQValueFunction(QValueFunction, MLPOwner):
         values = self.ask(self._forward, self.flat_states(obs), sess=sess, feed_dict=feed_dict)
         if action is None:
             return values
-        return (values * self.env_spec.action_space.flatten_n(action)).sum(axis=1, keepdims=True)
+        space = self.env_spec.action_space
+        places = self.actions.places_of(space.to_numbers(space.as_batch(action)[0]))
+        return (values * (places[:, None] == np.arange(len(self.actions)))).sum(1, keepdims=True)

@@ -37,6 +37,11 @@ class Space(gymnasium.Space[Any]):
         raise NotImplementedError
 
     @property
+    def options(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """If its numbers are choices: the first option of each, and how many it has."""
+        return None
+
+    @property
     def leaves(self) -> list["Space"]:
         """The parts that have no parts of their own, in the order of flattening."""
         return [self]
@@ -106,8 +111,17 @@ class Space(gymnasium.Space[Any]):
         return batch.reshape(len(batch), self.number_count)
 
     def from_numbers(self, rows: np.ndarray) -> np.ndarray:
-        """Undoes `to_numbers`, for a space without parts."""
-        return rows.astype(self.item_dtype).reshape(len(rows), *self.item_shape)
+        """Undoes `to_numbers`."""
+        return self.pack_leaves(iter(self._columns_by_leaf(rows)))
+
+    def clip_rows(self, rows: np.ndarray) -> np.ndarray:
+        """`from_numbers`, with the numbers of each `Box` moved inside its bounds."""
+        return self.from_numbers(rows)
+
+    def pack_leaves(self, batches: Iterator[np.ndarray]) -> np.ndarray:
+        """Undoes `split_leaves`, with the next of `batches` for each leaf."""
+        batch = next(batches)
+        return batch.astype(self.item_dtype).reshape(len(batch), *self.item_shape)
 
     def sample_batch(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """`count` packed items, drawn with `rng` and not with the space's own generator."""
@@ -130,6 +144,9 @@ class Space(gymnasium.Space[Any]):
     @functools.cached_property
     def _is_whole(self) -> bool:
         return self.item_dtype.kind in "iu"
+
+    def _columns_by_leaf(self, rows: np.ndarray) -> list[np.ndarray]:
+        return [rows]
 
     def _in_own_type(self, items: Any) -> np.ndarray:
         """Refuses what a cast would lose: NumPy turns 300 into the byte 44, and 0.9 into 0."""

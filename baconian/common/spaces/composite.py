@@ -92,6 +92,20 @@ class _Composite(Space):
             [part.to_numbers(batch[str(key)]) for key, part in self.named_parts().items()]
         )
 
+    def clip_rows(self, rows: np.ndarray) -> np.ndarray:
+        pieces = zip(self.leaves, self._columns_by_leaf(rows), strict=True)
+        return self.pack_leaves(leaf.clip_rows(piece) for leaf, piece in pieces)
+
+    def pack_leaves(self, batches: Iterator[np.ndarray]) -> np.ndarray:
+        parts = [part.pack_leaves(batches) for part in self.named_parts().values()]
+        packed = np.empty(len(parts[0]), self.item_dtype)
+        for key, part in zip(self.named_parts(), parts, strict=True):
+            packed[str(key)] = part
+        return packed
+
+    def _columns_by_leaf(self, rows: np.ndarray) -> list[np.ndarray]:
+        return np.split(rows, np.cumsum([leaf.number_count for leaf in self.leaves])[:-1], axis=1)
+
     def check_choices(self, packed: np.ndarray) -> None:
         for key, part in self.named_parts().items():
             try:

@@ -1,5 +1,6 @@
 """Spaces of choices."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,10 @@ class Discrete(Space, gymnasium.spaces.Discrete):
     def layout(self) -> Any:
         return "Discrete", *self.bound()
 
+    @property
+    def options(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.array([self.start], np.int64), np.array([self.n], np.int64)
+
     def unpack(self, packed: np.ndarray) -> int:
         return int(packed)
 
@@ -30,7 +35,7 @@ class Discrete(Space, gymnasium.spaces.Discrete):
         return rng.integers(*self.bound(), count)
 
     def check_choices(self, packed: np.ndarray) -> None:
-        (low, high), choices = self.bound(), packed.ravel().tolist()
+        (low, high), choices = self._bounds, packed.ravel().tolist()
         if choices and (min(choices) < low or max(choices) >= high):  # quicker for a few
             self._check_between(packed.ravel(), low, high - low)
 
@@ -41,6 +46,10 @@ class Discrete(Space, gymnasium.spaces.Discrete):
     def weighted_sample(self, weights: Sequence[float]) -> int:
         probabilities = np.asarray(weights, float) / np.sum(weights)
         return int(self.start + self.np_random.choice(self.n, p=probabilities))
+
+    @functools.cached_property
+    def _bounds(self) -> tuple[int, int]:
+        return self.bound()
 
     def _flatten_batch(self, batch: np.ndarray) -> np.ndarray:
         self.check_choices(batch)
@@ -53,6 +62,10 @@ class MultiDiscrete(Space, gymnasium.spaces.MultiDiscrete):
     @property
     def layout(self) -> Any:
         return "MultiDiscrete", self.nvec.tolist(), self.start.tolist()
+
+    @property
+    def options(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.start.ravel().astype(np.int64), self.nvec.ravel().astype(np.int64)
 
     def check_choices(self, packed: np.ndarray) -> None:
         self._check_between(packed, self.start, self.nvec)
@@ -73,6 +86,10 @@ class MultiBinary(Space, gymnasium.spaces.MultiBinary):
     @property
     def layout(self) -> Any:
         return "MultiBinary", self.item_shape
+
+    @property
+    def options(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.zeros(self.number_count, np.int64), np.full(self.number_count, 2, np.int64)
 
     def check_choices(self, packed: np.ndarray) -> None:
         self._check_between(packed, 0, 2)

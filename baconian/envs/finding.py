@@ -1,0 +1,68 @@
+"""What kind of environment a vector has been given, and whether it has action masks."""
+
+from typing import Any
+
+import gymnasium
+
+from baconian.common.choices import MASK
+from baconian.core.env import Env, EnvSpec
+from baconian.envs.gym_env import is_plain, mask_method_of
+from baconian.envs.instances import Instances
+from baconian.envs.layers import layers_of
+from baconian.envs.native import first_info, masks_by_method, native_spec
+from baconian.envs.outcomes import Reader
+from baconian.envs.pool import GuardedPool
+from baconian.envs.tensor.env import TensorEnv
+
+_PASSIVE = (
+    gymnasium.wrappers.TimeLimit,
+    gymnasium.wrappers.OrderEnforcing,
+    gymnasium.wrappers.PassiveEnvChecker,
+)
+
+
+def is_native(instances: Instances) -> bool:
+    maker = instances.maker
+    is_batch = isinstance(instances.first_bare, gymnasium.vector.VectorEnv)
+    return is_batch and not (maker.setup.wrappers or maker.viewer)
+
+
+def is_bare_tensor_env(instances: Instances) -> bool:
+    """Whether its functions of tensors are the whole task, as no wrapper or override adds to it."""
+    *wrappers, core = layers_of(instances.first_bare)
+    if not isinstance(core, TensorEnv) or instances.maker.setup.wrappers or instances.maker.viewer:
+        return False
+    steps_as_given = all(
+        getattr(getattr(core, name), "__func__", None) is getattr(TensorEnv, name)
+        for name in ("reset", "step")
+    )
+    is_passive = all(type(wrapper) in _PASSIVE for wrapper in wrappers)
+    return steps_as_given and is_passive and mask_method_of(core) is None
+
+
+def spaces_of(instances: Instances) -> EnvSpec:
+    return native_spec(instances.first_bare) if is_native(instances) else instances.first.env_spec
+
+
+def spec_of(instances: Instances) -> EnvSpec:
+    """With `has_masks` if it has them. Finding that out may take a reset."""
+    spec = spaces_of(instances)
+    if spec.has_masks or not spec.choices.width:
+        return spec
+    if spec.shows_masks or _gives_masks(instances, spec):
+        return EnvSpec(spec.obs_space, spec.action_space, has_masks=True)
+    return spec
+
+
+def _gives_masks(instances: Instances, spec: EnvSpec) -> bool:
+    if is_native(instances):
+        batch: Any = instances.first_bare
+        return first_info(batch).get(MASK) is not None or masks_by_method(batch) is not None
+    env: Env = instances.first
+    if mask_method_of(env) is not None:
+        return True
+    if not is_plain(env):  # Its reset gives no info.
+        return False
+    with env.uncounted():
+        _, info = GuardedPool([env], Reader(spec), lambda _: None).start(0, instances.seed % 2**31)
+    return info.get(MASK) is not None
