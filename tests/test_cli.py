@@ -130,12 +130,18 @@ def test_importing_tensorflow_leaves_the_garbage_collector_as_it_was(collects):
         gc.enable()
 
 
-def test_a_script_that_begins_with_the_parts_loads_only_what_it_needs_of_probability():
+def test_a_script_that_begins_with_the_parts_loads_only_what_it_needs_and_can_use_keras():
     script = """
 import sys
 from baconian.experiment import Callback
 assert "tensorflow_probability.python.distributions" in sys.modules
 assert "tensorflow_probability.python.sts" not in sys.modules
+assert "keras" not in sys.modules
+import tensorflow as tf
+from tensorflow.keras.layers import Dense
+assert Dense is tf.keras.layers.Dense is tf.compat.v2.keras.layers.Dense
+model = tf.keras.Sequential([Dense(1)])
+assert model(tf.ones([2, 3])).shape == (2, 1)
 """
     result = run_python("-c", script)
     assert result.returncode == 0, result.stderr

@@ -9,7 +9,9 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 
+from baconian.common.environ import variable_set
 from baconian.common.garbage import without_garbage_collection
+from baconian.common.lazy_keras import tensorflow_without_keras
 
 STDOUT, STDERR = 1, 2
 _LOG_LEVEL = "TF_CPP_MIN_LOG_LEVEL"
@@ -59,11 +61,10 @@ def import_tensorflow_quietly() -> None:
         if _LOG_LEVEL in os.environ:
             stack.enter_context(warnings.catch_warnings(action="ignore"))
         else:
-            os.environ[_LOG_LEVEL] = "3"
-            stack.callback(os.environ.pop, _LOG_LEVEL)
+            stack.enter_context(variable_set(_LOG_LEVEL, "3"))
             stack.enter_context(hushed())  # Some messages come before the level is read.
         # Imported before TensorFlow, TFP loads only the packages that are then asked for.
         tfp = importlib.import_module("tensorflow_probability")
-        importlib.import_module("tensorflow")
-        for package in _USED_OF_TFP:
-            dir(getattr(tfp, package))  # Each is loaded, with a warning, on its first use.
+        with tensorflow_without_keras():
+            for package in _USED_OF_TFP:
+                dir(getattr(tfp, package))  # Each is loaded, with a warning, on its first use.

@@ -6,6 +6,7 @@ import re
 
 import tensorflow as tf
 
+from baconian.common.environ import variable_set
 from baconian.common.error import DeviceError
 
 _OWN_POOLS = "TF_OVERRIDE_GLOBAL_THREADPOOL"
@@ -37,11 +38,8 @@ def give_sessions_their_own_threads() -> None:
     TensorFlow reads this switch once, when it makes its first device.
     """
     if _OWN_POOLS not in os.environ:
-        os.environ[_OWN_POOLS] = "1"
-        try:
+        with variable_set(_OWN_POOLS, "1"):
             tf.compat.v1.Session(graph=tf.Graph(), config=session_config("/device:CPU:0")).close()
-        finally:
-            del os.environ[_OWN_POOLS]
 
 
 def session_config(
