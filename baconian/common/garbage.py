@@ -35,7 +35,8 @@ def without_garbage_collection() -> Iterator[None]:
 @contextlib.contextmanager
 def collecting_only_new_objects() -> Iterator[None]:
     """For training, which each search of all the older ones would halt for most of a second."""
-    if gc.get_freeze_count():  # Somebody else has frozen them, and will know when to stop.
+    # Somebody else has frozen them, and will know when to stop. Counting them is slow.
+    if _owns_process or gc.get_freeze_count():
         yield
         return
     gc.collect(1)
