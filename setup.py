@@ -31,6 +31,7 @@ setup(
         "matplotlib>=3.10",
         "numpy>=2",
         "pandas>=2.2",
+        "platformdirs>=4",
         "psutil>=5.9",
         "scipy>=1.13",
         "setuptools",  # tensorflow-probability imports distutils, which Python 3.12 dropped

@@ -2,6 +2,7 @@ import functools
 import gc
 import os
 import signal
+import tempfile
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Idle ones spin on the other worker's core.
@@ -12,6 +13,10 @@ os.environ.setdefault(
     "--xla_backend_optimization_level=1 --xla_cpu_parallel_codegen_split_count=1 "
     "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters",
 )
+# One compile cache for all workers and their children, which inherit it, and never the user's.
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    _cache = tempfile.TemporaryDirectory(prefix="baconian-cache-")
+    os.environ["BACONIAN_CACHE"] = _cache.name
 
 import pytest
 import tensorflow as tf

@@ -1,6 +1,7 @@
 """What this machine has."""
 
 import contextlib
+import functools
 import math
 import os
 import platform
@@ -8,6 +9,11 @@ import re
 from pathlib import Path
 
 import psutil
+
+_IDENTIFYING_LINES = re.compile(  # for x86, and for Arm
+    r"^(?:vendor_id|cpu family|model|model name|flags|CPU implementer|CPU part|Features)\s*:.*",
+    re.MULTILINE,
+)
 
 
 def usable_cores() -> list[int]:
@@ -32,3 +38,14 @@ def describe_machine() -> str:
         processor = found[1] if found else processor
     memory = psutil.virtual_memory().total / 2**30
     return f"{processor}, {os.cpu_count()} cores, {memory:.0f} GiB, {platform.system()}"
+
+
+@functools.cache
+def processor_identity() -> tuple[str, ...]:
+    """It differs between any two machines whose compiled code may differ."""
+    with contextlib.suppress(OSError):
+        lines = _IDENTIFYING_LINES.findall(Path("/proc/cpuinfo").read_text())
+        if lines:
+            return tuple(sorted(set(lines)))
+    # Where the instructions are not listed, no two machines count as alike.
+    return platform.machine(), platform.processor(), platform.node()

@@ -10,6 +10,7 @@ from baconian.common.checks import whole_number
 from baconian.common.error import UsageError
 from baconian.common.seeding import resolve_seed
 from baconian.core.scope import Scope, current_scope, follow_graphs
+from baconian.tf.compile_cache import compile_cache
 from baconian.tf.devices import give_sessions_their_own_threads, resolve_device, session_config
 from baconian.tf.threads import threads_for
 
@@ -38,6 +39,7 @@ class Workspace:
         graph: tf.Graph | None = None,
     ) -> None:
         self.scope = Scope(seed)
+        self._compile_cache = compile_cache()  # before anything looks for devices
         self.device = resolve_device(device)
         give_sessions_their_own_threads()
         self.graph = tf.Graph() if graph is None else graph
@@ -65,6 +67,7 @@ class Workspace:
         if self._session is None:
             self.check_open()
             config = session_config(self.device, self.threads, self._is_own_graph)
+            self._compile_cache.load(self.graph, self.threads)
             self._session = Session(graph=self.graph, config=config)
         return self._session
 
@@ -88,6 +91,7 @@ class Workspace:
         if self._session is not None:
             self._session.close()
             self._session = None
+            self._compile_cache.save()
 
     def __enter__(self) -> Self:
         self._entered.callback(self.close)
@@ -145,6 +149,7 @@ class _EnteredSession(Session):
     """A session that is the default, with its graph, until it is closed."""
 
     def __init__(self, workspace: Workspace, config: tf.compat.v1.ConfigProto) -> None:
+        compile_cache().load(workspace.graph, config.intra_op_parallelism_threads)
         super().__init__(graph=workspace.graph, config=config)
         self._workspace = workspace
         self._entered = contextlib.ExitStack()
