@@ -1,7 +1,7 @@
 """Reinforcement learning on TensorFlow static graphs.
 
-Outside a run folder, importing the package changes nothing global. TensorFlow is imported only
-when first needed.
+Outside a run folder, importing the package changes nothing global, but for registering the ids
+`baconian/...` with gymnasium. TensorFlow is imported only when first needed.
 """
 
 from baconian._quarantine import quarantine_runs
@@ -11,6 +11,7 @@ quarantine_runs()  # before any import that a run folder could answer
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from baconian._tasks import register_tasks
 from baconian._version import __version__
 
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from baconian.study import results
 
 __all__ = ["ROOT_PATH", "__version__", "check", "export", "load", "results", "resume", "train"]
+
+register_tasks()
 
 ROOT_PATH = str(Path(__file__).resolve().parent)
 

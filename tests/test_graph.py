@@ -173,3 +173,15 @@ def test_each_workspace_gets_the_threads_that_it_asks_for():
     assert result.returncode == 0, result.stderr
     _, one, seven = map(int, result.stdout.split())
     assert seven - one == 6
+
+
+def test_draws_are_the_same_inside_xla_and_out_and_have_their_moments():
+    def job(key):
+        return [draws.uniform([20_000], key), draws.normal([20_000], key, 1)]
+
+    key = tf.constant([5, 9])
+    plain, compiled = job(key), tf.function(job, jit_compile=True, autograph=False)(key)
+    np.testing.assert_allclose(plain, compiled, atol=1e-3)
+    np.testing.assert_allclose(np.mean(plain, 1), [0.5, 0], atol=0.02)
+    np.testing.assert_allclose(np.std(plain, 1), [12**-0.5, 1], atol=0.02)
+    assert abs(np.corrcoef(plain)[0, 1]) < 0.03

@@ -15,14 +15,13 @@ from baconian.algo import (
 from baconian.common.error import ShapeNotCompatibleError
 from baconian.core import Parameters
 from baconian.envs import (
-from baconian.envs.borrowing import around, for_evaluation
     ActionWrapper,
     RewardWrapper,
     Sampler,
     StepObservationWrapper,
-    VectorEnv,
     make,
 )
+from baconian.envs.borrowing import around, for_evaluation
 from baconian.envs.sampler import RandomActor
 from baconian.experiment import Agent
 from helpers import scramble, weights_of

@@ -8,7 +8,7 @@ from baconian.common.choices import MASK
 from baconian.core.env import Env, EnvSpec
 from baconian.envs.gym_env import is_plain, mask_method_of
 from baconian.envs.instances import Instances
-from baconian.envs.layers import layers_of
+from baconian.envs.layers import innermost, layers_of
 from baconian.envs.native import first_info, masks_by_method, native_spec
 from baconian.envs.outcomes import Reader
 from baconian.envs.pool import GuardedPool
@@ -61,6 +61,8 @@ def _gives_masks(instances: Instances, spec: EnvSpec) -> bool:
     env: Env = instances.first
     if mask_method_of(env) is not None:
         return True
+    if is_bare_tensor_env(instances):
+        return type(innermost(env)).allowed_actions is not TensorEnv.allowed_actions
     if not is_plain(env):  # Its reset gives no info.
         return False
     with env.uncounted():

@@ -58,6 +58,7 @@ class Native(BackEnd):
         self._is_known = False  # whether it stands where `_ended` and `_starts` say
         self._ended = np.zeros(len(episodes), bool)
         self._has_ended_once = self._ended.copy()
+        self._last_sights: dict[int, Any] = {}
         self._starts: dict[int, tuple[np.ndarray, Info]] = {}
 
     def catch_up(self) -> None:
@@ -66,8 +67,9 @@ class Native(BackEnd):
 
     def begin(self) -> tuple[list[int], Shown] | None:
         due, resets, are_ended = self.episodes.due, self.episodes.resets, self._ended
-        is_stuck = len(due) == len(are_ended) and not (self._starts or are_ended.any())
-        if not self._is_known or is_stuck:  # as when a limit of ours has cut every episode
+        # A limit of ours may have cut an episode that goes on there, and only this can end it.
+        is_stuck = len(due) == len(are_ended) > len(self._starts) + are_ended.sum()
+        if not self._is_known or is_stuck:
             resets[0] += 1
             self._restart(derive_seed(self.episodes.seed, "batch", resets[0]) % 2**30)
         elif self._mode is AutoresetMode.DISABLED and are_ended.any():
@@ -164,8 +166,21 @@ class Native(BackEnd):
             )
         finals = BatchInfo(infos.batch.get("final_info", {}), len(packed))
         for index in ended.tolist():
-            packed[index] = self._reader.env_spec.obs_space.pack(infos[index]["final_obs"])
+            last = infos[index]["final_obs"]
+            self._check_not_overwritten(index, last, packed[index])
+            packed[index] = self._reader.env_spec.obs_space.pack(last)
             infos.replaced[index] = finals[index] if finals.batch else infos[index]
+
+    def _check_not_overwritten(self, index: int, last: Any, start: np.ndarray) -> None:
+        """gymnasium keeps no copy of a last observation, so the task's reset may write over it."""
+        pack, earlier = self._reader.env_spec.obs_space.pack, self.episodes.observations[index]
+        is_reused = isinstance(last, np.ndarray | dict) and last is self._last_sights.get(index)
+        self._last_sights[index] = last
+        if is_reused and pack(last).tobytes() == start.tobytes() != earlier.tobytes():
+            raise InappropriateParameterSetting(
+                "The task reuses one array for its observations, so a reset in the same step "
+                "destroys each episode's last. Return copies, or use another autoreset_mode."
+            )
 
 
 def first_info(env: NativeEnv) -> Info:

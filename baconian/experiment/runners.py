@@ -18,6 +18,7 @@ from baconian.common.seeding import resolve_seed
 from baconian.config.global_config import GlobalConfig
 from baconian.core.console import ConsoleLogger, reset_logging
 from baconian.core.logger import Logger
+from baconian.tf.compile_cache import compile_cache
 from baconian.tf.workspace import Workspace
 
 
@@ -35,6 +36,7 @@ def single_exp_runner(
     a GPU. `auto_choose_gpu_flag` takes the first GPU.
     """
     config, seed = GlobalConfig(), resolve_seed(seed)
+    compile_cache()  # It must come before anything lists the devices.
     workspace = Workspace(seed, _device_for(0 if auto_choose_gpu_flag else gpu_id))
     reset_logging()
     folder = Path(config.DEFAULT_LOG_PATH).expanduser()

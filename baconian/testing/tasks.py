@@ -149,6 +149,14 @@ def pendulum_without_velocity(**options: Any) -> gymnasium.Env[Any, Any]:
     return gymnasium.wrappers.TransformObservation(pendulum, lambda state: state[:2], angle)
 
 
+def cart_pole_without_velocity(**options: Any) -> gymnasium.Env[Any, Any]:
+    """CartPole-v1, showing only the cart's position and the pole's angle."""
+    cart_pole, limits = gymnasium.make("CartPole-v1", **options), np.array([4.8, 0.42], np.float32)
+    places = gymnasium.spaces.Box(-limits, limits)
+    return gymnasium.wrappers.TransformObservation(cart_pole, lambda state: state[::2], places)
+
+
+gymnasium.register("CartPoleNoVelocity-v0", cart_pole_without_velocity)
 gymnasium.register("RecallCue-v0", f"{__name__}:RecallCue")
 gymnasium.register("SeekGoal-v0", f"{__name__}:SeekGoal")
 gymnasium.register("SeekGoalDiscrete-v0", f"{__name__}:SeekGoal", kwargs={"discrete": True})

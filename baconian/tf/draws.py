@@ -9,14 +9,16 @@ from typing import Any
 
 import tensorflow as tf
 
+_LEVELS = 2**23  # TensorFlow's own floats differ under XLA, so ours are made from integers.
+
 
 def uniform(shape: Any, key: tf.Tensor, stream: int = 0) -> tf.Tensor:
-    """Numbers in [0, 1)."""
-    return tf.raw_ops.StatelessRandomUniformV2(shape=shape, **_philox(key, stream))
+    """Numbers between 0 and 1, and never either."""
+    return (tf.cast(integers(shape, key, _LEVELS, stream), tf.float32) + 0.5) * (1 / _LEVELS)
 
 
 def normal(shape: Any, key: tf.Tensor, stream: int = 0) -> tf.Tensor:
-    return tf.raw_ops.StatelessRandomNormalV2(shape=shape, **_philox(key, stream))
+    return tf.math.ndtri(uniform(shape, key, stream))
 
 
 def integers(shape: Any, key: tf.Tensor, limit: Any, stream: int = 0) -> tf.Tensor:

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from baconian.tf import draws
+
 FEWEST_ROWS = 64
 
 
@@ -63,7 +65,7 @@ def for_each_minibatch(
     length = tf.shape(first)[0]
     # Padding sorts last, so only the final minibatch is short of runs.
     firsts = tf.range(0, length, run_length)
-    ranks = tf.where(firsts < count, tf.random.stateless_uniform(tf.shape(firsts), key), 2.0)
+    ranks = tf.where(firsts < count, draws.uniform(tf.shape(firsts), key), 2.0)
     order = tf.reshape(run_length * tf.argsort(ranks)[:, None] + tf.range(run_length), [-1])
     order = tf.pad(order, [[0, -length % batch_size]], constant_values=length)
     minibatches = tf.reshape(order, [-1, batch_size])

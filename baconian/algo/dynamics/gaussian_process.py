@@ -6,7 +6,6 @@ N is the number of points, B of queries, I of inputs and O of outputs. The algeb
 from typing import Any
 
 import numpy as np
-import scipy.optimize
 import tensorflow as tf
 
 from baconian.algo.dynamics.model import LocalDynamicsModel, TrainableDynamicsModel
@@ -136,6 +135,8 @@ class GaussianProcessDynamicsModel(LocalDynamicsModel, TrainableDynamicsModel):
 
         bounds = ([_LOG_RANGE] * (start.shape[1] - 1) + [_LOG_NOISE_RANGE]) * len(start)
         options = {"maxiter": _MOST_ITERATIONS}
+        import scipy.optimize  # It would add a fifth of a second to the start of every run.
+
         return scipy.optimize.minimize(
             objective, start.ravel(), jac=True, method="L-BFGS-B", bounds=bounds, options=options
         )

@@ -15,6 +15,7 @@ from baconian.algo.learners.acting_algo import ActingAlgo
 from baconian.algo.learners.replay_algo import ReplayAlgo
 from baconian.algo.learners.replay_update import Call, no_sums
 from baconian.algo.memory.rows import Columns
+from baconian.common.checks import check_finite_output
 from baconian.envs.episodes import Episode
 from baconian.envs.tensor.back_end import InGraph
 from baconian.envs.tensor.steps import Turn, where_rows
@@ -102,22 +103,32 @@ class GraphLoop:
             **(self._replay.inputs_of_loop(envs.episodes) if self.learns else {}),
         }
         outputs = self._called(values)
+        rows = outputs["rows"][:turns]
+        are_sound = np.isfinite(self.steps.from_rows(rows).actions).all(axis=(1, 2))
+        # The earliest fault is the cause: the task's, or else an update's, or else the action's.
+        ended = self._taken_in(rows[: turns if are_sound.all() else are_sound.argmin()])
         if calls:
             results = self._replay.results_of(outputs["sums"], calls)
             algo.note_updates(results, len(calls))  # type: ignore[attr-defined]
+        if not are_sound.all():
+            check_finite_output(rows, algo.name)
         if not turns:
             return []
         envs.episodes.states = [outputs[f"state_{i}"] for i in range(len(self.steps.state_forms))]
         memory.keep(outputs["memory"])
-        turn = self.steps.from_rows(outputs["rows"][:turns].reshape(-1, self.steps.row_width))
-        shown = self._back_end.as_shown(turn.numbers, turn.masks)
-        actions = algo.acting.packed(turn.actions)
-        ended = envs.take_in(shown, actions, self._back_end.outcomes_of(turn))
         if self.learns:
             samples = envs.log.take()
             self._replay.memory.note_written(samples, envs.num_envs)
             algo.note_samples(samples)  # type: ignore[attr-defined]
         return ended
+
+    def _taken_in(self, rows: np.ndarray) -> list[Episode]:
+        if not len(rows):
+            return []
+        turn = self.steps.from_rows(rows.reshape(-1, self.steps.row_width))
+        shown = self._back_end.as_shown(turn.numbers, turn.masks)
+        actions = self._algo.acting.packed(turn.actions)
+        return self._envs.take_in(shown, actions, self._back_end.outcomes_of(turn))
 
     def _plan_of(self, rounds: Sequence[Round], steps_ahead: int) -> tuple[np.ndarray, list[Call]]:
         """A row for each call, with the steps stored before it and the turns that follow it."""

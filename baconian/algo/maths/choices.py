@@ -49,9 +49,8 @@ def probabilities(logits: tf.Tensor, sizes: np.ndarray) -> tf.Tensor:
 
 def drawn(logits: tf.Tensor, key: tf.Tensor | None, stream: int = 0) -> tf.Tensor:
     """Places along the last axis, from its softmax or else the likeliest. NaN logits give NaN."""
-    if key is not None:  # Gumbel noise. Were it infinite, a forbidden option could win.
-        shares = tf.maximum(draws.uniform(tf.shape(logits), key, stream), 1e-30)
-        logits -= tf.math.log(-tf.math.log(shares))
+    if key is not None:  # Gumbel noise
+        logits -= tf.math.log(-tf.math.log(draws.uniform(tf.shape(logits), key, stream)))
     return spoilt_by(logits, tf.cast(tf.argmax(logits, axis=-1), tf.float32))
 
 

@@ -62,7 +62,7 @@ class Table:
 
     def link(self, places: tf.Tensor, behind: tf.Tensor, size: tf.Tensor) -> tf.Operation:
         """Gives the rows that lie `behind` the newest their sequels, if they are still held."""
-        ranks = tf.range(size - tf.size(places), size)
+        ranks = tf.range(-tf.size(places), 0) + size
         behind = tf.where(behind <= ranks, behind, 0)  # Adding 0 to a row's own does nothing.
         cells = tf.stack([(places - behind) % self.limit, 0 * places + self.width - 1], axis=1)
         return tf.raw_ops.ResourceScatterNdSub(

@@ -44,6 +44,12 @@ class TensorEnv(gymnasium.Env[Any, Any]):
             raise UsageError(f"To be a model, {type(self).__name__} needs a method state_of.")
         return observations
 
+    def present_state(self) -> Any:
+        """That of the episode which `reset` began, as arrays without the leading axis."""
+        if self._state is None:
+            raise gymnasium.error.ResetNeeded("Call reset first.")
+        return self._calls().steps.nested([array[0] for array in self._state])
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
@@ -51,6 +57,7 @@ class TensorEnv(gymnasium.Env[Any, Any]):
         self._steps, self._episode_seed = 0, int(self.np_random.integers(2**62))
         calls = self._calls(heeds_changes=True)
         self._state = calls.first_states(self._episode_seed)
+        self._show_in_window()
         return calls.as_one(calls.shown(self._state))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -60,8 +67,13 @@ class TensorEnv(gymnasium.Env[Any, Any]):
         self._state, observation, reward, terminated, info = self._calls().step_of_one(
             self._state, action, self._episode_seed, self._steps
         )
+        self._show_in_window()
         truncated = self._steps >= (self.max_episode_steps or np.inf)
         return observation, reward, terminated, truncated, info
+
+    def _show_in_window(self) -> None:
+        if self.render_mode == "human":
+            self.render()
 
     def _calls(self, heeds_changes: bool = False) -> Any:
         from baconian.envs.tensor.calls import calls_for_one

@@ -69,13 +69,16 @@ class TensorSteps:
     def state_placeholders(self) -> States:
         return [tf.compat.v1.placeholder(x.dtype, x.shape) for x in self.state_forms]
 
+    def nested(self, states: Sequence[Any]) -> Any:
+        return tf.nest.pack_sequence_as(self._structure, states)
+
     def first(self, key: tf.Tensor) -> States:
         state = self._traced("reset_batch", self.count, key)
         return list(map(tf.convert_to_tensor, tf.nest.flatten(state)))
 
     def shown(self, states: States) -> tuple[tf.Tensor, tf.Tensor]:
         """The observations' numbers [N, S], and their masks [N, M] as 0 and 1."""
-        state, spec = self._nested(states), self.env_spec
+        state, spec = self.nested(states), self.env_spec
         observations = self._traced("observe", state)
         leaves = zip(_leaves_of(observations, spec.obs_space), spec.obs_space.leaves, strict=True)
         numbers = tf.concat([self._observed(value, leaf) for value, leaf in leaves], axis=1)
@@ -90,7 +93,7 @@ class TensorSteps:
     def step(self, states: States, actions: tf.Tensor, key: tf.Tensor) -> tuple[Any, ...]:
         """From the actions' numbers to states, rewards, `terminated`, and metrics [N, ...]."""
         given = as_actions(actions, self.env_spec.action_space)
-        result = self._traced("step_batch", self._nested(states), given, key)
+        result = self._traced("step_batch", self.nested(states), given, key)
         if not isinstance(result, tuple | list) or len(result) not in (3, 4):
             raise WrongTypeError(
                 f"{self._name}.step_batch must return (state, rewards, terminated), and perhaps a "
@@ -163,7 +166,7 @@ class TensorSteps:
             if not (form.shape.is_fully_defined() and form.shape[:1] == [self.count]):
                 raise ShapeNotCompatibleError(
                     f"Each tensor from {self._name}.reset_batch needs a fixed shape, with a row "
-                    f"for each of count = {self.count} environments. One has the shape {form.shape}."
+                    f"for each of count = {self.count} environments, not {form.shape}."
                 )
         self._mask_size = self.shown(states)[1].shape[1]
         self.step(states, tf.zeros([self.count, self.env_spec.action_space.number_count]), key)
@@ -178,9 +181,6 @@ class TensorSteps:
                 f"{self._name}.{method} is traced on tensors that have no values, so it can use "
                 "neither Python's if nor NumPy on them. Use TensorFlow's ops, such as tf.where."
             ) from error
-
-    def _nested(self, states: States) -> Any:
-        return tf.nest.pack_sequence_as(self._structure, states)
 
     def _like(self, states: States, state: Any) -> States:
         new = list(map(tf.convert_to_tensor, tf.nest.flatten(state)))
