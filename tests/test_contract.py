@@ -27,7 +27,7 @@ def having(setting):
 ON_POLICY, REPLAY, REGRESSING = having("kl_target"), having("n_step"), having("max_weight")
 PLANNING, IMAGINING = having("horizon"), having("learner")
 RECURRENT = having("burn_in")
-DISCRETE = [name for name in REPLAY if load_template(name).actions == ("discrete",)]
+DISCRETE = [name for name in REPLAY if "bounded" not in load_template(name).actions]
 
 
 @pytest.mark.parametrize("algorithm", ON_POLICY)

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from baconian import tf as graph_tools
 from baconian.common import LinearScheduler, error
-from baconian.tf import MLP, Adam, CompiledCall, GraphCall, make_mlp_config
+from baconian.tf import MLP, Adam, CompiledCall, GraphCall, draws, make_mlp_config
 from baconian.tf.devices import resolve_device
 from baconian.tf.variables import assign, get_variable
 from helpers import run_python

@@ -63,6 +63,7 @@ from baconian.algo.policy import (
     UniformRandomPolicy,
 )
 from baconian.algo.ppo import PPO, PolicyBatch
+from baconian.algo.ppo_recurrent import RecurrentPPO
 from baconian.algo.rdpg import RDPG, RSVG
 from baconian.algo.sac import SAC
 from baconian.algo.value_func import (
@@ -126,6 +127,7 @@ __all__ = [
     "QValueFunction",
     "RandomNetworkDistillation",
     "RecurrentEncoder",
+    "RecurrentPPO",
     "ReplayAlgo",
     "ReplayLearner",
     "RolloutAlgo",

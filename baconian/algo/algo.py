@@ -3,10 +3,11 @@
 import contextlib
 import copy
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 import tensorflow as tf
 
 from baconian.common.checks import whole_number
@@ -154,6 +155,14 @@ class Algo(Basic, Rebuildable):
         that form too. The `memory` [B, memory_size] is zeros as an episode begins.
         """
         raise UsageError(f"{type(self).__name__} needs an act_in_graph method to be exported.")
+
+    def answers(self) -> dict[str, Callable[[np.ndarray, Any], np.ndarray]]:
+        """Those of the handle's questions that it can answer, in the environment's own units.
+
+        Each takes packed observations. "value" and "action_probabilities" take their masks too,
+        and "q_values" the actions. Either may be None.
+        """
+        return {}
 
     def append_to_memory(self, samples: Samples) -> None:
         raise NotImplementedError

@@ -154,6 +154,13 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
         sess = sess or self.learner.storage.chosen_session
         return self._values(self.observations(obs), sess=sess)[0]
 
+    def answers(self) -> dict[str, Any]:
+        def value(obs: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
+            is_allowed = True if masks is None else self.actions.allowed_on_host(masks)
+            return self.q_values(obs).max(axis=1, where=is_allowed, initial=-np.inf)
+
+        return {"value": value, "q_values": lambda obs, x: self.actions.pick(self.q_values(obs), x)}
+
     def predict_target_with_q_val(
         self, obs: Any, sess: Session | None = None, batch_flag: bool = False
     ) -> tuple[Any, Any]:

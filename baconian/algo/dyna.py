@@ -139,6 +139,9 @@ class Dyna(ModelBasedAlgo):
             self._status.update_info("mode_free_algo_dyanmics_train_counter", 1)
         return logs
 
+    def answers(self) -> dict[str, Any]:
+        return self.model_free_algo.answers()
+
     def set_status(self, val: str) -> None:
         super().set_status(val)
         if val in ("TRAIN", "TEST"):

@@ -7,6 +7,7 @@ from baconian.common.error import InappropriateParameterSetting
 _CLASSES = {
     "ppo": "baconian.algo:PPO",
     "ppo-kl": "baconian.algo:PPO",
+    "ppo-recurrent": "baconian.algo:RecurrentPPO",
     "dqn": "baconian.algo:DQN",
     "dqn-crw": "baconian.algo:DQN",
     "dqn-rnd": "baconian.algo:DQN",

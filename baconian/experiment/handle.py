@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from baconian.common.checks import whole_number
+from baconian.common.checks import check_finite_output, whole_number
 from baconian.common.episode_files import reserve_file, save_episodes
+from baconian.common.error import UsageError
 from baconian.common.files import PathLike
 from baconian.common.seeding import derive_seed
 from baconian.envs.maker import EnvSource
@@ -50,6 +51,22 @@ class AgentHandle:
             actions = self.algo.predict(observations, batch_flag=True, **options)
         actions, _ = spec.action_space.as_batch(actions)
         return spec.action_space.unpack(actions[0]) if is_single else actions
+
+    def value(self, obs: Any, action_mask: Any = None) -> Any:
+        """The discounted return that the agent expects, from one observation or each of a batch.
+
+        In this and the next two, an agent with memory takes the rows as one episode from its start.
+        """
+        return self._asked("value", obs, self.algo.env_spec.masks_for(obs, action_mask))
+
+    def q_values(self, obs: Any, action: Any = None) -> Any:
+        """The same after `action`. Without one: after each discrete action, or else its own."""
+        return self._asked("q_values", obs, action)
+
+    def action_probabilities(self, obs: Any, action_mask: Any = None) -> Any:
+        """That of each option, in the order of a mask's flags."""
+        masks = self.algo.env_spec.masks_for(obs, action_mask)
+        return self._asked("action_probabilities", obs, masks)
 
     def evaluate(
         self,
@@ -118,6 +135,19 @@ class AgentHandle:
 
     def __exit__(self, *exc_info: object) -> None:
         self.close()
+
+    def _asked(self, question: str, obs: Any, detail: Any) -> Any:
+        answers = self.algo.answers()
+        if question not in answers:
+            raise UsageError(
+                f"{self.experiment.spec.algorithm} has no {question} for this task. It has "
+                f"{', '.join(['predict', *answers])}."
+            )
+        observations, is_single = self.algo.env_spec.obs_space.as_batch(obs)
+        with self.algo.looking():
+            found = answers[question](observations, detail)
+        check_finite_output(found, self.algo.name)
+        return found[0] if is_single else found
 
     @contextlib.contextmanager
     def _envs(self, env: EnvSource | None, viewer: Viewer | None) -> Iterator[VectorEnv]:

@@ -45,6 +45,19 @@ class Recurrent:
         )
         return states[..., : self.size]
 
+    def states_along(self, inputs: tf.Tensor, follows: tf.Tensor, held: tf.Tensor) -> tf.Tensor:
+        """The states [T, B, state_size] after `inputs`.
+
+        The first step starts from its row of `held`, as does any at which `follows` [T, B, 1] is 0.
+        """
+        kernel = self._from_outputs.value()
+
+        def advance(state: tf.Tensor, step: tuple[tf.Tensor, ...]) -> tf.Tensor:
+            return self._advance(tf.where(step[1] > 0, state, step[2]), step[0], kernel)
+
+        steps = (self._drives(inputs), follows, held)
+        return tf.scan(advance, steps, held[0], parallel_iterations=1)
+
     def step(self, inputs: tf.Tensor, state: tf.Tensor) -> tf.Tensor:
         """The state after `inputs` [B, I]."""
         return self._advance(state, self._drives(inputs), self._from_outputs)

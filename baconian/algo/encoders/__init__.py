@@ -1,9 +1,9 @@
 """Networks in front of the policies and value functions: for images, for users' own, for memory."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from baconian.algo.encoders.convolutional import AtariEncoder, ImageEncoder
-from baconian.algo.encoders.encoder import Encoder, Network, NoEncoder
+from baconian.algo.encoders.encoder import Encoder, Network, NoEncoder, check_takes
 from baconian.algo.encoders.recurrent import RecurrentEncoder
 from baconian.algo.networks.keras_network import KerasNetwork
 from baconian.common.error import InappropriateParameterSetting
@@ -12,7 +12,14 @@ from baconian.common.importing import import_class
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
 
-__all__ = ["AtariEncoder", "Encoder", "ImageEncoder", "KerasNetwork", "RecurrentEncoder"]
+__all__ = [
+    "AtariEncoder",
+    "Encoder",
+    "ImageEncoder",
+    "KerasNetwork",
+    "RecurrentEncoder",
+    "check_takes",
+]
 
 SUPPLIED = "supplied"
 """The setting `encoder` of a run whose network is a Python object."""
@@ -44,11 +51,6 @@ def or_none(encoder: Encoder | None, env_spec: EnvSpec) -> Encoder | NoEncoder:
         return NoEncoder(env_spec)
     encoder.env_spec.check_fits(env_spec, f"The encoder {encoder.name}", "the algorithm")
     return encoder
-
-
-def check_takes(network: Any, spec: EnvSpec) -> None:
-    """Raises unless `network` was built for `spec`, which behind an encoder is its features'."""
-    network.env_spec.check_fits(spec, f"The network {network.name}", "its place in the algorithm")
 
 
 def _class_of(choice: str) -> type[Encoder]:

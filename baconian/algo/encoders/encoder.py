@@ -173,6 +173,11 @@ class NoEncoder:
         return rows
 
 
+def check_takes(network: Any, spec: EnvSpec) -> None:
+    """Raises unless `network` was built for `spec`, which behind an encoder is its features'."""
+    network.env_spec.check_fits(spec, f"The network {network.name}", "its place in the algorithm")
+
+
 def feature_spec(size: int, env_spec: EnvSpec) -> EnvSpec:
     return EnvSpec(Box(-np.inf, np.inf, (size,)), env_spec.action_space)
 

@@ -67,11 +67,11 @@ def along_episode(
             f"There are {len(actions)} actions for {len(observations)} observations."
         )
     state = np.zeros((1, network.state_size))
-    earlier, features = np.zeros((1, network.env_spec.flat_action_dim)), []
+    earlier, features = np.zeros((1, network.action_size)), []
     for step, observation in enumerate(observations):
         latest, state = network.bare_step(observation[None], earlier, state, sess=sess)
         features.append(latest)
-        if actions is not None:
+        if actions is not None and network.sees_actions:
             earlier = network.scaled(np.reshape(actions[step], (1, -1)))
         elif choose is not None:
             earlier = network.scaled(choose(latest, sess).reshape(1, -1))

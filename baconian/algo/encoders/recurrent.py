@@ -21,7 +21,8 @@ class RecurrentEncoder(Basic, NetworkOwner):
     """A "gru" or "lstm" of `size` units over the observations and the actions before them.
 
     Its features are the units' outputs and the latest observation, as `feature_spec` says.
-    Actions come as `scaled` gives them, and are 0 before an episode's first observation.
+    Actions come as `scaled` gives them, and are 0 before an episode's first observation. Unless
+    it `sees_actions`, it takes none, and so fits any action space.
     """
 
     @typechecked
@@ -33,13 +34,17 @@ class RecurrentEncoder(Basic, NetworkOwner):
         cell: str = "gru",
         name_scope: str | None = None,
         reuse: bool = False,
+        *,
+        sees_actions: bool = True,
     ) -> None:
-        check_action_space(type(self).__name__, ("bounded",), env_spec.action_space)
-        assert isinstance(env_spec.action_space, Box)
+        if sees_actions:
+            check_action_space(type(self).__name__, ("bounded",), env_spec.action_space)
+            assert isinstance(env_spec.action_space, Box)
+            self._centre, self._half_width = env_spec.action_space.centre_and_half_width
         super().__init__(name)
-        self.env_spec = env_spec
-        self._centre, self._half_width = env_spec.action_space.centre_and_half_width
-        widths = (env_spec.flat_obs_dim, env_spec.flat_action_dim)
+        self.env_spec, self.sees_actions = env_spec, sees_actions
+        self.action_size = env_spec.flat_action_dim * sees_actions
+        widths = (env_spec.flat_obs_dim, self.action_size)
         with self.building(name_scope or name, reuse):
             self._layer = layer = Recurrent(cell, sum(widths), size, cell)
             self.own_variables(layer.variables)
@@ -68,10 +73,22 @@ class RecurrentEncoder(Basic, NetworkOwner):
         )
 
     def step_in_graph(
-        self, observations: tf.Tensor, earlier_actions: tf.Tensor, state: tf.Tensor
+        self, observations: tf.Tensor, earlier_actions: tf.Tensor | None, state: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        state = self._layer.step(tf.concat([observations, earlier_actions], axis=1), state)
-        return tf.concat([state[:, : self._layer.size], observations], axis=1), state
+        inputs = (
+            tf.concat([observations, earlier_actions], 1) if self.sees_actions else observations
+        )
+        state = self._layer.step(inputs, state)
+        return self.features(state, observations), state
+
+    def states_along(
+        self, observations: tf.Tensor, follows: tf.Tensor, held: tf.Tensor
+    ) -> tf.Tensor:
+        """`Recurrent.states_along`, if it sees no actions."""
+        return self._layer.states_along(observations, follows, held)
+
+    def features(self, states: tf.Tensor, observations: tf.Tensor) -> tf.Tensor:
+        return tf.concat([states[:, : self._layer.size], observations], axis=1)
 
     def scaled(self, actions: tf.Tensor) -> tf.Tensor:
         """Flat actions, as arrays too, in units where each spans [-1, 1]."""

@@ -168,6 +168,28 @@ class ActorCritic(ReplayAlgo):
         """
         return self.critic.forward(obs, action, sess)[:, 0]
 
+    def answers(self) -> dict[str, Any]:
+        """The first critic's. A state's value is that of the actor's choice there."""
+        actor, space = self.actor, self.env_spec.action_space
+
+        def q_values(obs: np.ndarray, action: Any) -> np.ndarray:
+            if action is not None:
+                return self.q_values(obs, action)
+            if isinstance(space, Discrete):
+                each = (np.full(len(obs), choice) for choice in range(*space.bound()))
+                return np.stack([self.q_values(obs, actions) for actions in each], axis=1)
+            sess = actor.viewpoint.session(None)
+            inputs = actor.viewpoint.inputs(actor.flat_states(obs), sess)
+            return self.q_values(obs, actor.likeliest(inputs, sess))
+
+        def mean_value(obs: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
+            return (actor.action_probabilities(obs, masks) * q_values(obs, None)).sum(axis=1)
+
+        if not isinstance(space, Discrete):
+            return {"value": q_values, "q_values": q_values}
+        shares = actor.action_probabilities
+        return {"value": mean_value, "q_values": q_values, "action_probabilities": shares}
+
     def _check_kind(self, argument: str, network: Any, kinds: tuple[type, ...]) -> None:
         if not isinstance(network, kinds):
             raise WrongTypeError(

@@ -82,6 +82,13 @@ class RolloutAlgo(ActingAlgo):
                 self.copy_from(source_obj)
         super().init()
 
+    def answers(self) -> dict[str, Any]:
+        found = {"value": lambda obs, _: self.value_func.forward(obs)[:, 0] * self.reward_unit}
+        has_choices = self.env_spec.choices.width
+        return found | (
+            {"action_probabilities": self.policy.action_probabilities} if has_choices else {}
+        )
+
     def warm_up(self, trajectory_data: TrajectoryData) -> None:
         self.observations.update(trajectory_data("state_set"))
 

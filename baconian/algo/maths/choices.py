@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.common.choices import Choices
-from baconian.common.error import UnsupportedSpaceError
+from baconian.common.error import ShapeNotCompatibleError, UnsupportedSpaceError
 from baconian.common.spaces import Box, Space
 from baconian.tf import draws
 
@@ -107,6 +107,18 @@ class JointActions:
         if allowed is None or len(self._strides) == 1:
             return allowed
         return tf.reduce_all(tf.gather(allowed, self._options, axis=1), axis=2)
+
+    def pick(self, values: np.ndarray, actions: Any) -> np.ndarray:
+        """From the `values` [B, J] of all, those [B] of one action or of B. None picks them all."""
+        if actions is None:
+            return values
+        space = self._choices.space
+        places = self.places_of(space.to_numbers(space.as_batch(actions)[0]))
+        if len(places) not in (1, len(values)):
+            raise ShapeNotCompatibleError(
+                f"There are {len(places)} actions for {len(values)} observations."
+            )
+        return values[np.arange(len(values)), places]
 
     def allowed_on_host(self, masks: np.ndarray) -> Any:
         return masks[:, self._options].all(axis=2)

@@ -98,6 +98,22 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         """A batch of sampled actions inside the space, for one observation or many."""
         return self.act(self.flat_states(obs), self._keys.next_key(), sess, feed_dict)
 
+    def action_probabilities(self, obs: Any, masks: np.ndarray | None = None) -> np.ndarray:
+        """[B, M]: that of each option of each discrete entry, for one observation or many."""
+
+        def build() -> GraphCall:
+            allowed = tf.compat.v1.placeholder(tf.bool, [None, self.env_spec.choices.width])
+            shares = self.probabilities(self.outputs(self.state_input, allowed))
+            return GraphCall([self.state_input, allowed], [shares])
+
+        sess = self.viewpoint.session(None)
+        inputs = self.viewpoint.inputs(self.flat_states(obs), sess)
+        masks = self.env_spec.choices.masks_of(masks, len(inputs))
+        return self._built(("probabilities", None), build)(inputs, masks, sess=sess)[0]
+
+    def probabilities(self, outputs: tf.Tensor) -> tf.Tensor:
+        raise self.unsupported("discrete")
+
     def log_prob(self) -> tf.Tensor:
         """[B]: the log-density of `action_input`, given `state_input`."""
         return self._statistic("log_prob")

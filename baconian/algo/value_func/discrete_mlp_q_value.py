@@ -72,8 +72,4 @@ class DiscreteMLPQValueFunction(QValueFunction, MLPOwner):
     ) -> np.ndarray:
         """The values [B, 1] of `action` for one observation or many, or of all actions, [B, N]."""
         values = self.ask(self._forward, self.flat_states(obs), sess=sess, feed_dict=feed_dict)
-        if action is None:
-            return values
-        space = self.env_spec.action_space
-        places = self.actions.places_of(space.to_numbers(space.as_batch(action)[0]))
-        return (values * (places[:, None] == np.arange(len(self.actions)))).sum(1, keepdims=True)
+        return values if action is None else self.actions.pick(values, action)[:, None]
