@@ -112,9 +112,9 @@ def test_every_stored_summary_was_made_by_a_command_on_the_page():
 
 
 def test_the_table_of_actions_is_as_the_templates_give_it():
-    kinds, listed = ("bounded", "unbounded", "discrete", "multiple"), {}
+    kinds, listed = ("bounded", "unbounded", "discrete", "multiple", "mixed"), {}
     for row in re.findall(r"^\| `.*", (ROOT / "docs/algorithms.md").read_text(), re.MULTILINE):
-        names, *cells = row.split("|")[1:6]
+        names, *cells = row.split("|")[1:7]
         fits = {kind for kind, cell in zip(kinds, cells, strict=True) if cell.strip()}
         listed |= dict.fromkeys(re.findall("`(.*?)`", names), fits)
     assert listed == {name: set(load_template(name).actions) for name in algorithm_names()}

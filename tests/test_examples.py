@@ -22,6 +22,8 @@ BRIEFLY = {
     "film_a_changed_task.py": (["--steps", "8"], -2000, 0),
     "own_environment.py": (["--steps", "6200"], 0, 5),
     "load_and_evaluate.py": ([str(TESTS / "stored_runs/format-1-ppo"), "Pendulum-v1"], -2000, 0),
+    "own_tensor_env.py": (["--steps", "200000"], 40, 100),
+    "keep_a_stockroom.py": (["--steps", "8192"], 0, 300),
     "sweep.py": (["--steps", "1024", "--seeds", "1"], 8, 500),
 }
 EXAMPLES = TESTS.parent / "examples"
