@@ -16,10 +16,21 @@ from baconian._version import __version__
 
 if TYPE_CHECKING:
     from baconian.checking import check
+    from baconian.evaluating import evaluate
     from baconian.experiment import export, load, resume, train
     from baconian.study import results
 
-__all__ = ["ROOT_PATH", "__version__", "check", "export", "load", "results", "resume", "train"]
+__all__ = [
+    "ROOT_PATH",
+    "__version__",
+    "check",
+    "evaluate",
+    "export",
+    "load",
+    "results",
+    "resume",
+    "train",
+]
 
 register_tasks()
 
@@ -32,6 +43,10 @@ def __getattr__(name: str) -> Any:
         from baconian.checking import check
 
         return check
+    if name == "evaluate":
+        from baconian.evaluating import evaluate
+
+        return evaluate
     if name == "results":
         from baconian.study import results
 

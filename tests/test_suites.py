@@ -14,9 +14,11 @@ import baconian
 from baconian.cli import main
 from baconian.cluster import parcels
 from baconian.cluster.connection import kept_private
+from baconian.common.error import UsageError
+from baconian.common.importing import import_function
 from baconian.config import algorithm_names
 from baconian.core.run_folder import RunFolder
-from baconian.study import ray_pool, run_suite
+from baconian.study import plot, ray_pool, run_suite
 from baconian.study.suite import load_suite, suite_names
 from helpers import QUICK, rows_of
 
@@ -72,6 +74,7 @@ def test_a_suite_as_people_save_it_is_the_clean_one():
         ({"published": {"return": 5}}, "entry 2 (ppo on CartPole-v1): The published return's sou"),
         ({"target": "high"}, "entry 2 (ppo on CartPole-v1): target must be a finite number"),
         ({"name": "x", "algorithm": ["dqn", "mpo"]}, 'entry 2: A "name" fits only one "algorithm"'),
+        ({"rule": "random"}, 'entry 2: An entry with a "rule" takes no "algorithm"'),
         ({"name": "PPO"}, "entry 2 (PPO on CartPole-v1) has the label of mine.json, entry 1"),
     ],
 )
@@ -155,6 +158,42 @@ def test_a_suite_that_release_1_0_stored_is_not_run_again_and_its_cut_episodes_a
     (run.path / "benchmark.json").write_text(json.dumps({"outcome": outcome}))
     assert main(["benchmark", suite]) == 0
     assert "800*" in capsys.readouterr().out
+
+
+def test_rules_and_metrics_stand_beside_the_learners(capsys):
+    env, config = "toy_envs:Measured-v0", QUICK | {"sum_info": ["cost"], "best_metric": "cost"}
+    entries = {"algorithm": "ppo", "env": env}, {"rule": ["toy_envs:dearest", "random"], "env": env}
+    suite = write_suite(*entries, steps=64, episodes=8, config=config)
+    assert main(["benchmark", suite, "--jobs", "1", "--quiet"]) == 0
+    assert r"two\nlines" in capsys.readouterr().out
+    tables = baconian.results("runs")
+    runs = tables.runs.set_index("name")
+    assert runs["rule"].to_dict() == {"ppo": False, "random": True, "toy_envs:dearest": True}
+    assert runs["info/start"].nunique() == 1  # They played the same episodes.
+    assert 0 < runs["best"]["random"] < runs["info/cost"]["toy_envs:dearest"] == 4
+    legend = plot("runs", metric="cost").axes[1].get_legend().get_texts()
+    assert [text.get_text() for text in legend][1:] == ["random (rule)", "toy_envs:dearest (rule)"]
+    markdown, html = (Path("runs/mine/report." + x).read_text() for x in ("md", "html"))
+    assert r'| random | Measured-v0 | =a,"b"\|\$x\_\$ &lt;b&gt; | 1 | 1.00 |' in markdown
+    assert "cut at" not in markdown and "highest cost" in markdown
+    assert "<b>" not in html and "<td>成功</td>" in html and "eval_info/cost on" in html
+    assert main(["benchmark", write_suite(entries[0] | {"name": "random"})]) == 2
+    assert "was made with 'random'" in capsys.readouterr().err
+
+
+def test_a_rule_is_a_function_from_outside_any_run(monkeypatch):
+    RunFolder("theirs").create(load_suite(write_suite(PPO)).entries[0].spec, "cpu")
+    Path("theirs/rules.py").write_text("open('ran', 'w')")
+    monkeypatch.syspath_prepend(Path.cwd())
+    for name, words in (
+        ("theirs.rules:f", "lies in a run"),
+        ("toy_envs:Counter", "not a function"),
+    ):
+        with pytest.raises(UsageError, match=words):
+            import_function(name)
+    assert not Path("ran").exists()
+    with pytest.raises(UsageError, match="or module:function"):
+        load_suite(write_suite({"rule": "lean", "env": "CartPole-v1"}))
 
 
 @contextlib.contextmanager

@@ -114,3 +114,30 @@ def test_trials_may_evaluate_at_other_steps_and_a_score_of_cut_episodes_says_so(
     search.run(2)
     assert [trial.state.name for trial in search.study.trials] == ["COMPLETE", "PRUNED"]
     assert "Trial 0: 9.00 (episodes cut short: 2)" in capsys.readouterr().err
+
+
+def test_a_study_follows_a_metric_and_fails_a_trial_without_it(monkeypatch, capsys):
+    monkeypatch.setattr(tuning, "_TRIALS_BEFORE_PRUNING", 1)
+    curves = iter([[5, 5, 5], [None, 3, None], [None, None, None], [9, 9, 9]])
+
+    class Scripted(Dispatcher):
+        def perform(self, job, label, listen):
+            rows = ["step,seconds,train_return,eval_return,eval_info/cost\n"]
+            for step, cost in zip((200, 400, 600), next(curves), strict=True):
+                rows.append(f"{step},1,,{cost or 0},{cost or ''}\n")
+                event = {"kind": "evaluation", "step": step, "mean_return": cost or 0}
+                if listen(event | {"metrics": {"cost": cost} if cost else {}}):
+                    break
+            RunFolder(job.folder).create(start, "cpu")
+            Path(job.folder, "progress.csv").write_text("".join(rows))
+
+    config = {"eval_every": 200, "best_metric": "cost", "best_direction": "min"}
+    start = resolve_spec("ppo", "CartPole-v1", 600, 0, config)
+    space = SearchSpace(load_template("ppo"), {"gamma": [0.9]})
+    dispatcher = Scripted(SimpleNamespace(slots=1), quiet=False, how_to_go_on="")
+    search = tuning._Search(optuna, Path(), start, space, dispatcher, "cpu")
+    assert search.run(4).value == search.study.best_value == 3
+    assert [trial.state.name for trial in search.study.trials[2:]] == ["FAIL", "PRUNED"]
+    said = capsys.readouterr().err
+    assert "Trial 1: 1.50 (cost 3)" in said
+    assert "Trial 2 failed: No evaluation in its second half had the metric 'cost'" in said

@@ -170,3 +170,33 @@ class Mishap(gymnasium.Wrapper):
                 os.kill(os.getppid(), signal.SIGINT)
             time.sleep(1 if kind == "interrupt" else 100)
         return super().step(action)
+
+
+ODD_NAMES = ('=a,"b"|$x_$ <b>', "two\nlines", "bare\rreturn", "both\r\n", "成功", "cut_episodes")
+
+
+class Measured(gymnasium.Env):
+    """Four steps from a drawn start. Its odd names come only in episodes that start high."""
+
+    observation_space = spaces.Box(0, 1, (1,), np.float32)
+    action_space = spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.start, self.steps = self.np_random.random(1, np.float32), 0
+        return self.start, {"action_mask": [1, 1, 0]}
+
+    def step(self, action):
+        assert action != 2
+        self.steps += 1
+        info = {"action_mask": [1, 1, 0], "start": self.start, "cost": action, "note": "text"}
+        if self.start > 0.7:
+            info |= dict.fromkeys((*ODD_NAMES, "nul\0\ud800"), True)
+        return self.start, float(action), self.steps == 4, False, info
+
+
+gymnasium.register("Measured-v0", Measured, max_episode_steps=9, disable_env_checker=True)
+
+
+def dearest(obs, action_mask):
+    return np.flatnonzero(action_mask)[-1]

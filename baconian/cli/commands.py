@@ -12,6 +12,7 @@ from typing import Any
 
 from baconian.common.error import FaultyEnvError
 from baconian.common.quiet import STDERR, STDOUT, import_tensorflow_quietly, redirected
+from baconian.common.shell import printable
 from baconian.config.registry import algorithm_names
 from baconian.config.spec import resolve_spec, template_of
 from baconian.config.template import Template, describe, load_template
@@ -66,7 +67,7 @@ def resume(arguments: Namespace) -> None:
 
 
 def evaluate(arguments: Namespace) -> None:
-    """Play episodes with a saved agent and report the returns."""
+    """Play episodes with a saved agent and report the returns and the metrics."""
     viewing = {"render": arguments.render, "video": arguments.video}
     _play(arguments, lambda agent: functools.partial(agent.evaluate, **viewing))
 
@@ -118,6 +119,8 @@ def _play(arguments: Namespace, method_of: Callable[[Any], Any]) -> None:
             f"Return {result.mean_return:.2f} +/- {result.std_return:.2f} "
             f"over {len(result.returns)} episodes{cut}, at step {result.step}."
         )
+        for name, mean in result.metrics.items():
+            print(f"  {printable(name)}: {mean:.6g}")
 
 
 def _print_settings(template: Template) -> None:

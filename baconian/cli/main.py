@@ -1,5 +1,6 @@
 """Runs a command, and turns its errors into a message and an exit status."""
 
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -16,6 +17,8 @@ _RUN_FAILED, _USERS_MISTAKE, _INTERRUPTED = 1, 2, 130
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         own_the_process()
+        if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a user's names.
+            sys.stdout.reconfigure(errors="backslashreplace")
     quarantine_runs()
     arguments = build_parser().parse_args(argv)
     try:

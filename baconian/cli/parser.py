@@ -65,7 +65,9 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help=".png, .svg or .pdf (default curves.png)",
     )
-    plot.add_argument("--metric", metavar="NAME", help="column of progress.csv (default: return)")
+    plot.add_argument(
+        "--metric", metavar="NAME", help="column of progress.csv, or name in info (default: return)"
+    )
 
     export = add("export", commands.export)
     _add_checkpoint(export)

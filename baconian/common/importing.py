@@ -3,7 +3,7 @@
 import importlib
 import importlib.util
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib.machinery import PathFinder, all_suffixes
 from pathlib import Path
 from types import ModuleType
@@ -85,16 +85,31 @@ def missing_extra(
 
 def import_class(reference: str, base: type[_T]) -> type[_T]:
     """The class that `module:Class` names, which must derive from `base`."""
-    module_name, _, class_name = reference.partition(":")
-    if not class_name:
-        raise InappropriateParameterSetting(f"{reference!r} is not of the form module:Class.")
-    found: Any = import_module(module_name)
-    for part in class_name.split("."):
-        found = getattr(found, part, None)
-    if found is None:
-        raise InappropriateParameterSetting(f"Module {module_name!r} has no class {class_name!r}.")
+    found = _import_named(reference, "Class")
     if not (isinstance(found, type) and issubclass(found, base)):
         raise WrongTypeError(f"{reference} is not a subclass of {base.__name__}.")
+    return found
+
+
+def import_function(reference: str) -> Callable[..., Any]:
+    """What `module:function` names, which may be any object that is called, but no class."""
+    found = _import_named(reference, "function")
+    if isinstance(found, type) or not callable(found):
+        raise WrongTypeError(f"{reference} is not a function.")
+    return found
+
+
+def _import_named(reference: str, kind: str) -> Any:
+    module_name, _, name = reference.partition(":")
+    if not name:
+        raise InappropriateParameterSetting(f"{reference!r} is not of the form module:{kind}.")
+    found: Any = import_module(module_name)
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    if found is None:
+        raise InappropriateParameterSetting(
+            f"Module {module_name!r} has no {kind.lower()} {name!r}."
+        )
     return found
 
 

@@ -21,6 +21,8 @@ FORMAT_VERSION = 1
 DEFAULT_STEPS = 100_000
 NOT_AN_ID = "supplied"
 """The setting `eval_env` of a run that was given an object or a function for that."""
+RANDOM_RULE = "random"
+"""The name of the rule that draws evenly from the allowed actions."""
 MODULES = "modules"
 """Where a run's `config.json` lists the modules of those parts that no setting names."""
 _FIELDS = ("format_version", "algorithm", "env", "steps", "seed", "config", "origin")
@@ -33,7 +35,8 @@ class Spec:
     """`env` is None where the environment has no id that makes it again.
 
     `origin` says what else the run began from: nothing ("spec"), a "script" that built it by hand,
-    another run's "weights", or a whole "checkpoint".
+    another run's "weights", or a whole "checkpoint". A suite's "rule" is named in `algorithm`, and
+    takes no steps.
     """
 
     algorithm: str
@@ -57,6 +60,14 @@ class Spec:
         """What is known of a run that was built by hand."""
         settings = with_intervals(load_template("run").defaults() | dict(config), steps)
         return cls(algorithm, env, steps, seed, settings, origin="script").with_threads(1)
+
+    @classmethod
+    def of_rule(cls, rule: str, env: str, *layers: Mapping[str, Any]) -> "Spec":
+        return cls(rule, env, 0, 0, load_template("run").layered(*layers), origin="rule")
+
+    @property
+    def is_rule(self) -> bool:
+        return self.origin == "rule"
 
     @property
     def algorithm_settings(self) -> dict[str, Any]:

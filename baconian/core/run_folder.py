@@ -21,6 +21,8 @@ from baconian.config.spec import MODULES, Spec, read_spec_json
 
 CONFIG, STATUS, CHECKPOINTS = "config.json", "run.json", "checkpoints"
 EPISODES, PROGRESS, TENSORBOARD = "episodes.csv", "progress.csv", "tb"
+INFO, EVAL_INFO = "info/", "eval_info/"
+"""What comes before a metric's name in the logs, for training and for evaluations."""
 _CONTENTS = (CONFIG, STATUS, CHECKPOINTS, EPISODES, PROGRESS, TENSORBOARD)
 _PACKAGES = ("tensorflow", "tensorflow-probability", "gymnasium", "numpy")
 

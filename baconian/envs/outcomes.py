@@ -140,7 +140,12 @@ def as_metric(value: Any) -> float:
         return math.nan
 
 
+def _storable(name: str) -> str:
+    """With escapes for NUL and for half a surrogate pair, which no text file can hold."""
+    return name.encode(errors="backslashreplace").decode().replace("\0", r"\x00")
+
+
 def metrics_in(info: Info) -> dict[str, float]:
     """Its finite numbers and booleans."""
-    found = ((str(name), as_metric(value)) for name, value in info.items())
+    found = ((_storable(str(name)), as_metric(value)) for name, value in info.items())
     return {k: value for k, value in found if math.isfinite(value) and k not in (TRUNCATED, MASK)}

@@ -1,11 +1,11 @@
 """Agents, flows and experiments, and the short API that builds them from a spec."""
 
 import baconian.tf  # noqa: F401 - first, for its quick import of TensorFlow
+from baconian.envs.evaluation import EvaluationResult
 from baconian.experiment.agent import Agent
 from baconian.experiment.api import load, resume, train
 from baconian.experiment.callbacks import Callback, RunControl, StopAtReturn
 from baconian.experiment.dyna_flow import DynaFlow, MEPPO_Flow, create_dyna_flow, create_meppo_flow
-from baconian.experiment.evaluation import EvaluationResult
 from baconian.experiment.experiment import Experiment
 from baconian.experiment.exporting import export
 from baconian.experiment.flow import Flow, TrainTestFlow, create_train_test_flow

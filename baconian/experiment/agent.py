@@ -27,9 +27,9 @@ from baconian.core.recorder import Recorder
 from baconian.core.status import register_counter_info_to_status_decorator
 from baconian.envs.borrowing import around, for_evaluation
 from baconian.envs.episodes import Episode
+from baconian.envs.evaluation import EvaluationResult
 from baconian.envs.sampler import Sampler, counter_of
 from baconian.envs.vector import VectorEnv
-from baconian.experiment.evaluation import EvaluationResult
 from baconian.experiment.turns import Turns
 
 

@@ -10,8 +10,8 @@ from typing import Any
 from baconian.common.error import WrongTypeError
 from baconian.common.score import Score
 from baconian.envs.episodes import Episode
+from baconian.envs.evaluation import EvaluationResult
 from baconian.experiment.agent import Agent
-from baconian.experiment.evaluation import EvaluationResult
 from baconian.experiment.monitor import listening
 
 

@@ -9,12 +9,11 @@ from baconian.common.checks import check_finite_output, whole_number
 from baconian.common.episode_files import reserve_file, save_episodes
 from baconian.common.error import UsageError
 from baconian.common.files import PathLike
-from baconian.common.seeding import derive_seed
+from baconian.envs.evaluation import EvaluationResult, seed_of
 from baconian.envs.maker import EnvSource
 from baconian.envs.vector import VectorEnv
 from baconian.envs.viewer import Viewer
 from baconian.experiment.callbacks import Callbacks, as_callbacks
-from baconian.experiment.evaluation import EvaluationResult
 from baconian.experiment.spec_experiment import SpecExperiment
 
 
@@ -84,7 +83,7 @@ class AgentHandle:
         """
         viewer = Viewer(render, video) if render or video is not None else None
         with viewer or contextlib.nullcontext(), self._envs(env, viewer) as envs:
-            seed = _seed_of(seed, "evaluation")
+            seed = seed_of(seed, "evaluation")
             return self._agent.evaluate(episodes, deterministic=deterministic, seed=seed, env=envs)
 
     def record(
@@ -98,7 +97,7 @@ class AgentHandle:
         """Plays as `evaluate` does, from other starting states, and writes a new `.npz` file."""
         reserve_file(path)
         with self._envs(env, None) as envs:
-            seed = _seed_of(seed, "recording")
+            seed = seed_of(seed, "recording")
             played = self._agent.test(episodes, deterministic=deterministic, seed=seed, env=envs)
             result = self._agent.last_result
         save_episodes(path, played)
@@ -154,7 +153,3 @@ class AgentHandle:
         agent = self._agent
         with agent.turns.taken(), agent.looking(), self.experiment.test_envs(env, viewer) as envs:
             yield envs
-
-
-def _seed_of(seed: int, stream: str) -> int:
-    return derive_seed(whole_number("seed", seed, minimum=0), stream)

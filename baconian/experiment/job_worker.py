@@ -5,6 +5,7 @@ ends, as it does if the parent dies, it saves the run and exits.
 """
 
 import contextlib
+import dataclasses
 import json
 import math
 import os
@@ -20,18 +21,22 @@ from pathlib import Path
 from typing import Any
 
 from baconian.common.error import BaconianError
+from baconian.common.importing import import_function
 from baconian.common.machine import describe_machine
 from baconian.common.quiet import STDERR, STDOUT
-from baconian.config.spec import Spec
+from baconian.config.spec import RANDOM_RULE, Spec
 from baconian.core.run_folder import RunFolder
 from baconian.core.run_warnings import WARNINGS, keep_warning
-from baconian.envs.sampler import RandomActor, Sampler
+from baconian.envs.evaluation import EvaluationResult, warn_of_absent_sums
+from baconian.envs.sampler import RandomActor
+from baconian.envs.vector import VectorEnv
 from baconian.experiment import api
 from baconian.experiment.callbacks import Callback, RunControl
-from baconian.experiment.evaluation import EvaluationResult
 from baconian.experiment.run_checkpoints import RunCheckpoints
 from baconian.experiment.run_envs import RunEnvs
+from baconian.experiment.spec_agent import training_envs
 from baconian.experiment.spec_experiment import SpecExperiment
+from baconian.rules import play, play_rule
 
 _SECONDS_BETWEEN_STEPS = 0.5
 _RANDOM_EPISODES = 20
@@ -64,7 +69,7 @@ class _Parent(Callback):
             self._tell(run, "step")
 
     def on_evaluation(self, run: RunControl, result: EvaluationResult) -> None:
-        self._tell(run, "evaluation", mean_return=result.mean_return)
+        self._tell(run, "evaluation", mean_return=result.mean_return, metrics=result.metrics)
 
     def on_checkpoint(self, run: RunControl, path: Path) -> None:
         self._tell(run, "checkpoint")
@@ -125,6 +130,8 @@ def _perform(
 ) -> dict[str, Any]:
     resolved = Spec.from_json(spec)
     assert resolved.env is not None
+    if resolved.is_rule:
+        return _perform_rule(resolved, episodes)
     if kind == "check":
         with contextlib.closing(SpecExperiment.new(resolved, RunEnvs(), device, None)) as run:
             run.prepare_for(resolved.steps)
@@ -139,11 +146,30 @@ def _perform(
         if not episodes:
             return {}
         last = best = agent.evaluate(episodes, resolved.seed)
-        random = _random_play(agent.experiment)
+        random = _random_play(agent.experiment.agent.test_envs, resolved.seed)
     chosen = RunCheckpoints(Path(folder)).best()  # A run without evaluations has none.
     if chosen is not None and chosen.step != last.step:
         with api.load(folder, "best", device=device) as agent:
             best = agent.evaluate(episodes, resolved.seed)
+    return _outcome(best, last, random)
+
+
+def _perform_rule(spec: Spec, episodes: int) -> dict[str, Any]:
+    """Its environments are made as a learner's are, so that both play the same episodes."""
+    rule = None if spec.algorithm == RANDOM_RULE else import_function(spec.algorithm)
+    spec, given = dataclasses.replace(spec, config={**spec.config, "env_workers": 0}), RunEnvs()
+    with training_envs(spec, given.training(spec)) as host, given.evaluating(spec, host) as envs:
+        envs.init()
+        if not episodes:
+            return {}
+        result = play_rule(rule, envs, episodes, spec.seed)
+        warn_of_absent_sums(spec.config["sum_info"], result.metrics)
+        return _outcome(result, result, _random_play(envs, spec.seed))
+
+
+def _outcome(
+    best: EvaluationResult, last: EvaluationResult, random: EvaluationResult
+) -> dict[str, Any]:
     return {
         "best": best.to_json(),
         "last": last.to_json(),
@@ -153,9 +179,6 @@ def _perform(
     }
 
 
-def _random_play(run: SpecExperiment) -> EvaluationResult:
-    with run.test_envs() as envs:
-        envs.seed(0)
-        cuts = envs.cut_count
-        totals = Sampler.play(envs, RandomActor(envs.env_spec, run.spec.seed), _RANDOM_EPISODES)
-        return EvaluationResult.of(totals, 0, envs.cut_count - cuts)
+def _random_play(envs: VectorEnv, seed: int) -> EvaluationResult:
+    envs.seed(0)
+    return play(RandomActor(envs.env_spec, seed), envs, _RANDOM_EPISODES)

@@ -4,17 +4,21 @@ import contextlib
 import numbers
 import statistics
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from baconian.common.checks import suggestion
 from baconian.common.progress import ProgressDisplay
+from baconian.common.score import Aim
 from baconian.config.spec import Spec
+from baconian.core.run_folder import EVAL_INFO, INFO
 from baconian.envs.episodes import Episode
+from baconian.envs.evaluation import EvaluationResult, warn_of_absent_sums
 from baconian.experiment.agent import Agent
-from baconian.experiment.evaluation import EvaluationResult
 from baconian.experiment.flow import Flow
 from baconian.experiment.run_checkpoints import RunCheckpoints, standing_of
 from baconian.experiment.run_log import PROGRESS_COLUMNS, RunLog
@@ -33,6 +37,8 @@ class Unlogged:
     seconds: float = 0.0
     metrics: dict[str, list[float]] = field(default_factory=dict)
     """A sum and a count, by name."""
+    seen: dict[str, bool] = field(default_factory=dict)
+    """Each metric of the run so far, and whether an evaluation has had it."""
 
 
 @contextlib.contextmanager
@@ -63,7 +69,8 @@ class Monitor:
         self._log = RunLog(folder, agent.step_count, unlogged.seconds) if folder else None
         self._display = None if quiet else ProgressDisplay(agent.step_count, last_step)
         best = RunCheckpoints(folder).best() if folder else None
-        self._best = standing_of(best) if best else (False, -float("inf"))
+        self._best = standing_of(best) if best else ()
+        self._aim = Aim.of(spec.config)
         self._records: dict[str, Any] = {}
         self._recent_returns: deque[float] = deque(maxlen=_EPISODES_SHOWN)
         self._evaluation: EvaluationResult | None = None
@@ -98,6 +105,19 @@ class Monitor:
             self._unlogged.last_pass = self._agent.step_count
         self._write_checkpoint(is_periodic)
         self._show(is_last=True)
+        if not is_stopped:  # A metric may come late, so only the end shows that it never did.
+            self._warn_of_absent_metrics()
+
+    def _warn_of_absent_metrics(self) -> None:
+        seen, chosen = self._unlogged.seen, self._aim.metric
+        warn_of_absent_sums(self._settings["sum_info"], seen)
+        if chosen is not None and not seen.get(chosen):
+            warnings.warn(
+                f"best_metric is {chosen!r}, but no evaluation had a number or a boolean under "
+                "that name in an episode's last info, so the return chose the best checkpoint."
+                + suggestion(chosen, filter(seen.get, seen)),
+                stacklevel=1,
+            )
 
     def _on_episode(self, episode: Episode) -> None:
         self._unlogged.returns.append(episode.total_reward)
@@ -105,6 +125,7 @@ class Monitor:
         for name, value in episode.metrics.items():
             total, count = self._unlogged.metrics.get(name, (0.0, 0))
             self._unlogged.metrics[name] = [total + value, count + 1]
+            self._unlogged.seen.setdefault(name, False)
         if self._log:
             self._log.add_episode(episode)
 
@@ -115,13 +136,14 @@ class Monitor:
         self._evaluation = result
         self._unlogged.scalars["eval_return"] = result.mean_return
         self._unlogged.scalars["eval_return_std"] = result.std_return
-        self._unlogged.scalars |= {f"eval_info/{k}": mean for k, mean in result.metrics.items()}
+        self._unlogged.scalars |= {EVAL_INFO + k: mean for k, mean in result.metrics.items()}
+        self._unlogged.seen |= dict.fromkeys(result.metrics, True)
         if result.cut_episodes:
             self._unlogged.scalars["eval_cut_episodes"] = result.cut_episodes
 
     def _after_pass(self) -> None:
         step, result = self._agent.step_count, self.present_evaluation
-        score = result.score.standing if result else None
+        score = self._aim.standing(result.score) if result else None
         if step >= (self._last_step or float("inf")):
             return  # `finish` covers the last step.
         if step == self._unlogged.last_pass:
@@ -146,7 +168,7 @@ class Monitor:
         unlogged = self._unlogged
         if unlogged.returns:
             unlogged.scalars["train_return"] = statistics.fmean(unlogged.returns)
-        unlogged.scalars |= {f"info/{k}": total / n for k, (total, n) in unlogged.metrics.items()}
+        unlogged.scalars |= {INFO + k: total / n for k, (total, n) in unlogged.metrics.items()}
         if self._log:
             self._log.add_progress(self._agent.step_count, unlogged.scalars)
         unlogged.scalars, unlogged.returns, unlogged.metrics = {}, [], {}
@@ -160,6 +182,7 @@ class Monitor:
             self._save(
                 eval_return=result and result.mean_return,
                 eval_cut_episodes=result and result.cut_episodes,
+                eval_info=result and result.metrics,
                 periodic=is_periodic,
             )
             self._saved_at = time.monotonic()

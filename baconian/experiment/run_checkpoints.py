@@ -18,7 +18,7 @@ from baconian.common.error import (
 )
 from baconian.common.files import PathLike
 from baconian.common.importing import distrust
-from baconian.common.score import Score
+from baconian.common.score import Aim, Score, Standing
 from baconian.common.state import Parts
 from baconian.core.run_folder import CHECKPOINTS, CONFIG, STATUS
 from baconian.experiment.agreement import hold_to_config
@@ -43,7 +43,7 @@ class RunCheckpoints:
         return list_series(self._folder, _NAME)
 
     def best(self) -> Checkpoint | None:
-        """The one with the highest evaluation; of equals, the latest."""
+        """The one with the best evaluation by the run's aim; of equals, the latest."""
         return _best_of(self._readable())
 
     def to_resume_from(self) -> Checkpoint | None:
@@ -109,8 +109,10 @@ def _set_aside(path: Path) -> Path:
     return path.rename(next(name for name in names if not name.exists()))
 
 
-def standing_of(evaluated: Checkpoint) -> tuple[bool, float]:
-    return Score(evaluated.info["eval_return"], evaluated.info.get("eval_cut_episodes", 0)).standing
+def standing_of(evaluated: Checkpoint) -> Standing:
+    info = evaluated.info
+    score = Score(info["eval_return"], info.get("eval_cut_episodes", 0), info.get("eval_info", {}))
+    return Aim.of(info.get("spec", {}).get("config", {})).standing(score)
 
 
 def _best_of(checkpoints: list[Checkpoint]) -> Checkpoint | None:

@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from baconian.common.error import UsageError
 from baconian.common.files import sync, write_atomically, writing
-from baconian.core.run_folder import EPISODES, PROGRESS, TENSORBOARD
+from baconian.core.run_folder import EPISODES, INFO, PROGRESS, TENSORBOARD
 from baconian.envs.episodes import Episode
 
 PROGRESS_COLUMNS = ("step", "seconds", "train_return", "eval_return", "eval_return_std")
@@ -37,7 +37,8 @@ class _Table:
         if not set(row) <= set(self._columns):
             self.close()
             rows = self._read()
-            self._columns += [name for name in row if name not in self._columns]
+            # Sorted, since a stop can change the order in which a row's figures come.
+            self._columns += sorted(row.keys() - self._columns)
             self._rewrite(rows)
         try:
             self._writer.writerow(row)
@@ -69,9 +70,12 @@ class _Table:
             ) from None
 
     def _read(self) -> list[dict[str, str]]:
-        text = self._path.read_text("utf-8-sig", "replace") if self._path.exists() else ""
+        # As bytes, since reading text would change a line break in a column's name.
+        text = (self._path.read_bytes() if self._path.exists() else b"").decode(
+            "utf-8-sig", "replace"
+        )
         text = text.replace("\0", "")  # A power cut can leave those at the end.
-        reader = csv.DictReader(io.StringIO(text if "\n" in text else ""))
+        reader = csv.DictReader(io.StringIO(text if "\n" in text else "", newline=""))
         self._columns = list(reader.fieldnames or self._columns)
         rows = list(reader)
         # So can a crash leave half a row. An editor may drop just the last line's end.
@@ -80,12 +84,16 @@ class _Table:
 
     def _rewrite(self, rows: Iterable[Mapping[str, Any]]) -> None:
         text = io.StringIO()
-        writer = csv.DictWriter(text, self._columns, lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
+        text.write(",".join(map(_quoted, self._columns)) + "\n")
+        csv.DictWriter(text, self._columns, lineterminator="\n").writerows(rows)
         write_atomically(self._path, text.getvalue().encode())
         self._file = self._path.open("a", encoding="utf-8", newline="")
         self._writer = csv.DictWriter(self._file, self._columns, lineterminator="\n")
+
+
+def _quoted(name: str) -> str:
+    """Some versions of `csv` leave a carriage return bare, where it would end the header."""
+    return '"' + name.replace('"', '""') + '"' if set(name) & set(',"\r\n') else name
 
 
 class RunLog:
@@ -115,7 +123,7 @@ class RunLog:
 
     def add_episode(self, episode: Episode) -> None:
         row = {"step": episode.step, "return": episode.total_reward, "length": episode.length}
-        self._episodes.append(row | {f"info/{name}": x for name, x in episode.metrics.items()})
+        self._episodes.append(row | {INFO + name: x for name, x in episode.metrics.items()})
 
     def add_progress(self, step: int, scalars: Mapping[str, float]) -> None:
         """Each step has one row, so figures for the last row's step go into it."""

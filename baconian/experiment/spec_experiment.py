@@ -12,11 +12,13 @@ from baconian.algo.algo import Algo
 from baconian.algo.encoders import Network
 from baconian.common.error import (
     CheckpointError,
+    InappropriateParameterSetting,
     UsageError,
     WorkerError,
 )
 from baconian.common.files import PathLike
 from baconian.common.importing import class_reference, import_class
+from baconian.common.score import Aim
 from baconian.common.seeding import derive_seed
 from baconian.common.state import Parts, restore, take_snapshot
 from baconian.common.stop_signals import DeferredStop
@@ -169,6 +171,7 @@ class SpecExperiment(Experiment):
         self.agent.algo.workspace.close()
 
     def _check_ready(self) -> None:
+        _check_aim(self._spec)
         super()._check_ready()
         self.agent.check_ready()
 
@@ -253,6 +256,16 @@ class SpecExperiment(Experiment):
         if monitor.present_evaluation is None and self.spec.config["eval_episodes"]:
             with contextlib.suppress(SamplingPaused):
                 self._evaluate()
+
+
+def _check_aim(spec: Spec) -> None:
+    aim = Aim.of(spec.config)
+    if aim.metric is None and aim.is_low_good:
+        raise InappropriateParameterSetting("best_direction has no use without a best_metric.")
+    if aim.metric is not None and not spec.config["eval_episodes"]:
+        raise InappropriateParameterSetting(
+            "best_metric is read from evaluations, so it needs eval_episodes of at least 1."
+        )
 
 
 def algo_of(checkpoint: Checkpoint, supply: dict[str, object]) -> Algo:

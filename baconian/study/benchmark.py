@@ -9,7 +9,7 @@ from typing import NamedTuple
 from baconian.cluster.parcels import recover
 from baconian.common.checks import whole_number
 from baconian.common.error import FolderInUseError, InappropriateParameterSetting
-from baconian.common.files import PathLike
+from baconian.common.files import PathLike, write_json
 from baconian.common.folder_lock import FolderLock
 from baconian.config.spec import Spec, resolve_spec
 from baconian.core.run_folder import CONFIG
@@ -17,7 +17,7 @@ from baconian.study.dispatch import Dispatcher
 from baconian.study.jobs import Job, JobFailed, Pool
 from baconian.study.local_pool import local_pool
 from baconian.study.ray_pool import ray_pool
-from baconian.study.records import RunRecord, with_limit_of
+from baconian.study.records import RULE, RunRecord, with_limit_of
 from baconian.study.report import write_report
 from baconian.study.suite import Entry, Suite, load_suite
 from baconian.study.tables import Results
@@ -115,7 +115,11 @@ def _runs_left(suite: Suite, out: Path) -> list[_Run]:
         if record.has_begun:
             stored = resolve_spec(run.folder / CONFIG)  # Resuming may have raised its total.
             _check_same(run, dataclasses.replace(stored, steps=record.status["steps"]))
-        if not record.outcome or len(record.outcome["last"]["returns"]) != run.entry.episodes:
+        elif record.spec.is_rule and not run.entry.spec.is_rule:
+            _check_same(run, record.spec)
+        # A rule is played each time, since its code may have changed.
+        outcome = None if record.spec.is_rule else record.outcome
+        if not outcome or len(outcome["last"]["returns"]) != run.entry.episodes:
             left.append(run)
     return left
 
@@ -139,6 +143,8 @@ def _train(dispatcher: Dispatcher, runs: list[_Run], device: str) -> None:
         entry, title = run.entry, f"{run.entry.label}, seed {run.seed}"
         run.read().note(entry.label, outcome=None, error=None, details=None)
         spec = entry.spec_for(run.seed).to_json()
+        if entry.spec.is_rule:
+            write_json(run.folder / RULE, spec)
         job = Job("train", spec, device, str(run.folder.absolute()), entry.episodes)
         try:
             outcome = dispatcher.perform(job, title, done=done[run.folder])
@@ -149,6 +155,6 @@ def _train(dispatcher: Dispatcher, runs: list[_Run], device: str) -> None:
             del outcome["kind"]
             record = run.read()
             record.note(entry.label, outcome=outcome)
-            dispatcher.say(f"{title}: {record.score('best')}")
+            dispatcher.say(f"{title}: {record.aim.describe(record.score('best'))}")
 
     dispatcher.each(train, runs, sum(run.entry.spec.steps for run in runs), sum(done.values()))

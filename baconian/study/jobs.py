@@ -17,7 +17,7 @@ Listener = Callable[[Event], bool | None]
 class Job:
     """Trains `spec` in `folder`, or goes on there, then plays `episodes` with what it has learned.
 
-    A "check" only builds the agent and its environments.
+    A "check" only builds the agent and its environments. The spec of a rule is not trained.
     """
 
     kind: Literal["check", "train"]

@@ -21,6 +21,7 @@ from baconian.common.checks import suggestion
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.files import PathLike, write_atomically, writing
 from baconian.common.shell import printable
+from baconian.core.run_folder import EVAL_INFO, INFO
 from baconian.study.curves import stretches
 from baconian.study.records import CUTS
 from baconian.study.tables import Results, results
@@ -40,6 +41,7 @@ _STYLE: Any = {
     "axes.axisbelow": True,
     "font.size": 9,
     "pdf.fonttype": 42,
+    "svg.fonttype": "none",  # The viewer has fonts for scripts that matplotlib's own lacks.
     "svg.hashsalt": "baconian",
 }
 _WIDTH, _ROW_HEIGHT, _LEGEND_LINE = 10, 3.0, 0.22  # inches
@@ -50,16 +52,19 @@ _MOST_TASKS = 100
 def plot(*folders: PathLike, out: PathLike | None = None, metric: str | None = None) -> Figure:
     """Draws the runs at or under `folders`, and writes the figure to `out` if that is given.
 
-    `metric` is a column of `progress.csv`, by default the return.
+    `metric` is a column of `progress.csv` or a name in `info`, by default the return.
     """
     kind = Path(out or "any.png").suffix.lower().removeprefix(".")
     if kind not in _FORMATS:
         raise InappropriateParameterSetting(f"{out} must end in .{', .'.join(_FORMATS)}.")
     tables = results(*folders)
     columns = list(tables.progress.columns[4:])
-    if metric is not None and metric not in columns:
-        hint = suggestion(metric, columns) or f" They log {', '.join(columns)}."
+    if metric is not None and not {metric, EVAL_INFO + metric, INFO + metric} & set(columns):
+        names = [*columns, *metric_names(tables.progress)]
+        hint = suggestion(metric, names) or f" They log {printable(', '.join(columns))}."
         raise InappropriateParameterSetting(f"No run logs {metric!r}.{hint}")
+    if metric is not None and metric not in columns:
+        metric = column_to_draw(tables.progress, metric)
     tasks = tables.runs["task"].unique().tolist()
     if len(tasks) > _MOST_TASKS:
         raise InappropriateParameterSetting(
@@ -92,7 +97,7 @@ def draw(tables: Results, tasks: Sequence[str], metric: str | None = None) -> Fi
         rows = figure.subplots(len(tasks), 2, squeeze=False, sharey="row", height_ratios=heights)
         for axes, task, summary in zip(rows, tasks, summaries, strict=True):
             progress = tables.progress[tables.progress["task"] == task]
-            _draw_task(axes, progress, summary, metric or _return_to_draw(progress), styles)
+            _draw_task(axes, progress, summary, metric or column_to_draw(progress), styles)
     return figure
 
 
@@ -103,11 +108,18 @@ def rendered(figure: Figure, kind: str) -> bytes:
     return buffer.getvalue()
 
 
-def _return_to_draw(progress: pd.DataFrame) -> str:
-    """Evaluations, unless they make no curve and the training episodes do."""
-    points = progress.groupby("folder")[["eval_return", "train_return"]].count().max()
-    is_better = points["eval_return"] < 2 and points["train_return"] > points["eval_return"]
-    return "train_return" if is_better else "eval_return"
+def metric_names(progress: pd.DataFrame) -> list[str]:
+    """The names in `info` for which these rows have a figure."""
+    columns = progress.dropna(axis=1, how="all").columns
+    return sorted({key.partition("/")[2] for key in columns if key.startswith((INFO, EVAL_INFO))})
+
+
+def column_to_draw(progress: pd.DataFrame, name: str | None = None) -> str:
+    """Of a metric or the return: evaluations, unless they make no curve and training does."""
+    pair = ["eval_return", "train_return"] if name is None else [EVAL_INFO + name, INFO + name]
+    rows = progress.reindex(columns=["folder", *pair])
+    evaluated, trained = rows.groupby("folder")[pair].count().max()
+    return pair[evaluated < 2 and trained > evaluated]
 
 
 def _draw_task(
@@ -122,7 +134,7 @@ def _draw_task(
     in_minutes = rows["seconds"].max() > 300
     rows = rows.assign(time=rows["seconds"] / (60 if in_minutes else 1))
     handles = []
-    for name in summary["name"].unique():
+    for name in summary["name"][~summary["rule"]].unique():
         runs = _on_one_clock([run for _, run in rows[rows["name"] == name].groupby("folder")])
         style = styles[name]
         for panel, x in zip(axes, ("step", "time"), strict=True):
@@ -131,17 +143,20 @@ def _draw_task(
         if metric == "eval_return" and any(CUTS in run and run[CUTS].any() for run in runs):
             count += ", with cut episodes"
         handles.append(Line2D([], [], label=_wrapped(f"{name} ({count})", _LABEL_WIDTH), **style))
+    handles += _draw_rules(axes, summary[summary["rule"]], metric, styles)
     if metric in _AXIS_NAMES:
         handles += _draw_references(axes, summary, styles)
 
     axes[0].set_title(_wrapped(task, 2 * _LABEL_WIDTH), loc="left", fontweight="bold")
-    axes[0].set(xlabel="Environment steps", ylabel=_AXIS_NAMES.get(metric, printable(metric)))
+    axes[0].set(
+        xlabel="Environment steps", ylabel=_AXIS_NAMES.get(metric) or _wrapped(metric, _LABEL_WIDTH)
+    )
     axes[0].xaxis.set_major_formatter(EngFormatter(sep=""))
     axes[1].set_xlabel("Minutes" if in_minutes else "Seconds")
     axes[1].legend(handles=handles, loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False)
     for panel in axes:
         panel.set_xlim(left=0)
-        if rows.empty:
+        if rows.empty and not summary["rule"].all():
             panel.text(0.5, 0.5, "Nothing logged yet", ha="center", transform=panel.transAxes)
 
 
@@ -170,6 +185,22 @@ def _draw_group(
         if part.band is not None:
             shade = panel.vlines if is_point else panel.fill_between
             shade(part.x, *part.band, color=style["color"], alpha=0.18, linewidth=5 * is_point)
+
+
+def _draw_rules(
+    axes: Sequence[Axes], rules: pd.DataFrame, metric: str, styles: dict[str, dict[str, Any]]
+) -> list[Line2D]:
+    """Each as a level line, since it does not learn."""
+    column = "mean" if metric in _AXIS_NAMES else metric.removeprefix("eval_")
+    if not (metric in _AXIS_NAMES or column.startswith(INFO)):
+        return []
+    keys = []
+    for name, level in rules.reindex(columns=["name", column]).dropna().to_numpy():
+        style = {"color": styles[name]["color"], "linestyle": "-.", "linewidth": 1.2}
+        for panel in axes:
+            panel.axhline(level, **style)
+        keys.append(Line2D([], [], label=_wrapped(f"{name} (rule)", _LABEL_WIDTH), **style))
+    return keys
 
 
 def _draw_references(

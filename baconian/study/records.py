@@ -15,14 +15,17 @@ import pandas as pd
 
 from baconian.common.error import LogPathOrFileNotExistedError, UsageError
 from baconian.common.files import PathLike, write_json, writing
-from baconian.common.score import Score
+from baconian.common.json_input import read_json_object
+from baconian.common.score import Aim, Score
 from baconian.config.spec import Spec
 from baconian.config.template import load_template
-from baconian.core.run_folder import EPISODES, PROGRESS, STATUS, RunFolder
+from baconian.core.run_folder import EPISODES, EVAL_INFO, PROGRESS, STATUS, RunFolder
 from baconian.core.run_warnings import read_warnings
 from baconian.study.suite import Label, default_label
 
 NOTES = "benchmark.json"
+RULE = "rule.json"
+"""The spec of a suite's rule, whose folder holds no run. What it names is never imported."""
 CUTS = "eval_cut_episodes"
 """The column of `progress.csv` that a run has once an evaluation's episode is cut."""
 _NOTES_VERSION = 1
@@ -41,7 +44,8 @@ class RunRecord:
         self.folder = folder
         self.has_begun = RunFolder(folder).holds_a_run
         self.status = RunFolder(folder).read_status() if self.has_begun else {}
-        self.spec = RunFolder(folder).read_spec() if self.has_begun or not spec else spec
+        self.spec = self._read_spec(spec)
+        self.aim = Aim.of(self.spec.config)
         self.notes = self._read_notes()
         noted = self.notes.get("label")
         self.label = Label(**noted) if noted else default_label(self.spec, {})
@@ -59,6 +63,12 @@ class RunRecord:
         """The step and the return of each of the run's own, with how many episodes were cut."""
         rows = self.progress.reindex(columns=["step", "eval_return", CUTS])
         return rows.dropna(subset="eval_return").fillna(0)
+
+    def scores(self, after: float = -1) -> list[Score]:
+        """Of the run's own evaluations that came `after` that step."""
+        rows = self.evaluations[self.evaluations["step"] > after]
+        metrics = [metrics_in_row(self.progress.loc[place], EVAL_INFO) for place in rows.index]
+        return list(map(Score, rows["eval_return"], map(int, rows[CUTS]), metrics))
 
     @functools.cached_property
     def warnings(self) -> list[str]:
@@ -80,12 +90,10 @@ class RunRecord:
             result = self.outcome[checkpoint]
             # Release 1.0 did not count them.
             at_limit = result.get("lengths", []).count(self.spec.config["eval_episode_limit"])
-            return Score(result["mean_return"], result.get("cut_episodes", at_limit))
-        rows = self.evaluations
-        if rows.empty:
-            return Score(math.nan, 0)
-        scores = list(map(Score, rows["eval_return"], map(int, rows[CUTS])))
-        return max(scores, key=lambda each: each.standing) if checkpoint == "best" else scores[-1]
+            cuts = result.get("cut_episodes", at_limit)
+            return Score(result["mean_return"], cuts, result.get("metrics", {}))
+        newest_first = self.scores()[::-1] or [Score(math.nan)]  # Of equals, the later is the best.
+        return max(newest_first, key=self.aim.standing) if checkpoint == "best" else newest_first[0]
 
     def note(self, label: Label, **fields: Any) -> None:
         """Changes the fields that are given, of `outcome`, `error` and `details`."""
@@ -94,6 +102,14 @@ class RunRecord:
         with writing(self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
         write_json(self.folder / NOTES, self.notes)
+
+    def _read_spec(self, planned: Spec | None) -> Spec:
+        if not self.has_begun and (path := self.folder / RULE).exists():
+            try:
+                return Spec.from_json(read_json_object(path))
+            except (KeyError, TypeError) as error:
+                raise UsageError(f"{path} is not as a suite writes it: {error!r}") from None
+        return RunFolder(self.folder).read_spec() if self.has_begun or not planned else planned
 
     def _read_notes(self) -> dict[str, Any]:
         path = self.folder / NOTES
@@ -111,7 +127,7 @@ class RunRecord:
         content = path.read_bytes() if path.exists() else b""
         content = content[: content.rfind(b"\n") + 1]  # A running run may be in mid-row.
         if not content:
-            return pd.DataFrame(columns=needed, dtype=float)
+            return pd.DataFrame(columns=needed, dtype=float).astype({"step": int})
         try:
             table = pd.read_csv(io.BytesIO(content), dtype=float)
             table[needed]
@@ -137,6 +153,12 @@ def find_runs(paths: Iterable[PathLike]) -> list[RunRecord]:
     return _without_repeats(runs)
 
 
+def metrics_in_row(row: pd.Series, prefix: str) -> dict[str, float]:
+    """By name, the figures that it has in the columns which begin with `prefix`."""
+    cells = ((str(column), value) for column, value in row.dropna().items())
+    return {key.removeprefix(prefix): value for key, value in cells if key.startswith(prefix)}
+
+
 def with_limit_of(stored: Mapping[str, Any], spec: Spec) -> Spec:
     """`spec`, to go on from `stored` settings. Those of release 1.0 keep its default limit."""
     key = "eval_episode_limit"
@@ -148,7 +170,7 @@ def with_limit_of(stored: Mapping[str, Any], spec: Spec) -> Spec:
 def _run_folders(top: Path) -> list[Path]:
     found = []
     for folder, inner, files in os.walk(top):
-        if STATUS in files:
+        if STATUS in files or {RULE, NOTES} <= set(files):
             found.append(Path(folder))
         inner[:] = [] if STATUS in files else sorted(n for n in inner if not n.startswith("."))
     return found
@@ -186,6 +208,8 @@ def _without_repeats(runs: list[RunRecord]) -> list[RunRecord]:
 
 def _went_alike(first: RunRecord, second: RunRecord) -> bool:
     """One seed still gives two samples on a GPU, or in an environment that it does not decide."""
+    if first.spec.is_rule:
+        return first.score("last") == second.score("last")
     if shared := min(len(first.episodes), len(second.episodes)):
         columns = _COLUMNS[EPISODES]
         return first.episodes[columns][:shared].equals(second.episodes[columns][:shared])

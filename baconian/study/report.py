@@ -14,7 +14,7 @@ import pandas as pd
 from baconian.common.files import write_atomically, write_json
 from baconian.common.shell import command_line
 from baconian.study.pages import Block, Code, Heading, Picture, Table, Text, as_html, as_markdown
-from baconian.study.plots import draw, rendered
+from baconian.study.plots import column_to_draw, draw, metric_names, rendered
 from baconian.study.statistics import CONFIDENCE, RESAMPLES
 from baconian.study.suite import Suite
 from baconian.study.tables import Results
@@ -29,6 +29,12 @@ _METHOD = (
     f"Intervals are percentiles of {RESAMPLES:,} bootstrap draws of the runs. With under ten runs "
     "they are too narrow, and one run has none. Runs that failed are left out."
 )
+_RULES = "A rule takes no steps of training, and plays the same episodes as a run of its seed."
+_METRICS = (
+    "A run's figure is the mean over those of the same episodes whose info had the metric. Runs "
+    "without it are left out."
+)
+_MOST_METRIC_CURVES = 4  # for each task
 _SCORES = (
     "A score is 0 at a random policy's return, and 1 at the task's highest published return, or "
     "else its highest target, or else its best run. Runs are drawn within each task, and tasks "
@@ -52,6 +58,7 @@ def write_report(results: Results, suite: Suite, out: Path) -> None:
         folder=[Path(folder).relative_to(out).as_posix() for folder in results.runs["folder"]]
     )
     tables = {"summary": results.summary, "aggregate": results.aggregate, "runs": runs}
+    tables["metrics"] = results.metrics
     about = {
         "format_version": _FORMAT_VERSION,
         "suite": suite.name,
@@ -60,7 +67,8 @@ def write_report(results: Results, suite: Suite, out: Path) -> None:
     write_json(out / RESULTS, about | facts | {name: _rows(t) for name, t in tables.items()})
 
     title: list[Block] = [Heading(f"Benchmark: {suite.name}", 1), Text(suite.description)]
-    figures = [*title, *_returns(results), *_scores(results), *_failures(runs), *_warnings(runs)]
+    figures = [*title, *_returns(results), *_metrics(results), *_scores(results)]
+    figures += [*_failures(runs), *_warnings(runs)]
     markdown = as_markdown([*figures, *_set_up(facts)])
     html = as_html(suite.name, [*figures, *_curves(results), *_set_up(facts)])
     for name, text in ((MARKDOWN, markdown), (HTML, html)):
@@ -96,13 +104,28 @@ def returns_table(results: Results) -> Table:
     return Table(header, rows, text_columns=2)
 
 
+def metrics_table(results: Results) -> Table:
+    rows = []
+    for row in _rows(results.metrics):
+        shown = _Figures(row[key] or 0 for key in ("mean", "last_mean"))
+        rows.append(
+            [
+                *(row["name"], row["task"], row["metric"], str(row["runs"])),
+                *(shown.with_interval(row, key) for key in ("mean", "iqm")),
+                shown(row["last_mean"]) + _mark(row, "last_cut_episodes"),
+            ]
+        )
+    header = ["Name", "Task", "Metric", "Runs", f"Mean ({_INTERVAL})", f"IQM ({_INTERVAL})"]
+    return Table([*header, "Last checkpoint"], rows, text_columns=3)
+
+
 def source_notes(results: Results) -> list[Text]:
     return [Text(f"[{number}] {source}") for number, source in enumerate(_sources(results), 1)]
 
 
 def cut_notes(results: Results) -> list[Text]:
     """What the mark on a figure means, if any has it."""
-    is_marked = results.runs.filter(like="cut_episodes").to_numpy().any()
+    is_marked = results.runs.filter(regex=r"^\w*cut_episodes$").to_numpy().any()
     return [Text(_CUT)] if is_marked else []
 
 
@@ -137,7 +160,19 @@ def _sources(results: Results) -> list[str]:
 
 def _returns(results: Results) -> list[Block]:
     notes = [*cut_notes(results), *source_notes(results)]
-    return [Heading("Returns"), Text(_METHOD), returns_table(results), *notes]
+    rules = [Text(_RULES)] if results.runs["rule"].any() else []
+    return [Heading("Returns"), Text(_METHOD), *rules, returns_table(results), *notes]
+
+
+def _metrics(results: Results) -> list[Block]:
+    table = metrics_table(results)
+    aims = dict.fromkeys(
+        f"For {record.label}, the best checkpoint is that with the "
+        f"{'lowest' if record.aim.is_low_good else 'highest'} {record.aim.metric}."
+        for record in results.records
+        if record.aim.metric is not None and not record.spec.is_rule
+    )
+    return [Heading("Metrics"), Text(_METRICS), table, *map(Text, aims)] if table.rows else []
 
 
 def _scores(results: Results) -> list[Block]:
@@ -174,9 +209,21 @@ def _warnings(runs: pd.DataFrame) -> list[Block]:
 def _curves(results: Results) -> list[Block]:
     blocks: list[Block] = [Heading("Learning curves"), Text(_CURVES)]
     for task in results.runs["task"].unique():
-        image = base64.b64encode(rendered(draw(results, [task]), "svg")).decode()
-        blocks.append(Picture(f"data:image/svg+xml;base64,{image}", f"Learning curves on {task}"))
+        for column in (None, *_metric_columns(results, task)):
+            image = base64.b64encode(rendered(draw(results, [task], column), "svg")).decode()
+            description = f"{column or 'Learning curves'} on {task}"
+            blocks.append(Picture(f"data:image/svg+xml;base64,{image}", description))
     return blocks
+
+
+def _metric_columns(results: Results, task: str) -> list[str]:
+    """A few to draw, and first those that a setting names."""
+    progress = results.progress[results.progress["task"] == task]
+    records = [record for record in results.records if record.label.task == task]
+    chosen = {record.aim.metric for record in records}
+    summed = {name for record in records for name in record.spec.config["sum_info"]}
+    names = sorted(metric_names(progress), key=lambda x: (x not in chosen, x not in summed))
+    return [column_to_draw(progress, name) for name in names[:_MOST_METRIC_CURVES]]
 
 
 def _facts(results: Results) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A suite: which algorithms run on which tasks and seeds, and what they are compared with."""
+"""A suite: which algorithms and rules run on which tasks and seeds, against which figures."""
 
 import contextlib
 import dataclasses
@@ -19,13 +19,14 @@ from baconian.common.json_input import with_lower_case_keys
 from baconian.common.packaged import packaged_folder
 from baconian.common.seeding import resolve_seed
 from baconian.config.registry import class_reference_of, own_spelling
-from baconian.config.spec import Spec, read_spec_json, resolve_spec
+from baconian.config.spec import RANDOM_RULE, Spec, read_spec_json, resolve_spec
+from baconian.config.template import load_template
 
 _FOLDER = packaged_folder("suites", "benchmark/suites")
 _SHARED: dict[str, Any] = {"steps": None, "seeds": 3, "episodes": 50, "config": {}}
 """What the top of a suite may set for all its entries, and the defaults."""
 _TOP_KEYS = ("format_version", "$schema", "description", "sources", "entries", *_SHARED)
-_ENTRY_KEYS = ("algorithm", "env", "name", "task", "target", "published", *_SHARED)
+_ENTRY_KEYS = ("algorithm", "rule", "env", "name", "task", "target", "published", *_SHARED)
 _MOST_SEEDS = 1000
 _SET_UP = ("env_kwargs", "wrappers", "eval_env")
 
@@ -136,26 +137,44 @@ def _path_of(source: PathLike) -> Path:
 def _entries_of(
     given: Any, top: Mapping[str, Any], sources: Mapping[str, Any], place: str
 ) -> Iterator[Entry]:
-    """One for each pair of the algorithms and environments that it lists."""
+    """One for each pair of the algorithms or rules and the environments that it lists."""
     with _blaming(place):
         own = _table(given, _ENTRY_KEYS)
-        pairs = list(itertools.product(_texts(own, "algorithm"), _texts(own, "env")))
-        for title, key in (("name", "algorithm"), ("task", "env")):
+        player = "rule" if "rule" in own else "algorithm"
+        for key in sorted(own.keys() & {"algorithm", "steps"}) if player == "rule" else ():
+            raise InappropriateParameterSetting(f'An entry with a "rule" takes no "{key}".')
+        pairs = list(itertools.product(_texts(own, player), _texts(own, "env")))
+        for title, key in (("name", player), ("task", "env")):
             if title in own and len(_texts(own, key)) > 1:
                 raise InappropriateParameterSetting(f'A "{title}" fits only one "{key}".')
     for algorithm, env in pairs:
         named = f"{place} ({own.get('name', algorithm)} on {env})"
         with _blaming(named):
-            class_reference_of(own_spelling(algorithm))  # `resolve_spec` would take a file too.
             merged, changes = {**top, **own}, own.get("config", {})
             if not isinstance(changes, Mapping) or not isinstance(top["config"], Mapping):
                 raise WrongTypeError('"config" must map settings to values.')
-            spec = resolve_spec(algorithm, env, merged["steps"], 0, [top["config"], changes])
+            if player == "rule":
+                spec = _rule_spec(algorithm, env, top["config"], changes)
+            else:
+                class_reference_of(own_spelling(algorithm))  # `resolve_spec` would take a file too.
+                spec = resolve_spec(algorithm, env, merged["steps"], 0, [top["config"], changes])
             spec = spec.with_threads(1)  # Runs go side by side, and --jobs must not change them.
             episodes = whole_number("episodes", merged["episodes"], minimum=1)
             label = _label(own, default_label(spec, changes), sources)
             entry = Entry(label, spec, _seeds(merged["seeds"]), episodes, named)
         yield entry
+
+
+def _rule_spec(rule: str, env: str, shared: Mapping[str, Any], own: Mapping[str, Any]) -> Spec:
+    """Of the settings that the suite shares, it leaves out those of the learners."""
+    rule = RANDOM_RULE if rule.lower() == RANDOM_RULE else rule
+    if rule != RANDOM_RULE and ":" not in rule:
+        raise InappropriateParameterSetting(
+            f'A rule is "{RANDOM_RULE}" or module:function; got {rule!r}.'
+        )
+    template = load_template("run")
+    fitting = {k: v for k, v in shared.items() if template.key_for(k.partition(".")[0])}
+    return Spec.of_rule(rule, env, fitting, own)
 
 
 def _label(own: Mapping[str, Any], default: Label, sources: Mapping[str, Any]) -> Label:

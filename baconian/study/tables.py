@@ -10,10 +10,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from baconian.common.files import PathLike
+from baconian.core.run_folder import INFO
 from baconian.study.records import RunRecord, find_runs
 from baconian.study.statistics import Estimate, estimate
 
+_LAST_INFO = f"last_{INFO}"
+_GROUP = ["name", "task", "steps"]
 _NO_ESTIMATE = Estimate(math.nan, math.nan, math.nan)
+_CUTS = ("cut_episodes", "last_cut_episodes")
 _ESTIMATES = [f"{name}{end}" for name in ("mean", "iqm") for end in ("", "_low", "_high")]
 
 
@@ -30,7 +34,10 @@ class Results:
 
     @functools.cached_property
     def runs(self) -> pd.DataFrame:
-        """A row for each run, with the mean returns of its `best` and its `last` checkpoint."""
+        """A row for each run, with the mean returns of its `best` and its `last` checkpoint.
+
+        Their metrics are `info/NAME` and `last_info/NAME`.
+        """
         numbers = ("best", "last", "random", "target", "published", "seconds")
         return pd.DataFrame(map(_row_of, self.records)).astype(dict.fromkeys(numbers, float))
 
@@ -38,7 +45,7 @@ class Results:
     def summary(self) -> pd.DataFrame:
         """A row for each name, task and length, over the `best` returns of its finished runs."""
         rows = []
-        for (name, task, steps), runs in self.runs.groupby(["name", "task", "steps"], sort=False):
+        for (name, task, steps), runs in self.runs.groupby(_GROUP, sort=False):
             finished, first = runs[runs["status"] == "finished"], runs.iloc[0]
             returns = finished["best"].dropna()  # A run may have made no evaluation.
             rows.append(
@@ -46,10 +53,31 @@ class Results:
                 | {"runs": len(runs), "finished": len(finished)}
                 | _estimates([returns] if len(returns) else [])
                 | {"last_mean": finished["last"].mean(), "seconds": finished["seconds"].mean()}
-                | {key: int(finished[key].sum()) for key in ("cut_episodes", "last_cut_episodes")}
-                | {key: first[key] for key in ("target", "published", "source")}
+                | {key: int(finished[key].sum()) for key in _CUTS}
+                | {key: first[key] for key in ("rule", "target", "published", "source")}
+                | {key: finished[key].mean() for key in runs if str(key).startswith(INFO)}
             )
         return pd.DataFrame(rows)
+
+    @functools.cached_property
+    def metrics(self) -> pd.DataFrame:
+        """A row for each of `summary` and each metric, over the finished runs that have it."""
+        columns = [str(key) for key in self.runs if str(key).startswith((INFO, _LAST_INFO))]
+        names = sorted({key.partition("/")[2] for key in columns})
+        rows = []
+        for group, runs in self.runs[self.runs["status"] == "finished"].groupby(_GROUP, sort=False):
+            for name in names:
+                both = runs.reindex(columns=[INFO + name, _LAST_INFO + name])
+                best, last = (values.dropna() for _, values in both.items())
+                if len(best) or len(last):
+                    rows.append(
+                        dict(zip(_GROUP, group, strict=True))
+                        | {"metric": name, "runs": len(best), "last_mean": last.mean()}
+                        | _estimates([best] if len(best) else [])
+                        | {key: int(runs[key].sum()) for key in _CUTS}
+                    )
+        keys = [*_GROUP, "metric", "runs", *_ESTIMATES, "last_mean", *_CUTS]
+        return pd.DataFrame(rows, columns=keys)
 
     @functools.cached_property
     def aggregate(self) -> pd.DataFrame:
@@ -99,6 +127,7 @@ def _row_of(record: RunRecord) -> dict[str, Any]:
     return {
         "name": label.name,
         "task": label.task,
+        "rule": record.spec.is_rule,
         "seed": record.spec.seed,
         "status": _status_of(record),
         "steps": record.status.get("steps") or record.spec.steps,
@@ -115,12 +144,16 @@ def _row_of(record: RunRecord) -> dict[str, Any]:
         "warnings": record.warnings,
         "error": error,
         "folder": str(record.folder),
+        **{INFO + name: mean for name, mean in best.metrics.items()},
+        **{_LAST_INFO + name: mean for name, mean in last.metrics.items()},
     }
 
 
 def _status_of(record: RunRecord) -> str:
     if record.notes.get("error"):
         return "failed"
+    if record.spec.is_rule:
+        return "finished" if record.outcome else "waiting"
     status = record.status.get("status", "waiting")
     is_unjudged = record.notes and not record.notes.get("outcome")
     return "stopped" if status == "finished" and is_unjudged else status

@@ -4,26 +4,27 @@ import contextlib
 import dataclasses
 import json
 import math
+import statistics
 import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from baconian.common.checks import whole_number
+from baconian.common.checks import suggestion, whole_number
 from baconian.common.error import FolderInUseError, InappropriateParameterSetting, RunsFailedError
 from baconian.common.files import PathLike, write_json
 from baconian.common.folder_lock import FolderLock
 from baconian.common.importing import import_extra
 from baconian.common.json_input import read_json_object
-from baconian.common.score import Score
+from baconian.common.score import Aim, Score
 from baconian.config.spec import Spec, resolve_spec, template_of
 from baconian.config.template import load_template
 from baconian.study.benchmark import HOW_TO_GO_ON, check_specs, cores_for, run_with
 from baconian.study.dispatch import Dispatcher
 from baconian.study.jobs import Event, Job, JobFailed
 from baconian.study.local_pool import local_pool
-from baconian.study.records import CUTS, RunRecord, with_limit_of
+from baconian.study.records import RunRecord, with_limit_of
 from baconian.study.search_space import SearchSpace
 from baconian.study.suite import Entry, Suite, default_label, file_name
 from baconian.study.tables import Results
@@ -34,6 +35,7 @@ _TRIALS_BEFORE_PRUNING = 4
 _SHARE_BEFORE_PRUNING = 1 / 3
 _EPISODES = 50
 _SCORING = {"eval_env", "eval_every", "eval_episodes", "eval_episode_limit"}
+_SCORING |= {"best_metric", "best_direction", "sum_info"}
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ def tune(
 
 
 class _Search:
-    """A trial's score is the mean of its evaluations in the second half of the run."""
+    """A trial's score is the mean of its evaluations in the second half of the run, by its aim."""
 
     def __init__(
         self,
@@ -114,6 +116,7 @@ class _Search:
         self._folder, self._start, self._space = folder, start, space
         self._dispatcher, self._device = dispatcher, device
         self._states, self._asking = optuna.trial.TrialState, threading.Lock()
+        self._aim = Aim.of(start.config)
         self._interval = start.config["eval_every"] or start.steps
         patience = math.ceil(_SHARE_BEFORE_PRUNING * start.steps / self._interval)
         journal = optuna.storages.journal.JournalFileBackend(str(folder.absolute() / JOURNAL))
@@ -121,7 +124,7 @@ class _Search:
             storage=optuna.storages.JournalStorage(journal),
             pruner=optuna.pruners.MedianPruner(_TRIALS_BEFORE_PRUNING, patience),
             study_name="baconian",
-            direction="maximize",
+            direction="minimize" if self._aim.is_low_good else "maximize",
             load_if_exists=True,
         )
         # A resumed study must not draw its first settings again.
@@ -135,7 +138,7 @@ class _Search:
         if not (whole := self.study.get_trials(states=[self._states.COMPLETE])):
             error = self.study.trials[0].user_attrs.get("error")
             raise RunsFailedError(f"Every trial failed. The first: {error}")
-        return max(whole, key=lambda trial: _score_of(trial).standing)
+        return max(whole, key=lambda trial: self._aim.standing(self._score_of(trial)))
 
     def _try(self, number: int | None) -> None:
         trial = self._trial(number)
@@ -145,7 +148,10 @@ class _Search:
         def is_pruned(event: Event) -> bool:
             if event["kind"] != "evaluation" or event["step"] >= self._start.steps:
                 return False
-            self._report(trial, event["step"] // self._interval, event["mean_return"])
+            value = self._aim.value(Score(event["mean_return"], 0, event.get("metrics", {})))
+            if math.isnan(value):  # The metric may yet appear.
+                return False
+            self._report(trial, event["step"] // self._interval, value)
             return trial.should_prune()
 
         try:
@@ -153,20 +159,37 @@ class _Search:
             job = Job("train", spec.to_json(), self._device, str(folder.absolute()))
             self._dispatcher.perform(job, title, is_pruned)
         except (JobFailed, InappropriateParameterSetting) as error:
-            trial.set_user_attr("error", str(error))
-            self.study.tell(trial, state=self._states.FAIL)
-            self._dispatcher.alert(f"{title} failed: {error}")
+            self._fail(trial, str(error))
             return
         record = RunRecord(folder)
         if record.step < spec.steps:
             self.study.tell(trial, state=self._states.PRUNED)
             self._dispatcher.say(f"{title} was pruned at step {record.step:,}.")
         else:
-            late = record.evaluations[record.evaluations["step"] > spec.steps / 2]
-            score = Score(float(late["eval_return"].mean()), int(late[CUTS].sum()))
-            trial.set_user_attr("cut_episodes", score.cut_episodes)
-            self.study.tell(trial, score.mean_return)
-            self._dispatcher.say(f"{title}: {score} with {json.dumps(settings)}")
+            self._conclude(trial, record.scores(after=spec.steps / 2))
+
+    def _conclude(self, trial: Any, late: list[Score]) -> None:
+        values = [value for value in map(self._aim.value, late) if not math.isnan(value)]
+        if not values:
+            wanted = self._aim.metric
+            hint = suggestion(wanted, {name for score in late for name in score.metrics})
+            self._fail(trial, f"No evaluation in its second half had the metric {wanted!r}.{hint}")
+            return
+        trial.set_user_attr("mean_return", statistics.fmean(score.mean_return for score in late))
+        trial.set_user_attr("cut_episodes", sum(score.cut_episodes for score in late))
+        told = self.study.tell(trial, statistics.fmean(values))
+        score, settings = self._aim.describe(self._score_of(told)), told.user_attrs["settings"]
+        self._dispatcher.say(f"Trial {trial.number}: {score} with {json.dumps(settings)}")
+
+    def _fail(self, trial: Any, reason: str) -> None:
+        trial.set_user_attr("error", reason)
+        self.study.tell(trial, state=self._states.FAIL)
+        self._dispatcher.alert(f"Trial {trial.number} failed: {reason}")
+
+    def _score_of(self, trial: Any) -> Score:
+        noted, metric = trial.user_attrs, self._aim.metric  # Release 1.0 noted neither figure.
+        metrics = {} if metric is None else {metric: trial.value}
+        return Score(noted.get("mean_return", trial.value), noted.get("cut_episodes", 0), metrics)
 
     def _report(self, trial: Any, turn: int, score: float) -> None:
         """An evaluation that waits for a long episode skips turns, in which the last score stands.
@@ -190,10 +213,6 @@ class _Search:
                 trial = optuna.Trial(self.study, self.study.trials[number]._trial_id)
             trial.set_user_attr("settings", self._space.draw(trial) if trial.number else {})
         return trial
-
-
-def _score_of(trial: Any) -> Score:
-    return Score(trial.value, trial.user_attrs.get("cut_episodes", 0))
 
 
 def _space_for(
@@ -234,7 +253,8 @@ def _start_in(folder: Path, start: Spec, space: SearchSpace) -> Spec:
         theirs = stored.get("start", {})
         start = with_limit_of(theirs.get("config", {}), start)
         # A later release may have more settings than the study was made with.
-        theirs = {**theirs, "config": {**start.config, **theirs.get("config", {})}}
+        newer = {**start.config, **load_template("run").defaults()}
+        theirs = {**theirs, "config": {**newer, **theirs.get("config", {})}}
         if {**stored, "start": theirs} != _question(start, space):
             raise FolderInUseError(
                 f"{folder} holds a study of another spec, length or search space, as its {STUDY} "

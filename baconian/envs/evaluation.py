@@ -1,13 +1,16 @@
-"""The outcome of an evaluation."""
+"""An evaluation's seed and its outcome, whoever plays it."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any, Self
 
 import numpy as np
 
+from baconian.common.checks import suggestion, whole_number
 from baconian.common.score import Score
+from baconian.common.seeding import derive_seed
 from baconian.envs.episodes import Episode
 
 
@@ -42,7 +45,21 @@ class EvaluationResult:
 
     @property
     def score(self) -> Score:
-        return Score(self.mean_return, self.cut_episodes)
+        return Score(self.mean_return, self.cut_episodes, self.metrics)
 
     def to_json(self) -> dict[str, Any]:
         return {"mean_return": self.mean_return, "std_return": self.std_return, **asdict(self)}
+
+
+def seed_of(seed: int, stream: str) -> int:
+    """What the user's `seed` stands for in one use of it."""
+    return derive_seed(whole_number("seed", seed, minimum=0), stream)
+
+
+def warn_of_absent_sums(summed: Sequence[str], seen: Collection[str]) -> None:
+    for name in (name for name in summed if name not in seen):
+        warnings.warn(
+            f"sum_info lists {name!r}, but no finished episode had a number or a boolean under "
+            f"that name in its info.{suggestion(name, seen)}",
+            stacklevel=3,
+        )
