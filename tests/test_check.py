@@ -4,11 +4,15 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 
 import baconian
 from baconian.checking import api
 from baconian.cli import main
+from baconian.common.error import WrongTypeError
 from helpers import TESTS, run_python
+from model_helpers import Fenced
+from toy_envs import Bandit
 
 
 @pytest.fixture(autouse=True)
@@ -46,7 +50,7 @@ def test_a_sound_environment_gets_its_figures_and_no_finding(capsys):
     report = baconian.check(lambda: Walk(reward=lambda env: env.steps))
     assert report.ok and not report.findings
     assert (report.random_return, set(report.lengths)) == (55, {10})
-    assert {"ppo", "dqn", "pets"} < set(report.algorithms) and "sac" not in report.algorithms
+    assert {"ppo", "dqn", "pets"} < set(report.algorithms) and "td3" not in report.algorithms
     assert report.steps_per_second > 0
     assert "return 55 +/- 0" in capsys.readouterr().out
 
@@ -120,12 +124,57 @@ def test_an_endless_environment_is_left_in_time_and_the_callers_generators_alone
     assert np.random.rand() == np.random.RandomState(1).rand()
 
 
-def test_the_command_fails_on_an_error_and_takes_a_set_up(capsys):
-    assert main(["check", "toy_envs:Compound-v0"]) == 1
+def test_the_command_fails_on_an_error_and_takes_a_set_up(capsys, monkeypatch):
+    whole_numbers = Bandit(spaces.Discrete(2), spaces.Box(0, 3, (1,), int))
+    monkeypatch.setitem(gymnasium.registry, "Whole-v0", EnvSpec("Whole-v0", lambda: whole_numbers))
+    assert main(["check", "Whole-v0"]) == 1
     assert "No algorithm takes the action space" in capsys.readouterr().out
     assert main(["check", "Pendulum-v1", "--set", "env_kwargs.max_episode_steps=7"]) == 0
     assert "episodes of 7.0 steps" in capsys.readouterr().out
     assert main(["check", "Nowhere-v0"]) == 2
+
+
+class Masked(Walk):
+    def __init__(self, mask):
+        super().__init__()
+        self.mask = mask
+
+    def reset(self, **options):
+        return super().reset(**options)[0], {"action_mask": self.mask(self.steps)}
+
+    def step(self, action):
+        assert self.mask(self.steps)[action]
+        return *super().step(action)[:4], {"action_mask": self.mask(self.steps)}
+
+
+def test_it_plays_within_the_masks_and_says_so():
+    # The last step's mask may be empty.
+    env = Masked(lambda step: [step < 10, step < 10 and step % 2])
+    for each in (env, Fenced()):
+        report = baconian.check(each)
+        assert not report.findings and "Action masks: found" in str(report)
+    assert "AssertionError" in baconian.check(env, {"action_masks": False}).errors[0].problem
+
+
+@pytest.mark.parametrize(
+    ("mask", "words"),
+    [
+        (lambda step: [step < 5] * 2, "from step allows no action"),
+        (lambda step: [1, 1, 1], "has the shape (2,)"),
+        (lambda step: None if step else [1, 1], "There is no action mask"),
+    ],
+)
+def test_a_wrong_mask_is_an_error(mask, words):
+    (finding,) = baconian.check(Masked(mask)).errors
+    assert words in finding.problem
+
+
+def test_it_takes_tensor_tasks_and_mixed_actions_and_asks_for_one_of_a_batch():
+    assert not baconian.check("baconian/CartPole-v1").findings
+    report = baconian.check("toy_envs:Compound-v0")
+    assert report.ok and "ppo" in report.algorithms and not report.has_masks
+    with pytest.raises(WrongTypeError, match="Give one that it is made of"):
+        baconian.check(gymnasium.make_vec("CartPole-v1", 2))
 
 
 def test_it_imports_no_tensorflow():

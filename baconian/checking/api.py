@@ -9,17 +9,20 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gymnasium.utils.env_checker import check_env
+from gymnasium.vector import VectorEnv
 
 from baconian.checking import symptoms
 from baconian.checking.play import Moment, Tally, random_play
 from baconian.checking.report import CheckReport, Finding
-from baconian.common.error import BaconianError
+from baconian.common.error import BaconianError, WrongTypeError
 from baconian.common.precision import check_actions_resolved
 from baconian.config.action_kinds import algorithms_for, what_fits
 from baconian.config.template import load_template
-from baconian.core.env import Env
+from baconian.core.env import Env, EnvSpec
+from baconian.envs.finding import spaces_of, spec_of
 from baconian.envs.generators import keeping_spare_normal, seed_parts, with_globals_seeded
 from baconian.envs.gym_env import is_plain
+from baconian.envs.instances import Instances
 from baconian.envs.layers import innermost
 from baconian.envs.maker import EnvMaker, EnvSource
 from baconian.envs.setup import EnvSetup
@@ -34,55 +37,65 @@ def check(
 ) -> CheckReport:
     """Plays random episodes for a few seconds, and prints what would harm training.
 
-    `env` is as for `train`, and `config` may give its `env_kwargs` and `wrappers`.
+    `env` is as for `train`, and `config` may give its `env_kwargs`, `wrappers` and `action_masks`.
     """
     settings = load_template("run").layered(config or {})
     maker = EnvMaker(env, EnvSetup(settings["env_kwargs"], settings["wrappers"]))
-    with contextlib.ExitStack() as opened, keeping_spare_normal(), warnings.catch_warnings():
+    instances = Instances(maker, 0, [0])
+    with contextlib.closing(instances), keeping_spare_normal(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*WARN: ")  # gymnasium's advice, which ours replaces
-        report = _made_and_examined(maker, opened)
+        report = _made_and_examined(instances, settings["action_masks"])
     if not quiet:
         print(report)
     return report
 
 
-def _made_and_examined(maker: EnvMaker, opened: contextlib.ExitStack) -> CheckReport:
+def _made_and_examined(instances: Instances, finds_masks: bool) -> CheckReport:
+    maker = instances.maker
     try:
-        bare = maker.bare(0, opened)
+        bare = instances.first_bare
     except BaconianError:  # such as an unknown id, which is no fault of an environment
         raise
     except Exception as error:
         name = maker.env_id or getattr(maker.source, "__name__", "The environment")
         return CheckReport(name, [_failure(error, "It could not be made.")])
+    if isinstance(bare, VectorEnv):
+        raise WrongTypeError(
+            f"check plays one environment, and {type(bare).__name__} is a batch of them. Give one "
+            "that it is made of, as an id, an object or a function. train takes the batch itself."
+        )
     name = maker.env_id or type(innermost(bare)).__name__
     try:
-        return _examine(maker.wrapped(bare, opened), name)
+        spec = (spec_of if finds_masks else spaces_of)(instances)
+        return _examine(instances.first, spec, name)
     except Exception as error:
-        advice = "It must take every action in its action space, at any step."
+        advice = "It must take every action in its action space, unless a mask forbids it."
         return CheckReport(name, [_failure(error, advice)])
 
 
-def _examine(env: Env, name: str) -> CheckReport:
-    spec = env.env_spec
+def _examine(env: Env, spec: EnvSpec, name: str) -> CheckReport:
     if not (algorithms := algorithms_for(spec.action_space, spec.obs_space)):
         problem = f"No algorithm takes the action space {spec.action_space}."
         return CheckReport(name, [Finding(problem, what_fits(spec.action_space), is_error=True)])
     check_actions_resolved(spec.action_space)
-    tally = with_globals_seeded(0, lambda: _tally_of(env), env)
+    tally = with_globals_seeded(0, lambda: _tally_of(env, spec), env)
     findings = [
         *symptoms.of_observations(tally, spec.obs_space),
-        *_of_seeding(env, min(tally.steps // 8 + 2, _MOST_REPLAYED)),
+        *_of_seeding(env, spec, min(tally.steps // 8 + 2, _MOST_REPLAYED)),
     ]
-    if not findings:  # It stops at its first complaint, which would repeat one of these.
+    # It stops at its first complaint, which would repeat one of these, and it heeds no mask.
+    if not (findings or spec.has_masks):
         findings += with_globals_seeded(0, lambda: list(_of_gymnasium(env)))
     findings += [*symptoms.of_episodes(tally, env.max_episode_steps), *symptoms.of_rewards(tally)]
     speed = tally.steps / tally.seconds
-    return CheckReport(name, findings, algorithms, tally.returns, tally.lengths, speed)
+    return CheckReport(
+        name, findings, algorithms, tally.returns, tally.lengths, speed, spec.has_masks
+    )
 
 
-def _tally_of(env: Env) -> Tally:
-    tally, start = Tally(env.env_spec.obs_space), time.monotonic()
-    for moment in random_play(env):
+def _tally_of(env: Env, spec: EnvSpec) -> Tally:
+    tally, start = Tally(spec.obs_space), time.monotonic()
+    for moment in random_play(env, spec):
         tally.add(moment)
         is_enough = tally.steps >= _ENOUGH_STEPS and len(tally.returns) >= _ENOUGH_EPISODES
         is_slow = len(tally.returns) < _FEWEST_EPISODES and tally.steps < _ENOUGH_STEPS
@@ -92,11 +105,11 @@ def _tally_of(env: Env) -> Tally:
     return tally
 
 
-def _of_seeding(env: Env, length: int) -> Iterator[Finding]:
+def _of_seeding(env: Env, spec: EnvSpec, length: int) -> Iterator[Finding]:
     def played(other_seed: int) -> list[Moment]:
         """`other_seed` decides each generator that the seed of a reset may miss."""
         seed_parts(env, other_seed)
-        moments = itertools.islice(random_play(env), length)
+        moments = itertools.islice(random_play(env, spec), length)
         return with_globals_seeded(other_seed, lambda: list(moments), env)
 
     first = played(1)

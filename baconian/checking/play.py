@@ -11,8 +11,9 @@ import numpy as np
 from baconian.common.error import NonFiniteError
 from baconian.common.seeding import derive_seed
 from baconian.common.spaces import Space
-from baconian.core.env import Env
-from baconian.envs.gym_env import outcome_of_step
+from baconian.core.env import Env, EnvSpec
+from baconian.envs.gym_env import outcome_of_reset, outcome_of_step, with_mask
+from baconian.envs.outcomes import Info, Reader, Shown
 from baconian.envs.results import packed_observation
 
 _ACTIONS_AT_ONCE = 256
@@ -34,21 +35,38 @@ class Moment(NamedTuple):
         return is_same_sight and (self.reward, self.done) == (other.reward, other.done)
 
 
-def random_play(env: Env) -> Iterator[Moment]:
-    """Plays for ever, with the same seeds and actions each time."""
-    space, actions = env.env_spec.obs_space, _random_actions(env.env_spec.action_space)
+def random_play(env: Env, spec: EnvSpec) -> Iterator[Moment]:
+    """Plays for ever, with the same seeds and actions each time, and within any masks of `spec`."""
+    rng = np.random.default_rng(derive_seed(0, "actions"))  # A task may draw from the seed 0.
+    space, reader, unmasked = spec.obs_space, Reader(spec), _random_actions(spec.action_space, rng)
+
+    def masks_of(packed: np.ndarray, info: Info, method: str, done: bool) -> np.ndarray | None:
+        """Read and checked as training does it."""
+        if not spec.has_masks:
+            return None
+        masks = reader.masks(packed[None], [with_mask(info, env)], [done])
+        reader.check(Shown(packed[None], masks), method, np.array([done]))
+        return masks
+
+    def action_within(masks: np.ndarray | None) -> object:
+        if masks is None:
+            return next(unmasked)
+        return spec.action_space.unpack(spec.choices.sample(1, rng, masks)[0])
+
     as_returned, as_it_was = None, None
     for seed in itertools.count():
-        env.seed(seed)
-        yield Moment(_finite(packed_observation(env.reset(), space, "reset"), space, "reset"))
-        done = False
+        observation, info = outcome_of_reset(env, seed)
+        packed = _finite(packed_observation(observation, space, "reset"), space, "reset")
+        masks, done = masks_of(packed, info, "reset", False), False
+        yield Moment(packed)
         while not done:
-            action, start = next(actions), time.perf_counter()
-            observation, reward, done, truncated, _ = outcome_of_step(env, action)
+            action, start = action_within(masks), time.perf_counter()
+            observation, reward, done, truncated, info = outcome_of_step(env, action)
             seconds = time.perf_counter() - start
             if not math.isfinite(reward):
                 raise NonFiniteError(f"The reward from step is {reward}.")
             packed = _finite(packed_observation(observation, space, "step"), space, "step")
+            masks = masks_of(packed, info, "step", done)
             overwrote = as_it_was is not None and space.pack(as_returned).tobytes() != as_it_was
             as_returned, as_it_was = observation, packed.tobytes()
             yield Moment(packed, reward, done, truncated, seconds, overwrote)
@@ -87,8 +105,7 @@ class Tally:
             self._length, self._return = 0, 0.0
 
 
-def _random_actions(space: Space) -> Iterator[object]:
-    rng = np.random.default_rng(derive_seed(0, "actions"))  # A task may draw from the seed 0.
+def _random_actions(space: Space, rng: np.random.Generator) -> Iterator[object]:
     while True:
         yield from map(space.unpack, space.sample_batch(_ACTIONS_AT_ONCE, rng))
 

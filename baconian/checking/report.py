@@ -27,6 +27,7 @@ class CheckReport:
     returns: list[float] = field(default_factory=list, repr=False)
     lengths: list[int] = field(default_factory=list, repr=False)
     steps_per_second: float | None = None
+    has_masks: bool = False
 
     @property
     def errors(self) -> list[Finding]:
@@ -53,6 +54,8 @@ class CheckReport:
         verdict = " and ".join(counts) or "nothing found that would harm training"
         lines = [f"{self.name}: {verdict}."]
         lines += map(str, self.errors + self.warnings)
+        if self.has_masks:
+            lines.append("Action masks: found, and random play kept within them.")
         if self.returns:
             lines.append(
                 f"Random policy: return {self.random_return:.4g} +/- "
