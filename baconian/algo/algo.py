@@ -25,6 +25,7 @@ from baconian.core.blueprint import Rebuildable
 from baconian.core.env import EnvSpec
 from baconian.core.per_asker import StreamPerAsker
 from baconian.core.recorder import Recorder
+from baconian.envs.vector import VectorEnv
 from baconian.tf.exchange import Exchange
 from baconian.tf.workspace import current_workspace
 
@@ -124,6 +125,9 @@ class Algo(Basic, Rebuildable):
 
     def init(self) -> None:
         self.set_status("INITED")
+
+    def meet_task(self, envs: VectorEnv) -> None:
+        """An experiment shows it the training environments, before `prepare_to_train`."""
 
     def prepare_to_train(self) -> None:
         """Called before an experiment writes anything, to raise if training could not go on."""

@@ -50,6 +50,12 @@ def upgraded_document(node: Any) -> Any:
     return node
 
 
+def upgraded_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """All those of a run. One that drew single steps from replay did so without hindsight."""
+    draws_steps = {"target_update_unit", "prioritised"} <= settings.keys()
+    return {"hindsight_share": 0, **settings} if draws_steps else dict(settings)
+
+
 def upgraded_arguments(cls: type, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments that build today what `arguments` built then."""
     ignored = {name for base in cls.__mro__ for name in _IGNORED_ARGUMENTS.get(base.__name__, ())}

@@ -51,7 +51,8 @@ class Spec:
         fields = {
             key: value for key, value in stored.items() if key not in ("format_version", *_NOTES)
         }
-        return cls(**{**fields, "config": load_template("run").defaults() | stored["config"]})
+        config = load_template("run").defaults() | format_1.upgraded_settings(stored["config"])
+        return cls(**{**fields, "config": config})
 
     @classmethod
     def of_script(
@@ -137,7 +138,9 @@ def resolve_spec(
         if not isinstance(layer, Mapping):
             raise WrongTypeError(f"config must map settings to values; got {layer!r}.")
     try:
-        from_file = template.check(from_file)
+        from_file = template.check(
+            format_1.upgraded_settings(from_file) if is_of_a_run else from_file
+        )
     except RepeatedKeyError as error:
         raise located(error, source) from None
     if stored.get("env") not in (None, env):  # What the file says of its own does not hold here.

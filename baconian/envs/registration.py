@@ -13,12 +13,17 @@ from baconian.common.checks import suggestion
 from baconian.common.error import EnvNotExistedError, InappropriateParameterSetting
 from baconian.common.importing import import_extra, import_module, missing_extra
 from baconian.common.quiet import hushed
+from baconian.envs.robotics import mend_joint_types
 
 _EXTRAS = {"gymnasium.envs.mujoco": "mujoco", "gymnasium.envs.box2d": "box2d"}
 _SUITES = {
     r"ALE/.*|\w+NoFrameskip-v\d": ("ale_py", "atari"),
     r"dm_control/.*": ("shimmy.dm_control_compatibility", "dm-control"),
     r"\w+BulletEnv-v\d": ("pybullet_envs_gymnasium", "bullet"),
+    r"(Fetch|Hand(Reach|Manipulate)|AdroitHand|(Ant|Point)Maze_|FrankaKitchen)\w*-v\d": (
+        "gymnasium_robotics",
+        "robotics",
+    ),
 }
 """For ids that a package registers as it is imported: that package, and its extra."""
 _STOCK_PACKAGES = (
@@ -51,6 +56,8 @@ def make_gymnasium(
             f'{plain_id} has no vector entry point. Set vectorization to "python" or "envpool".'
         )
     try:
+        if str(spec.entry_point).startswith("gymnasium_robotics."):
+            mend_joint_types()
         if num_envs:
             # ALE's batches would clip the rewards, which its single environments do not.
             own: dict[str, Any] = (
@@ -115,7 +122,8 @@ def _import_suite_of(env_id: str) -> None:
     for pattern, (module, extra) in _SUITES.items():
         if re.fullmatch(pattern, env_id):
             try:
-                importlib.import_module(module)
+                with hushed():
+                    importlib.import_module(module)
             except ImportError as error:
                 raise missing_extra(env_id, extra, EnvNotExistedError) from error
 

@@ -166,6 +166,7 @@ class Experiment(Basic):
         check_schedules(self.agent.algo.declare_state())
         self._open_test_envs()
         self.agent.algo.last_step = self._total
+        self.agent.algo.meet_task(self.agent.train_envs)
         self.agent.algo.prepare_to_train()
 
     def _open_test_envs(self) -> None:

@@ -2,6 +2,6 @@
 
 import baconian.tf  # noqa: F401 - first, for its quick import of TensorFlow
 from baconian.testing.contract import AlgorithmContract
-from baconian.testing.tasks import MatchTarget, RecallCue, ScaledReward, SeekGoal
+from baconian.testing.tasks import FlipBits, MatchTarget, RecallCue, ScaledReward, SeekGoal
 
-__all__ = ["AlgorithmContract", "MatchTarget", "RecallCue", "ScaledReward", "SeekGoal"]
+__all__ = ["AlgorithmContract", "FlipBits", "MatchTarget", "RecallCue", "ScaledReward", "SeekGoal"]

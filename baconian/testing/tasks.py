@@ -132,6 +132,46 @@ class SeekGoal(gymnasium.Env[Any, Any]):
         return {"image": self._image.copy(), "position": self._position.astype(np.float32)}
 
 
+class FlipBits(gymnasium.Env[Any, Any]):
+    """A goal task: flip one of `bits` at each step, to match a random pattern in as many steps.
+
+    A step costs 1 unless it makes the match, which ends the episode.
+    """
+
+    def __init__(self, bits: int = 10) -> None:
+        spaces, self._bits = gymnasium.spaces, bits
+        keys = ("observation", "achieved_goal", "desired_goal")
+        self.observation_space = spaces.Dict({key: spaces.MultiBinary(bits) for key in keys})
+        self.action_space = spaces.Discrete(bits)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+        super().reset(seed=seed)
+        self._steps = 0
+        while True:
+            self._state, self._goal = self.np_random.integers(2, size=(2, self._bits), dtype="i1")
+            if (self._state != self._goal).any():
+                return self._observation(), {}
+
+    def step(self, action: Any) -> tuple[dict[str, np.ndarray], float, bool, bool, dict[str, Any]]:
+        self._state[action] ^= 1
+        self._steps += 1
+        reward = float(self.compute_reward(self._state, self._goal, {}))
+        matches, is_late = reward == 0, self._steps == self._bits
+        return self._observation(), reward, matches, is_late, {"is_success": matches}
+
+    def compute_reward(self, achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
+        return self.compute_terminated(achieved_goal, desired_goal, info) - 1.0
+
+    def compute_terminated(self, achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
+        return (achieved_goal == desired_goal).all(axis=-1)
+
+    def _observation(self) -> dict[str, np.ndarray]:
+        parts = {"observation": self._state, "achieved_goal": self._state}
+        return {key: bits.copy() for key, bits in (parts | {"desired_goal": self._goal}).items()}
+
+
 class ScaledReward(gymnasium.RewardWrapper[Any, Any]):
     """Multiplies rewards by `factor`, to show whether an algorithm minds their scale."""
 
@@ -157,6 +197,7 @@ def cart_pole_without_velocity(**options: Any) -> gymnasium.Env[Any, Any]:
 
 
 gymnasium.register("CartPoleNoVelocity-v0", cart_pole_without_velocity)
+gymnasium.register("FlipBits-v0", f"{__name__}:FlipBits")
 gymnasium.register("RecallCue-v0", f"{__name__}:RecallCue")
 gymnasium.register("SeekGoal-v0", f"{__name__}:SeekGoal")
 gymnasium.register("SeekGoalDiscrete-v0", f"{__name__}:SeekGoal", kwargs={"discrete": True})

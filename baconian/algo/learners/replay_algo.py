@@ -24,6 +24,8 @@ from baconian.config.dict_config import DictConfig, construct_dict_config
 from baconian.core.env import EnvSpec
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
+from baconian.envs.goals import GoalFunctions, OfGoals
+from baconian.envs.vector import VectorEnv
 from baconian.tf.placeholder_input import MultiPlaceholderInput
 from baconian.tf.workspace import Session
 
@@ -113,7 +115,17 @@ class ReplayAlgo(ActingAlgo, OffPolicyAlgo):
         every = self.config("train_every")
         return SamplingPlan(every, every, self.learner.memory.fewest_steps, keeps_samples=True)
 
+    def meet_task(self, envs: VectorEnv) -> None:
+        self.learner.goals.find_in(envs.instances)
+
+    def use_hindsight(
+        self, compute_reward: OfGoals, compute_terminated: OfGoals | None = None
+    ) -> None:
+        """Gives a goal task's functions, where no experiment finds them. They are not saved."""
+        self.learner.goals.give(GoalFunctions(compute_reward, compute_terminated))
+
     def prepare_to_train(self) -> None:
+        self.learner.goals.check_ready()
         self.learner.memory.reserve(self.last_step)
 
     @register_counter_info_to_status_decorator(1, "init", under_status="INITED")

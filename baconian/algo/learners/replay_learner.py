@@ -12,6 +12,7 @@ from baconian.algo.encoders.encoder import NoEncoder
 from baconian.algo.exploration import ExplorationBonus
 from baconian.algo.learners.acting_algo import ActingAlgo
 from baconian.algo.learners.descent import Descent, all_within, each_within
+from baconian.algo.learners.goal_learning import GoalLearning
 from baconian.algo.learners.network_set import NetworkSet
 from baconian.algo.learners.replay_memory import ReplayMemory
 from baconian.algo.learners.replay_update import Call, Learn, ReplayUpdate
@@ -102,7 +103,7 @@ class ReplayLearner(Stateful):
             self._passes = source if isinstance(source, Passes) else None
             # The frames of images are on the host, which XLA cannot call.
             xla = config("xla") and networks.encoder.suits_xla and memory.frames is None
-            self._draws_in_graph = type(source) is Draws
+            self.goals = GoalLearning(self._algo.env_spec.obs_space, config, memory, source)
             self.update = ReplayUpdate(
                 learn,
                 networks.move_targets,
@@ -125,6 +126,7 @@ class ReplayLearner(Stateful):
         rows = None if batch_data is None else memory.as_rows(batch_data)
         if rows is None:
             memory.check_ready(is_emptied_by_updates=passes is not None)
+            self.update.draw_from(self.goals.source)
             updates *= passes.batches_in_a_pass if passes else 1
         if not self._has_own_buffer:
             fed["priority_beta"] = memory.buffer.take_beta(updates if rows is None else 0)
@@ -166,7 +168,8 @@ class ReplayLearner(Stateful):
         memory = self.memory
         needs_host = memory.bonus or memory.frames is not None or len(memory.buffer.origin.columns)
         fits = 2 * steps_at_once <= memory.buffer.limit
-        return self._draws_in_graph and self._has_own_buffer and fits and not needs_host
+        draws_in_graph = type(self.goals.source) is Draws
+        return draws_in_graph and self._has_own_buffer and fits and not needs_host
 
     def planned_calls(self, count: int, added: int) -> list[Call]:
         """The next calls, which come once the table has that many rows `added`."""
@@ -186,7 +189,7 @@ class ReplayLearner(Stateful):
 
     def declare_state(self) -> Parts:
         counts = Attributes(self, Role.PROGRESS, "updates", "_calls")
-        return {**self.memory.declare_state(), "progress": counts}
+        return {**self.memory.declare_state(), **self.goals.declare_state(), "progress": counts}
 
     def _next_call(
         self, settings: Mapping[str, Any], updates: int, size: int, moves_targets: bool

@@ -84,16 +84,15 @@ class ReplayUpdate:
         self.moments = {name: each.moments_placeholder() for name, each in self._inputs.items()}
         call = tf.compat.v1.placeholder(tf.int32, [len(Call._fields)], "call")
         self._shared = {**settings.placeholders, **self.moments, "call": call}
-        inputs, table = {**self._shared, **source.placeholders()}, self._buffer.table
-        job = functools.partial(self._job, source)
-        prelude = table.linking_prelude if self._links_steps else table.prelude
-        self._moving = self._still = CompiledCall(job, inputs, xla, prelude)
+        self._compile()
         self.input_names = set(self._moving.inputs)
-        moves_rarely = config("target_update_every") > _RARELY * config("train_iter")
-        if moves_rarely and not isinstance(source, Passes):
-            # Each variable that a call may write adds to its cost, written or not.
-            still_job = functools.partial(job, moves_targets=False)
-            self._still = CompiledCall(still_job, inputs, xla, prelude)
+
+    def draw_from(self, source: Source) -> None:
+        """Takes its batches from there from now on."""
+        if source is not self._source:
+            self._source = source
+            with extending(self._workspace):
+                self._compile()
 
     def __call__(self, values: dict[str, Any], call: Call, rows: np.ndarray | None) -> np.ndarray:
         """Learns from all of `rows`, or else from replay. Gives the sums of what `learn` logs.
@@ -103,8 +102,8 @@ class ReplayUpdate:
         values.update(self.present_moments(), call=call)
         if rows is not None:
             return self._given(values | {"rows": pad_rows(rows)})["sums"]
+        values.update(self._source.feed(call.updates, call[-2:]))  # It may read the table.
         values.update(self._buffer.table.take_waiting(self._links_steps))
-        values.update(self._source.feed(call.updates, call[-2:]))
         return (self._moving if call.first_move < call.updates else self._still)(values)["sums"]
 
     def present_moments(self) -> dict[str, np.ndarray]:
@@ -122,6 +121,18 @@ class ReplayUpdate:
             if count := next(remaining) if is_sometimes else updates:
                 results[name] = total if name.startswith(_PEAK) else total / count
         return results
+
+    def _compile(self) -> None:
+        source, config, table = self._source, self._config, self._buffer.table
+        inputs = {**self._shared, **source.placeholders()}
+        job = functools.partial(self._job, source)
+        prelude = table.linking_prelude if self._links_steps else table.prelude
+        self._moving = self._still = CompiledCall(job, inputs, self._xla, prelude)
+        moves_rarely = config("target_update_every") > _RARELY * config("train_iter")
+        if moves_rarely and not isinstance(source, Passes):
+            # Each variable that a call may write adds to its cost, written or not.
+            still_job = functools.partial(job, moves_targets=False)
+            self._still = CompiledCall(still_job, inputs, self._xla, prelude)
 
     @functools.cached_property
     def _given(self) -> CompiledCall:

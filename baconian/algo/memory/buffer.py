@@ -92,11 +92,15 @@ class BaseReplayBuffer(Stateful, Rebuildable):
                 f"The replay buffer holds {self.nb_entries} steps, and a batch needs {count}."
             )
         key, beta = self._keys.next_key(), self.take_beta(batches=1)
-        places, weights = self._draw(key, count, self.nb_entries, beta, sess=self.table.flush())
+        places, weights = self.drawn(key, count, beta)
         steps = self._as_steps(self.table.read(places))
         steps.append_new_set("index_set", places, ())
         steps.append_new_set("weight_set", weights, ())
         return steps
+
+    def drawn(self, key: np.ndarray, count: int, beta: float) -> Sequence[np.ndarray]:
+        """What `draw` gives, on the host."""
+        return self._draw(key, count, self.nb_entries, beta, sess=self.table.flush())
 
     def reset(self) -> None:
         self.table.clear()
