@@ -61,7 +61,6 @@ if __name__ == "__main__":
     by_rule = baconian.evaluate(order_up_to_twelve, Stockroom, 100, config=metrics)
     for name, result in (("rule", by_rule), ("agent", learned)):
         service, orders = result.metrics["service_level"], result.metrics["orders"]
-        print(
-            f"The {name} serves {service:.1%} with {orders:.0f} orders, for {result.mean_return:.0f}."
-        )
+        profit = result.mean_return
+        print(f"The {name} serves {service:.1%} with {orders:.0f} orders, for {profit:.0f}.")
     print(f"The agent's profit: {learned.mean_return:.0f}")

@@ -34,6 +34,7 @@ def test_train_then_evaluate_in_new_processes_with_a_users_environment():
         "returns": [2, 2, 2],
         "lengths": [2, 2, 2],
         "step": 100,
+        "metrics": {},
         "cut_episodes": 0,
     }
 
@@ -72,9 +73,9 @@ def test_a_stopped_command_resumes_to_the_bits_of_an_unbroken_python_run():
         ("ppo --env absent:Mine-v0", "Cannot import 'absent'"),
         ("ppo --env LunarLander-v2", "Use LunarLander-v3"),
         ("ppo --env toy_envs:Wordy-v0", "Text("),
-        ("ppo --env toy_envs:Compound-v0", "ppo does not support the action space Dict("),
-        ("dqn --env Pendulum-v1", "fit: ppo, ppo-kl, ddpg, ddpg-popart, td3, sac, mpo, awr, rdpg,"),
-        ("sac --env CartPole-v1", "fit: ppo, ppo-kl, dqn, dqn-crw, dqn-rnd, mpo, awr, mpc,"),
+        ("dqn --env toy_envs:Compound-v0", "DQN does not support the action space Dict("),
+        ("dqn --env Pendulum-v1", "fit: ppo, ppo-kl, ppo-recurrent, ddpg, ddpg-popart, td3, sac,"),
+        ("td3 --env CartPole-v1", "ppo-recurrent, dqn, dqn-crw, dqn-rnd, sac, mpo, awr, mpc,"),
         ("sac --env Humanoid-v5 --set replay_size=2e9", "needs 5,720.00 GB"),
         ("dqn --env CartPole-v1 --set replay_size=10", "below batch_size"),
         ("ppo --env CartPole-v1 --set gama=0.9", "Did you mean 'gamma'?"),

@@ -85,11 +85,11 @@ def test_a_bad_entry_is_named_before_anything_runs(change, words, capsys):
 
 
 def test_an_entry_that_cannot_be_built_is_named_before_anything_runs(capsys):
-    misfits = {"algorithm": "ppo", "env": "CartPol-v1"}, {"algorithm": "sac", "env": "CartPole-v1"}
+    misfits = {"algorithm": "ppo", "env": "CartPol-v1"}, {"algorithm": "td3", "env": "CartPole-v1"}
     assert main(["benchmark", write_suite(PPO, *misfits, config={}), "--jobs", "1"]) == 2
     unknown, unfit = capsys.readouterr().err.splitlines()
     assert "entry 2 (ppo on CartPol-v1): Unknown environment" in unknown
-    assert unfit.startswith("mine.json, entry 3 (sac on CartPole-v1): SAC")
+    assert unfit.startswith("mine.json, entry 3 (td3 on CartPole-v1): DDPG")
     assert not Path("runs").exists()
 
 
@@ -231,7 +231,7 @@ def test_a_run_whose_node_is_killed_goes_on_elsewhere_to_the_local_result(
     said = capsys.readouterr().err
     assert "has the 1 CPUs and 2 GPUs" in said
     assert "is tried again. Ray lost it" in said
-    assert sorted(copied) == ["step-000000064", "step-000000065"]  # periodic, and then evaluated
+    assert sorted(copied) == ["step-000000064", "step-000000066"]  # periodic, and then evaluated
     assert (essence_of(frail), baconian.results(frail).runs["last"].item()) == unbroken
 
 

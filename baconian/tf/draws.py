@@ -21,6 +21,16 @@ def normal(shape: Any, key: tf.Tensor, stream: int = 0) -> tf.Tensor:
     return tf.math.ndtri(uniform(shape, key, stream))
 
 
+def planning_uniform(shape: Any, key: tf.Tensor) -> tf.Tensor:
+    """TensorFlow's own floats. Draws decide a planner's action, so a stored one needs these."""
+    return tf.raw_ops.StatelessRandomUniformV2(shape=shape, **_philox(key))
+
+
+def planning_normal(shape: Any, key: tf.Tensor) -> tf.Tensor:
+    """As `planning_uniform`, for a planner's candidates and its model's noise."""
+    return tf.raw_ops.StatelessRandomNormalV2(shape=shape, **_philox(key))
+
+
 def integers(shape: Any, key: tf.Tensor, limit: Any, stream: int = 0) -> tf.Tensor:
     """Whole numbers from 0 and below `limit`."""
     return tf.raw_ops.StatelessRandomUniformIntV2(

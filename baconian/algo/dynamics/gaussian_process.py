@@ -71,7 +71,9 @@ class GaussianProcessDynamicsModel(LocalDynamicsModel, TrainableDynamicsModel):
 
     def sample(self, states: tf.Tensor, actions: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
         means, variances = self._posterior(states, actions)
-        return self._clipped(means + tf.sqrt(variances) * draws.normal(tf.shape(means), key))
+        return self._clipped(
+            means + tf.sqrt(variances) * draws.planning_normal(tf.shape(means), key)
+        )
 
     def predict_with_variance(self, states: Any, actions: Any) -> tuple[np.ndarray, np.ndarray]:
         """The next states' means and variances, noise included, both [B, O]."""

@@ -196,7 +196,7 @@ class ProbabilisticEnsembleModel(_NetworkModel):
     def sample(self, states: tf.Tensor, actions: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
         blocks = tf.reshape(self._inputs(states, actions), [self.members, -1, self._input_width])
         changes, deviations = self._regressor(blocks)
-        changes += deviations * draws.normal(tf.shape(changes), key)
+        changes += deviations * draws.planning_normal(tf.shape(changes), key)
         return self._clipped(states + tf.reshape(changes, tf.shape(states)))
 
     def predict_members(self, states: Any, actions: Any) -> tuple[np.ndarray, np.ndarray]:

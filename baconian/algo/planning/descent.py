@@ -67,7 +67,7 @@ class PathDescent(Planner):
         smoothing = colouring(horizon, _NOISE_EXPONENT).astype(np.float32)
 
         def try_group(group: tf.Tensor, best: _Path) -> _Path:
-            noise = smoothing @ draws.normal(
+            noise = smoothing @ draws.planning_normal(
                 [horizon, _AT_ONCE * width], draws.shifted(x["key"], group)
             )
             drawn = self._centre + self._half_width * tf.reshape(noise, [horizon, _AT_ONCE, width])

@@ -35,7 +35,7 @@ class Proposal:
         raise NotImplementedError
 
     def _uniform_shares(self, count: int, key: tf.Tensor) -> tf.Tensor:
-        return draws.uniform([self.horizon, count, len(self.low)], key)
+        return draws.planning_uniform([self.horizon, count, len(self.low)], key)
 
 
 class GaussianProposal(Proposal):
@@ -53,7 +53,7 @@ class GaussianProposal(Proposal):
 
     def draw(self, plan: Any, count: int, key: tf.Tensor) -> tf.Tensor:
         mean, deviation = plan
-        noise = draws.normal([self.horizon, count * len(self.low)], key)
+        noise = draws.planning_normal([self.horizon, count * len(self.low)], key)
         noise = noise if self._filter is None else tf.matmul(self._filter, noise)
         paths = mean[:, None] + deviation[:, None] * tf.reshape(noise, [self.horizon, count, -1])
         return tf.clip_by_value(paths, self.low, self.high)
