@@ -13,6 +13,7 @@ import tensorflow as tf
 from baconian.tf import draws
 
 FEWEST_ROWS = 64
+_RANKS = 2**30
 
 
 def pad_rows(array: np.ndarray, at_least: int = FEWEST_ROWS) -> np.ndarray:
@@ -65,8 +66,10 @@ def for_each_minibatch(
     length = tf.shape(first)[0]
     # Padding sorts last, so only the final minibatch is short of runs.
     firsts = tf.range(0, length, run_length)
-    ranks = tf.where(firsts < count, draws.uniform(tf.shape(firsts), key), 2.0)
-    order = tf.reshape(run_length * tf.argsort(ranks)[:, None] + tf.range(run_length), [-1])
+    ranks = tf.where(firsts < count, draws.integers(tf.shape(firsts), key, _RANKS), _RANKS)
+    # Each carries its place in its low bits, as XLA sorts one array three times faster than two.
+    ranked = tf.sort(tf.cast(ranks, tf.int64) * _RANKS + tf.cast(firsts, tf.int64))
+    order = tf.reshape(tf.cast(ranked % _RANKS, tf.int32)[:, None] + tf.range(run_length), [-1])
     order = tf.pad(order, [[0, -length % batch_size]], constant_values=length)
     minibatches = tf.reshape(order, [-1, batch_size])
 

@@ -87,7 +87,7 @@ class GraphLoop:
     def run(self, rounds: Sequence[Round], steps_ahead: int = 0) -> list[Episode]:
         """Gives the episodes that end. `steps_ahead` of the stored steps are of an open sample."""
         algo, envs, turns = self._algo, self._envs, sum(each.turns for each in rounds)
-        plan, calls = self._plan_of(rounds, steps_ahead)
+        plan = self._plan_of(rounds, steps_ahead)
         memory = algo.acting.carried.present
         values = {
             **algo.steady_settings(),
@@ -107,9 +107,9 @@ class GraphLoop:
         are_sound = np.isfinite(self.steps.from_rows(rows).actions).all(axis=(1, 2))
         # The earliest fault is the cause: the task's, or else an update's, or else the action's.
         ended = self._taken_in(rows[: turns if are_sound.all() else are_sound.argmin()])
-        if calls:
-            results = self._replay.results_of(outputs["sums"], calls)
-            algo.note_updates(results, len(calls))  # type: ignore[attr-defined]
+        if (updates := Call(*plan[:, 2:].T).updates).any():
+            results = self._replay.results_of(outputs["sums"], int(updates.sum()))
+            algo.note_updates(results, int(np.count_nonzero(updates)))  # type: ignore[attr-defined]
         if not are_sound.all():
             check_finite_output(rows, algo.name)
         if not turns:
@@ -130,17 +130,23 @@ class GraphLoop:
         actions = self._algo.acting.packed(turn.actions)
         return self._envs.take_in(shown, actions, self._back_end.outcomes_of(turn))
 
-    def _plan_of(self, rounds: Sequence[Round], steps_ahead: int) -> tuple[np.ndarray, list[Call]]:
-        """A row for each call, with the steps stored before it and the turns that follow it."""
-        rows, all_calls, added = [], list[Call](), 0
-        for calls, turns in rounds:
-            planned = self._replay.planned_calls(calls, added) if calls else []
-            steps = min(self._algo.steps_stored + added - (0 if added else steps_ahead), 2**31 - 1)
-            rows += [(steps, 0, *call) for call in planned[:-1]]
-            rows.append((steps, turns, *(planned[-1] if planned else _NO_CALL)))
-            all_calls += planned
-            added += turns * self.steps.count
-        return np.array(rows, np.int32), all_calls
+    def _plan_of(self, rounds: Sequence[Round], steps_ahead: int) -> np.ndarray:
+        """A row for each call: the steps stored before it, the turns after it, and its `Call`.
+
+        A round without calls has one row, of no updates.
+        """
+        calls, turns = np.array(rounds).T
+        added = (turns.cumsum() - turns) * self.steps.count
+        if calls.any():
+            calls = calls * self._replay.memory.is_ready(added)
+        steps = np.minimum(self._algo.steps_stored + added - steps_ahead * (added == 0), 2**31 - 1)
+        rows = np.maximum(calls, 1)
+        plan = np.tile(np.array([0, 0, *_NO_CALL], np.int32), (rows.sum(), 1))
+        plan[:, 0], plan[rows.cumsum() - 1, 1] = steps.repeat(rows), turns
+        if calls.any():
+            planned = self._replay.planned_calls(added.repeat(calls))
+            plan[(calls > 0).repeat(rows), 2:] = np.transpose(planned)
+        return plan
 
     def _called(self, values: dict[str, Any]) -> dict[str, np.ndarray]:
         try:

@@ -131,16 +131,18 @@ class ReplayLearner(Stateful):
         if not self._has_own_buffer:
             fed["priority_beta"] = memory.buffer.take_beta(updates if rows is None else 0)
         size = memory.buffer.table.size if rows is None else len(rows)
-        call = self._next_call(fed, updates, size, moves_targets)
-        results = self.results_of(self.update(fed, call, rows), [call])
+        key = self._algo.update_keys.next_key().tolist()
+        call = Call(updates, *self._timing(fed, updates, 0, moves_targets), size, *key)
+        self._count_calls(1, updates)
+        results = self.results_of(self.update(fed, call, rows), updates)
         if passes and rows is None:
             memory.buffer.reset()
         if memory.bonus is not None:
             results |= memory.bonus.after_updates(results)
         return results
 
-    def results_of(self, sums: np.ndarray, calls: Sequence[Call]) -> dict[str, float]:
-        results = self.update.summarised(sums.tolist(), sum(call.updates for call in calls))
+    def results_of(self, sums: np.ndarray, updates: int) -> dict[str, float]:
+        results = self.update.summarised(sums.tolist(), updates)
         check_finite_results(results, self.memory.buffer.steps_added)
         return results
 
@@ -171,14 +173,15 @@ class ReplayLearner(Stateful):
         draws_in_graph = type(self.goals.source) is Draws
         return draws_in_graph and self._has_own_buffer and fits and not needs_host
 
-    def planned_calls(self, count: int, added: int) -> list[Call]:
-        """The next calls, which come once the table has that many rows `added`."""
-        memory, settings = self.memory, self._algo.parameters.present_values()
-        if not memory.is_ready(added):
-            return []
-        size = min(memory.buffer.table.size + added, memory.buffer.limit)
-        updates = max(round(settings["train_iter"]), 1)
-        return [self._next_call(settings, updates, size, True) for _ in range(count)]
+    def planned_calls(self, added: np.ndarray) -> Call:
+        """The next calls as columns. Each comes once the table has that many rows `added`."""
+        buffer, settings = self.memory.buffer, self._algo.parameters.present_values()
+        updates, count = max(round(settings["train_iter"]), 1), len(added)
+        timing = self._timing(settings, updates, np.arange(count), True)
+        sizes = np.minimum(buffer.table.size + added, buffer.limit)
+        self._count_calls(count, updates)
+        keys = self._algo.update_keys.next_keys(count).T
+        return Call(*np.broadcast_arrays(updates, *timing, sizes, *keys))
 
     def inputs_of_loop(self, episodes: Episodes) -> dict[str, Any]:
         table = self.memory.buffer.table
@@ -191,21 +194,25 @@ class ReplayLearner(Stateful):
         counts = Attributes(self, Role.PROGRESS, "updates", "_calls")
         return {**self.memory.declare_state(), **self.goals.declare_state(), "progress": counts}
 
-    def _next_call(
-        self, settings: Mapping[str, Any], updates: int, size: int, moves_targets: bool
-    ) -> Call:
+    def _timing(
+        self, settings: Mapping[str, Any], updates: int, ahead: Any, moves_targets: bool
+    ) -> tuple[Any, Any, int]:
+        """`done`, `first_move` and `move_every` of the call that is so many `ahead`, or of each."""
         # A schedule gives fractions.
         every = 1 if self._passes else max(round(settings["target_update_every"]), 1)
+        done = self.updates + ahead * updates
         if not moves_targets:
             first_move = _NEVER
         elif self._passes or settings["target_update_unit"] == "call":
-            first_move = _NEVER if self._calls % every else updates - 1
+            is_due = (self._calls + ahead) % every == 0
+            first_move = _NEVER + is_due * (updates - 1 - _NEVER)
         else:
-            first_move = -(self.updates + 1) % every
-        done, key = self.updates % _NEVER, self._algo.update_keys.next_key().tolist()
-        self.updates += updates
-        self._calls += 1
-        return Call(updates, done, first_move, every, size, *key)
+            first_move = -(done + 1) % every
+        return done % _NEVER, first_move, every
+
+    def _count_calls(self, calls: int, updates_each: int) -> None:
+        self._calls += calls
+        self.updates += calls * updates_each
 
     def _check_batch_fits(self) -> None:
         factors = ("batch_size", "sequence_length", "action_samples")

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -119,13 +120,11 @@ class ReplayMemory(Stateful):
             states = map(self._numbers_of, (last.state_set, last.new_state_set))
             buffer.links.add(first, range(num_envs), last.start_set, last.done_set, *states)
 
-    def is_ready(self, added: int = 0, is_emptied_by_updates: bool = False) -> bool:
-        """Whether the warm-up is over after `added` more. An emptied table needs another."""
+    def is_ready(self, added: Any = 0, is_emptied_by_updates: bool = False) -> Any:
+        """Whether the warm-up is over after each of `added` more. An emptied table needs more."""
         buffer = self.buffer
         needed = self._batch_size if is_emptied_by_updates else min(self.fewest_steps, buffer.limit)
-        return (
-            buffer.steps_added + added >= self.warm_up_steps and buffer.table.size + added >= needed
-        )
+        return added >= max(self.warm_up_steps - buffer.steps_added, needed - buffer.table.size)
 
     def check_ready(self, is_emptied_by_updates: bool) -> None:
         if not self.is_ready(0, is_emptied_by_updates):
