@@ -2,6 +2,7 @@
 
 import gymnasium
 import numpy as np
+import tensorflow as tf
 
 from baconian.algo import ModelPredictiveControl
 from baconian.algo.dynamics import EquationsModel
@@ -9,12 +10,43 @@ from baconian.common import TransitionData
 from baconian.common.spaces import Box
 from baconian.config import DictConfig
 from baconian.core import EnvSpec
+from baconian.envs import TensorEnv
+from baconian.tf import draws
 
 # A mass on a line: its position and speed, pushed by one force.
 MASS = EnvSpec(Box(-np.inf, np.inf, (2,)), Box(-50, 50, (1,)))
 F = np.array([[1.0, 0.2, 0.02], [0.0, 0.9, 0.2]])
 f = np.array([0.01, -0.05])
 LINE = EnvSpec(Box(-np.inf, np.inf, (1,)), Box(-1, 3, (1,)))
+
+
+class Fenced(TensorEnv):
+    """Three places in a ring. The highest action pays best, and place p forbids action p + 1."""
+
+    observation_space = gymnasium.spaces.Box(0, 2, (1,))
+    action_space = gymnasium.spaces.Discrete(3, start=1)
+    max_episode_steps = 6
+
+    def reset_batch(self, count, key):
+        return {"place": draws.integers([count], key, 3)}
+
+    def step_batch(self, state, actions, key):
+        return {"place": (state["place"] + 1) % 3}, actions, tf.zeros(actions.shape[0], tf.bool)
+
+    def observe(self, state):
+        return tf.cast(state["place"], tf.float32)[:, None]
+
+    def state_of(self, observations):
+        return {"place": tf.round(observations[:, 0])}
+
+    def allowed_actions(self, state):
+        return tf.not_equal(state["place"][:, None], [0, 1, 2])
+
+
+class Strict(gymnasium.Wrapper):
+    def step(self, action):
+        assert action != self.unwrapped.present_state()["place"] + 1
+        return self.env.step(action)
 
 
 def steps_from(spec, states, actions, new_states, rewards=0.0, ends=False):

@@ -13,14 +13,17 @@ from baconian.algo.dynamics import (
     LinearDynamicsModel,
     ModelEnsemble,
     PendulumRewardFunc,
+    WorldEnv,
 )
-from baconian.algo.dynamics.imagination import imagine
+from baconian.algo.learners.imagination import Imagination, RealStates
 from baconian.common import RunningStandardScaler, error
 from baconian.common.spaces import Discrete
 from baconian.config import DictConfig
 from baconian.config.spec import resolve_spec
 from baconian.core import EnvSpec
 from baconian.envs import make
+from baconian.envs.gym_env import GymEnv
+from baconian.envs.sampler import Sampler
 from baconian.experiment import (
     Agent,
     DynaFlow,
@@ -29,8 +32,8 @@ from baconian.experiment import (
     create_dyna_flow,
 )
 from baconian.tf import make_mlp_config
-from helpers import QUICK_REPLAY, new_algo, steps_of
-from model_helpers import LINE, add
+from helpers import QUICK_REPLAY, new_algo, quick_train, steps_of
+from model_helpers import LINE, Fenced, Strict, add
 
 
 def height(states, actions, new_states):
@@ -41,11 +44,59 @@ def test_rollouts_end_are_cut_short_and_drop_what_diverges(workspace):
     model = EquationsModel(LINE, lambda s, a: tf.where(tf.equal(s, -9), np.nan, s + a))
     env = model.return_as_env()
     env.set_terminal_reward_func(lambda s, a, new: new[:, 0] >= 2, height)
-    steps = imagine(env.world, np.ones_like, np.float32([[0], [-5], [-10]]), 3, seed=0)
+    learner, starts = Pusher(LINE), RealStates(np.float32([[0], [-5], [-10]]), np.ones((3, 0)))
+    learner.action = 1.0
+    steps = Imagination(env.world, learner, explores=True)(starts, starts, 3, seed=0)
     rollouts = {e.env_index_set[0]: e for e in steps.split_episodes()}
     assert [rollouts[i].reward_set.tolist() for i in range(3)] == [[1, 2], [-4, -3, -2], [-9]]
     assert [rollouts[i].terminated_set.any() for i in range(3)] == [True, False, False]
     assert steps.done_set.sum() == 3
+
+
+def test_a_users_predict_is_asked_in_imagination_and_agrees_with_the_graph(workspace):
+    class Own(SAC):
+        def predict(self, *args, **kwargs):
+            return super().predict(*args, **kwargs) / 2
+
+    env = EquationsModel(LINE, add).return_as_env()
+    env.set_terminal_reward_func(None, height)
+    starts = RealStates(np.float32([[0], [-5]]), np.ones((2, 0)))
+    for cls in (SAC, Own):
+        learner = new_algo(cls, LINE, cls.__name__, scale_observations=True)
+        learner.observations.update(starts.observations)
+        steps = Imagination(env.world, learner, explores=False)(starts, starts, 3, seed=0)
+        expected = learner.predict(steps.state_set, deterministic=True)
+        np.testing.assert_allclose(steps.action_set, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("spec", "learner"), [("dyna", "sac"), ("mbpo", "dqn"), ("me-ppo", "ppo")])
+def test_no_real_or_imagined_step_is_forbidden(spec, learner):
+    config = {"xla": False, "model": "linear", "reward_hidden_sizes": [4], "learner": learner}
+    config |= {"warm_up_steps": 30, "train_every": 15, "rollouts": 20, "rollout_length": 3}
+    config |= {"dynamics_model_train_iter": 2, "model_free_algo_train_iter": 1, "eval_episodes": 1}
+    config |= {"learner_config": {"hidden_sizes": [4], "batch_size": 8}}
+    config |= {"policy_rounds": 2} if spec == "me-ppo" else {}
+    env = Strict(Fenced())
+    baconian.train(spec, env, 45, config=config, quiet=True, out="run").close()
+    with baconian.resume("run", 60, env=env, quiet=True) as agent:
+        steps = agent.algo._imagined()
+        assert agent.algo.test_dynamics(GymEnv(env), 10)
+        assert len(Sampler.sample(agent.algo.dynamics_env, agent.algo, 5)) == 5
+    assert not steps.env_spec.choices.are_forbidden(steps.action_set, steps("mask_set")).any()
+    for states, masks in zip((steps.state_set, steps.new_state_set), steps.masks(), strict=True):
+        np.testing.assert_array_equal(masks, np.round(states).clip(0, 2) != [0, 1, 2])
+
+
+def test_a_model_is_a_tensor_env_that_another_agent_trains_in(workspace):
+    members = [LinearDynamicsModel(LINE, [[1, 1]], [0], name=f"member{k}") for k in range(2)]
+    dynamics = ModelEnsemble(members).return_as_env()
+    dynamics.set_terminal_reward_func(lambda s, a, new: new[:, 0] > 6, height)
+    dynamics.init()
+    env = WorldEnv(dynamics.world, starts=[[5.0]], max_episode_steps=4)
+    assert env.reset(seed=0)[0] == 5
+    assert [env.step([1.0])[1:3] for _ in range(2)] == [(6, False), (7, True)]
+    with quick_train(env, 64, config={"num_envs": 3}) as agent:
+        assert agent.step >= 64
 
 
 @pytest.mark.parametrize("cls", [Dyna, MBPO])

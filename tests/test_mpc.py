@@ -231,6 +231,16 @@ def test_a_loaded_agent_plans_once_it_is_given_its_functions(workspace):
         assert agent.predict([0.0]) == algo.predict([0.0], deterministic=True)
 
 
+@pytest.mark.parametrize("method", ["shooting", "cem", "mppi"])
+def test_a_plan_begins_with_an_allowed_action(workspace, method):
+    spec = EnvSpec(LINE.obs_space, gymnasium.spaces.MultiDiscrete([3, 2], start=[1, 0]), True)
+    settings = {"planner": method, "paths": 40, "iterations": 2, "smoothing": 0.9}
+    algo = planner(lambda s, a, new: a[:, 0] + a[:, 1], lambda s, a: s, spec, horizon=1, **settings)
+    # The path that is kept from each decision is forbidden in the next.
+    for mask, best in (([1] * 5, [3, 1]), ([1, 1, 0, 1, 0], [2, 0]), ([1, 0, 0, 0, 1], [1, 1])):
+        assert algo.predict([0.0], action_mask=mask).tolist() == best
+
+
 def train_briefly(steps, options=None, **settings):
     config = {"xla": False, "horizon": 2, "paths": 4, "iterations": 1, "task": "Pendulum-v1"}
     config |= {"warm_up_steps": 40, "model_train_every": 20, "eval_episodes": 1, **settings}

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from baconian._tasks import CLASSIC_TASKS
 from baconian.algo.dynamics import (
     EquationsModel,
     Fitting,
@@ -44,7 +45,7 @@ def test_known_rewards_and_ends_are_the_environments_own(workspace, task):
     RewardFunc(reward=task).check_fits(steps.env_spec)
 
 
-@pytest.mark.parametrize("task", ["Pendulum-v1", "CartPole-v1"])
+@pytest.mark.parametrize("task", CLASSIC_TASKS)
 def test_known_equations_are_the_environments_own(workspace, task):
     steps = played(task, 600, {"Pendulum-v1": lambda state: 2 * np.sign(state[2:])}.get(task))
     predicted = EquationsModel(steps.env_spec, task).predict(steps.state_set, steps.action_set)
@@ -52,7 +53,7 @@ def test_known_equations_are_the_environments_own(workspace, task):
 
 
 def test_the_task_follows_the_environment(tmp_path):
-    assert load_template("pets").settings["task"]["enum"] == [None, *KNOWN_TASKS]
+    assert set(load_template("pets").settings["task"]["enum"]) == {None, *KNOWN_TASKS}
     assert resolve_spec("pets", "Acrobot-v1").config["task"] == "Acrobot-v1"
     assert resolve_spec("pets", "Mine-v0").config["task"] is None
     stored = tmp_path / "config.json"

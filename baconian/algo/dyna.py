@@ -1,6 +1,5 @@
 """Dyna: a model-free algorithm that also learns from steps that a model imagines."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any, Self
@@ -11,7 +10,7 @@ import tensorflow as tf
 from baconian.algo.algo import Algo, Config, SamplingPlan, ValueBasedAlgo
 from baconian.algo.dynamics import DynamicsModel
 from baconian.algo.dynamics.defaults import default_model
-from baconian.algo.dynamics.imagination import imagine
+from baconian.algo.learners.imagination import Imagination, RealStates
 from baconian.algo.learners.model_based import ModelBasedAlgo, Reward, Terminal, prefixed
 from baconian.common.checks import typechecked
 from baconian.common.error import InappropriateParameterSetting
@@ -30,6 +29,7 @@ from baconian.core.status import register_counter_info_to_status_decorator
 __all__ = ["Dyna"]
 
 _FITTING, _LEARNING = "state_dynamics_training", "state_agent_training"
+_MASK_LENDERS = 1024  # real states, among which an imagined one finds its nearest
 _OWN_SETTINGS = {
     "train_every": "train_every",
     "rollout_steps": "rollouts",
@@ -60,7 +60,14 @@ class Dyna(ModelBasedAlgo):
         terminal_func: Terminal = None,
     ) -> None:
         model_free_algo.env_spec.check_fits(env_spec, model_free_algo.name, name)
+        heeds_masks = model_free_algo.env_spec.has_masks and model_free_algo.takes_masks()
+        if heeds_masks != env_spec.has_masks:
+            raise InappropriateParameterSetting(
+                f"Only one of {name} and {model_free_algo.name} takes action masks. Build both "
+                "with one env_spec, and let the learner's predict take action_mask."
+            )
         self.model_free_algo: Any = model_free_algo
+        self._imaginations: dict[bool, Imagination] = {}
         super().__init__(
             env_spec,
             dynamics_model,
@@ -86,24 +93,29 @@ class Dyna(ModelBasedAlgo):
         )
         return SamplingPlan(every, num_envs, first, keeps_samples=not uses_up)
 
-    def predict(self, obs: Any, **kwargs: Any) -> Any:
+    def predict(self, obs: Any, action_mask: Any = None, **kwargs: Any) -> Any:
         """The action of `model_free_algo`, or during the warm-up a random one."""
         self._status.update_info("predict_counter", 1)
         observations, is_single = self.env_spec.obs_space.as_batch(obs)
-        actions = self._random_actions(len(observations), kwargs.get("deterministic", False))
+        masks = self.env_spec.masks_for(observations, action_mask)
+        actions = self._random_actions(len(observations), masks, kwargs.get("deterministic", False))
         if actions is None:
-            return self.model_free_algo.predict(obs, **kwargs)
+            options = {} if masks is None else {"action_mask": masks}
+            return self.model_free_algo.predict(obs, **kwargs, **options)
         gives_int = isinstance(self.model_free_algo, ValueBasedAlgo) and not kwargs.get(
             "batch_flag"
         )
-        return actions.item() if is_single and gives_int else actions
+        return actions[0].tolist() if is_single and gives_int else actions
 
     @property
     def memory_size(self) -> int:
         return self.model_free_algo.memory_size
 
-    def act_in_graph(self, numbers: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return self.model_free_algo.act_in_graph(numbers, memory)
+    def act_in_graph(
+        self, numbers: tf.Tensor, memory: tf.Tensor, allowed: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        masks = () if allowed is None else (allowed,)
+        return self.model_free_algo.act_in_graph(numbers, memory, *masks)
 
     def append_to_memory(self, samples: Samples) -> None:
         super().append_to_memory(samples)
@@ -185,19 +197,36 @@ class Dyna(ModelBasedAlgo):
 
     def _imagined(self) -> TransitionData:
         """`rollouts` of the learner's own exploring, from states that it has really been in."""
-        act = functools.partial(self.model_free_algo.predict, batch_flag=True)
         count = math.ceil(self.setting("rollouts") / self.dynamics_model.members)
-        starts = self._real_states(count * self.dynamics_model.members)
-        return imagine(self._world, act, starts, self._rollout_length(), self._new_seed())
+        starts = self._real_states(count * self.dynamics_model.members, self._draws.rng)
+        return self._imagine(starts, self._new_seed(), explores=True)
+
+    def _imagine(self, starts: RealStates, seed: int, explores: bool) -> TransitionData:
+        lenders = starts
+        if self.env_spec.has_masks:
+            lenders = self._real_states(_MASK_LENDERS, np.random.default_rng(seed))
+        return self._imagination(explores)(starts, lenders, self._rollout_length(), seed)
+
+    def _imagination(self, explores: bool) -> Imagination:
+        """It is built again if the reward or the ends have been replaced."""
+        built = self._imaginations.get(explores)
+        if built is None or built.world is not self._world:
+            built = Imagination(self._world, self.model_free_algo, explores)
+            self._imaginations[explores] = built
+        return built
 
     def _rollout_length(self) -> int:
         return round(self.setting("rollout_length"))
 
-    def _real_states(self, count: int) -> np.ndarray:
+    def _real_states(self, count: int, rng: np.random.Generator) -> RealStates:
         """Drawn from the memory, or while that is empty, from the space."""
+        masks = np.ones((count, self.env_spec.mask_size), bool)
         if not len(self.memory):
-            return self.env_spec.obs_space.sample_batch(count, self._draws.rng)
-        return self.memory.state_set[self._draws.rng.integers(len(self.memory), size=count)]
+            return RealStates(self.env_spec.obs_space.sample_batch(count, rng), masks)
+        rows = rng.integers(len(self.memory), size=count)
+        if self.env_spec.has_masks:
+            masks = self.memory("mask_set")[rows]
+        return RealStates(self.memory.state_set[rows], masks)
 
     def _new_seed(self) -> int:
         return int(self._draws.rng.integers(2**62))
@@ -219,7 +248,7 @@ class Dyna(ModelBasedAlgo):
         is_new = self.get_status()["status"] == learner.get_status()["status"] == "CREATED"
         if is_new or is_blank(learner):
             learner.init()
-        self._world.prepare_steps()
+        self._imagination(explores=True)
 
 
 def _default_learner(env_spec: EnvSpec, config: DictConfig, owner: str) -> Algo:

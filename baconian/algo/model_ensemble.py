@@ -1,13 +1,11 @@
 """Learning inside an ensemble, for as long as its members agree that the policy gains."""
 
-import functools
-
 import numpy as np
 
 from baconian.algo.algo import Algo, Config, OnPolicyAlgo
 from baconian.algo.dyna import Dyna
 from baconian.algo.dynamics import DynamicsModel
-from baconian.algo.dynamics.imagination import imagine
+from baconian.algo.learners.imagination import RealStates
 from baconian.algo.learners.model_based import Reward, Terminal
 from baconian.common.samples import Samples
 from baconian.common.state import Attributes, GrowingArrays, Parts, Role
@@ -20,6 +18,7 @@ class ModelEnsembleAlgo(Dyna):
     template = "me-ppo"
 
     _starts: np.ndarray
+    _masks: np.ndarray
     _returns: np.ndarray
 
     def __init__(
@@ -45,10 +44,13 @@ class ModelEnsembleAlgo(Dyna):
         """
         members = self.dynamics_model.members
         if not len(self._starts):
-            starts = self._real_states(round(self.setting("validation_trajectory_count")))
-            self._starts, self._seed = np.concatenate([starts] * members), self._new_seed()
-        act = functools.partial(self.model_free_algo.predict, batch_flag=True, deterministic=True)
-        steps = imagine(self._world, act, self._starts, self._rollout_length(), self._seed)
+            count = round(self.setting("validation_trajectory_count"))
+            drawn = self._real_states(count, self._draws.rng)
+            self._starts, self._masks = (np.concatenate([part] * members) for part in drawn)
+            self._seed = self._new_seed()
+        if not self.env_spec.has_masks:  # Then a checkpoint holds none.
+            self._masks = np.ones((len(self._starts), 0), bool)
+        steps = self._imagine(RealStates(self._starts, self._masks), self._seed, explores=False)
         returns, lengths, ends = (
             np.bincount(steps.env_index_set, weights, len(self._starts))
             for weights in (steps.reward_set, None, steps.terminated_set)
@@ -59,9 +61,10 @@ class ModelEnsembleAlgo(Dyna):
         return float(np.mean(self._returns > earlier))
 
     def declare_state(self) -> Parts:
+        masks = ["_masks"] if self.env_spec.has_masks else []
         return {
             **super().declare_state(),
-            "validation": GrowingArrays(self, Role.PROGRESS, "_starts", "_returns"),
+            "validation": GrowingArrays(self, Role.PROGRESS, "_starts", "_returns", *masks),
             "validation_noise": Attributes(self, Role.PROGRESS, "_seed"),
         }
 
@@ -95,6 +98,10 @@ class ModelEnsembleAlgo(Dyna):
         self._restart_validation()
         return logs
 
+    def _init_parts(self) -> None:
+        super()._init_parts()
+        self._imagination(explores=False)
+
     def _restart_validation(self) -> None:
-        self._starts, self._seed = np.zeros(0), 0
+        self._starts, self._masks, self._seed = np.zeros(0), np.zeros(0, bool), 0
         self._returns = np.full(self.dynamics_model.members, -np.inf)

@@ -67,7 +67,7 @@ class ModelPredictiveControl(PlanningAlgo):
             self.policy.init()
 
     def _build_planner(self) -> PathSearch:
-        return PathSearch(self._world, self.config, self.policy)
+        return PathSearch(self._world, self.config, self.policy, self.env_spec.has_masks)
 
     def _planner_settings(self, sign: float) -> dict[str, float]:
         settings = self.parameters.present_values() | {"sign": sign}

@@ -33,6 +33,7 @@ from baconian.algo.dynamics.terminals import (
     RandomTerminalFunc,
     TerminalFunc,
 )
+from baconian.algo.dynamics.world_env import WorldEnv
 
 __all__ = [
     "ContinuousMLPGlobalDynamicsModel",
@@ -63,4 +64,5 @@ __all__ = [
     "TerminalFunc",
     "TrainableDynamicsModel",
     "UniformRandomDynamicsModel",
+    "WorldEnv",
 ]

@@ -38,7 +38,8 @@ class ModelEnsemble(DynamicsModel, TrainableDynamicsModel):
         if not model:
             raise InappropriateParameterSetting("An ensemble needs at least one model.")
         env_spec = env_spec or model[0].env_spec
-        if any(vars(member.env_spec) != vars(env_spec) for member in model):
+        spaces = (env_spec.obs_space, env_spec.action_space)
+        if any((m.env_spec.obs_space, m.env_spec.action_space) != spaces for m in model):
             raise WrongTypeError(f"Every model of the ensemble must have {env_spec}.")
         if any(member.members > 1 for member in model):
             raise WrongTypeError("A member of an ensemble cannot be an ensemble itself.")

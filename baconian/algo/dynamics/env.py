@@ -1,5 +1,6 @@
 """A model as an environment."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,12 @@ class DynamicsEnvWrapper(Env, Rebuildable):
         if self._world is None:
             raise UsageError(f"{self.name} has no reward: call set_terminal_reward_func() first.")
         return self._world
+
+    @property
+    def action_masks(self) -> Callable[[], np.ndarray] | None:
+        """A model predicts no masks, so it allows all. A task without any must have no method."""
+        size = self.env_spec.mask_size
+        return (lambda: np.ones(size, bool)) if size else None
 
     @typechecked
     def set_terminal_reward_func(

@@ -3,7 +3,6 @@
 H is the number of steps in a path, N of paths, and B of rows.
 """
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -16,7 +15,6 @@ from baconian.algo.dynamics.terminals import TerminalFunc
 from baconian.common.memory import check_room
 from baconian.common.state import Parts, Role, Signature, Stateful
 from baconian.tf import draws
-from baconian.tf.calls import GraphCall
 from baconian.tf.row_functions import needs_host
 
 Act = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
@@ -50,7 +48,7 @@ class World(Stateful):
         reward.check_fits(spec)
         terminal.check_fits(spec)
         with model.workspace.active():  # Tracing finds a wrong shape now.
-            self.needs_host = needs_host(self._step, self.state_width, self.action_width)
+            self.needs_host = needs_host(self.step, self.state_width, self.action_width)
 
     @property
     def learns(self) -> bool:
@@ -87,15 +85,11 @@ class World(Stateful):
         return tf.reshape(rewards, paths.states.shape[:2]), tf.reshape(ends, paths.states.shape[:2])
 
     def step(
-        self, states: np.ndarray, actions: np.ndarray, key: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """On the host: drawn new states [B, O], and their outcomes [B]."""
-        self.reward.check_trained()
-        new_states, rewards, ends = self._step_call(states, actions, key)
-        return new_states, rewards, ends
-
-    def prepare_steps(self) -> None:
-        _ = self._step_call
+        self, states: tf.Tensor, actions: tf.Tensor, key: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, ...]:
+        """New states [B, O], drawn if there is a `key`, and their outcomes [B]."""
+        new_states = self.model.next_states(states, actions, key)
+        return new_states, *self._outcomes(states, actions, new_states)
 
     def declare_state(self) -> Parts:
         funcs = {"reward": self.reward, "terminal": self.terminal}
@@ -106,21 +100,6 @@ class World(Stateful):
         is_sound = tf.reduce_all(tf.abs(step[-1]) < _DIVERGED, axis=1)  # false for NaN too
         rewards = tf.where(is_sound, self.rewards(*step), np.nan)
         return rewards, self.terminal.in_graph(*step, env_spec=self.env_spec)
-
-    def _step(
-        self, states: tf.Tensor, actions: tf.Tensor, key: tf.Tensor | None = None
-    ) -> tuple[tf.Tensor, ...]:
-        new_states = self.model.next_states(states, actions, key)
-        return new_states, *self._outcomes(states, actions, new_states)
-
-    @functools.cached_property
-    def _step_call(self) -> GraphCall:
-        with self.model.workspace.active():
-            inputs = [
-                *self.model.input_placeholders(),
-                tf.compat.v1.placeholder(tf.int32, [2], "key"),
-            ]
-            return GraphCall(inputs, self._step(*inputs))
 
 
 def path_returns(rewards: tf.Tensor, ends: tf.Tensor, gamma: tf.Tensor) -> tf.Tensor:

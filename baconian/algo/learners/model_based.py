@@ -118,8 +118,10 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
         with self.looking():
             seed = int(self.acting_keys.next_key().astype(np.int64).sum())
         with for_evaluation(around(env)) as envs:
+            if self.env_spec.has_masks and not envs.env_spec.has_masks:
+                envs.read_as(self.env_spec)
             envs.seed(seed)
-            steps = Sampler.sample(envs, RandomActor(self.env_spec, seed), sample_count)
+            steps = Sampler.sample(envs, RandomActor(envs.env_spec, seed), sample_count)
         predicted = self.dynamics_model.predict(steps("state_set"), steps("action_set"))
         errors = predicted - steps("new_state_set").reshape(predicted.shape)
         return {f"dynamics_test_l{n}_error": float(np.linalg.norm(errors, n)) for n in (1, 2)}
@@ -160,11 +162,13 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
             return math.inf
         return 0 if self._has_been_fitted and not self._steps_at_fit else steps  # when fine-tuning
 
-    def _random_actions(self, count: int, deterministic: bool) -> np.ndarray | None:
+    def _random_actions(
+        self, count: int, masks: np.ndarray | None, deterministic: bool
+    ) -> np.ndarray | None:
         """Packed actions while the warm-up lasts, and then None."""
         if deterministic or not self.is_training or self._steps >= self._warm_up_steps:
             return None
-        return self.env_spec.action_space.sample_batch(count, self._draws.rng)
+        return self.env_spec.choices.sample(count, self._draws.rng, masks)
 
     def _fit(self, batch_data: Samples | None, prefix: str) -> dict[str, float]:
         """Fits all that learns to `batch_data`, or else to the memory.

@@ -42,6 +42,7 @@ class PlanningAlgo(ModelBasedAlgo):
         is_reward_func: bool | None = None,
         batch_flag: bool = False,
         deterministic: bool = False,
+        action_mask: Any = None,
     ) -> Any:
         """The first action of the best path from `obs`, or for a batch, that of each row.
 
@@ -49,10 +50,13 @@ class PlanningAlgo(ModelBasedAlgo):
         A `deterministic` search draws its paths from a seed that the observation decides.
         """
         observations, is_single = self.env_spec.obs_space.as_batch(obs)
-        actions = self._random_actions(len(observations), deterministic)
+        masks = self.env_spec.masks_for(observations, action_mask)
+        actions = self._random_actions(len(observations), masks, deterministic)
         if actions is None:
             is_reversed = is_reward_func is not None and bool(is_reward_func) == self._world.is_cost
-            actions = self._planned(observations, -1.0 if is_reversed else 1.0, deterministic)
+            actions = self._planned(
+                observations, masks, -1.0 if is_reversed else 1.0, deterministic
+            )
         return (
             self.env_spec.action_space.unpack(actions[0])
             if is_single and not batch_flag
@@ -79,22 +83,26 @@ class PlanningAlgo(ModelBasedAlgo):
         """The last path, and 1 if there is one."""
         return math.prod(self._planner.path_shape) + 1 if self.setting("warm_start") else 0
 
-    def act_in_graph(self, numbers: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def act_in_graph(
+        self, numbers: tf.Tensor, memory: tf.Tensor, allowed: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
         planner, settings = self._planner, self._planner_settings(1.0)
         size = math.prod(planner.path_shape)
 
-        def plan(row: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
-            state, last = row
+        def plan(row: tuple[tf.Tensor, ...]) -> tf.Tensor:
+            state, last, mask = row
             path = tf.reshape(last[:size], planner.path_shape)
             guess = {"guess": tf.concat([path[1:], path[-1:]], 0), "has_guess": last[size] > 0}
             found = planner.in_graph(
-                {"state": state, "key": _key_in_graph(state), **guess}, settings
+                {"state": state, "allowed": mask, "key": _key_in_graph(state), **guess}, settings
             )
             is_sound = tf.math.is_finite(found["return"])
             return tf.reshape(tf.where(is_sound, found["path"], math.nan), [size])
 
         padded = tf.pad(memory, [[0, 0], [0, size + 1 - self.memory_size]])
-        rows = (tf.cast(numbers, tf.float32), padded)
+        if allowed is None:
+            allowed = tf.ones([tf.shape(numbers)[0], self.env_spec.choices.width], tf.bool)
+        rows = (tf.cast(numbers, tf.float32), padded, allowed)
         paths = tf.map_fn(
             plan, rows, fn_output_signature=tf.TensorSpec([size]), parallel_iterations=1
         )
@@ -108,10 +116,15 @@ class PlanningAlgo(ModelBasedAlgo):
         return {**super().declare_state(), **self._plans.declared_as("plans")}
 
     def _plan(
-        self, state: np.ndarray, guess: np.ndarray | None, key: np.ndarray, sign: float
+        self,
+        state: np.ndarray,
+        guess: np.ndarray | None,
+        key: np.ndarray,
+        sign: float,
+        allowed: np.ndarray | None = None,
     ) -> tuple[np.ndarray, float]:
         """The actions [H, A] that make `sign` times the reward greatest, and that return."""
-        return self._planner(state, guess, key, self._planner_settings(sign))
+        return self._planner(state, guess, key, self._planner_settings(sign), allowed)
 
     def _planner_settings(self, sign: float) -> dict[str, float]:
         raise NotImplementedError
@@ -123,11 +136,13 @@ class PlanningAlgo(ModelBasedAlgo):
             return 0
         return max(steps, self.config("model_train_every"))  # The first fit comes no sooner.
 
-    def _random_actions(self, count: int, deterministic: bool) -> np.ndarray | None:
+    def _random_actions(
+        self, count: int, masks: np.ndarray | None, deterministic: bool
+    ) -> np.ndarray | None:
         """Whatever `warm_up_steps` is, they go on until there is a reward to plan for."""
         if self.is_training and not deterministic and self._world.reward.is_untrained:
-            return self.env_spec.action_space.sample_batch(count, self._draws.rng)
-        return super()._random_actions(count, deterministic)
+            return self.env_spec.choices.sample(count, self._draws.rng, masks)
+        return super()._random_actions(count, masks, deterministic)
 
     def _build_planner(self) -> Planner:
         raise NotImplementedError
@@ -144,16 +159,19 @@ class PlanningAlgo(ModelBasedAlgo):
         super()._init_parts()
         _ = self._planner
 
-    def _planned(self, observations: np.ndarray, sign: float, deterministic: bool) -> np.ndarray:
+    def _planned(
+        self, observations: np.ndarray, masks: np.ndarray | None, sign: float, deterministic: bool
+    ) -> np.ndarray:
         states = self.env_spec.obs_space.to_numbers(observations).astype(np.float32)
         # A run may test its agent before the first fit, when every path pays alike.
         if self.planned_steps is None and not (self.is_testing and self._steps):
             self._world.reward.check_trained()
         guesses = self._plans.present.guesses(len(states))
         paths = []
-        for state, guess in zip(states, guesses, strict=True):
+        for row, (state, guess) in enumerate(zip(states, guesses, strict=True)):
+            allowed = None if masks is None else masks[row]
             key = _key_of(state) if deterministic else self.acting_keys.next_key()
-            paths.append(checked_plan(state, *self._plan(state, guess, key, sign)))
+            paths.append(checked_plan(state, *self._plan(state, guess, key, sign, allowed)))
         self._plans.present.keep(paths if self.setting("warm_start") else [])
         return first_actions(self.env_spec, paths)
 

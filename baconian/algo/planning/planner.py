@@ -1,6 +1,6 @@
 """What the planners share: a whole search is one compiled call, from a state to a path.
 
-H is the horizon, and A an action's size.
+H is the horizon, A an action's size, and M a mask's.
 """
 
 import math
@@ -33,14 +33,19 @@ class Planner:
         guess: np.ndarray | None,
         key: np.ndarray,
         settings: Mapping[str, float],
+        allowed: np.ndarray | None = None,
     ) -> tuple[np.ndarray, float]:
-        """The best path [H, A] from `state`, and its return, which is -inf if all have diverged."""
+        """The best path [H, A] from `state`, and its return, which is -inf if all have diverged.
+
+        In a task with masks, `allowed` [M] is that of `state`.
+        """
         start = {"guess": np.zeros(self.path_shape) if guess is None else guess, "state": state}
-        found = self._call({**settings, **start, "has_guess": guess is not None, "key": key})
+        others = {"has_guess": guess is not None, "key": key, "allowed": allowed}
+        found = self._call({**settings, **start, **others})
         return found["path"], float(found["return"])
 
     def in_graph(self, start: Tensors, settings: Mapping[str, float]) -> Tensors:
-        """The "path" and "return", from the tensors "state", "guess", "has_guess" and "key"."""
+        """The "path" and "return", from "state", "allowed", "guess", "has_guess" and "key"."""
         fed = {name: tf.constant(float(settings[name])) for name in self.SETTINGS}
         return self._call.in_graph({**start, **fed})
 
@@ -51,6 +56,7 @@ class Planner:
         kinds = {
             **dict.fromkeys(self.SETTINGS, (tf.float32, [])),
             "state": (tf.float32, [self._world.state_width]),
+            "allowed": (tf.bool, [self._world.env_spec.choices.width]),
             "guess": (tf.float32, self.path_shape),
             "has_guess": (tf.bool, []),
             "key": (tf.int32, [2]),

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.dynamics.world import World, path_returns
+from baconian.algo.maths.choices import by_entry, random_actions
 from baconian.algo.planning.planner import Planner, as_count
 from baconian.algo.planning.proposals import proposal_for
 from baconian.algo.policy import Policy, UniformRandomPolicy
@@ -26,13 +27,16 @@ class PathSearch(Planner):
     """Each round draws paths, scores them in `world`, and refits the plan to the good ones.
 
     Unless `policy` is uniform or None, it proposes the first round's paths. Rewards are multiplied
-    by the setting `sign`.
+    by the setting `sign`. If the task `has_masks`, every path begins with an allowed action.
     """
 
     SETTINGS = ("gamma", "iterations", "deviation", "smoothing", "temperature", "sign")
 
-    def __init__(self, world: World, config: DictConfig, policy: Policy | None) -> None:
+    def __init__(
+        self, world: World, config: DictConfig, policy: Policy | None, has_masks: bool = False
+    ) -> None:
         super().__init__(world, config("horizon"))
+        self._has_masks = has_masks
         self._method, self._count = config("planner"), config("paths")
         self._policy = None if isinstance(policy, UniformRandomPolicy) else policy
         members = world.model.members
@@ -71,6 +75,7 @@ class PathSearch(Planner):
             is_kept = (index > 0) | (x["has_guess"] & (np.arange(self._kept) == 0))
             first = tf.where(is_kept[:, None], kept, paths[:, : self._kept])
             paths = tf.concat([first, paths[:, self._kept :]], axis=1)
+            paths = self._permitted(x, paths, drawing_key)
             returns = self._returns(x, paths, scoring_key)
             best = tf.math.top_k(
                 returns, self._kept if self._method == "shooting" else self._elites
@@ -86,7 +91,9 @@ class PathSearch(Planner):
             return {"path": kept[:, 0], "return": best_return}
         # The mean of good paths is smoother than any of them, but it may be bad, or even diverge.
         rivals = tf.stack([proposal.likeliest(plan), kept[:, 0]], axis=1)
-        returns = self._returns(x, rivals, keys_of(rounds)[1])
+        drawing_key, scoring_key = keys_of(rounds)
+        rivals = self._permitted(x, rivals, drawing_key)
+        returns = self._returns(x, rivals, scoring_key)
         path = tf.where(returns[1] > returns[0], rivals[:, 1], rivals[:, 0])
         return {"path": path, "return": tf.reduce_max(returns)}
 
@@ -108,6 +115,17 @@ class PathSearch(Planner):
         if policy is None:
             return proposal.draw(plan, self._count, key)
         return tf.cond(index > 0, lambda: proposal.draw(plan, self._count, key), by_policy)
+
+    def _permitted(self, x: Tensors, paths: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
+        """`paths`, with each forbidden choice of the first step drawn again from those allowed."""
+        if not self._has_masks:
+            return paths
+        spec, allowed = self._world.env_spec, x["allowed"][None]
+        flags = by_entry(tf.cast(allowed, tf.float32), spec.choices.sizes)
+        chosen = tf.one_hot(tf.cast(paths[0] - self._proposal.low, tf.int32), flags.shape[2])
+        others = random_actions(spec.action_space, paths.shape[1], allowed, key)
+        first = tf.where(tf.reduce_sum(chosen * flags, axis=2) > 0, paths[0], others)
+        return tf.concat([first[None], paths[1:]], axis=0)
 
     def _returns(self, x: Tensors, paths: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
         """[N]: means over the particles, and -inf where one of them has diverged."""
