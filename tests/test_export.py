@@ -104,9 +104,13 @@ def models_of(run, **options):
 
     def act(**inputs):
         tensors = {name: tf.constant(x) for name, x in inputs.items()}
-        return saved.signatures["serving_default"](**tensors)["action"].numpy()
+        outputs = saved.signatures["serving_default"](**tensors)
+        return unwrapped({name: x.numpy() for name, x in outputs.items()})
 
-    return [(act, tf.errors.InvalidArgumentError), (lambda **x: lite(**x)["action"], RuntimeError)]
+    def unwrapped(outputs):
+        return outputs.get("action", outputs)
+
+    return [(act, tf.errors.InvalidArgumentError), (lambda **x: unwrapped(lite(**x)), RuntimeError)]
 
 
 def save_scrambled(env, **config):
@@ -138,6 +142,56 @@ def test_a_model_keeps_the_digits_of_large_inputs_and_refuses_what_lies_outside_
             with pytest.raises(refusal, match=f"A value of {name}|index out of bounds"):
                 act(**sound | {name: spoilt})
         np.testing.assert_allclose(act(**sound), expected, atol=1e-4)
+
+
+class Choosy(Bandit):
+    def action_masks(self):
+        return np.ones(5, bool)
+
+    def step(self, action):
+        return self.observation, 0.0, True, False, {}
+
+
+@pytest.mark.parametrize("algorithm", ["dqn", "sac"])
+def test_a_model_takes_a_mask_or_finds_it_in_the_observation(algorithm):
+    rng, place = np.random.default_rng(0), spaces.Box(-1, 1, (2,))
+    masks, places = rng.random((16, 5)) < 0.4, rng.uniform(-1, 1, (16, 2)).astype("f")
+    masks[np.arange(16), np.arange(16) % 3] = masks[np.arange(16), 3 + np.arange(16) % 2] = True
+    if algorithm == "dqn":
+        env, inputs = Choosy(place, spaces.MultiDiscrete([3, 2])), {"observation": places}
+        given = (places, masks)
+    else:
+        parts = {"action_mask": spaces.Box(1, 1, (5,)), "place": place}
+        env, inputs = Bandit(spaces.Dict(parts), spaces.Discrete(5, start=2)), {"place": places}
+        masks = masks.astype("f")
+        given = ({**inputs, "action_mask": masks}, None)
+    config = {**QUICK_REPLAY, "eval_episodes": 1}
+    with baconian.train(algorithm, env, 20, config=config, quiet=True, out="run") as agent:
+        expected = agent.predict(given[0], action_mask=given[1])
+    empty = masks.copy()
+    empty[-1, 3 * (algorithm == "dqn") :] = 0
+    other = {"neither 0 nor 1": 2 * masks} if algorithm == "sac" else {"needs a row": masks[:1]}
+    faults = {"allows no action": empty, **other}
+    for act, refusal in models_of("run"):
+        np.testing.assert_array_equal(act(**inputs, action_mask=masks), expected)
+        for words, mask in faults.items():
+            with pytest.raises(refusal, match=f"{words}|index out of bounds|failed to prepare"):
+                act(**inputs, action_mask=mask)
+
+
+def test_each_part_of_an_action_is_an_output():
+    inner = spaces.Tuple([spaces.Box(-0.1, 0.1, (2, 1)), spaces.MultiBinary(1)])
+    actions = spaces.Dict({"gear": spaces.Discrete(3, start=1), "the rest": inner})
+    observations = np.linspace(-1, 1, 12, dtype="f").reshape(6, 2)
+    masks = np.tile([[False, True, True, True, False], [True, False, False, True, True]], (3, 1))
+    with save_scrambled(Choosy(spaces.Box(-1, 1, (2,)), actions)) as agent:
+        packed = agent.predict(observations, action_mask=masks)
+        expected = agent.algo.env_spec.action_space.split_leaves(packed)
+    for act, _ in models_of("run"):
+        found = act(observation=observations, action_mask=masks)
+        names = ("action_gear", "action_the_rest_0", "action_the_rest_1")
+        for name, part in zip(names, expected, strict=True):
+            np.testing.assert_allclose(found[name], part, atol=1e-5, strict=True)
 
 
 def test_litert_refuses_an_input_whose_digits_float32_lacks():

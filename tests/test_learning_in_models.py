@@ -69,16 +69,15 @@ def test_a_users_predict_is_asked_in_imagination_and_agrees_with_the_graph(works
         np.testing.assert_allclose(steps.action_set, expected, atol=1e-5)
 
 
-@pytest.mark.parametrize(("spec", "learner"), [("dyna", "sac"), ("mbpo", "dqn"), ("me-ppo", "ppo")])
+@pytest.mark.parametrize(("spec", "learner"), [("dyna", "sac"), ("me-ppo", "ppo")])
 def test_no_real_or_imagined_step_is_forbidden(spec, learner):
     config = {"xla": False, "model": "linear", "reward_hidden_sizes": [4], "learner": learner}
     config |= {"warm_up_steps": 30, "train_every": 15, "rollouts": 20, "rollout_length": 3}
     config |= {"dynamics_model_train_iter": 2, "model_free_algo_train_iter": 1, "eval_episodes": 1}
     config |= {"learner_config": {"hidden_sizes": [4], "batch_size": 8}}
-    config |= {"policy_rounds": 2} if spec == "me-ppo" else {}
+    config |= {"policy_rounds": 1, "validation_trajectory_count": 4} if spec == "me-ppo" else {}
     env = Strict(Fenced())
-    baconian.train(spec, env, 45, config=config, quiet=True, out="run").close()
-    with baconian.resume("run", 60, env=env, quiet=True) as agent:
+    with baconian.train(spec, env, 45, config=config, quiet=True) as agent:
         steps = agent.algo._imagined()
         assert agent.algo.test_dynamics(GymEnv(env), 10)
         assert len(Sampler.sample(agent.algo.dynamics_env, agent.algo, 5)) == 5

@@ -12,20 +12,24 @@ from baconian.algo import (
 )
 from baconian.algo.dynamics import (
     CostFunc,
+    EquationsModel,
     LinearDynamicsModel,
     LinearRegressionDynamicsModel,
     ModelEnsemble,
     RandomTerminalFunc,
     RewardFunc,
+    TerminalFunc,
 )
+from baconian.algo.dynamics.world import World
 from baconian.algo.planning.proposals import colouring
 from baconian.common import error
 from baconian.common.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 from baconian.config import DictConfig
 from baconian.core import EnvSpec
 from baconian.core.onlookers import Asker
-from baconian.tf import Workspace, from_numpy
-from model_helpers import LINE, MASS, mass_steps, planner
+from baconian.envs import TensorEnv
+from baconian.tf import Workspace, draws, from_numpy
+from model_helpers import LINE, MASS, Fenced, mass_steps, planner
 
 PLANNERS = ["shooting", "cem", "mppi"]
 PENDULUM = EnvSpec(Box(-8, 8, (3,)), Box(-2, 2, (1,)))
@@ -192,7 +196,7 @@ def test_every_setting_of_the_search_has_an_effect(workspace):
     actions = [action("cem", **{key: value}) for key, value in changes.items()]
     actions += [action("cem"), action("cem", noise_exponent=0)]
     algo = planner(toward_two, planner="mppi", warm_start=False)
-    fed = {"gamma": 0.9, "iterations": 9, "deviation": 0.1, "smoothing": 0.5, "temperature": 0.01}
+    fed = {"gamma": 0.9, "deviation": 0.1, "iterations": 9, "smoothing": 0.5, "temperature": 0.01}
     for key, value in {"warm_start": False, **fed}.items():
         algo.parameters.set(key, value)
         actions.append(algo.predict([0.0], deterministic=True).item())
@@ -239,6 +243,53 @@ def test_a_plan_begins_with_an_allowed_action(workspace, method):
     # The path that is kept from each decision is forbidden in the next.
     for mask, best in (([1] * 5, [3, 1]), ([1, 1, 0, 1, 0], [2, 0]), ([1, 0, 0, 0, 1], [1, 1])):
         assert algo.predict([0.0], action_mask=mask).tolist() == best
+
+
+EXACT = {"model": "equations", "xla": False, "horizon": 3, "iterations": 2, "eval_episodes": 1}
+
+
+def test_a_tensor_env_is_its_own_model_and_is_given_again_to_load():
+    places = np.float32([[0], [1], [2]])
+    baconian.train("pets", Fenced, 2, out="run", config=EXACT | {"paths": 20}, quiet=True).close()
+    with pytest.raises(error.UsageError, match="model is its TensorEnv"):
+        baconian.load("run")
+    with baconian.load("run", env=Fenced()) as agent:
+        assert agent.predict(places, action_mask=places != [0, 1, 2]).tolist() == [3, 3, 2]
+        assert agent.algo.dynamics_model.predict(places, [1, 1, 1]).tolist() == [[1], [2], [0]]
+    baconian.export("run", "model", env=Fenced)
+    model = tf.saved_model.load("model")
+    inputs = {"observation": tf.constant(places), "action_mask": tf.constant(np.eye(3) > 0)}
+    assert model.signatures["serving_default"](**inputs)["action"].numpy().tolist() == [1, 2, 3]
+
+
+def test_a_task_is_planned_with_its_arguments():
+    config = EXACT | {"env_kwargs": {"g": 2.0, "max_episode_steps": 2}}
+    baconian.train("mpc", "baconian/Pendulum-v1", 1, out="run", config=config, quiet=True).close()
+    with baconian.load("run") as agent:
+        speed = agent.algo.dynamics_model.predict([0, 1, 0], [0.0])[0, 2]
+    assert speed == pytest.approx(0.05 * 1.5 * 2)
+
+
+def test_a_random_tasks_reward_belongs_to_the_step_that_it_took(workspace):
+    class Gusty(TensorEnv):
+        observation_space, action_space = LINE.obs_space, LINE.action_space
+
+        def reset_batch(self, count, key):
+            return tf.zeros([count, 1])
+
+        def step_batch(self, state, actions, key):
+            new = state + draws.normal(state.shape, key)
+            return new, new[:, 0], new[:, 0] > 0
+
+    env = Gusty()
+    parts = EquationsModel(LINE, env), RewardFunc(reward=env), TerminalFunc(terminal=env)
+    world = World(*parts)
+    paths = world.roll_out(tf.zeros([4, 1]), 3, lambda _, states: states, tf.constant([5, 6]))
+    new, (rewards, ends) = workspace.session.run([paths.new_states[..., 0], world.outcomes(paths)])
+    assert np.array_equal(rewards, new) and np.array_equal(ends, new > 0)
+    assert parts[2]([9.0], [0.0], [9.0]) and not parts[2]([-9.0], [0.0], [-9.0])
+    with pytest.raises(error.WrongTypeError, match="must be a TensorEnv"):
+        EquationsModel(LINE, gymnasium.make("Pendulum-v1"), name="other")
 
 
 def train_briefly(steps, options=None, **settings):

@@ -25,6 +25,7 @@ from baconian.config.template import load_template
 from baconian.core.env import EnvSpec
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
+from baconian.envs.tensor.env import TensorEnv
 
 __all__ = ["Dyna"]
 
@@ -79,10 +80,16 @@ class Dyna(ModelBasedAlgo):
         self.share_looks_with(model_free_algo)
 
     @classmethod
-    def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str | None = None) -> Self:
+    def from_config(
+        cls,
+        env_spec: EnvSpec,
+        config: DictConfig,
+        name: str | None = None,
+        task: TensorEnv | None = None,
+    ) -> Self:
         super().check_actions(env_spec)
         name = name or str(cls.template).replace("-", "_")
-        model = default_model(env_spec, config, name)
+        model = default_model(env_spec, config, name, task)
         return cls(env_spec, model, _default_learner(env_spec, config, name), config, name)
 
     def sampling_plan(self, num_envs: int) -> SamplingPlan:

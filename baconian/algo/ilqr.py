@@ -16,6 +16,7 @@ from baconian.common.checks import typechecked
 from baconian.common.error import InappropriateParameterSetting
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
+from baconian.envs.tensor.env import TensorEnv
 
 _LEFT_TO_THE_SCRIPT = {"warm_start": False, "warm_up_steps": None, "model_train_every": 0}
 
@@ -46,9 +47,15 @@ class ILQR(PlanningAlgo):
         )
 
     @classmethod
-    def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str = "ilqr") -> Self:
+    def from_config(
+        cls,
+        env_spec: EnvSpec,
+        config: DictConfig,
+        name: str = "ilqr",
+        task: TensorEnv | None = None,
+    ) -> Self:
         cls.check_actions(env_spec)
-        return cls(env_spec, default_model(env_spec, config, name), config, name)
+        return cls(env_spec, default_model(env_spec, config, name, task), config, name)
 
     def _build_planner(self) -> PathDescent:
         world, horizon = self._world, self.config("horizon")

@@ -15,6 +15,7 @@ from baconian.common.error import InappropriateParameterSetting
 from baconian.common.state import Parts, is_blank
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
+from baconian.envs.tensor.env import TensorEnv
 
 
 class ModelPredictiveControl(PlanningAlgo):
@@ -53,9 +54,11 @@ class ModelPredictiveControl(PlanningAlgo):
             )
 
     @classmethod
-    def from_config(cls, env_spec: EnvSpec, config: DictConfig, name: str = "mpc") -> Self:
+    def from_config(
+        cls, env_spec: EnvSpec, config: DictConfig, name: str = "mpc", task: TensorEnv | None = None
+    ) -> Self:
         cls.check_actions(env_spec)
-        return cls(env_spec, default_model(env_spec, config, name), config, name=name)
+        return cls(env_spec, default_model(env_spec, config, name, task), config, name=name)
 
     def declare_state(self) -> Parts:
         policy = {} if self.policy is None else {"policy": self.policy}

@@ -29,15 +29,23 @@ def is_native(instances: Instances) -> bool:
 
 def is_bare_tensor_env(instances: Instances) -> bool:
     """Whether its functions of tensors are the whole task, as no wrapper or override adds to it."""
-    *wrappers, core = layers_of(instances.first_bare)
-    if not isinstance(core, TensorEnv) or instances.maker.setup.wrappers or instances.maker.viewer:
-        return False
+    maker = instances.maker
+    return tensor_env_in(instances.first_bare) is not None and not (
+        maker.setup.wrappers or maker.viewer
+    )
+
+
+def tensor_env_in(env: Any) -> TensorEnv | None:
+    """The one at its core, if that is all there is to `env`."""
+    *wrappers, core = layers_of(env)
+    if not isinstance(core, TensorEnv):
+        return None
     steps_as_given = all(
         getattr(getattr(core, name), "__func__", None) is getattr(TensorEnv, name)
         for name in ("reset", "step")
     )
     is_passive = all(type(wrapper) in _PASSIVE for wrapper in wrappers)
-    return steps_as_given and is_passive and mask_method_of(core) is None
+    return core if steps_as_given and is_passive and mask_method_of(core) is None else None
 
 
 def spaces_of(instances: Instances) -> EnvSpec:

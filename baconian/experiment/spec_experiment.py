@@ -39,6 +39,7 @@ from baconian.experiment.run_checkpoints import RunCheckpoints
 from baconian.experiment.run_envs import RunEnvs
 from baconian.experiment.spec_agent import SpecAgent, training_envs
 from baconian.experiment.spec_flow import SpecFlow
+from baconian.experiment.task_as_model import task_argument, with_task
 from baconian.tf.checkpoint import MODEL, Checkpoint, write_checkpoint
 from baconian.tf.workspace import Workspace
 
@@ -82,7 +83,8 @@ class SpecExperiment(Experiment):
                 envs.read_as(EnvSpec(*spaces), envs.reader.summed)
             with workspace.active():
                 own = {} if network is None else {"network": network}
-                algo = algo_class.from_config(envs.env_spec, config, **own)
+                task = task_argument(algo_class, spec, envs)
+                algo = algo_class.from_config(envs.env_spec, config, **own, **task)
                 return cls(spec.with_threads(workspace.threads), algo, envs, given)._finalised()
         except BaseException:
             envs.close()
@@ -98,7 +100,7 @@ class SpecExperiment(Experiment):
             spec.seed if spec else 0, device, spec.config["threads"] if spec else 1
         )
         with workspace.active():
-            algo = algo_of(checkpoint, supply)
+            algo = algo_of(checkpoint, with_task(supply, checkpoint, spec, given.env))
             spec = spec or Spec.of_script(class_reference(type(algo)), None, DEFAULT_STEPS, 0, {})
             envs = training_envs(spec, given.training(spec), algo)
             experiment = cls(spec, algo, envs, given)._finalised()

@@ -17,16 +17,21 @@ from baconian.algo.dynamics.rewards import RewardFunc
 from baconian.algo.dynamics.terminals import TerminalFunc
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
+from baconian.envs.tensor.env import TensorEnv
 
 
-def default_model(env_spec: EnvSpec, config: DictConfig, owner: str) -> DynamicsModel:
+def default_model(
+    env_spec: EnvSpec, config: DictConfig, owner: str, task: TensorEnv | None = None
+) -> DynamicsModel:
+    """A `task` gives the equations, in place of the known one that the settings name."""
     name = f"{owner}_model"
     widths, activation = config("model_hidden_sizes"), config("model_activation")
     decay, fitting = config("model_weight_decay"), _fitting(config)
     match config("model"):
         case "equations":
-            known_part(config("task"), "equations")
-            return EquationsModel(env_spec, config("task"), name=name)
+            if task is None:
+                known_part(config("task"), "equations")
+            return EquationsModel(env_spec, task or config("task"), name=name)
         case "linear":
             return LinearRegressionDynamicsModel(env_spec, name=name)
         case "local-linear":
@@ -44,16 +49,25 @@ def default_model(env_spec: EnvSpec, config: DictConfig, owner: str) -> Dynamics
     )
 
 
-def default_reward(env_spec: EnvSpec, config: DictConfig, owner: str) -> RewardFunc:
-    if config("task") and not config("learn_reward"):
-        return RewardFunc(reward=config("task"))
+def exact_task(model: DynamicsModel, config: DictConfig) -> TensorEnv | str | None:
+    """The task whose reward and ends are known: the model's own, or else that of the settings."""
+    return model.tensor_task.env if model.tensor_task else config("task")
+
+
+def default_reward(
+    env_spec: EnvSpec, config: DictConfig, owner: str, task: TensorEnv | str | None
+) -> RewardFunc:
+    if task and not config("learn_reward"):
+        return RewardFunc(reward=task)
     widths = config("reward_hidden_sizes")
     return LearnedRewardFunc(env_spec, f"{owner}_reward", widths, _fitting(config))
 
 
-def default_terminal(env_spec: EnvSpec, config: DictConfig, owner: str) -> TerminalFunc:
-    if config("task") and not config("learn_reward"):
-        return TerminalFunc(terminal=config("task"))
+def default_terminal(
+    env_spec: EnvSpec, config: DictConfig, owner: str, task: TensorEnv | str | None
+) -> TerminalFunc:
+    if task and not config("learn_reward"):
+        return TerminalFunc(terminal=task)
     widths = config("reward_hidden_sizes")
     return LearnedTerminalFunc(env_spec, f"{owner}_terminal", widths, _fitting(config))
 

@@ -60,7 +60,8 @@ def known_part(task_id: Any, part: str, env_spec: EnvSpec | None = None) -> Any:
     if task_id not in ids:
         raise InappropriateParameterSetting(
             f"We know the {part} of {', '.join(ids)}, and not of {task_id or 'this environment'}."
-            f"{suggestion(task_id, ids)} Learn it, or give a function of your own."
+            f"{suggestion(task_id, ids)} Learn it, or give a function of your own, or a TensorEnv "
+            "without wrappers."
         )
     task = _TASKS[task_id]
     if env_spec and (env_spec.flat_obs_dim, env_spec.flat_action_dim) != task.sizes:

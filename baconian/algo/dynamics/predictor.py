@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.dynamics.steps import StepRows, box_observations
+from baconian.algo.dynamics.tensor_task import TensorTask
 from baconian.algo.networks.flattener import Flattener
 from baconian.algo.networks.mlp_owner import rows_placeholder
 from baconian.common.checks import whole_number
@@ -42,6 +43,8 @@ class Predictor(Basic, PlaceholderInput):
     members = 1
     """`sample` splits its rows into this many equal blocks, one for each member of an ensemble."""
     bytes_per_row = 0
+    tensor_task: TensorTask | None = None
+    """The `TensorEnv` that it steps, if it is one."""
 
     def __init__(
         self,

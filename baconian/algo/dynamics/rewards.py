@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import gymnasium
 import numpy as np
 import tensorflow as tf
 
@@ -27,10 +28,8 @@ class CostFunc(RewardFunc):
     """A function to be made small. Where a reward is needed, it counts as a negative one."""
 
     def __init__(self, name: str = "reward_func", *, cost: StepFunction | None = None) -> None:
-        if isinstance(cost, str):
-            raise WrongTypeError(
-                "For a known task's cost, wrap its reward in RewardFuncCostWrapper."
-            )
+        if isinstance(cost, str | gymnasium.Env):
+            raise WrongTypeError("For a task's cost, wrap its reward in RewardFuncCostWrapper.")
         super().__init__(name, reward=cost)
 
 

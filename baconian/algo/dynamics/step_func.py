@@ -4,10 +4,12 @@ import functools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import gymnasium
 import numpy as np
 import tensorflow as tf
 
 from baconian.algo.dynamics.known_tasks import known_part
+from baconian.algo.dynamics.tensor_task import TensorTask, task_of, with_tasks_unsaved
 from baconian.algo.networks.mlp_owner import rows_placeholder
 from baconian.common.error import UsageError, WrongTypeError
 from baconian.common.samples import Samples
@@ -18,8 +20,8 @@ from baconian.tf.calls import GraphCall
 from baconian.tf.row_functions import from_numpy, name_of, on_rows
 from baconian.tf.workspace import Workspace
 
-StepFunction = Callable[..., Any] | str
-"""`f(states [B, O], actions [B, A], new_states [B, O])` giving [B], or a known task's id."""
+StepFunction = Callable[..., Any] | str | gymnasium.Env[Any, Any]
+"""`f(states [B, O], actions [B, A], new_states [B, O])` giving [B], a `TensorEnv`, or an id."""
 
 
 class StepFunc(Basic, Rebuildable):
@@ -31,14 +33,22 @@ class StepFunc(Basic, Rebuildable):
     allow_duplicate_name = True
     learns = False
     bytes_per_row = 0
+    tensor_task: TensorTask | None = None
     _KIND: ClassVar[str]
 
     def __init__(self, name: str, function: StepFunction | None) -> None:
         super().__init__(name)
-        if not (callable(function) or isinstance(function, str | None)):
-            raise WrongTypeError(f"{name} needs a function or a task's id, not {function!r}.")
-        self._task = function if isinstance(function, str) else None
-        self._function: Any = known_part(function, self._KIND) if self._task else function
+        self.tensor_task = task_of(function)
+        if not (callable(function) or self.tensor_task or isinstance(function, str | None)):
+            raise WrongTypeError(
+                f"{name} needs a function, a TensorEnv or a task's id, not {function!r}."
+            )
+        self._task_id = function if isinstance(function, str) else None
+        self._function: Any = (
+            getattr(self.tensor_task, self._KIND) if self.tensor_task else function
+        )
+        if self._task_id:
+            self._function = known_part(function, self._KIND)
         self._host_calls: dict[tuple[int, ...], GraphCall] = {}
 
     def __call__(self, state: Any, action: Any, new_state: Any, **kwargs: Any) -> Any:
@@ -59,8 +69,13 @@ class StepFunc(Basic, Rebuildable):
         return on_rows(function, f"{name} {label}", [], *step)
 
     def check_fits(self, env_spec: EnvSpec) -> None:
-        if self._task:
-            known_part(self._task, self._KIND, env_spec)
+        if self.tensor_task:
+            self.tensor_task.check_fits(env_spec)
+        elif self._task_id:
+            known_part(self._task_id, self._KIND, env_spec)
+
+    def constructor_arguments(self) -> dict[str, Any]:
+        return with_tasks_unsaved(super().constructor_arguments())
 
     @property
     def is_untrained(self) -> bool:

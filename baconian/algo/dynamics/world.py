@@ -24,11 +24,16 @@ _DIVERGED = 1e15  # The square of a state beyond this would soon overflow.
 
 
 class Paths(NamedTuple):
-    """`states` and `new_states` [H, N, O], and `actions` [H, N, A]."""
+    """`states` and `new_states` [H, N, O], and `actions` [H, N, A].
+
+    A task that is the whole world gives the `rewards` and `ends` [H, N] as it steps.
+    """
 
     states: tf.Tensor
     actions: tf.Tensor
     new_states: tf.Tensor
+    rewards: tf.Tensor | None = None
+    ends: tf.Tensor | None = None
 
 
 class World(Stateful):
@@ -47,6 +52,9 @@ class World(Stateful):
         self.state_width, self.action_width = spec.flat_obs_dim, spec.action_space.number_count
         reward.check_fits(spec)
         terminal.check_fits(spec)
+        # One step then gives all three, so that a random task's reward belongs to its new state.
+        envs = {part.tensor_task and id(part.tensor_task.env) for part in (model, reward, terminal)}
+        self._task = model.tensor_task if len(envs) == 1 and not self.is_cost else None
         with model.workspace.active():  # Tracing finds a wrong shape now.
             self.needs_host = needs_host(self.step, self.state_width, self.action_width)
 
@@ -69,18 +77,25 @@ class World(Stateful):
     ) -> Paths:
         """Paths from `starts` [N, O], through the model's mean unless there is a `key`."""
 
-        def step(last: tuple[tf.Tensor, tf.Tensor], index: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        @tf.autograph.experimental.do_not_convert  # `scan` would rewrite the user's functions.
+        def step(last: tuple[tf.Tensor, ...], index: tf.Tensor) -> tuple[tf.Tensor, ...]:
             actions = act(index, last[1])
+            if self._task:  # Even without a key, its noise must differ from step to step.
+                own_key = draws.shifted(tf.constant([0, 0]) if key is None else key, index)
+                return actions, *self.step(last[1], actions, own_key)
             step_key = None if key is None else draws.shifted(key, index)
             return actions, self.model.next_states(last[1], actions, step_key)
 
-        first = (tf.zeros([starts.shape[0], self.action_width]), starts)
-        actions, new_states = tf.scan(step, tf.range(horizon), first, parallel_iterations=1)
-        return Paths(tf.concat([starts[None], new_states[:-1]], axis=0), actions, new_states)
+        outcomes = [tf.zeros(starts.shape[:1])] * (2 if self._task else 0)
+        first = (tf.zeros([starts.shape[0], self.action_width]), starts, *outcomes)
+        steps = tf.scan(step, tf.range(horizon), first, parallel_iterations=1)
+        return Paths(tf.concat([starts[None], steps[1][:-1]], axis=0), *steps)
 
     def outcomes(self, paths: Paths) -> tuple[tf.Tensor, tf.Tensor]:
         """Each step's reward, which is NaN if the model diverged, and its chance to end. [H, N]."""
-        rows = [tf.reshape(part, [-1, part.shape[-1]]) for part in paths]
+        if paths.rewards is not None:
+            return paths.rewards, paths.ends
+        rows = [tf.reshape(part, [-1, part.shape[-1]]) for part in paths[:3]]
         rewards, ends = self._outcomes(*rows)
         return tf.reshape(rewards, paths.states.shape[:2]), tf.reshape(ends, paths.states.shape[:2])
 
@@ -88,6 +103,9 @@ class World(Stateful):
         self, states: tf.Tensor, actions: tf.Tensor, key: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, ...]:
         """New states [B, O], drawn if there is a `key`, and their outcomes [B]."""
+        if self._task:
+            new_states, rewards, ends = self._task.step(states, actions, key)
+            return new_states, _unless_diverged(rewards, new_states), ends
         new_states = self.model.next_states(states, actions, key)
         return new_states, *self._outcomes(states, actions, new_states)
 
@@ -97,9 +115,13 @@ class World(Stateful):
         return {"functions": Signature(Role.MODEL, **kinds), "model": self.model, **funcs}
 
     def _outcomes(self, *step: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        is_sound = tf.reduce_all(tf.abs(step[-1]) < _DIVERGED, axis=1)  # false for NaN too
-        rewards = tf.where(is_sound, self.rewards(*step), np.nan)
+        rewards = _unless_diverged(self.rewards(*step), step[-1])
         return rewards, self.terminal.in_graph(*step, env_spec=self.env_spec)
+
+
+def _unless_diverged(rewards: tf.Tensor, new_states: tf.Tensor) -> tf.Tensor:
+    is_sound = tf.reduce_all(tf.abs(new_states) < _DIVERGED, axis=1)  # false for NaN too
+    return tf.where(is_sound, rewards, np.nan)
 
 
 def path_returns(rewards: tf.Tensor, ends: tf.Tensor, gamma: tf.Tensor) -> tf.Tensor:

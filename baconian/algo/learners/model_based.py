@@ -15,7 +15,7 @@ from baconian.algo.dynamics import (
     TerminalFunc,
     TrainableDynamicsModel,
 )
-from baconian.algo.dynamics.defaults import default_reward, default_terminal
+from baconian.algo.dynamics.defaults import default_reward, default_terminal, exact_task
 from baconian.algo.dynamics.step_func import StepFunction
 from baconian.algo.dynamics.world import World
 from baconian.common.sample_data import TransitionData
@@ -38,8 +38,8 @@ Terminal = TerminalFunc | StepFunction | None
 class ModelBasedAlgo(Algo, MultiPlaceholderInput):
     """`dynamics_env` is the model as an environment, and `memory` holds the real steps.
 
-    A reward or terminal function that is not given is that of the setting `task`, or else learned.
-    With a reward alone, no episode ends, unless `task` says so.
+    A reward or terminal function that is not given is that of the model's `TensorEnv` or of the
+    setting `task`, or else learned. With a reward alone, only such a task ends an episode.
     """
 
     template = "model-based"
@@ -60,12 +60,13 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
         dynamics_model.env_spec.check_fits(env_spec, f"The model {dynamics_model.name}", name)
         super().__init__(env_spec, name)
         self.dynamics_model = dynamics_model
-        if terminal_func is None and (reward_func is None or config("task")):
-            terminal_func = default_terminal(env_spec, config, name)
+        task = exact_task(dynamics_model, config)
+        if terminal_func is None and (reward_func is None or task):
+            terminal_func = default_terminal(env_spec, config, name, task)
         self.dynamics_env = DynamicsEnvWrapper(
             dynamics_model,
             f"{dynamics_model.name}_env",
-            reward_func=default_reward(env_spec, config, name)
+            reward_func=default_reward(env_spec, config, name, task)
             if reward_func is None
             else reward_func,
             terminal_func=terminal_func,

@@ -90,6 +90,18 @@ class TensorSteps:
             return numbers, tf.zeros([self.count, 0], self.dtype)
         return numbers, self._rows(masks, (spec.choices.width,), "action masks")
 
+    def states_of(self, numbers: tf.Tensor) -> States:
+        """Undoes `shown`, where the observations are one `Box`."""
+        space = self.env_spec.obs_space
+        observations = tf.reshape(tf.cast(numbers, space.item_dtype), [-1, *space.item_shape])
+        parts = tf.nest.flatten(self._traced("state_of", observations))
+        shapes = [tf.convert_to_tensor(part).shape for part in parts]
+        if shapes != [form.shape for form in self.state_forms]:
+            raise ShapeNotCompatibleError(
+                f"The state from {self._name}.state_of must have the form of reset_batch's."
+            )
+        return [tf.cast(x, form.dtype) for x, form in zip(parts, self.state_forms, strict=True)]
+
     def step(self, states: States, actions: tf.Tensor, key: tf.Tensor) -> tuple[Any, ...]:
         """From the actions' numbers to states, rewards, `terminated`, and metrics [N, ...]."""
         given = as_actions(actions, self.env_spec.action_space)

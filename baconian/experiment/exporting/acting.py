@@ -1,17 +1,21 @@
 """The graph from an observation's parts to the action that reaches the environment."""
 
+import inspect
 import itertools
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from baconian.algo.algo import Algo
+from baconian.algo.dyna import Dyna
+from baconian.common.choices import MASK, Choices
 from baconian.common.error import UsageError
 from baconian.common.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
+from baconian.core.env import EnvSpec
 from baconian.experiment.exporting import litert
 from baconian.experiment.exporting.action_wrappers import ActionMap
 from baconian.tf.excerpt import Excerpt
@@ -23,14 +27,21 @@ _Checks = dict[str, tf.Tensor]
 """Each error's message, and whether all is well."""
 
 
+class ActingGraph(NamedTuple):
+    """`excerpt` leads from the `inputs` and the memory to the `outputs` and the next memory."""
+
+    inputs: dict[str, tf.Tensor]
+    outputs: list[str]
+    excerpt: Excerpt
+
+
 def acting_graph(
     algo: Algo, wrappers: Sequence[ActionMap], session: Session, is_lite: bool
-) -> tuple[dict[str, tf.Tensor], Excerpt]:
-    """The inputs by name, and the graph from those and the memory to the action and the next."""
+) -> ActingGraph:
     spec, precision = algo.env_spec, tf.float32 if is_lite else tf.float64
-    leaves = dict(zip(_input_names(spec.obs_space), spec.obs_space.leaves, strict=True))
+    leaves = dict(zip(_input_names(spec), spec.obs_space.leaves, strict=True))
     space = wrappers[-1].space if wrappers else spec.action_space
-    for leaf in (*leaves.values(), spec.action_space):
+    for leaf in (*leaves.values(), *spec.action_space.leaves):
         _check_choices_fit(leaf)
     if is_lite and wrappers and isinstance(space, Box) and space.item_dtype == np.float64:
         litert.check_digits("the action", *space.centre_and_half_width)
@@ -42,12 +53,20 @@ def acting_graph(
     memory = tf.compat.v1.placeholder(tf.float32, [None, algo.memory_size])
     columns = {name: tf.reshape(x, [-1, math.prod(x.shape[1:])]) for name, x in inputs.items()}
     checks = _checks_of(columns, leaves)
+    masks = []
+    if spec.has_masks:
+        _check_takes_mask(algo)
+        if not spec.shows_masks:
+            inputs[MASK] = tf.compat.v1.placeholder(tf.bool, [None, spec.mask_size])
+        flags = tf.reshape(tf.cast(inputs[MASK], tf.float32), [-1, spec.mask_size])
+        checks |= _checks_of_mask(flags, tf.shape(next(iter(columns.values())))[0], spec.choices)
+        masks.append(_checked(flags, checks, is_lite) > 0)
     if is_lite:
         for name, offset in litert.take_offsets_from_scaler(algo, leaves).items():
             columns[name] = _minus(columns[name], offset)
     numbers = tf.concat([tf.cast(column, precision) for column in columns.values()], axis=1)
 
-    rows, next_memory = algo.act_in_graph(_checked(numbers, checks, is_lite), memory)
+    rows, next_memory = algo.act_in_graph(_checked(numbers, checks, is_lite), memory, *masks)
     message = "The action is not finite: an observation is too large, or a weight is not finite."
     rows = _checked(rows, {message: _all_finite(rows)}, is_lite)
     with tf.control_dependencies([rows]):  # A step that fails leaves a kept memory as it was.
@@ -55,8 +74,29 @@ def acting_graph(
     rows = _clipped(tf.cast(rows, precision), spec.action_space)
     for wrapper in wrappers:
         rows = _clipped(wrapper.apply(rows), wrapper.space)
-    action = tf.cast(tf.reshape(rows, [-1, *space.item_shape]), _dtype_of(space, precision))
-    return inputs, Excerpt(session, [*inputs.values(), memory], [action, next_memory])
+    actions = [
+        tf.cast(tf.reshape(piece, [-1, *leaf.item_shape]), _dtype_of(leaf, precision))
+        for leaf, piece in _by_leaf(rows, space)
+    ]
+    excerpt = Excerpt(session, [*inputs.values(), memory], [*actions, next_memory])
+    return ActingGraph(inputs, _output_names(space), excerpt)
+
+
+def _by_leaf(rows: tf.Tensor, space: Space) -> Iterator[tuple[Space, tf.Tensor]]:
+    widths = [leaf.number_count for leaf in space.leaves]
+    pieces = tf.split(rows, widths, axis=1) if len(widths) > 1 else [rows]
+    return zip(space.leaves, pieces, strict=True)
+
+
+def _check_takes_mask(algo: Algo) -> None:
+    for part in (algo, algo.model_free_algo) if isinstance(algo, Dyna) else (algo,):
+        try:
+            inspect.signature(part.act_in_graph).bind("numbers", "memory", "allowed")
+        except TypeError:
+            raise UsageError(
+                f"The task has action masks, so to be exported, {type(part).__name__} needs a "
+                "method act_in_graph(numbers, memory, allowed)."
+            ) from None
 
 
 def _dtype_of(space: Space, precision: tf.DType) -> Any:
@@ -95,6 +135,16 @@ def _checks_of(columns: Mapping[str, tf.Tensor], leaves: Mapping[str, Space]) ->
     return checks
 
 
+def _checks_of_mask(flags: tf.Tensor, count: tf.Tensor, choices: Choices) -> _Checks:
+    entries = np.repeat(np.eye(len(choices.sizes), dtype=np.float32), choices.sizes, axis=0)
+    are_flags = tf.equal(flags, 0) | tf.equal(flags, 1)
+    return {
+        f"{MASK} needs a row for each observation.": tf.equal(tf.shape(flags)[0], count),
+        f"A value of {MASK} is neither 0 nor 1.": tf.reduce_all(are_flags),
+        f"A row of {MASK} allows no action.": tf.reduce_all(flags @ entries > 0.5),
+    }
+
+
 def _all_finite(values: tf.Tensor) -> tf.Tensor:
     return tf.reduce_all(tf.math.is_finite(values))
 
@@ -118,6 +168,8 @@ def _minus(column: tf.Tensor, offset: np.ndarray) -> tf.Tensor:
 
 
 def _clipped(rows: tf.Tensor, space: Space) -> tf.Tensor:
+    if isinstance(space, Dict | Tuple):
+        return tf.concat([_clipped(piece, leaf) for leaf, piece in _by_leaf(rows, space)], axis=1)
     if not isinstance(space, Box):
         return rows
     with np.errstate(over="ignore"):
@@ -125,20 +177,37 @@ def _clipped(rows: tf.Tensor, space: Space) -> tf.Tensor:
     return tf.clip_by_value(rows, low, high)
 
 
-def _input_names(space: Space) -> list[str]:
+def _input_names(spec: EnvSpec) -> list[str]:
     """A Dict's keys, joined by _ where they nest. All else is `observation`, and its place."""
-
-    def paths(part: Any) -> Iterator[tuple[Any, ...]]:
-        if not isinstance(part, Dict | Tuple):
-            yield ()
-            return
-        for key, inner in part.spaces.items() if isinstance(part, Dict) else enumerate(part.spaces):
-            yield from ((key, *path) for path in paths(inner))
-
-    names = ["memory"]  # taken by the signature `step`
-    for path in paths(space):
-        name = re.sub(r"\W", "_", "_".join(map(str, path)), flags=re.ASCII)
+    names = ["memory", *[MASK] * spec.has_masks]  # The signature `step` takes the first.
+    reserved = len(names)
+    for path in _paths(spec.obs_space):
+        name = _joined(path)
         if not name[:1].isalpha():
             name = f"observation_{name}".rstrip("_")
-        names.append(next(n for i in itertools.count() if (n := name + "_" * i) not in names))
-    return names[1:]
+        names.append(MASK if path == (MASK,) and spec.has_masks else _unused(name, names))
+    return names[reserved:]
+
+
+def _output_names(space: Space) -> list[str]:
+    """`action`, followed by the keys or places of a part."""
+    names: list[str] = []
+    for path in _paths(space):
+        names.append(_unused(_joined(("action", *path)), names))
+    return names
+
+
+def _paths(space: Any) -> Iterator[tuple[Any, ...]]:
+    if not isinstance(space, Dict | Tuple):
+        yield ()
+        return
+    for key, part in space.named_parts().items():
+        yield from ((key, *path) for path in _paths(part))
+
+
+def _joined(path: tuple[Any, ...]) -> str:
+    return re.sub(r"\W", "_", "_".join(map(str, path)), flags=re.ASCII)
+
+
+def _unused(name: str, taken: Sequence[str]) -> str:
+    return next(n for i in itertools.count() if (n := name + "_" * i) not in taken)

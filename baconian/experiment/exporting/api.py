@@ -18,6 +18,7 @@ from baconian.experiment.exporting.litert import converted
 from baconian.experiment.exporting.saved_model import write_saved_model
 from baconian.experiment.run_checkpoints import find_checkpoint
 from baconian.experiment.spec_experiment import algo_of
+from baconian.experiment.task_as_model import with_task
 from baconian.tf.checkpoint import MODEL
 from baconian.tf.workspace import Workspace
 
@@ -36,7 +37,8 @@ def export(
     """Writes the greedy policy of a run or a checkpoint, from raw observations to actions.
 
     `out` is a new folder for a "savedmodel", or a new file for "tflite". `checkpoint`, `env` and
-    `supply` are as for `load`. Only a run with action wrappers needs its environment.
+    `supply` are as for `load`. A run needs its environment only for action wrappers, or if that
+    is its model.
     """
     if format not in _FORMATS:
         raise InappropriateParameterSetting(f"format is {' or '.join(_FORMATS)}, not {format!r}.")
@@ -47,7 +49,7 @@ def export(
     found = find_checkpoint(path, checkpoint)
     spec = Spec.from_json(found.info["spec"]) if "spec" in found.info else None
     with Workspace(seed=0, device="cpu") as workspace:
-        algo = algo_of(found, dict(supply or {}))
+        algo = algo_of(found, with_task(supply or {}, found, spec, env))
         if is_lite and (algo.memory_size or isinstance(algo, PlanningAlgo)):
             raise InappropriateParameterSetting(
                 "tflite is for feed-forward policies. Export a planner or a recurrent policy as a "
@@ -56,8 +58,8 @@ def export(
         wrappers = action_wrappers_of(spec, env, algo.env_spec.action_space) if spec else []
         algo.init()
         found.restore({MODEL: algo}, [role for role in Role if role is not Role.BULK])
-        inputs, excerpt = acting_graph(algo, wrappers, workspace.session, is_lite)
-    if excerpt.calls_python:
+        graph = acting_graph(algo, wrappers, workspace.session, is_lite)
+    if graph.excerpt.calls_python:
         raise UsageError(
             "This policy calls a NumPy function, which no exported model can hold. Write its "
             "model, reward or network with TensorFlow's operations."
@@ -65,7 +67,7 @@ def export(
     # TensorFlow reads a path as a pattern, so it writes to a plain one first.
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "model")
-        write_saved_model(excerpt, inputs, algo.memory_size, model)
+        write_saved_model(graph, algo.memory_size, model)
         _put_in_place(converted(model) if is_lite else model, target)
 
 

@@ -6,26 +6,31 @@ from typing import Any
 
 import tensorflow as tf
 
-from baconian.tf.excerpt import Excerpt
+from baconian.experiment.exporting.acting import ActingGraph
 from baconian.tf.workspace import Workspace
 
-_Act = Callable[..., list[tf.Tensor]]
-"""From an observation's parts and the memory to the action and the next memory."""
+_Act = Callable[[tf.Tensor], tuple[dict[str, tf.Tensor], tf.Tensor]]
+"""From the memory to the action's parts by name, and the next memory."""
 _Signature = tuple[dict[str, tf.Tensor], dict[str, tf.Tensor]]
 
 
-def write_saved_model(
-    excerpt: Excerpt, inputs: dict[str, tf.Tensor], memory_size: int, folder: Path
-) -> None:
+def write_saved_model(graph: ActingGraph, memory_size: int, folder: Path) -> None:
     v1 = tf.compat.v1
     with Workspace(seed=0, device="cpu", graph=tf.Graph()) as workspace:
-        act = excerpt.rebuilt()
-        observation = {name: v1.placeholder(x.dtype, x.shape, name) for name, x in inputs.items()}
+        rebuilt = graph.excerpt.rebuilt()
+        observation = {
+            key: v1.placeholder(x.dtype, x.shape, key) for key, x in graph.inputs.items()
+        }
+
+        def act(memory: tf.Tensor) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
+            *parts, later = rebuilt(*observation.values(), memory)
+            return dict(zip(graph.outputs, parts, strict=True)), later
+
         if memory_size:
             signatures = _remembering(act, observation, memory_size)
         else:
-            action, _ = act(*observation.values(), tf.zeros([0, 0]))
-            signatures = {"serving_default": (observation, {"action": action})}
+            action, _ = act(tf.zeros([0, 0]))
+            signatures = {"serving_default": (observation, action)}
         definitions = {
             name: v1.saved_model.build_signature_def(
                 *(tf.nest.map_structure(_tensor_info, each) for each in ends),
@@ -56,15 +61,15 @@ def _remembering(act: _Act, observation: dict[str, tf.Tensor], size: int) -> dic
     # Another number of rows starts afresh.
     rows_kept = tf.where(tf.equal(tf.shape(earlier)[0], count), count, 0)
     present = tf.pad(earlier[:rows_kept], [[0, count - rows_kept], [0, 0]])
-    action, later = act(*observation.values(), present)
+    action, later = act(present)
     with tf.control_dependencies([kept.assign(later, read_value=False)]):
-        action = tf.identity(action)
+        action = tf.nest.map_structure(tf.identity, action)
     with tf.control_dependencies([kept.assign(blank, read_value=False)]):
         forgotten = tf.identity(size)
     memory = tf.compat.v1.placeholder(tf.float32, [None, size], "memory")
-    stepped = dict(zip(("action", "memory"), act(*observation.values(), memory), strict=True))
+    stepped, next_memory = act(memory)
     return {
-        "serving_default": (observation, {"action": action}),
+        "serving_default": (observation, action),
         "reset": ({}, {"memory_size": forgotten}),
-        "step": ({**observation, "memory": memory}, stepped),
+        "step": ({**observation, "memory": memory}, {**stepped, "memory": next_memory}),
     }
