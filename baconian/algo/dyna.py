@@ -12,6 +12,7 @@ from baconian.algo.dynamics import DynamicsModel
 from baconian.algo.dynamics.defaults import default_model
 from baconian.algo.learners.imagination import Imagination, RealStates
 from baconian.algo.learners.model_based import ModelBasedAlgo, Reward, Terminal, prefixed
+from baconian.algo.learners.replay_algo import ReplayAlgo
 from baconian.common.checks import typechecked
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.importing import import_class
@@ -256,6 +257,8 @@ class Dyna(ModelBasedAlgo):
         if is_new or is_blank(learner):
             learner.init()
         self._imagination(explores=True)
+        if isinstance(learner, ReplayAlgo) and "imagined_train_iter" in self.config:
+            learner.learner.update.prepare_for_given_rows()
 
 
 def _default_learner(env_spec: EnvSpec, config: DictConfig, owner: str) -> Algo:

@@ -134,6 +134,10 @@ class ReplayUpdate:
             still_job = functools.partial(job, moves_targets=False)
             self._still = CompiledCall(still_job, inputs, self._xla, prelude)
 
+    def prepare_for_given_rows(self) -> None:
+        """Builds the call that is otherwise built when `rows` are first given."""
+        _ = self._given
+
     @functools.cached_property
     def _given(self) -> CompiledCall:
         with extending(self._workspace):
