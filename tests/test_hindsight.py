@@ -84,6 +84,15 @@ def uses_hindsight(agent):
         return isinstance(agent.algo.learner.goals.source, Hindsight)
 
 
+def test_the_scaler_keeps_new_goals_apart_where_the_tasks_own_hardly_differ(workspace):
+    dqn, rng = walker(replay_size=100, scale_observations=True), np.random.default_rng(0)
+    for _ in range(8):
+        goal = FAR + 0.1 * rng.random()
+        walk(dqn, *((0, x) for x in range(5)), shown=lambda x, g=goal: [g if x == FAR else x])
+    seen = dqn.observations({"achieved_goal": [[0], [0]], "desired_goal": [[1], [5]]})
+    assert seen[0, 1] < seen[1, 1]
+
+
 def test_goals_come_from_later_in_the_same_episode_as_the_table_fills_and_turns_over(workspace):
     dqn = walker(replay_size=5)
     walk(dqn, (0, 0), (1, 10), (0, 1, "cut"))

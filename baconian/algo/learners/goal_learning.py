@@ -3,6 +3,8 @@
 import warnings
 from typing import Any
 
+import numpy as np
+
 from baconian.algo.learners.replay_memory import ReplayMemory
 from baconian.algo.memory.hindsight import Hindsight
 from baconian.algo.memory.relabelling import Relabelling
@@ -41,8 +43,7 @@ class GoalLearning(Stateful):
     @property
     def source(self) -> Source:
         self.check_ready()
-        is_used = self._is_on and self._is_wanted
-        return self._hindsight if self._hindsight and is_used else self._plain
+        return self._hindsight if self._hindsight and self._is_used else self._plain
 
     def check_ready(self) -> None:
         if self._share and not self._is_on:
@@ -87,6 +88,10 @@ class GoalLearning(Stateful):
     def _is_wanted(self) -> bool:
         return self._is_possible and bool(self._share or not self._predates_hindsight)
 
+    @property
+    def _is_used(self) -> bool:
+        return self._is_on and self._is_wanted
+
     def _use(self, functions: GoalFunctions) -> None:
         memory, plain = self._memory, self._plain
         if type(plain) not in (Draws, Passes):
@@ -102,3 +107,9 @@ class GoalLearning(Stateful):
             )
             self._hindsight = Hindsight(memory.buffer, self._config, share, passes)
         self._hindsight.relabel, self._is_on = relabel, True
+
+        def variants(numbers: np.ndarray) -> np.ndarray:
+            """A scaler that knew only the task's own goals might clip all the new ones alike."""
+            return relabel.aimed_where_they_are(numbers) if self._is_used else numbers[:0]
+
+        memory.variants = variants

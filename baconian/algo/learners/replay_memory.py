@@ -70,6 +70,8 @@ class ReplayMemory(Stateful):
         self._env_spec = env_spec
         self.layout = RowLayout(shape, env_spec.action_shape, env_spec.mask_size)
         self.links_steps = config("n_step") > 1 or isinstance(self.buffer, SequenceReplayBuffer)
+        self.variants: Callable[[np.ndarray], np.ndarray] | None = None
+        """Gives the numbers of the other states that updates will make of some stored ones."""
         self._scaled_steps = 0
         self._most_at_once = max(self.buffer.limit, config("train_every"))
         if vars(self.buffer.layout) != vars(self.layout):
@@ -215,6 +217,8 @@ class ReplayMemory(Stateful):
                 numbers = self._numbers(newest.states)
                 for each in self._scaled_inputs:
                     each.update_with_numbers(numbers)
+                if self.variants is not None and len(variants := self.variants(numbers)):
+                    self.observations.update_with_numbers(variants)
 
 
 def _buffer_for(

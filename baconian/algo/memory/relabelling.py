@@ -72,6 +72,12 @@ class Relabelling:
         ]
         return rows
 
+    def aimed_where_they_are(self, numbers: np.ndarray) -> np.ndarray:
+        """Whole observations' `numbers`, each with its achieved goal as the desired one."""
+        aimed = numbers.copy()
+        aimed[:, self._expanded[DESIRED]] = numbers[:, self._expanded[ACHIEVED]]
+        return aimed
+
     def _goals(self, states: np.ndarray, key: str) -> np.ndarray:
         if self._frames is None:
             return self._goal_space.from_numbers(states[:, self._stored[key]])
