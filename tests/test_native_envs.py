@@ -63,6 +63,21 @@ def test_each_mode_gives_the_steps_of_the_same_tasks_one_by_one(mode):
     assert expected[1][1][0] == (3.0, 3, {"count": 6.0})
 
 
+class Terse(Reporting):
+    """Only its resets have an info."""
+
+    def reset(self, **options):
+        return super().reset(**options)[0], {"count": 50}
+
+    def step(self, action):
+        return *super().step(action)[:4], {}
+
+
+def test_the_info_of_a_reset_in_the_same_step_is_not_the_last_steps():
+    batch = SyncVectorEnv([functools.partial(Terse, 2)] * 2, autoreset_mode="SameStep")
+    assert by_environment(VectorEnv(batch, summed=["count"]), 4)[1] == [[(2.0, 2, {})]] * 2
+
+
 def test_a_last_observation_that_a_reset_has_overwritten_is_refused():
     batch = SyncVectorEnv([functools.partial(Counter, 2)] * 2, autoreset_mode="SameStep")
     with pytest.raises(error.UsageError, match="reuses one array"):

@@ -169,7 +169,8 @@ class Native(BackEnd):
             last = infos[index]["final_obs"]
             self._check_not_overwritten(index, last, packed[index])
             packed[index] = self._reader.env_spec.obs_space.pack(last)
-            infos.replaced[index] = finals[index] if finals.batch else infos[index]
+            if "final_info" in infos.batch:  # If it is empty too, since the rest is the reset's.
+                infos.replaced[index] = finals[index]
 
     def _check_not_overwritten(self, index: int, last: Any, start: np.ndarray) -> None:
         """gymnasium keeps no copy of a last observation, so the task's reset may write over it."""
