@@ -78,6 +78,24 @@ def test_the_info_of_a_reset_in_the_same_step_is_not_the_last_steps():
     assert by_environment(VectorEnv(batch, summed=["count"]), 4)[1] == [[(2.0, 2, {})]] * 2
 
 
+class Stricter(Reporting):
+    def action_masks(self):
+        return np.array([True, False])
+
+
+@pytest.mark.parametrize("mode", AutoresetMode, ids=lambda mode: mode.value)
+def test_a_method_of_masks_comes_before_the_info(mode):
+    batch = SyncVectorEnv([functools.partial(Stricter, 3)] * 2, autoreset_mode=mode)
+    assert not Sampler.sample(VectorEnv(batch), Zero(), 20)("mask_set")[:, 1].any()
+
+
+def test_a_mask_that_a_reset_in_the_same_step_hides_at_a_time_limit_is_warned_of():
+    task = functools.partial(type("Hidden", (Terse, Stricter), {}), 3, False, True)
+    envs = VectorEnv(SyncVectorEnv([task] * 2, autoreset_mode="SameStep"))
+    with pytest.warns(UserWarning, match="mask at a time limit"):
+        Sampler.sample(envs, Zero(), 6)
+
+
 def test_a_last_observation_that_a_reset_has_overwritten_is_refused():
     batch = SyncVectorEnv([functools.partial(Counter, 2)] * 2, autoreset_mode="SameStep")
     with pytest.raises(error.UsageError, match="reuses one array"):

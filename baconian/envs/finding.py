@@ -9,7 +9,7 @@ from baconian.core.env import Env, EnvSpec
 from baconian.envs.gym_env import is_plain, mask_method_of
 from baconian.envs.instances import Instances
 from baconian.envs.layers import innermost, layers_of
-from baconian.envs.native import first_info, masks_by_method, native_spec
+from baconian.envs.native import batch_mask_method, first_info, native_spec
 from baconian.envs.outcomes import Reader
 from baconian.envs.pool import GuardedPool
 from baconian.envs.tensor.env import TensorEnv
@@ -65,7 +65,7 @@ def spec_of(instances: Instances) -> EnvSpec:
 def _gives_masks(instances: Instances, spec: EnvSpec) -> bool:
     if is_native(instances):
         batch: Any = instances.first_bare
-        return first_info(batch).get(MASK) is not None or masks_by_method(batch) is not None
+        return first_info(batch).get(MASK) is not None or batch_mask_method(batch) is not None
     env: Env = instances.first
     if mask_method_of(env) is not None:
         return True

@@ -60,6 +60,7 @@ class Native(BackEnd):
         self._has_ended_once = self._ended.copy()
         self._last_sights: dict[int, Any] = {}
         self._starts: dict[int, tuple[np.ndarray, Info]] = {}
+        self._mask_method: Callable[[], Any] | None = None
 
     def catch_up(self) -> None:
         self.episodes.drop()
@@ -96,6 +97,7 @@ class Native(BackEnd):
             self._ended = np.zeros(count, bool)
             self._note_starts(np.flatnonzero(done), observations, infos)
             self._put_in_last_sights(np.flatnonzero(done), observations, infos)
+            self._warn_of_lost_masks(np.flatnonzero(done & ~terminated), infos)
         may_lack_masks = done.copy()
         may_lack_masks[self.episodes.due] = True
         masks = reader.masks(observations, infos, may_lack_masks)
@@ -116,6 +118,7 @@ class Native(BackEnd):
                 self._generators.seed(seed)
         if self._remake is not None:
             self.env = self._remake(seed)
+        self._mask_method = batch_mask_method(self.env) if self._reader.needs_masks else None
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "EnvPool seeds are fixed")
             self._note_starts(np.arange(len(self._ended)), *self._reset(seed=seed))
@@ -135,8 +138,9 @@ class Native(BackEnd):
 
     def _infos(self, info: Info | None) -> BatchInfo:
         info = info or {}
-        if self._reader.needs_masks and MASK not in info:
-            info = {**info, MASK: self._call(masks_by_method, self.env)}
+        if self._mask_method is not None:  # It comes first, as for an ordinary environment.
+            info = {key: value for key, value in info.items() if key != f"_{MASK}"}
+            info[MASK] = self._call(self._mask_method)
         return BatchInfo(info, len(self._ended))
 
     def _packed(self, observations: Any, method: str) -> np.ndarray:
@@ -172,6 +176,15 @@ class Native(BackEnd):
             if "final_info" in infos.batch:  # If it is empty too, since the rest is the reset's.
                 infos.replaced[index] = finals[index]
 
+    def _warn_of_lost_masks(self, truncated: np.ndarray, infos: BatchInfo) -> None:
+        if self._mask_method is not None and any(MASK not in infos[i] for i in truncated.tolist()):
+            warnings.warn(
+                "A reset in the same step comes before action_masks can give the mask at a time "
+                f'limit, so targets there count every action as allowed. Give info["{MASK}"] too, '
+                "or use another autoreset_mode.",
+                stacklevel=1,
+            )
+
     def _check_not_overwritten(self, index: int, last: Any, start: np.ndarray) -> None:
         """gymnasium keeps no copy of a last observation, so the task's reset may write over it."""
         pack, earlier = self._reader.env_spec.obs_space.pack, self.episodes.observations[index]
@@ -202,16 +215,16 @@ def native_spec(env: NativeEnv) -> EnvSpec:
     return EnvSpec(*spaces)  # type: ignore[arg-type]
 
 
-def masks_by_method(env: NativeEnv) -> Any:
-    """What `action_masks` gives, of the batch or of each environment in it; or else None."""
+def batch_mask_method(env: NativeEnv) -> Callable[[], Any] | None:
+    """`action_masks`, of the batch or of each environment in it."""
     core = env.unwrapped
     if method := getattr(env, "action_masks", None) or getattr(core, "action_masks", None):
-        return method()
+        return method
     is_made_of_envs = isinstance(
         core, gymnasium.vector.SyncVectorEnv | gymnasium.vector.AsyncVectorEnv
     )
     if is_made_of_envs and all(core.call("has_wrapper_attr", "action_masks")):  # type: ignore[attr-defined]
-        return core.call("action_masks")  # type: ignore[attr-defined]
+        return lambda: core.call("action_masks")  # type: ignore[attr-defined]
     return None
 
 
