@@ -167,6 +167,7 @@ def test_a_mask_may_come_in_one_row_or_part_by_part(space, given, flags):
     choices = Choices(spaces.from_gymnasium(space))
     masks = choices.masks_of(given, 50)
     assert masks.astype(int).tolist() == [flags] * 50
+    assert choices.masks_of([given] * 7, 7).astype(int).tolist() == [flags] * 7
     actions = choices.sample(50, np.random.default_rng(0), masks)
     assert not choices.are_forbidden(actions, masks).any()
     assert choices.are_forbidden(actions, ~masks).all()

@@ -46,7 +46,8 @@ class Choices:
         try:
             return np.tile(self.mask_of(given), (count, 1))
         except ShapeNotCompatibleError:
-            if not isinstance(given, list | tuple | np.ndarray) or np.shape(given[:1]) == (1,):
+            is_sequence = isinstance(given, list | tuple) or np.ndim(given) > 0
+            if not is_sequence or all(map(np.isscalar, given)):
                 raise
             masks = np.array([self.mask_of(row) for row in given])
         return self._flags(masks, (count, self.width), given)
@@ -78,7 +79,10 @@ class Choices:
             pairs = list(zip(given, space.named_parts().values(), strict=True))
         else:
             is_nested = isinstance(given, tuple | list) or np.ndim(given) > 1
-            is_by_entry = is_nested and list(map(np.size, given)) == self.sizes.tolist()
+            try:
+                is_by_entry = is_nested and list(map(np.size, given)) == self.sizes.tolist()
+            except ValueError:  # Its items have parts of their own, as the rows of a batch may.
+                return given
             return np.hstack(list(given)) if is_by_entry and len(given) else given
         return np.concatenate([Choices(part).masks_of(mask, 1)[0] for mask, part in pairs])
 
