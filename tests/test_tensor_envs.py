@@ -195,6 +195,19 @@ def test_a_changed_setting_or_task_takes_effect_and_a_nan_is_named():
             agent.learn(60)
 
 
+def test_an_empty_mask_is_blamed_on_the_step_that_gave_it():
+    class DeadEnd(Corridor):
+        def reset_batch(self, count, key):
+            return super().reset_batch(count, key) | {"cell": tf.zeros([count], tf.int32)}
+
+        def allowed_actions(self, state):
+            return (tf.range(-1, 2) > 0) & (state["cell"][:, None] < 4)
+
+    for env in (DeadEnd, lambda: gymnasium.Wrapper(DeadEnd())):
+        with pytest.raises(error.UsageError, match="At step 7, the action mask from step allows"):
+            train("ppo", env, 48, {**ROLLOUT, "xla": False, "num_envs": 2})
+
+
 def test_an_op_that_xla_lacks_falls_back_to_the_plain_graph_and_says_so_once():
     class Hosted(Corridor):
         def step_batch(self, state, actions, key):

@@ -169,7 +169,12 @@ class VectorEnv(Basic):
         """What `step` does with one turn, for many that a loop in the graph has taken."""
         episodes, count, done = self.episodes, self.num_envs, outcomes.done
         try:
-            self.reader.check(shown, "reset")
+            try:
+                self.reader.check(shown, "reset")
+            except Fault as fault:
+                if fault.index >= count and not done[fault.index - count]:
+                    self.reader.check(outcomes, "step", done)  # The turn before gave it.
+                raise
             self._check(outcomes, done)
             if shown.masks is not None:
                 self._check_allowed(actions, shown.masks)
