@@ -138,6 +138,8 @@ def test_a_faulty_mask_is_named_with_its_step(spoil, message):
     envs = VectorEnv(Auction(spoil=spoil))
     with pytest.raises(error.UsageError, match=f"At step 6, .*{message}"):
         Sampler.sample(envs, RandomActor(envs.env_spec, 0), 10)
+    with pytest.raises(error.UsageError, match=f"at step 1 of an episode, .*{message}"):
+        baconian.evaluate("random", Auction(spoil=spoil))
 
 
 def test_an_episode_may_end_with_an_empty_mask_and_a_forbidden_action_never_arrives():

@@ -145,7 +145,7 @@ class VectorEnv(Basic):
             self._check(outcomes, outcomes.done if are_real is None else outcomes.done | ~are_real)
         except Fault as fault:
             self.step_count += fault.index + 1
-            self._raise(fault.error)
+            self._raise(fault.error, episodes.lengths.item(fault.index) + 1)
         episodes.add(outcomes.rewards, outcomes.terms)
         if self._time_limit:
             self._cut_long_episodes(outcomes)
@@ -316,6 +316,8 @@ class VectorEnv(Basic):
                     stacklevel=1,
                 )
 
-    def _raise(self, error: Exception) -> NoReturn:
+    def _raise(self, error: Exception, step_of_episode: int = 0) -> NoReturn:
         where = "In an evaluation" if self.is_testing else f"At step {self.step_count}"
+        if self.is_testing and step_of_episode:
+            where += f", at step {step_of_episode} of an episode"
         raise type(error)(f"{where}, {str(error)[0].lower()}{str(error)[1:]}") from None
