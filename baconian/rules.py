@@ -71,7 +71,7 @@ def play(actor: Actor, envs: VectorEnv, episodes: int) -> EvaluationResult:
     envs.set_status("TEST")
     cuts = envs.cut_count
     played = Sampler.play(envs, actor, episodes)
-    return EvaluationResult.of(played, 0, envs.cut_count - cuts)
+    return EvaluationResult.of(played, 0, envs.cut_count - cuts, envs.reader.summed)
 
 
 class _RuleActor:

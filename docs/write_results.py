@@ -26,10 +26,12 @@ OUT_OPTION = re.compile(r" --out[ =]('[^']*'|\S+)")
 PLOTTED_TASKS = {
     "classic": ["LunarLander-v3"],
     "exploration": ["MountainCar-v0"],
+    "goals": [],
     "images": [],
     "memory": ["PendulumAngle-v0"],
     "model-based": ["Pendulum-v1"],
     "mujoco": ["HalfCheetah-v5", "Hopper-v5"],
+    "practical": ["Taxi-v4"],
 }
 
 

@@ -9,7 +9,7 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 import baconian
-from baconian.algo import DQN
+from baconian.algo import DQN, SAC
 from baconian.common import TransitionData, error, load_episodes, spaces
 from baconian.common.choices import Choices
 from baconian.common.state import Role
@@ -111,6 +111,21 @@ def test_a_target_takes_the_mask_of_the_state_that_it_bootstraps_from(workspace)
     dqn.append_to_memory(steps)
     dqn.train(train_iter=1500)
     np.testing.assert_allclose(dqn.q_values([0, 1, 2])[:, 0], [2, 4, 8], atol=0.3)
+
+
+def test_discrete_sac_settles_on_the_softmax_of_its_values_among_the_allowed(workspace):
+    spec = EnvSpec(Discrete(1), Discrete(3), has_masks=True)
+    sac = new_algo(SAC, spec, temperature=0.5, temperature_lr=0, actor_lr=0.01, critic_lr=0.01)
+    steps, mask = TransitionData(spec), [True, True, False]
+    for action, reward in [(0, 1.0), (1, 0.5)] * 16:
+        steps.append(0, action, 0, True, reward)
+    steps("mask_set")[:] = mask
+    sac.append_to_memory(steps)
+    sac.train(train_iter=400)
+    wanted = [np.e / (1 + np.e), 1 / (1 + np.e), 0]
+    np.testing.assert_allclose(
+        sac.actor.action_probabilities(0, np.array([mask]))[0], wanted, atol=0.02
+    )
 
 
 def test_masks_are_resumed_and_recorded_and_workers_give_the_same():

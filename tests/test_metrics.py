@@ -4,6 +4,7 @@ import json
 import signal
 from pathlib import Path
 
+import gymnasium
 import pandas as pd
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -11,7 +12,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import baconian
 from baconian.cli import main
 from baconian.common.score import Aim, Score
+from baconian.envs import Sampler, VectorEnv
 from baconian.envs.episodes import Episode
+from baconian.envs.sampler import RandomActor
 from baconian.experiment import Callback
 from baconian.experiment.run_log import RunLog
 from baconian.study import plot
@@ -117,3 +120,28 @@ def test_scores_rank_by_the_metric_then_the_return_and_a_cut_cannot_flatter_a_co
     rising += [Score(1, 0, {"cost": 2}), Score(2, 0, {"cost": 2})]
     standings = list(map(Aim("cost", is_low_good=True).standing, rising))
     assert standings == sorted(set(standings))
+
+
+class Rush(gymnasium.Wrapper):
+    """Reports an event in every second episode, and says nothing of it in the others."""
+
+    resets = 0
+
+    def reset(self, **kwargs):
+        self.resets += 1
+        return super().reset(**kwargs)
+
+    def step(self, action):
+        *outcome, _ = super().step(action)
+        return *outcome, {} if self.resets % 2 else {"rush": 1}
+
+
+def test_an_episode_without_a_summed_event_counts_as_zero():
+    def make():
+        return Rush(gymnasium.make("Pendulum-v1", max_episode_steps=3))
+
+    result = baconian.evaluate("random", make, 4, config={"sum_info": ["rush"]})
+    assert result.metrics["rush"] == 1.5
+    envs = VectorEnv(make, summed=["rush"])
+    played = Sampler.play(envs, RandomActor(envs.env_spec, 0), 5)
+    assert sorted(episode.metrics["rush"] for episode in played[1:]) == [0, 0, 3, 3]

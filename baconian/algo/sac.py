@@ -14,6 +14,7 @@ from baconian.algo.learners.default_networks import (
 from baconian.algo.learners.replay_update import Logs
 from baconian.algo.learners.temperature import Temperature
 from baconian.algo.maths import losses
+from baconian.algo.maths.choices import masked
 from baconian.algo.memory.rows import Batch
 from baconian.algo.memory.sources import Moment
 from baconian.algo.policy import CategoricalMLPPolicy, SquashedNormalMLPPolicy
@@ -21,6 +22,8 @@ from baconian.algo.value_func import DiscreteMLPQValueFunction, MLPQValueFunctio
 from baconian.common.spaces import Discrete
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
+
+_COLDEST = 1e-8  # A temperature of 0 then puts all the weight on the best action.
 
 
 class SAC(ActorCritic):
@@ -61,10 +64,26 @@ class SAC(ActorCritic):
         self, features: tf.Tensor, batch: Batch, moment: Moment
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The mean of alpha log pi(a | s) - Q(s, a), and the entropy."""
+        if isinstance(self.actor, CategoricalMLPPolicy):
+            return self.discrete_actor_loss(features, batch)
         values, log_probs = self.outlook(self.critics, features, features, batch.allowed, moment)
         gains = values - self.temperature.value() * log_probs
         loss = -losses.weighted_mean(gains, batch.weights) + self.actor.regularisation()
         return loss, -losses.normalised_mean(log_probs, batch.weights)
+
+    def discrete_actor_loss(self, features: tf.Tensor, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
+        """The cross-entropy from softmax(Q / alpha) to pi, and the entropy.
+
+        It has the same minimum as `actor_loss`, but its gradient does not vanish where pi is sure.
+        """
+        log_probs = tf.nn.log_softmax(self.actor.outputs(features, batch.allowed))
+        values = _lowest_action_values(self.critics, features)
+        gaps = values - tf.reduce_max(masked(values, batch.allowed), axis=1, keepdims=True)
+        logits = gaps / tf.maximum(self.temperature.value(), _COLDEST)
+        wanted = tf.stop_gradient(tf.nn.softmax(masked(logits, batch.allowed)))
+        loss = -losses.weighted_mean(tf.reduce_sum(wanted * log_probs, axis=1), batch.weights)
+        entropies = -tf.reduce_sum(tf.exp(log_probs) * log_probs, axis=1)
+        return loss + self.actor.regularisation(), losses.normalised_mean(entropies, batch.weights)
 
     def outlook(
         self,
@@ -79,8 +98,7 @@ class SAC(ActorCritic):
             actions, log_probs = self.actor.sample_with_log_prob(for_actor, moment.new_key())
             return self.value_of(critics, for_critics, actions), log_probs
         log_probs = tf.nn.log_softmax(self.actor.outputs(for_actor, allowed))
-        values = tf.reduce_min([critic.action_values(for_critics) for critic in critics], axis=0)
-        shares = tf.exp(log_probs)
+        values, shares = _lowest_action_values(critics, for_critics), tf.exp(log_probs)
         return tf.reduce_sum(shares * values, axis=1), tf.reduce_sum(shares * log_probs, axis=1)
 
     def value_of(self, critics: Sequence[Any], states: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
@@ -93,3 +111,7 @@ class SAC(ActorCritic):
             return 1.0
         highest = tf.math.log(tf.reduce_sum(tf.cast(batch.allowed, tf.float32), axis=1))
         return losses.normalised_mean(highest, batch.weights) / math.log(batch.allowed.shape[1])
+
+
+def _lowest_action_values(critics: Sequence[Any], features: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_min([critic.action_values(features) for critic in critics], axis=0)

@@ -56,7 +56,8 @@ class Episodes(Slot):
         self.due = sorted({*self.due, index})
         self.unmoved = [each for each in self.unmoved if each != index]
         self.trails[index] = None
-        self.returns[index], self.lengths[index], self.sums[index] = 0.0, 0, math.nan
+        self.returns[index], self.lengths[index] = 0.0, 0
+        self._clear_sums(index)
 
     def begin(self, indices: list[int], shown: Shown) -> None:
         self.observations[indices] = shown.observations
@@ -89,17 +90,22 @@ class Episodes(Slot):
         self.lengths += 1
         if terms is not None:
             is_given = np.isfinite(terms)
-            self.sums[is_given] = np.nan_to_num(self.sums[is_given]) + terms[is_given]
+            self.sums[np.isnan(self.sums) & is_given.any(axis=0)] = 0.0
+            self.sums[is_given] += terms[is_given]
 
     def end(self, index: int, step: int, info: Info) -> Episode:
         """Clears its totals."""
         metrics = metrics_in(info) if info else {}
         if self._summed:
             metrics |= metrics_in(dict(zip(self._summed, self.sums[index].tolist(), strict=True)))
-            self.sums[index] = math.nan
+            self._clear_sums(index)
         ended = Episode(step, index, self.returns.item(index), self.lengths.item(index), metrics)
         self.returns[index], self.lengths[index], self.trails[index] = 0.0, 0, None
         return ended
+
+    def _clear_sums(self, index: int) -> None:
+        """A sum is NaN only until some step has given a term. After that, no terms make 0."""
+        self.sums[index, ~np.isnan(self.sums[index])] = 0.0
 
     def read(self) -> Values:
         running: list[Any] = [None] * len(self)

@@ -19,7 +19,7 @@ class EvaluationResult:
     """Returns are the environment's own, unscaled. `step` is how long the agent had trained.
 
     `cut_episodes` of the episodes had not ended by `eval_episode_limit`, and so are not whole.
-    Each of `metrics` is a mean over the episodes that have it.
+    Each of `metrics` is a mean over the episodes that have it, or for a sum over them all.
     """
 
     returns: list[float]
@@ -29,10 +29,15 @@ class EvaluationResult:
     metrics: dict[str, float] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, episodes: Sequence[Episode], step: int, cut_episodes: int = 0) -> Self:
+    def of(
+        cls, episodes: Sequence[Episode], step: int, cut_episodes: int, summed: Collection[str]
+    ) -> Self:
         returns, lengths = [x.total_reward for x in episodes], [x.length for x in episodes]
         names = dict.fromkeys(name for episode in episodes for name in episode.metrics)
-        means = {k: fmean(x.metrics[k] for x in episodes if k in x.metrics) for k in names}
+        means = {
+            k: fmean(x.metrics.get(k, 0.0) for x in episodes if k in x.metrics or k in summed)
+            for k in names
+        }
         return cls(returns, lengths, step, cut_episodes, means)
 
     @property

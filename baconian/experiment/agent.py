@@ -278,7 +278,8 @@ class Agent(Basic):
             undo.callback(lambda: envs.episodes.drop())
             yield envs, played
             self.algo.reset()  # The user's next `predict` must not remember these episodes.
-        result = EvaluationResult.of(played, self.step_count, envs.cut_count - cuts)
+        cut, summed = envs.cut_count - cuts, envs.reader.summed
+        result = EvaluationResult.of(played, self.step_count, cut, summed)
         for listener in () if is_a_look else self.test_listeners:  # A look leaves no log.
             listener(result)
         self.last_result = result

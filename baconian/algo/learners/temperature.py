@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from baconian.algo.learners.replay_algo import ReplayAlgo
 
-_DISCRETE_SHARE = 0.3  # of the highest entropy that there can be
+_DISCRETE_SHARE = 0.5  # of the highest entropy that there can be
 
 
 class Temperature:
