@@ -245,7 +245,8 @@ def test_the_walk_restarts_with_an_episode_and_tests_leave_it_alone():
 @pytest.mark.parametrize("high", [np.inf, np.finfo(np.float32).max])
 def test_unbounded_actions_are_refused(high):
     with pytest.raises(
-        error.UnsupportedSpaceError, match=r"finite bounds.*fit: ppo, ppo-kl, awr, ilqr, me-ppo\."
+        error.UnsupportedSpaceError,
+        match=r"finite bounds.*fit: ppo, ppo-kl, ppo-recurrent, awr, ilqr, me-ppo\.",
     ):
         new_algo(TD3, EnvSpec(SPEC.obs_space, spaces.Box(0, high, (1,))))
 

@@ -1,3 +1,4 @@
+import importlib.util
 import json
 from pathlib import Path
 
@@ -25,7 +26,8 @@ def test_templates_are_schemas_that_their_own_settings_pass(name):
     template = load_template(name)
     assert template.check(template.defaults()) == template.defaults()
     for env, tuned in template.tuned.items():
-        GymEnv(env).close()
+        if not env.startswith("Fetch") or importlib.util.find_spec("gymnasium_robotics"):
+            GymEnv(env).close()
         spec = resolve_spec(name, env)
         nested = tuned.get("learner_config", {})
         assert nested.items() <= spec.config.get("learner_config", {}).items()

@@ -87,7 +87,7 @@ class TestPlanning(AlgorithmContract):
 class TestImaginedReplay(AlgorithmContract):
     learner = MappingProxyType(
         {"hidden_sizes": [32, 32], "batch_size": 32, "replay_size": 1000, "gamma": 0.5}
-        | {"actor_lr": 0.003, "critic_lr": 0.003, "temperature": 0.1}
+        | {"actor_lr": 0.003, "critic_lr": 0.003, "temperature": 0.1, "final_lr_fraction": 0.05}
     )
     config = MappingProxyType(
         SMALL_MODEL

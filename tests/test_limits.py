@@ -69,7 +69,8 @@ ACTIONS = {
     "bounded": spaces.Box(0, 1, (1,)),
     "discrete": spaces.Discrete(2),
     "multiple": spaces.MultiBinary((2, 2)),
-    None: spaces.Tuple([spaces.Discrete(2)]),
+    "mixed": spaces.Tuple([spaces.Discrete(2)]),
+    None: spaces.Box(0, 9, (1,), int),
 }
 
 

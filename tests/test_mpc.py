@@ -196,7 +196,7 @@ def test_every_setting_of_the_search_has_an_effect(workspace):
     actions = [action("cem", **{key: value}) for key, value in changes.items()]
     actions += [action("cem"), action("cem", noise_exponent=0)]
     algo = planner(toward_two, planner="mppi", warm_start=False)
-    fed = {"gamma": 0.9, "deviation": 0.1, "iterations": 9, "smoothing": 0.5, "temperature": 0.01}
+    fed = {"gamma": 0.9, "deviation": 0.1, "iterations": 6, "smoothing": 0.5, "temperature": 0.01}
     for key, value in {"warm_start": False, **fed}.items():
         algo.parameters.set(key, value)
         actions.append(algo.predict([0.0], deterministic=True).item())

@@ -89,7 +89,7 @@ def test_an_entry_that_cannot_be_built_is_named_before_anything_runs(capsys):
     assert main(["benchmark", write_suite(PPO, *misfits, config={}), "--jobs", "1"]) == 2
     unknown, unfit = capsys.readouterr().err.splitlines()
     assert "entry 2 (ppo on CartPol-v1): Unknown environment" in unknown
-    assert unfit.startswith("mine.json, entry 3 (td3 on CartPole-v1): DDPG")
+    assert unfit.startswith("mine.json, entry 3 (td3 on CartPole-v1): TD3")
     assert not Path("runs").exists()
 
 

@@ -6,6 +6,7 @@ import gymnasium
 
 from baconian.common.choices import MASK
 from baconian.core.env import Env, EnvSpec
+from baconian.envs.generators import keeping_spare_normal
 from baconian.envs.gym_env import is_plain, mask_method_of
 from baconian.envs.instances import Instances
 from baconian.envs.layers import innermost, layers_of
@@ -73,6 +74,6 @@ def _gives_masks(instances: Instances, spec: EnvSpec) -> bool:
         return type(innermost(env)).allowed_actions is not TensorEnv.allowed_actions
     if not is_plain(env):  # Its reset gives no info.
         return False
-    with env.uncounted():
+    with env.uncounted(), keeping_spare_normal():
         _, info = GuardedPool([env], Reader(spec), lambda _: None).start(0, instances.seed % 2**31)
     return info.get(MASK) is not None
