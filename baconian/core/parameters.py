@@ -61,6 +61,10 @@ class Parameters(Stateful):
             return settings
         return {**settings, **self._parameters, **{k: self.value_of(k) for k in self._schedulers}}
 
+    @property
+    def has_schedules(self) -> bool:
+        return bool(self._schedulers)
+
     def init(self) -> None:
         self.attach_schedulers()
 

@@ -138,9 +138,16 @@ def register_counter_info_to_status_decorator(
                 )
             return result
 
+        counted.counters = [*getattr(method, "counters", ()), (info_key, increment)]  # type: ignore[attr-defined]
         return cast(_Method, counted)
 
     return decorate
+
+
+def count_calls(method: Any, calls: int) -> None:
+    """Ticks the counters of a bound `method`, whose work a loop has done that many times."""
+    for info_key, increment in getattr(method, "counters", ()) if calls else ():
+        method.__self__.status_keeper.update_info(info_key, calls * increment)
 
 
 def get_global_status_collect() -> StatusCollector:

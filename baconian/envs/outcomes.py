@@ -68,12 +68,12 @@ class Reader:
 
     def shown(self, observations: Sequence[Any], infos: Sequence[Info]) -> Shown:
         """What resets gave."""
-        packed = self._packed(observations, "reset")
+        packed = self.packed(observations, "reset")
         return Shown(packed, self.masks(packed, infos, [False] * len(packed)))
 
     def outcomes(self, steps: Sequence[Outcome]) -> Outcomes:
         observations, rewards, done, truncated, infos = zip(*steps, strict=True)
-        packed = self._packed(observations, "step")
+        packed = self.packed(observations, "step")
         masks = self.masks(packed, infos, done) if self.env_spec.has_masks else None
         terms = self.terms(infos) if self.summed else None
         return Outcomes(
@@ -118,7 +118,7 @@ class Reader:
                 )
                 raise Fault(index, StateOrActionOutOfBoundError(problem))
 
-    def _packed(self, observations: Sequence[Any], method: str) -> np.ndarray:
+    def packed(self, observations: Sequence[Any], method: str) -> np.ndarray:
         space = self._space
         try:  # Nearly always they are as declared, and then one copy does for all.
             packed = np.array(observations)

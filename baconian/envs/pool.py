@@ -42,9 +42,12 @@ class LocalPool:
         return self._reader.outcomes(steps).observations[0], *steps[0][1:3]
 
     def step(self, actions: np.ndarray) -> Outcomes:
+        return self._reader.outcomes(self.step_each(actions))
+
+    def step_each(self, actions: np.ndarray) -> list[Outcome]:
         space = self._actions
         given = actions.tolist() if type(space) is Discrete else map(space.unpack, actions.copy())
-        return self._reader.outcomes(self._steps(range(len(actions)), given))
+        return self._steps(range(len(actions)), given)
 
     def start(self, index: int, seed: int) -> tuple[Any, Info]:
         raise NotImplementedError

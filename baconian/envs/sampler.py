@@ -51,11 +51,11 @@ class Stepper:
     def __init__(
         self, envs: VectorEnv, agent: Any, should_pause: Callable[[], bool] | None = None
     ) -> None:
-        self._envs, self._agent, self._should_pause = envs, agent, should_pause or bool
+        self._envs, self._agent, self.should_pause = envs, agent, should_pause or bool
         self._onlookers = agent.onlookers if isinstance(agent, Basic) else Onlookers()
         is_testing = isinstance(agent, Basic) and agent.is_testing
         asker = Asker.TESTING_ENV if is_testing else Asker.TRAINING_ENV
-        self._in_env = self._onlookers.looking_as(asker)
+        self.in_env = self._onlookers.looking_as(asker)
         self._observations, self._actions = envs.env_spec.obs_space, envs.env_spec.action_space
 
     @classmethod
@@ -69,11 +69,11 @@ class Stepper:
 
     def prepare(self) -> None:
         """Begins the episodes that are due, and tells the agent of them."""
-        if self._should_pause():
+        if self.should_pause():
             raise SamplingPaused
         envs = self._envs
         if not envs.is_ready:
-            with self._in_env:
+            with self.in_env:
                 envs.observe()
         if envs.episodes.unmoved and hasattr(self._agent, "begin_episodes"):
             self._agent.begin_episodes(envs.episodes.unmoved)
@@ -82,7 +82,7 @@ class Stepper:
         """Gives the episodes that it ends."""
         self.prepare()
         actions = self._chosen()
-        with self._in_env:
+        with self.in_env:
             ended = self._envs.step(actions)
         if ended:
             self.announce(ended)

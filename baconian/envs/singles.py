@@ -33,7 +33,7 @@ class Singles(BackEnd):
         self.has_copies = maker.given_object is not None and (len(episodes) > 1 or workers > 0)
         self._outdated: set[int] = set()  # Copies of an object that has changed since.
         self._may_pay_otherwise = False
-        self._pool: Pool = (
+        self.pool: Pool = (
             self._started_workers(reader)
             if workers
             else instances.pool(reader, lambda index: episodes.astray.add(index))
@@ -64,7 +64,7 @@ class Singles(BackEnd):
             resets[index] += 1
             if index in self._outdated:
                 self._renew(index, own_seed)
-            starts.append(self._pool.reset(index, own_seed))
+            starts.append(self.pool.reset(index, own_seed))
             self.episodes.trails[index] = trail = Trail(own_seed)
             trail.note_landmark(starts[-1].observations[0])
         if len(starts) == 1:
@@ -74,12 +74,11 @@ class Singles(BackEnd):
         return indices, Shown(np.concatenate(observations), joined)
 
     def step(self, actions: np.ndarray) -> Outcomes:
-        outcomes, kept = self._pool.step(actions), actions.copy()
+        outcomes = self.pool.step(actions)
+        turn = ([actions.copy()], [outcomes.observations])
         for index, trail in enumerate(self.episodes.trails):
             assert trail is not None
-            trail.actions.append(kept[index])
-            if not (steps := len(trail.actions)) & (steps - 1):  # `is_landmark`, without a call
-                trail.note_landmark(outcomes.observations[index])
+            trail.extend(*turn, index)
         return outcomes
 
     def would_interrupt(self, guest: BackEnd, most_steps: int) -> bool:
@@ -115,14 +114,14 @@ class Singles(BackEnd):
         return pool
 
     def _renew(self, index: int, seed: int) -> None:
-        if isinstance(self._pool, WorkerPool):
-            self._pool.renew(index, self._instances.recipe(), seed)
+        if isinstance(self.pool, WorkerPool):
+            self.pool.renew(index, self._instances.recipe(), seed)
         else:
             self._instances.renew(index, self._instances.maker, seed)
         self._outdated.remove(index)
 
     def _returns_to_episode(self, index: int) -> bool:
-        episodes, pool = self.episodes, self._pool
+        episodes, pool = self.episodes, self.pool
         if (trail := episodes.trails[index]) is None or trail.seed is None:
             return False
         with contextlib.nullcontext() if self._workers else self._instances.first.uncounted():

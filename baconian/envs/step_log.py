@@ -55,6 +55,12 @@ class StepLog:
         self.clear()
         return steps
 
+    def take_first(self, count: int) -> TransitionData:
+        """Leaves the later ones."""
+        steps = self.take()
+        self._blocks.append(steps.take(slice(count, None)).as_dict())
+        return steps.take(slice(count))
+
     def clear(self) -> None:
         self._blocks.clear()
         if len(self._earlier):

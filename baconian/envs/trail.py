@@ -1,7 +1,7 @@
 """An unfinished episode as its seed and actions, which restore an environment without pickling."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,6 +27,15 @@ class Trail:
         # One that an earlier release stored has none, and gets none.
         if len(self.landmarks) == len(self.actions).bit_length():
             self.landmarks.append(zlib.crc32(observation.tobytes()))
+
+    def extend(
+        self, actions: Sequence[np.ndarray], observations: Sequence[np.ndarray], row: int
+    ) -> None:
+        """Adds that `row` of each turn's actions, which led to its observations."""
+        for turn, batch in enumerate(actions):
+            self.actions.append(batch[row])
+            if not (steps := len(self.actions)) & (steps - 1):  # `is_landmark`, without a call
+                self.note_landmark(observations[turn][row])
 
     def replayed(self, first: np.ndarray, step: Replay) -> tuple[np.ndarray, float] | None:
         """The last observation and the return, from the `first` one, unless it goes another way.

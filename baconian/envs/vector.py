@@ -166,7 +166,7 @@ class VectorEnv(Basic):
         return ended
 
     def take_in(self, shown: Shown, actions: np.ndarray, outcomes: Outcomes) -> list[Episode]:
-        """What `step` does with one turn, for many that a loop in the graph has taken."""
+        """What `step` does with one turn, for many that a loop has taken."""
         episodes, count, done = self.episodes, self.num_envs, outcomes.done
         try:
             try:

@@ -8,10 +8,15 @@ from typing import Any
 
 from baconian.algo.algo import Algo
 from baconian.algo.learners.graph_loop import GraphLoop, Round, suits_loop
+from baconian.algo.learners.host_loop import HostLoop
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.seeding import derive_seed
 from baconian.common.state import Attributes, Parts, Role
 from baconian.config.spec import Spec
+from baconian.core.logger import Logger
+from baconian.core.status import count_calls
+from baconian.envs.block import Block
+from baconian.envs.episodes import Episode
 from baconian.envs.maker import EnvMaker
 from baconian.envs.sampler import SamplingPaused, Stepper
 from baconian.envs.tensor.back_end import InGraph
@@ -43,6 +48,8 @@ class SpecAgent(Agent):
         is_punctual = self._store_every < self.train_every
         self._origin = self._in_strides(plan.start_train_after) if is_punctual else 0
         self._loop: GraphLoop | None = None
+        self._host_loop: HostLoop | None = None
+        self._block_ends = (0.0, 0.0)  # by the step, and by the clock
 
     def check_ready(self) -> None:
         if self.spec.config.get("ray_address"):
@@ -56,7 +63,7 @@ class SpecAgent(Agent):
 
     def advance(self, until: float = 0) -> None:
         """Samples, stores and updates: once, and then for a while, but not far past `until`."""
-        deadline = time.monotonic() + _SECONDS_IN_A_BLOCK
+        self._block_ends = (until, time.monotonic() + _SECONDS_IN_A_BLOCK)
         with self.stepping() as take_steps:
             if self._loop is not None and self._loop.learns:
                 self._advance_in_graph(self._loop, until)
@@ -71,7 +78,7 @@ class SpecAgent(Agent):
                 if count == to_update:
                     for _ in range(self._calls_due(self.step_count)):
                         self.train()
-                if self.step_count >= until or time.monotonic() > deadline:
+                if self._is_block_over():
                     return
 
     def advance_until(self, when: Callable[[], bool]) -> bool:
@@ -119,18 +126,24 @@ class SpecAgent(Agent):
         now = step + self.train_envs.idle_count
         return max(now // every - max(now - self.train_every, first - 1) // every, 1)
 
+    def _is_block_over(self) -> bool:
+        step, deadline = self._block_ends
+        return self.step_count >= step or time.monotonic() > deadline
+
     def _take_steps(self, count: int) -> None:
         envs, turns = self.train_envs, -(-count // self.train_envs.num_envs)
-        if self._loop is None:
-            for _ in range(turns):
-                self._stepper.turn()
-        else:
-            while turns:
+        while turns:
+            if self._loop is not None:
                 self._stepper.prepare()
                 span = min(turns, self._turns_in_reach(self._loop))
                 self._run(self._loop, [Round(0, span)])
                 turns -= span
-        self._status.update_info("sample_counter", 1)
+            elif self._host_loop is not None and not self._needs_every_tick():
+                turns = self._run_on_host(self._host_loop, turns)
+            else:
+                self._stepper.turn()
+                turns -= 1
+        count_calls(self.sample, 1)
         self.algo.append_to_memory(envs.log.take())
 
     def _count_steps(self, count: int) -> None:
@@ -142,17 +155,52 @@ class SpecAgent(Agent):
         if self._should_pause is not None and self._should_pause():
             raise SamplingPaused
 
-    # In a `TensorEnv`.
-
     def _fit_loop(self) -> None:
         """Builds it at first, and again once the task has been traced anew."""
-        back_end, algo = self.train_envs.back_end, self.algo
-        if not (isinstance(back_end, InGraph) and suits_loop(algo) and algo.exchange.workers == 1):
+        envs, algo = self.train_envs, self.algo
+        turns, back_end = self._store_every // self.stride, envs.back_end
+        is_alone = suits_loop(algo) and algo.exchange.workers == 1
+        is_on_host = is_alone and Block.suits(envs)
+        self._host_loop = HostLoop(algo, envs, turns) if is_on_host else None  # type: ignore[arg-type]
+        if not (is_alone and isinstance(back_end, InGraph)):
             self._loop = None
         elif self._loop is None or self._loop.steps is not back_end.calls.steps:
             most_calls = self.train_every // self.plan.train_every + 1
-            turns = self._store_every // self.stride
-            self._loop = GraphLoop(algo, self.train_envs, turns, most_calls)  # type: ignore[arg-type]
+            self._loop = GraphLoop(algo, envs, turns, most_calls)  # type: ignore[arg-type]
+
+    # In ordinary environments.
+
+    def _needs_every_tick(self) -> bool:
+        """A schedule may follow any counter, and an open `Logger` records each action."""
+        disturbs = self.noise_adder is not None or self.exploration_strategy is not None
+        return disturbs or self.algo.parameters.has_schedules or Logger().inited_flag
+
+    def _run_on_host(self, loop: HostLoop, turns: int) -> int:
+        """Gives the turns that are then left in the open sample."""
+
+        def calls_due() -> int | None:
+            return None if self._is_block_over() else self._calls_due(self.step_count)
+
+        self._stepper.prepare()
+        before = self.step_count
+        ended = loop.run(self._stepper, turns, calls_due)
+        turns += loop.samples * turns - (self.step_count - before) // self.stride
+        self._note_block(before, loop.samples, loop.calls, ended)
+        return turns
+
+    def _note_block(self, first_step: int, samples: int, calls: int, ended: list[Episode]) -> None:
+        if steps := self.step_count - first_step:
+            self._status.update_info("predict_counter", steps)
+        for method, count in (
+            (self.algo.predict, steps // self.stride),
+            (self.sample, samples),
+            (self.algo.append_to_memory, samples),
+            (self.train, calls),
+        ):
+            count_calls(method, count)
+        self._stepper.announce(ended)
+
+    # In a `TensorEnv`.
 
     def _turns_in_reach(self, loop: GraphLoop) -> int:
         left = self._in_strides((self.algo.last_step or 2**62) - self.step_count) // self.stride
@@ -189,9 +237,8 @@ class SpecAgent(Agent):
     def _run(self, loop: GraphLoop, rounds: list[Round], steps_ahead: int = 0) -> None:
         before = self.step_count
         ended = loop.run(rounds, steps_ahead)
-        self._status.update_info("predict_counter", self.step_count - before)
-        self._status.update_info("update_counter", sum(each.calls for each in rounds))
-        self._stepper.announce(ended)
+        samples = sum(each.turns > 0 for each in rounds) if loop.learns else 0
+        self._note_block(before, samples, sum(each.calls for each in rounds), ended)
 
 
 def training_envs(spec: Spec, maker: EnvMaker, algo: Algo | None = None) -> VectorEnv:

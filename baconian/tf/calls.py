@@ -11,6 +11,7 @@ import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2
 
 from baconian.common.error import NotInitializedError
+from baconian.tf.products import for_xla_on_cpu, tracing
 from baconian.tf.workspace import Session, Workspace, current_workspace
 
 Tensors = Mapping[str, tf.Tensor]
@@ -163,7 +164,11 @@ class CompiledCall:
         return self._function_of(inputs)()
 
     def _function_of(self, inputs: Tensors) -> Any:
-        return tf.function(lambda: self._job(inputs), jit_compile=self._xla, autograph=False)
+        def job() -> Tensors:
+            with tracing(for_xla_on_cpu, self._xla and "CPU" in current_workspace().device):
+                return self._job(inputs)
+
+        return tf.function(job, jit_compile=self._xla, autograph=False)
 
 
 def on_arrays(function: Callable[..., tf.Tensor], *arrays: Any) -> np.ndarray:

@@ -16,6 +16,7 @@ from baconian.common.state import Signature
 from baconian.tf import draws
 from baconian.tf.network import RowNetwork
 from baconian.tf.normalisation import BatchStatistics, layer_normalised
+from baconian.tf.products import product
 from baconian.tf.variables import check_network_size, get_variable, weights_rng
 
 MLPConfig = Sequence[Mapping[str, Any]]
@@ -56,11 +57,6 @@ def make_mlp_config(
         {"NAME": name, "N_UNITS": units, "ACT": act, "W_INIT": start, "W_GAIN": gain}
         for name, units, act, gain in layers
     ]
-
-
-def product(rows: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    # `tf.matmul` becomes a oneDNN kernel on CPU, whose set-up dwarfs one row's work.
-    return tf.raw_ops.BatchMatMulV3(x=rows, y=kernel, Tout=tf.float32)
 
 
 def _he(rng: np.random.Generator, inputs: int, units: int) -> np.ndarray:

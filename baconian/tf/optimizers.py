@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from baconian.tf.products import tracing, under_a_tape
 from baconian.tf.variables import get_variable
 
 _LARGEST_JOINED = 8192
@@ -16,7 +17,7 @@ def gradients_of(
 ) -> tuple[Any, list[tf.Tensor]]:
     """What `loss_fn` gives, a loss or a tuple that starts with one, and the loss's gradients."""
     # Unlike `tf.gradients`, a tape does not follow tensors that a loop's body captures.
-    with tf.GradientTape(watch_accessed_variables=False) as tape:
+    with tf.GradientTape(watch_accessed_variables=False) as tape, tracing(under_a_tape):
         tape.watch(list(variables))
         outputs = loss_fn()
     loss = outputs[0] if isinstance(outputs, tuple) else outputs

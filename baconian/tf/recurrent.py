@@ -5,7 +5,8 @@ import tensorflow as tf
 
 from baconian.common.checks import whole_number
 from baconian.common.error import InappropriateParameterSetting
-from baconian.tf.mlp import orthogonal_matrix, product
+from baconian.tf.mlp import orthogonal_matrix
+from baconian.tf.products import product
 from baconian.tf.variables import check_network_size, get_variable, weights_rng
 
 # The first biases of each cell's gates. The one that keeps the state starts mostly open.

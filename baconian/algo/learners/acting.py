@@ -75,9 +75,15 @@ class Acting(Stateful):
         self._warming = self._call_for(True, is_warming=True) if warms_up else self._exploring
 
     def __call__(
-        self, obs: Any, masks: Any, explores: bool, is_warming: bool, sess: Session | None
+        self,
+        obs: Any,
+        masks: Any,
+        explores: bool,
+        is_warming: bool,
+        sess: Session | None,
+        fed: Mapping[str, Any] | None = None,
     ) -> np.ndarray:
-        """Packed actions for one observation or many."""
+        """Packed actions for one observation or many. A caller may have the settings as `fed`."""
         inputs = [self._actor.observations(obs)]
         if masks is not None or self._spec.has_masks:
             inputs.append(self._spec.masks_for(obs, masks))  # type: ignore[arg-type]
@@ -88,7 +94,7 @@ class Acting(Stateful):
             call = self._warming if is_warming else self._exploring
             inputs.append(self._algo.acting_keys.next_key())
         if call.names:
-            inputs += map(self._actor.fed_settings().__getitem__, call.names)
+            inputs += map((fed or self._actor.fed_settings()).__getitem__, call.names)
         rows, *carried = call.run(*inputs, sess=sess)
         actions = self.packed(rows)
         if carried:

@@ -23,7 +23,7 @@ from baconian.common.state import Parts
 from baconian.config.dict_config import DictConfig, construct_dict_config
 from baconian.core.env import EnvSpec
 from baconian.core.recorder import record_return_decorator
-from baconian.core.status import register_counter_info_to_status_decorator
+from baconian.core.status import count_calls, register_counter_info_to_status_decorator
 from baconian.envs.goals import GoalFunctions, OfGoals
 from baconian.envs.vector import VectorEnv
 from baconian.tf.placeholder_input import MultiPlaceholderInput
@@ -164,13 +164,12 @@ class ReplayAlgo(ActingAlgo, OffPolicyAlgo):
         """
         self.set_status("TRAIN")
         with self.learner.storage.using(sess):
-            return (
-                self.learner.train(batch_data, train_iter, update_target) | self.results_on_host()
-            )
+            results = self.learner.train(batch_data, train_iter, update_target, self.fed_settings())
+        return results | self.results_on_host()
 
     def note_updates(self, results: dict[str, float], calls: int) -> None:
-        """Counts and records what a loop in the graph has done in place of `train`."""
-        self._status.update_info("train", calls)
+        """Counts and records what a loop has done in place of `train`."""
+        count_calls(self.train, calls)
         self.recorder.append_all(self, results | self.results_on_host())
 
     @record_return_decorator(which_recorder="self")

@@ -117,9 +117,14 @@ class ReplayLearner(Stateful):
             return self.settings.as_parameters(self.variables, self.update.input_names, schedules)
 
     def train(
-        self, batch_data: Samples | None, train_iter: int | None, moves_targets: bool
+        self,
+        batch_data: Samples | None,
+        train_iter: int | None,
+        moves_targets: bool,
+        fed: dict[str, Any],
     ) -> dict[str, float]:
-        memory, passes, fed = self.memory, self._passes, self._algo.fed_settings()
+        """`fed` holds the settings, and is filled up with the call's other inputs."""
+        memory, passes = self.memory, self._passes
         if train_iter is None:
             train_iter = round(fed["passes" if passes else "train_iter"])
         updates = whole_number("train_iter", train_iter, 1)

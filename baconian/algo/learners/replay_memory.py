@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ from baconian.common.samples import Samples, separate_runs
 from baconian.common.state import Attributes, Parts, Role, Stateful
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
+from baconian.envs.block import Turn
 from baconian.envs.episodes import Episodes
 
 _SCALER_REFRESH_STEPS = 256
@@ -104,6 +105,31 @@ class ReplayMemory(Stateful):
             self.buffer.add_rows(rows, self.buffer.link(steps, rows) if self.links_steps else None)
             if frames is not None:
                 frames.note_stored(len(rows), self.buffer.nb_entries)
+        self.refresh_scaler()
+
+    @property
+    def takes_turns(self) -> bool:
+        """Whether `append_turns` can do all that `append` does."""
+        return self.bonus is None and self.frames is None
+
+    def append_turns(self, turns: Sequence[Turn], starts: Sequence[int]) -> None:
+        """`append` for checked turns in which no episode ends. `starts` begin in the first."""
+        buffer, spec = self.buffer, self._env_spec
+        for turn in turns:
+            self.observations.precision.see(turn.observations)
+            states, new_states = map(spec.obs_space.to_numbers, (turn[0], turn[2]))
+            rewards, goes_on = np.array([step[1] for step in turn.steps]), np.zeros(len(states))
+            actions = spec.action_space.to_numbers(turn.actions)
+            rows = buffer.rows_for(Columns(states, new_states, actions, rewards, goes_on))
+            _check_fits_float32(rows)
+            behind = None
+            if self.links_steps:
+                envs = range(len(rows))
+                flags = ([env in starts for env in envs], [False] * len(rows))
+                states, new_states = self.layout.split(rows)[:2]
+                behind = buffer.links.add(buffer.table.rows_added, envs, *flags, states, new_states)
+            buffer.add_rows(rows, behind)
+            starts = ()
         self.refresh_scaler()
 
     def behind(self, episodes: Episodes) -> list[int]:
@@ -192,7 +218,7 @@ class ReplayMemory(Stateful):
         )
         if not all_finite(rows):
             steps.check_finite()
-            raise NonFiniteError("The samples hold a number that is too large for float32.")
+            _check_fits_float32(rows)
         return rows
 
     @property
@@ -219,6 +245,11 @@ class ReplayMemory(Stateful):
                     each.update_with_numbers(numbers)
                 if self.variants is not None and len(variants := self.variants(numbers)):
                     self.observations.update_with_numbers(variants)
+
+
+def _check_fits_float32(rows: np.ndarray) -> None:
+    if not all_finite(rows):
+        raise NonFiniteError("The samples hold a number that is too large for float32.")
 
 
 def _buffer_for(

@@ -52,8 +52,11 @@ class Box(Space, gymnasium.spaces.Box):
         return np.clip(np.reshape(x, self.shape), self.low, self.high).astype(self.dtype)
 
     def flatten_n(self, xs: Any) -> np.ndarray:
-        if type(xs) is np.ndarray and xs.shape == self.item_shape and xs.dtype is self.item_dtype:
-            return xs.reshape(1, -1)  # as on nearly every step
+        if type(xs) is np.ndarray and xs.dtype is self.item_dtype:  # as on nearly every step
+            if xs.shape == self.item_shape:
+                return xs.reshape(1, -1)
+            if xs.ndim == 2 and xs.shape[1:] == self.item_shape:
+                return xs
         return super().flatten_n(xs)
 
     def sample_batch(self, count: int, rng: np.random.Generator) -> np.ndarray:
