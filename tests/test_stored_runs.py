@@ -90,7 +90,10 @@ def test_a_scripts_own_checkpoint_and_records_open():
     run = STORED / "format-1-script-dqn"
     with baconian.load(run / "model_checkpoints/dqn-1") as stored:
         settings = {**expected_of(run)["settings"], "learning_rate": ANY}  # It was scheduled.
-        assert stored.algo.config.config_dict == settings | {"hindsight_share": None}
+        assert stored.algo.config.config_dict == settings | {
+            "hindsight_share": None,
+            "reward_scaling": "none",
+        }
     figure = SingleExpLogDataLoader(run).plot_res(
         "dqn/TRAIN", "average_loss", "train_counter", "plots", save_flag=True
     )

@@ -19,6 +19,7 @@ from baconian.algo.learners.default_networks import (
     default_value_function,
 )
 from baconian.algo.learners.descent import Descent
+from baconian.algo.learners.reward_unit import RewardUnit
 from baconian.algo.learners.rollout_algo import RolloutAlgo
 from baconian.algo.maths import losses, returns
 from baconian.algo.memory.paths import Paths
@@ -42,7 +43,7 @@ from baconian.tf.loops import gathered, repeat
 from baconian.tf.optimizers import Adam, Momentum
 from baconian.tf.workspace import Session
 
-_DEVIATION_EPSILON = 1e-5  # in the rewards' own unit
+_DEVIATION_EPSILON = 1e-5  # in the unit of rewards
 _CRITIC_EPSILON = 2e-8  # Twice the usual one, as is the gradient of a square that is not halved.
 _MOST_PADDING = 2**16  # Up to here, working on a filling buffer's blanks beats compiling again.
 
@@ -68,6 +69,7 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
         self.add_networks(policy, value_func, encoder)
         self.exchange = Exchange(config("workers"))
         self.memory = StoredPaths(env_spec, config, self.exchange, self._check_steps)
+        self._rewards = RewardUnit(config, self.exchange)
         self._progress = 0  # in a run's steps
         self._error_weight = 1.0  # in the critic's loss
 
@@ -216,11 +218,15 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
             steps = self.memory.checked_copy(batch_data)
             if not self.observations.is_fitted:
                 self.observations.update_jointly(steps.state_set, self.exchange)
+            if not self._rewards.is_known:
+                self._show_rewards(steps, 0)
         if not (total := self.exchange.sum(len(steps))):
             raise MemoryBufferLessThanBatchSizeError(f"{self.name} has no samples to train on.")
         _, paths = self.learner.paths_of(steps)
         states, next_states = map(self.observations, paths[:2])
-        paths = paths._replace(states=states, next_states=next_states)
+        paths = paths._replace(
+            states=states, next_states=next_states, rewards=paths.rewards / self._rewards.value
+        )
         keeps_shape = self.learner.uses_xla and not self.memory.is_fixed
         rows = min(self.memory.limit, _MOST_PADDING) if keeps_shape else max(len(steps), 1)
         outputs = self.learner.update(paths, fed | {"total": total}, sess, rows)
@@ -229,6 +235,10 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
     @property
     def steps_stored(self) -> int:
         return self._progress
+
+    @property
+    def reward_unit(self) -> float:
+        return super().reward_unit * self._rewards.value
 
     def steady_settings(self) -> dict[str, Any]:
         fed = super().steady_settings()
@@ -250,6 +260,7 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
         return {
             **super().declare_state(),
             **self.memory.declare_state(),
+            "rewards": self._rewards,
             "progress": Attributes(self, Role.PROGRESS, "_progress"),
             # A critic_lr that was stored without this weight is one for half the squared error.
             "critic_loss": Attributes(self, Role.LEARNER, added={"_error_weight": 0.5}),
@@ -288,6 +299,12 @@ class AWR(RolloutAlgo, OffPolicyAlgo):
         """All of them, once the scaler has seen the new ones."""
         self.memory.read_file(self.exchange)
         new, steps = self.memory.take_new(), self.memory.steps
-        self.observations.update_jointly(steps.state_set[max(len(steps) - new, 0) :], self.exchange)
+        first = max(len(steps) - new, 0)
+        self.observations.update_jointly(steps.state_set[first:], self.exchange)
+        self._show_rewards(steps, first)
         self._progress += actor_steps if self.memory.is_fixed else int(self.exchange.sum(new))
         return steps
+
+    def _show_rewards(self, steps: TransitionData, first: int) -> None:
+        columns = (steps.reward_set[first:], steps.terminated_set[first:])
+        self._rewards.update(*columns, self.setting("gamma"))

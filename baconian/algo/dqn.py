@@ -152,7 +152,7 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
     def q_values(self, obs: Any, sess: Session | None = None) -> np.ndarray:
         """[B, N]: the value of each action, for one observation or many."""
         sess = sess or self.learner.storage.chosen_session
-        return self._values(self.observations(obs), sess=sess)[0]
+        return self._values(self.observations(obs), sess=sess)[0] * self.learner.reward_unit
 
     def answers(self) -> dict[str, Any]:
         def value(obs: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
@@ -170,7 +170,7 @@ class DQN(ReplayAlgo, ValueBasedAlgo):
         if not all_finite(values):
             raise NonFiniteError(f"The target's action values in {self.name} are not finite.")
         chosen = self.env_spec.action_space.from_numbers(self.actions.numbers[values.argmax(1)])
-        actions, best = chosen.tolist(), values.max(1).tolist()
+        actions, best = chosen.tolist(), (values.max(1) * self.learner.reward_unit).tolist()
         return (actions, best) if batch_flag or len(actions) != 1 else (actions[0], best[0])
 
     @functools.cached_property

@@ -51,9 +51,12 @@ def upgraded_document(node: Any) -> Any:
 
 
 def upgraded_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """All those of a run. One that drew single steps from replay did so without hindsight."""
+    """All those of a run. Replay had no hindsight, and neither it nor AWR scaled rewards."""
     draws_steps = {"target_update_unit", "prioritised"} <= settings.keys()
-    return {"hindsight_share": 0, **settings} if draws_steps else dict(settings)
+    earlier: dict[str, Any] = {"hindsight_share": 0} if draws_steps else {}
+    if settings.keys() & {"target_update_unit", "max_weight"}:
+        earlier["reward_scaling"] = "none"
+    return {**earlier, **settings}
 
 
 def upgraded_arguments(cls: type, arguments: Mapping[str, Any]) -> dict[str, Any]:

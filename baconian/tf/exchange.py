@@ -49,6 +49,9 @@ class Exchange:
             )
         return np.asarray(self._add_up(np.asarray(values)))
 
+    def highest(self, value: float) -> float:
+        return float(self.sum(value * (np.arange(self.workers) == self.rank)).max())
+
     def sum_tensors(self, tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         """Sums float32 tensors in one message. With several workers, XLA cannot compile this."""
         if self.workers == 1:

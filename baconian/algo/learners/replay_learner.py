@@ -51,7 +51,10 @@ class ReplayLearner(Stateful):
         self.memory = ReplayMemory(spec, self._config, buffer, bonus, bool(encoder))
         self.storage = storage = self.memory.buffer.table.storage
         view = Viewpoint(
-            spec.obs_space, self.memory.observations, chosen_session=lambda: storage.chosen_session
+            spec.obs_space,
+            self.memory.observations,
+            chosen_session=lambda: storage.chosen_session,
+            reward_unit=lambda: self.reward_unit,
         )
         self.networks = NetworkSet(algo.name, spec, encoder, view)
         self.settings = Settings(algo)
@@ -63,6 +66,11 @@ class ReplayLearner(Stateful):
         self._rates: list[str] = []
         self._has_own_buffer = buffer is None
         self.updates = self._calls = 0
+
+    @property
+    def reward_unit(self) -> float:
+        """The reward that is 1 in a batch, and so to the networks."""
+        return self.memory.rewards.value
 
     def add_descent(
         self,

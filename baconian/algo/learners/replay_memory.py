@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from baconian.algo.exploration import ExplorationBonus
+from baconian.algo.learners.reward_unit import RewardUnit
 from baconian.algo.memory.buffer import BaseReplayBuffer, UniformRandomReplayBuffer
 from baconian.algo.memory.frames import Frames
 from baconian.algo.memory.prioritised import PrioritisedReplayBuffer
@@ -66,6 +67,7 @@ class ReplayMemory(Stateful):
         self.bonus = bonus
         inputs = [self.observations, *([] if bonus is None else [bonus.observations])]
         self._scaled_inputs = [each for each in inputs if each.scales]
+        self.rewards, self._config = RewardUnit(config), config
         self.warm_up_steps, self._batch_size = config("warm_up_steps"), config("batch_size")
         self.fewest_steps = max(self.warm_up_steps, self._batch_size)
         self._env_spec = env_spec
@@ -174,6 +176,8 @@ class ReplayMemory(Stateful):
         for each in self._scaled_inputs:
             if not each.is_fitted:
                 each.update_with_numbers(self._numbers(self.layout.split(rows).states))
+        if not self.rewards.is_known:
+            self._show_rewards(self.layout.split(rows))
         return rows
 
     def declare_state(self) -> Parts:
@@ -182,6 +186,7 @@ class ReplayMemory(Stateful):
             **({} if self.frames is None else {"images": self.frames}),
             "observations": self.observations,
             "replay": self.buffer,
+            "rewards": self.rewards,
             "scaling": Attributes(self, Role.PROGRESS, "_scaled_steps"),
         }
 
@@ -223,8 +228,12 @@ class ReplayMemory(Stateful):
 
     @property
     def steps_until_refresh(self) -> float:
-        """Until the scaler is next shown the new states, if there is one."""
-        return self._next_refresh - self.buffer.steps_added if self._scaled_inputs else math.inf
+        """Until the scalers are next shown the new steps, if there are any."""
+        return self._next_refresh - self.buffer.steps_added if self._scales else math.inf
+
+    @property
+    def _scales(self) -> bool:
+        return bool(self._scaled_inputs) or self.rewards.is_used
 
     @property
     def _next_refresh(self) -> int:
@@ -233,18 +242,25 @@ class ReplayMemory(Stateful):
         return seen + max(min(_SCALER_REFRESH_STEPS, seen), min(seen, self.buffer.limit) // 32, 1)
 
     def refresh_scaler(self) -> None:
-        """Shows the scaler the new states, if that is due."""
-        if self.buffer.steps_added >= self._next_refresh:
-            unseen = self.buffer.steps_added - self._scaled_steps
-            self._scaled_steps += unseen
-            if self._scaled_inputs:
-                # From the table, which also has what a script or a checkpoint put there.
-                newest = self.buffer.newest(min(unseen, self.buffer.nb_entries))
-                numbers = self._numbers(newest.states)
-                for each in self._scaled_inputs:
-                    each.update_with_numbers(numbers)
-                if self.variants is not None and len(variants := self.variants(numbers)):
-                    self.observations.update_with_numbers(variants)
+        """Shows the scalers the new steps, if that is due."""
+        if self.buffer.steps_added < self._next_refresh:
+            return
+        unseen = self.buffer.steps_added - self._scaled_steps
+        self._scaled_steps += unseen
+        if not (self._scales and self.buffer.nb_entries):
+            return
+        # From the table, which also has what a script or a checkpoint put there.
+        newest = self.buffer.newest(min(unseen, self.buffer.nb_entries))
+        self._show_rewards(newest)
+        if self._scaled_inputs:
+            numbers = self._numbers(newest.states)
+            for each in self._scaled_inputs:
+                each.update_with_numbers(numbers)
+            if self.variants is not None and len(variants := self.variants(numbers)):
+                self.observations.update_with_numbers(variants)
+
+    def _show_rewards(self, steps: Columns) -> None:
+        self.rewards.update(steps.rewards, steps.sequels > 0, self._config("gamma"))
 
 
 def _check_fits_float32(rows: np.ndarray) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.learners.replay_memory import ReplayMemory
+from baconian.algo.learners.reward_unit import in_units
 from baconian.algo.learners.settings import Settings
 from baconian.algo.maths import losses
 from baconian.algo.memory.rows import Batch
@@ -49,7 +50,10 @@ class Sometimes(NamedTuple):
 
 
 Logs = Mapping[str, tf.Tensor | Sometimes]
-"""Scalars by name. A call reports their means, or the highest of one whose name starts `max_`."""
+"""Scalars by name. A call reports their means, or the highest of one whose name starts `max_`.
+
+`mean_q` is reported in the task's own unit of reward.
+"""
 
 Learn = Callable[[Batch, Moment], tuple[Logs, tf.Tensor]]
 """One update. It gives scalars to log, and each row's temporal-difference error."""
@@ -82,6 +86,8 @@ class ReplayUpdate:
         if memory.bonus is not None:
             self._inputs["bonus_moments"] = memory.bonus.observations
         self.moments = {name: each.moments_placeholder() for name, each in self._inputs.items()}
+        self.moments["reward_unit"] = tf.compat.v1.placeholder(tf.float32, [2], "reward_unit")
+        self._rewards = memory.rewards
         call = tf.compat.v1.placeholder(tf.int32, [len(Call._fields)], "call")
         self._shared = {**settings.placeholders, **self.moments, "call": call}
         self._compile()
@@ -106,9 +112,10 @@ class ReplayUpdate:
         values.update(self._buffer.table.take_waiting(self._links_steps))
         return (self._moving if call.first_move < call.updates else self._still)(values)["sums"]
 
-    def present_moments(self) -> dict[str, np.ndarray]:
+    def present_moments(self) -> dict[str, Any]:
         origin = self._buffer.origin.values
-        return {name: each.moments(origin) for name, each in self._inputs.items() if each.scales}
+        moments = {name: x.moments(origin) for name, x in self._inputs.items() if x.scales}
+        return {**moments, "reward_unit": self._rewards.fed}
 
     def in_loop(self, call: Call, sums: tf.Tensor) -> tf.Tensor:
         """One call's updates as part of a larger job, which is fed `moments`. It adds to `sums`."""
@@ -164,7 +171,11 @@ class ReplayUpdate:
         def update(index: tf.Tensor, sums: tf.Tensor) -> tf.Tensor:
             moment = Moment(_keys_of(key, index).__next__, call.done, index)
             places, batch = source.batch(x, moment)
-            logs, td_errors = self._learn(self._seen(batch, x, "moments"), moment)
+            rewards, unit = in_units(batch.rewards, x["reward_unit"], self._config("n_step"))
+            seen = self._seen(batch, x, "moments")._replace(rewards=rewards)
+            logs, td_errors = self._learn(seen, moment)
+            if "mean_q" in logs:
+                logs = {**logs, "mean_q": unit * logs["mean_q"]}
             if self._bonus is not None:
                 if places is not None:  # A bonus is paid for single steps, so it learns from them.
                     batch = self._buffer.batch_at(places, batch.weights, x["gamma"], n_step=1)

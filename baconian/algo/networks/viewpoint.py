@@ -27,6 +27,7 @@ class Viewpoint:
     recall: Recall | None = None
     unnormalise: Stage | None = None
     chosen_session: Callable[[], Session | None] | None = None
+    reward_unit: Callable[[], float] | None = None
 
     def session(self, given: Session | None) -> Session | None:
         return given or (self.chosen_session() if self.chosen_session else None)
@@ -40,4 +41,5 @@ class Viewpoint:
         return rows if self.recall is None else self.recall(rows, actions, sess)
 
     def values(self, outputs: np.ndarray, sess: Session | None) -> np.ndarray:
-        return outputs if self.unnormalise is None else self.unnormalise(outputs, sess)
+        values = outputs if self.unnormalise is None else self.unnormalise(outputs, sess)
+        return values if self.reward_unit is None else values * self.reward_unit()
