@@ -1,4 +1,4 @@
-"""Trains the actor-critics on Pendulum with rewards 1,000 times too small, where Pop-Art helps.
+"""Trains the actor-critics on Pendulum with rewards a million times too small.
 
 python examples/reward_scale.py ddpg ddpg-popart td3 sac
 """
@@ -15,7 +15,7 @@ SETTINGS = {"gamma": 0.98, "hidden_sizes": [64, 64], "batch_size": 128, "eval_ev
 
 def faint_pendulum() -> gymnasium.Env[Any, Any]:
     env = gymnasium.make("Pendulum-v1")
-    return gymnasium.wrappers.TransformReward(env, lambda reward: float(reward) / 1000)
+    return gymnasium.wrappers.TransformReward(env, lambda reward: float(reward) / 1e6)
 
 
 def main() -> None:

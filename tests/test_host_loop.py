@@ -17,7 +17,7 @@ def trained(name, algorithm, task, config):
     options = {"seed": 0, "out": name, "quiet": True, "config": SMALL | config}
     with baconian.train(algorithm, task, 450, **options) as handle:
         algo = handle.algo
-        counters = [algo.get_status(), handle._experiment.agent.get_status()]
+        counters = [algo.get_status(), handle._agent.get_status()]
         value = handle.value(algo.env_spec.obs_space.high.clip(max=0.1))
     logs = []
     for log in ("progress", "episodes"):
