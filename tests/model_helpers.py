@@ -84,6 +84,14 @@ def add(states, actions):
     return states + actions
 
 
+def best_path(algo, state):
+    """The "path" and the "return" of one search without a guess."""
+    guess = np.zeros(algo.planner.path_shape, "f")
+    start = {"state": [float(state)], "guess": guess, "has_guess": False, "key": [0, 0]}
+    start = {name: tf.constant(value) for name, value in start.items()}
+    return algo.workspace.session.run(algo.planner.best_path(start, algo.fed_settings()))
+
+
 def planner(reward, equations=add, spec=LINE, terminal=None, policy=None, name="mpc", **settings):
     """An initialised MPC on a user's functions, in the current workspace."""
     config = DictConfig.from_template("mpc", **{"xla": False, "horizon": 3, **settings})

@@ -9,7 +9,7 @@ import tensorflow as tf
 import baconian
 from baconian.algo import ModelPredictiveControl
 from baconian.algo.dynamics import EquationsModel
-from baconian.algo.learners.planning_algo import _key_in_graph
+from baconian.algo.planning.planner import keys_of_states
 from baconian.cli import main
 from baconian.common import error
 from baconian.tf import from_numpy
@@ -72,9 +72,9 @@ def test_exported_policies_act_as_the_agents_do_without_the_package():
 
 
 def test_a_planners_key_in_the_graph_is_the_checksum_of_its_state(workspace):
-    for state in np.random.default_rng(0).normal(size=(3, 5)).astype("f"):
-        key = workspace.session.run(_key_in_graph(tf.constant(state)))
-        assert key.tolist() == [0, zlib.crc32(state.tobytes()) >> 1]
+    states = np.random.default_rng(0).normal(size=(3, 5)).astype("f")
+    keys = workspace.session.run(keys_of_states(tf.constant(states)))
+    assert keys.tolist() == [[0, zlib.crc32(state.tobytes()) >> 1] for state in states]
 
 
 def test_what_cannot_be_exported_says_why_and_leaves_nothing(workspace):

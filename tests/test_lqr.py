@@ -18,7 +18,7 @@ from baconian.config import DictConfig
 from baconian.core import EnvSpec
 from baconian.tf import from_numpy
 from baconian.tf.calls import on_arrays
-from model_helpers import LINE, MASS, F, f
+from model_helpers import LINE, MASS, F, best_path, f
 
 C = np.array([[2.0, 0.3, 0.1], [0.3, 1.0, 0.0], [0.1, 0.0, 0.5]])
 c = np.array([0.5, -0.2, 0.1])
@@ -107,9 +107,10 @@ def test_ilqr_finds_the_bounded_optimum_of_a_curved_problem(workspace):
     )
     best = scipy.optimize.minimize(cost, np.ones(4), bounds=[(-1, 3)] * 4)
     assert best.x.max() == 3 > best.x.min()
-    path, path_return = algo._plan(np.float32([-0.5]), None, np.int32([0, 0]), 1.0)
-    np.testing.assert_allclose(path[:, 0], best.x, atol=0.05)
-    assert path_return == pytest.approx(-best.fun, rel=1e-3)
+    algo.init()
+    found = best_path(algo, -0.5)
+    np.testing.assert_allclose(found["path"][:, 0], best.x, atol=0.05)
+    assert found["return"] == pytest.approx(-best.fun, rel=1e-3)
 
 
 def test_ilqr_steps_short_of_divergence_and_random_starts_leave_a_local_optimum(workspace):

@@ -29,7 +29,7 @@ from baconian.core import EnvSpec
 from baconian.core.onlookers import Asker
 from baconian.envs import TensorEnv
 from baconian.tf import Workspace, draws, from_numpy
-from model_helpers import LINE, MASS, Fenced, mass_steps, planner
+from model_helpers import LINE, MASS, Fenced, best_path, mass_steps, planner
 
 PLANNERS = ["shooting", "cem", "mppi"]
 PENDULUM = EnvSpec(Box(-8, 8, (3,)), Box(-2, 2, (1,)))
@@ -40,7 +40,7 @@ def toward_two(states, actions, new_states):
 
 
 def best_return(algo, state=0.0):
-    return algo._plan(np.float32([state]), None, np.int32([0, 0]), 1.0)[1]
+    return best_path(algo, state)["return"]
 
 
 @pytest.mark.parametrize("method", ["cem", "mppi"])
@@ -139,6 +139,7 @@ def test_particles_follow_one_member_each(workspace):
         algo = ModelPredictiveControl(
             LINE, model, config, None, f"mpc{particles}", reward_func=lambda s, a, n: n[:, 0] ** 2
         )
+        algo.init()
         returns.append(best_return(algo))
     assert returns == [0, 1 + 4 + 9]
 
@@ -307,17 +308,21 @@ def test_any_model_serves_a_spec_and_logs_its_errors(model):
             assert last < 0.7 * untrained
 
 
+def has_planned(algo):
+    return algo.acting.carried.parts[Asker.TRAINING].rows.any()
+
+
 def test_planning_starts_after_the_first_fit_or_at_once_when_fine_tuning():
     settings = {"model": "linear", "warm_up_steps": 5, "memory_size": 12, "error_horizon": 1}
     with train_briefly(19, {"out": "run"}, **settings) as agent:
-        assert not len(agent.algo._plans.parts[Asker.TRAINING].paths)
+        assert not has_planned(agent.algo)
         algo = agent.learn(2).algo
-        assert len(algo._plans.parts[Asker.TRAINING].paths)
+        assert has_planned(algo)
         assert len(algo.memory) == 20 + 1, "The first fit had more new steps than memory_size."
         errors = [algo.recorder.get_log(f"{k}_step_error")[0]["value"] for k in ("one", "multi")]
         assert errors[0] == errors[1]
     with train_briefly(1, {"init_from": "run"}, **settings) as agent:
-        assert len(agent.algo._plans.parts[Asker.TRAINING].paths)
+        assert has_planned(agent.algo)
 
 
 def test_a_reward_that_was_never_learned_is_not_planned_for(workspace):

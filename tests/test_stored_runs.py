@@ -10,9 +10,11 @@ import pytest
 
 import baconian
 from baconian.algo import PPO, MLPVValueFunc, NormalDistributionMLPPolicy
+from baconian.algo.learners.planning_algo import PlanningAlgo
 from baconian.common import load_episodes
 from baconian.config import algorithm_names
 from baconian.config.spec import resolve_spec
+from baconian.core.onlookers import Asker
 from baconian.envs import make
 from baconian.experiment import Agent, Experiment, create_train_test_flow
 from baconian.study import SingleExpLogDataLoader
@@ -40,6 +42,13 @@ def check_that_it_is_as_stored(agent, expected):
         np.testing.assert_allclose(values, expected["q_values"], atol=1e-5)
 
 
+def check_that_the_last_plan_is_its_memory(algo, run):
+    with np.load(max(run.glob("checkpoints/step-*/arrays.npz"))) as arrays:
+        path, goes_on = (arrays[f"model/training_plans/last/{x}"] for x in ("paths", "is_running"))
+    (row,) = algo.acting.carried.parts[Asker.TRAINING].rows
+    np.testing.assert_array_equal(row, np.append(path, 1) * goes_on)
+
+
 def test_each_released_algorithm_has_a_stored_run_whose_config_still_describes_it():
     configs = [run / "config.json" for run in OF_SPECS]
     for file in configs:
@@ -58,6 +67,8 @@ def test_the_run_of_a_spec_resumes(run):
     expected = expected_of(run)
     with baconian.resume(shutil.copytree(run, "run"), quiet=True) as stored:
         check_that_it_is_as_stored(stored, expected)
+        if isinstance(stored.algo, PlanningAlgo):
+            check_that_the_last_plan_is_its_memory(stored.algo, run)
         assert stored.learn(18).step == expected["step"] + 18
 
 

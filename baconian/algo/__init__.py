@@ -1,15 +1,7 @@
 """Algorithms, and the policies, value functions, models and losses that they are made of."""
 
 import baconian.tf  # noqa: F401 - first, for its quick import of TensorFlow
-from baconian.algo.algo import (
-    Algo,
-    ModelFreeAlgo,
-    OffPolicyAlgo,
-    OnPolicyAlgo,
-    PolicyBasedAlgo,
-    SamplingPlan,
-    ValueBasedAlgo,
-)
+from baconian.algo.algo import Algo, SamplingPlan
 from baconian.algo.awr import AWR
 from baconian.algo.ddpg import DDPG, TD3
 from baconian.algo.dqn import DQN
@@ -112,16 +104,12 @@ __all__ = [
     "MixedMLPPolicy",
     "ModelBasedAlgo",
     "ModelEnsembleAlgo",
-    "ModelFreeAlgo",
     "ModelPredictiveControl",
     "Moment",
     "MultivariateNormalMLPPolicy",
     "NormalDistributionMLPPolicy",
-    "OffPolicyAlgo",
-    "OnPolicyAlgo",
     "Paths",
     "Policy",
-    "PolicyBasedAlgo",
     "PolicyBatch",
     "PrioritisedReplayBuffer",
     "QValueFunction",
@@ -141,7 +129,6 @@ __all__ = [
     "UniformRandomPolicy",
     "UniformRandomReplayBuffer",
     "VValueFunction",
-    "ValueBasedAlgo",
     "ValueFunction",
     "choices",
     "default_critic",

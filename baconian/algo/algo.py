@@ -29,15 +29,7 @@ from baconian.envs.vector import VectorEnv
 from baconian.tf.exchange import Exchange
 from baconian.tf.workspace import current_workspace
 
-__all__ = [
-    "Algo",
-    "ModelFreeAlgo",
-    "OffPolicyAlgo",
-    "OnPolicyAlgo",
-    "PolicyBasedAlgo",
-    "SamplingPlan",
-    "ValueBasedAlgo",
-]
+__all__ = ["Algo", "SamplingPlan"]
 
 Config = DictConfig | Mapping[str, Any]
 
@@ -71,6 +63,10 @@ class Algo(Basic, Rebuildable):
 
     parameters: Any = None
     config: DictConfig
+    is_on_policy = False
+    """Whether it learns only from samples of its present policy."""
+    predicts_plain_actions = False
+    """Whether `predict` gives one observation's action as Python numbers, and not as a batch."""
 
     def __init__(
         self, env_spec: EnvSpec, name: str = "algo", warm_up_trajectories_number: int = 0
@@ -209,23 +205,3 @@ class Algo(Basic, Rebuildable):
 def is_of_testing(path: str) -> bool:
     """Whether a slot's path names state that only tests and looks use."""
     return any(name.startswith("testing_") for name in path.split("/"))
-
-
-class ModelFreeAlgo(Algo):
-    """Learns no model of the dynamics."""
-
-
-class OnPolicyAlgo(Algo):
-    """Learns from samples of its present policy."""
-
-
-class OffPolicyAlgo(Algo):
-    """Learns from samples of any policy."""
-
-
-class ValueBasedAlgo(Algo):
-    """Acts by a value function."""
-
-
-class PolicyBasedAlgo(Algo):
-    """Acts by a policy network."""

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.algo import Config, OffPolicyAlgo, SamplingPlan
+from baconian.algo.algo import Config, SamplingPlan
 from baconian.algo.encoders import Encoder, Network, encoder_for
 from baconian.algo.learners.default_networks import (
     default_stochastic_policy,
@@ -48,7 +48,7 @@ _CRITIC_EPSILON = 2e-8  # Twice the usual one, as is the gradient of a square th
 _MOST_PADDING = 2**16  # Up to here, working on a filling buffer's blanks beats compiling again.
 
 
-class AWR(RolloutAlgo, OffPolicyAlgo):
+class AWR(RolloutAlgo):
     """AWR (Peng et al., 2019) for continuous, discrete and mixed actions."""
 
     template = "awr"

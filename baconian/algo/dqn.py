@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.algo import Config, ValueBasedAlgo
+from baconian.algo.algo import Config
 from baconian.algo.encoders import Encoder, Network, encoder_for
 from baconian.algo.exploration import ExplorationBonus
 from baconian.algo.learners.acting import Sight
@@ -33,10 +33,11 @@ from baconian.tf.calls import GraphCall, extending
 from baconian.tf.workspace import Session
 
 
-class DQN(ReplayAlgo, ValueBasedAlgo):
+class DQN(ReplayAlgo):
     """DQN (Mnih et al., 2015), with double targets (van Hasselt et al., 2016) as a setting."""
 
     template = "dqn"
+    predicts_plain_actions = True
 
     @typechecked
     def __init__(

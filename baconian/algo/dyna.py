@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.algo import Algo, Config, SamplingPlan, ValueBasedAlgo
+from baconian.algo.algo import Algo, Config, SamplingPlan
 from baconian.algo.dynamics import DynamicsModel
 from baconian.algo.dynamics.defaults import default_model
+from baconian.algo.learners.acting import Sight
 from baconian.algo.learners.imagination import Imagination, RealStates
 from baconian.algo.learners.model_based import ModelBasedAlgo, Reward, Terminal, prefixed
 from baconian.algo.learners.replay_algo import ReplayAlgo
@@ -18,6 +19,7 @@ from baconian.common.error import InappropriateParameterSetting
 from baconian.common.importing import import_class
 from baconian.common.sample_data import TransitionData
 from baconian.common.samples import Samples
+from baconian.common.seeding import RandomStream
 from baconian.common.spaces import Discrete
 from baconian.common.state import Parts, is_blank
 from baconian.config.dict_config import DictConfig
@@ -79,6 +81,7 @@ class Dyna(ModelBasedAlgo):
             terminal_func=terminal_func,
         )
         self.share_looks_with(model_free_algo)
+        self._draws = RandomStream(self.workspace.scope.seed_for("exploring", name))
 
     @classmethod
     def from_config(
@@ -93,6 +96,14 @@ class Dyna(ModelBasedAlgo):
         model = default_model(env_spec, config, name, task)
         return cls(env_spec, model, _default_learner(env_spec, config, name), config, name)
 
+    def act(self, sight: Sight, key: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
+        """That of `model_free_algo`, whose `observations` scale the states."""
+        return self.model_free_algo.act(sight, key)
+
+    def learn(self, *batch: Any) -> Any:
+        """That of `model_free_algo`, which takes real and imagined steps alike."""
+        return self.model_free_algo.learn(*batch)
+
     def sampling_plan(self, num_envs: int) -> SamplingPlan:
         every = self.config("train_every")
         first = max(self.config("warm_up_steps"), self._fewest_real_steps())
@@ -106,14 +117,13 @@ class Dyna(ModelBasedAlgo):
         self._status.update_info("predict_counter", 1)
         observations, is_single = self.env_spec.obs_space.as_batch(obs)
         masks = self.env_spec.masks_for(observations, action_mask)
-        actions = self._random_actions(len(observations), masks, kwargs.get("deterministic", False))
-        if actions is None:
+        is_warming = self.is_training and self._steps < self.warm_up_steps
+        if kwargs.get("deterministic") or not is_warming:
             options = {} if masks is None else {"action_mask": masks}
             return self.model_free_algo.predict(obs, **kwargs, **options)
-        gives_int = isinstance(self.model_free_algo, ValueBasedAlgo) and not kwargs.get(
-            "batch_flag"
-        )
-        return actions[0].tolist() if is_single and gives_int else actions
+        actions = self.env_spec.choices.sample(len(observations), self._draws.rng, masks)
+        is_plain = self.model_free_algo.predicts_plain_actions and not kwargs.get("batch_flag")
+        return actions[0].tolist() if is_single and is_plain else actions
 
     @property
     def memory_size(self) -> int:
@@ -181,7 +191,7 @@ class Dyna(ModelBasedAlgo):
         self.model_free_algo.reset(env_indices)
 
     def declare_state(self) -> Parts:
-        return {**super().declare_state(), "learner": self.model_free_algo}
+        return {**super().declare_state(), "draws": self._draws, "learner": self.model_free_algo}
 
     @classmethod
     def check_actions(cls, env_spec: EnvSpec) -> None:

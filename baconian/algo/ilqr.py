@@ -57,16 +57,14 @@ class ILQR(PlanningAlgo):
         cls.check_actions(env_spec)
         return cls(env_spec, default_model(env_spec, config, name, task), config, name)
 
-    def _build_planner(self) -> PathDescent:
+    def make_planner(self) -> PathDescent:
         world, horizon = self._world, self.config("horizon")
         rows = self.config("random_starts") + (world.state_width + world.action_width) ** 2
         world.check_rollouts_fit(rows, horizon, "A search", "horizon or random_starts")
         return PathDescent(self._world, *map(self.config, ("horizon", "xla", "difference_step")))
 
-    def _planner_settings(self, sign: float) -> dict[str, float]:
-        if sign < 0:
-            raise InappropriateParameterSetting("iLQR takes a cost as a CostFunc, not by a flag.")
-        return {name: self.setting(name) for name in PathDescent.SETTINGS}
+    def _reversed_reward(self) -> dict[str, float]:
+        raise InappropriateParameterSetting("iLQR takes a cost as a CostFunc, not by a flag.")
 
 
 class iLQRAlgoWrapper(PlanningAlgo):
@@ -85,6 +83,7 @@ class iLQRAlgoWrapper(PlanningAlgo):
         world = (dynamics_env or policy.dynamics).world
         if world.model is not policy.dynamics.dynamics:
             raise InappropriateParameterSetting("dynamics_env and the policy must share a model.")
+        self.policy = policy
         updates = policy.parameters("dynamics_model_train_iter")
         super().__init__(
             env_spec,
@@ -94,13 +93,22 @@ class iLQRAlgoWrapper(PlanningAlgo):
             reward_func=world.reward,
             terminal_func=world.terminal,
         )
-        self.policy = policy
+        for setting, kind in PathDescent.SETTINGS.items():
+            self.settings.add(setting, kind)
+
+    @property
+    def horizon(self) -> int:
+        return self.policy.T
 
     def constructor_arguments(self) -> dict[str, Any]:
         return super().constructor_arguments() | {"dynamics_env": None}  # The policy holds it.
 
-    def _build_planner(self) -> PathDescent:
+    def make_planner(self) -> PathDescent:
         return self.policy.descent
 
-    def _planner_settings(self, sign: float) -> dict[str, float]:
-        return self.policy.descent_settings()
+    def steady_settings(self) -> dict[str, Any]:
+        return super().steady_settings() | self.policy.descent_settings()
+
+    def _reversed_reward(self) -> dict[str, float]:
+        """The policy's `cost_fn` is a cost, whatever `predict` is told."""
+        return {}

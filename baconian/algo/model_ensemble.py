@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from baconian.algo.algo import Algo, Config, OnPolicyAlgo
+from baconian.algo.algo import Algo, Config
 from baconian.algo.dyna import Dyna
 from baconian.algo.dynamics import DynamicsModel
 from baconian.algo.learners.imagination import RealStates
@@ -85,9 +85,7 @@ class ModelEnsembleAlgo(Dyna):
     @property
     def _shares_real_steps(self) -> bool:
         """In its rounds, an on-policy learner would find them stale."""
-        return not (
-            isinstance(self.model_free_algo, OnPolicyAlgo) and self.setting("policy_rounds")
-        )
+        return not (self.model_free_algo.is_on_policy and self.setting("policy_rounds"))
 
     def _learner_steps(self) -> int | None:
         """How many rounds will pass is not known, so in them no rate decays."""

@@ -44,6 +44,7 @@ class ModelPredictiveControl(PlanningAlgo):
             terminal_func=terminal_func,
         )
         self.policy: Any = policy
+        self.settings.add("sign")
         if policy is not None:
             policy.env_spec.check_fits(env_spec, f"The policy {policy.name}", name)
         scaling = policy.viewpoint.scaling if isinstance(policy, NetworkOwner) else None
@@ -60,6 +61,14 @@ class ModelPredictiveControl(PlanningAlgo):
         cls.check_actions(env_spec)
         return cls(env_spec, default_model(env_spec, config, name, task), config, name=name)
 
+    def make_planner(self) -> PathSearch:
+        return PathSearch(self._world, self.config, self.policy)
+
+    def steady_settings(self) -> dict[str, Any]:
+        """At a `temperature` of 0, the search chooses its own."""
+        settings = super().steady_settings()
+        return settings | {"sign": 1.0, "temperature": settings["temperature"] or 0.0}
+
     def declare_state(self) -> Parts:
         policy = {} if self.policy is None else {"policy": self.policy}
         return {**super().declare_state(), **policy}
@@ -69,9 +78,5 @@ class ModelPredictiveControl(PlanningAlgo):
         if self.policy is not None and is_blank(self.policy):
             self.policy.init()
 
-    def _build_planner(self) -> PathSearch:
-        return PathSearch(self._world, self.config, self.policy, self.env_spec.has_masks)
-
-    def _planner_settings(self, sign: float) -> dict[str, float]:
-        settings = self.parameters.present_values() | {"sign": sign}
-        return {name: settings[name] or 0.0 for name in PathSearch.SETTINGS}
+    def _reversed_reward(self) -> dict[str, float]:
+        return {"sign": -1.0}

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.algo import OnPolicyAlgo
 from baconian.algo.encoders import Encoder, Network, encoder_for
 from baconian.algo.learners.default_networks import (
     default_stochastic_policy,
@@ -56,10 +55,11 @@ class PolicyBatch(NamedTuple):
     weights: tf.Tensor
 
 
-class PPO(RolloutAlgo, OnPolicyAlgo):
+class PPO(RolloutAlgo):
     """PPO (Schulman et al., 2017) for continuous, discrete and mixed actions."""
 
     template = "ppo"
+    is_on_policy = True
     run_length = 1
     """How many neighbouring steps stay together in a minibatch."""
 

@@ -10,6 +10,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from baconian.common.state import Snapshot
 from baconian.config.dict_config import DictConfig
 from baconian.config.template import load_template
 
@@ -57,6 +60,18 @@ def upgraded_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     if settings.keys() & {"target_update_unit", "max_weight"}:
         earlier["reward_scaling"] = "none"
     return {**earlier, **settings}
+
+
+def upgraded_snapshot(snapshot: Snapshot) -> Snapshot:
+    """A planner's last paths become rows of its memory, which end in 1 if the episode goes on."""
+    upgraded = {}
+    for path, values in snapshot.items():
+        if path.endswith("_plans/last") and len(paths := values["paths"]):
+            rows = np.column_stack([paths.reshape(len(paths), -1), np.ones(len(paths))])
+            path = path.removesuffix("_plans/last") + "_memory/episodes"
+            values = {"rows": rows * values["is_running"][:, None]}
+        upgraded[path] = values
+    return upgraded
 
 
 def upgraded_arguments(cls: type, arguments: Mapping[str, Any]) -> dict[str, Any]:

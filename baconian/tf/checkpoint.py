@@ -261,11 +261,12 @@ class Checkpoint:
         for name in (_ARRAYS, _BULK) if Role.BULK in roles else (_ARRAYS,):
             with np.load(self._verified(name), allow_pickle=False) as file:
                 arrays.update(file)
-        return {
+        snapshot = {
             path: {**slot["values"], **{key: arrays[f"{path}/{key}"] for key in slot["arrays"]}}
             for path, slot in self._manifest["slots"].items()
             if Role(slot["role"]) in roles
         }
+        return format_1.upgraded_snapshot(snapshot) if self._is_of_format_1 else snapshot
 
     def _read_saver_files(self) -> dict[str, np.ndarray]:
         for name in _SAVER_FILES:

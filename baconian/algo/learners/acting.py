@@ -47,6 +47,7 @@ class Actor(Protocol):
     observations: ObservationInput
     settings: Settings
     noise_kind: str | None
+    remembers_warm_up: bool
 
     def act(self, sight: Sight, key: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]: ...
 
@@ -65,14 +66,22 @@ class _Call(NamedTuple):
 class Acting(Stateful):
     """Between steps it carries rows of `width` numbers: the memory, and then the noise's walk."""
 
-    def __init__(self, algo: Algo, actor: Actor, warms_up: bool = False) -> None:
+    def __init__(
+        self, algo: Algo, actor: Actor, warms_up: bool = False, traces: bool = True
+    ) -> None:
         self._algo, self._actor, self._spec = algo, actor, algo.env_spec
         self._actions = actions = self._spec.action_space
         self._sizes = [algo.memory_size, actions.number_count * (actor.noise_kind == "ou")]
         self.width = sum(self._sizes)
         self.carried = PerAsker(algo, lambda _: EpisodeMemory(self.width))
+        self._warms_up = warms_up
+        if traces:
+            self.trace()
+
+    def trace(self) -> None:
+        """Builds the session calls from `act` as it now stands."""
         self._greedy, self._exploring = self._call_for(False), self._call_for(True)
-        self._warming = self._call_for(True, is_warming=True) if warms_up else self._exploring
+        self._warming = self._call_for(True, is_warming=True) if self._warms_up else self._exploring
 
     def __call__(
         self,
@@ -129,7 +138,7 @@ class Acting(Stateful):
             if walk is not None:
                 noise = walk = walk - _WALK_PULL * _WALK_STEP * walk + math.sqrt(_WALK_STEP) * noise
         actions = None
-        if is_warming is not True or self._algo.memory_size:  # A memory must follow every step.
+        if is_warming is not True or (self._algo.memory_size and self._actor.remembers_warm_up):
             actions, memory = self._actor.act(Sight(states, allowed, memory, noise), key)
         if is_warming is not False:
             random = random_actions(self._actions, count, allowed, draws.shifted(key, 2))

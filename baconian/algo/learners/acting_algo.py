@@ -1,4 +1,4 @@
-"""What the model-free algorithms share: every way of acting derives from one function, `act`.
+"""What the algorithms with an `act` share: every way of acting derives from that one function.
 
 B is the number of rows, and A of an action's numbers.
 """
@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from baconian.algo.algo import ModelFreeAlgo
+from baconian.algo.algo import Algo
 from baconian.algo.learners.acting import Acting, Sight
 from baconian.algo.learners.settings import Settings
 from baconian.algo.networks.observation_input import ObservationInput
@@ -18,7 +18,7 @@ from baconian.tf.placeholder_input import MultiPlaceholderInput
 from baconian.tf.workspace import Session
 
 
-class ActingAlgo(ModelFreeAlgo, MultiPlaceholderInput):
+class ActingAlgo(Algo, MultiPlaceholderInput):
     """In functions of tensors, `settings` holds a placeholder for each number that may change."""
 
     observations: ObservationInput
@@ -28,6 +28,10 @@ class ActingAlgo(ModelFreeAlgo, MultiPlaceholderInput):
     """With "gaussian" or "ou", an exploring `act` finds such noise in its `sight`."""
     warm_up_steps = 0
     """The actions in training are random until it has been given this many steps."""
+    remembers_warm_up = True
+    """Whether `act` runs beside those random actions, so that its memory follows every step."""
+    acts_in_loops = True
+    """False if `predict` does more than `act`, so that no loop in the graph can stand in for it."""
     compiles_acting = False
     """Whether a loop around `act` may be left to XLA."""
 

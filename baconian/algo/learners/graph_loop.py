@@ -50,7 +50,8 @@ class _Carry(NamedTuple):
 def suits_loop(algo: Algo, *methods: str) -> bool:
     """Whether its `act` is all there is to acting, and no class of the user's changes `methods`."""
     owners = (getattr(algo, name).__module__ for name in ("predict", "reset", *methods))
-    return isinstance(algo, ActingAlgo) and all(x.startswith("baconian.") for x in owners)
+    acts_in_loops = isinstance(algo, ActingAlgo) and algo.acts_in_loops
+    return acts_in_loops and all(x.startswith("baconian.") for x in owners)
 
 
 class GraphLoop:

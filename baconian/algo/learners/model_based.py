@@ -20,7 +20,6 @@ from baconian.algo.dynamics.step_func import StepFunction
 from baconian.algo.dynamics.world import World
 from baconian.common.sample_data import TransitionData
 from baconian.common.samples import Samples, add_steps, separate_runs
-from baconian.common.seeding import RandomStream
 from baconian.common.state import Attributes, Parts, Role
 from baconian.config.dict_config import construct_dict_config
 from baconian.core.env import Env, EnvSpec
@@ -72,7 +71,6 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
             terminal_func=terminal_func,
         )
         self.memory = TransitionData(env_spec)
-        self._draws = RandomStream(self.workspace.scope.seed_for("exploring", name))
         self._steps = self._steps_at_fit = 0
         self._has_been_fitted = False
         parameters = ParametersWithTensorflowVariable(
@@ -88,6 +86,14 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
         if source_obj is not None:
             self.copy_from(source_obj)
         super().init()
+
+    @property
+    def warm_up_steps(self) -> float:
+        """The actions in training are random until it has been given this many steps."""
+        steps = self.setting("warm_up_steps")
+        if steps is None:
+            return math.inf
+        return 0 if self._has_been_fitted and not self._steps_at_fit else steps  # when fine-tuning
 
     def set_terminal_reward_function_for_dynamics_env(
         self, terminal_func: Terminal, reward_func: RewardFunc | StepFunction
@@ -108,7 +114,7 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
 
     @register_counter_info_to_status_decorator(1, "test_counter", under_status="TEST")
     def test(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        return super().test()
+        return Algo.test(self)  # An `ActingAlgo` would count it a second time.
 
     @record_return_decorator(which_recorder="self")
     def test_dynamics(self, env: Env, sample_count: int) -> dict[str, float]:
@@ -142,7 +148,6 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
             "fits": Attributes(self, Role.MODEL, "_has_been_fitted"),
             "dynamics_env": self.dynamics_env,
             "memory": self.memory,
-            "draws": self._draws,
             "progress": Attributes(self, Role.PROGRESS, "_steps", "_steps_at_fit"),
         }
 
@@ -155,21 +160,6 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
     def _init_parts(self) -> None:
         """Makes the parts ready, and builds all that depends on the reward and the ends."""
         self.dynamics_env.init()
-
-    @property
-    def _warm_up_steps(self) -> float:
-        steps = self.setting("warm_up_steps")
-        if steps is None:
-            return math.inf
-        return 0 if self._has_been_fitted and not self._steps_at_fit else steps  # when fine-tuning
-
-    def _random_actions(
-        self, count: int, masks: np.ndarray | None, deterministic: bool
-    ) -> np.ndarray | None:
-        """Packed actions while the warm-up lasts, and then None."""
-        if deterministic or not self.is_training or self._steps >= self._warm_up_steps:
-            return None
-        return self.env_spec.choices.sample(count, self._draws.rng, masks)
 
     def _fit(self, batch_data: Samples | None, prefix: str) -> dict[str, float]:
         """Fits all that learns to `batch_data`, or else to the memory.

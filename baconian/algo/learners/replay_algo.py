@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import tensorflow as tf
 
-from baconian.algo.algo import Config, OffPolicyAlgo, SamplingPlan
+from baconian.algo.algo import Config, SamplingPlan
 from baconian.algo.encoders import Encoder, Network, encoder_for
 from baconian.algo.exploration import ExplorationBonus, bonus_for
 from baconian.algo.learners.acting import Acting
@@ -30,7 +30,7 @@ from baconian.tf.placeholder_input import MultiPlaceholderInput
 from baconian.tf.workspace import Session
 
 
-class ReplayAlgo(ActingAlgo, OffPolicyAlgo):
+class ReplayAlgo(ActingAlgo):
     """A subclass implements `build`, `act` and `learn`, and its `learner` does the rest.
 
     In those, flat observations become features through `encode`, or for targets `target_encode`.

@@ -4,13 +4,14 @@ H is the horizon, N the number of paths tried at once, and D = O + A.
 """
 
 import math
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from baconian.algo.dynamics.world import Act, World, path_returns
-from baconian.algo.planning.planner import Planner, as_count
+from baconian.algo.planning.planner import Planner
 from baconian.algo.planning.proposals import colouring
 from baconian.algo.planning.riccati import feedback_laws
 from baconian.common.spaces import Box
@@ -40,29 +41,30 @@ class PathDescent(Planner):
     Derivatives are exact, or for a `world` that calls the host, differences of size `delta`.
     """
 
-    SETTINGS = ("gamma", "iterations", "random_starts")
+    SETTINGS = MappingProxyType(
+        {"gamma": tf.float32, "iterations": tf.int32, "random_starts": tf.int32}
+    )
 
     def __init__(self, world: World, horizon: int, xla: bool = True, delta: float = 0.01) -> None:
-        super().__init__(world, horizon)
+        super().__init__(world, horizon, xla and not world.needs_host)
         space = world.env_spec.action_space
         assert isinstance(space, Box)
         self._delta = delta if world.needs_host else None
         self._low, self._high = space.flat_bounds
         self._centre, self._half_width = space.centre_and_half_width
-        self._compile(xla and not world.needs_host)
 
-    def _job(self, x: Tensors) -> Tensors:
+    def _search(self, x: Tensors) -> Tensors:
         def improve(_: tf.Tensor, last: tuple[_Path, tf.Tensor]) -> tuple[_Path, tf.Tensor]:
             earlier, path = last[0], self._improved(x, last[0])
             return path, earlier.cost - path.cost <= _LEAST_GAIN * tf.abs(earlier.cost)
 
         first = self._first_path(x)
         start = (first, ~tf.math.is_finite(first.cost))
-        _, (path, _) = repeat(as_count(x["iterations"]), improve, start, lambda last: last[1])
+        _, (path, _) = repeat(x["iterations"], improve, start, lambda last: last[1])
         return {"path": path.actions, "return": -path.cost}
 
     def _first_path(self, x: Tensors) -> _Path:
-        (horizon, width), random_starts = self.path_shape, as_count(x["random_starts"])
+        (horizon, width), random_starts = self.path_shape, x["random_starts"]
         guess = tf.where(x["has_guess"], x["guess"], self._centre)
         smoothing = colouring(horizon, _NOISE_EXPONENT).astype(np.float32)
 
@@ -76,7 +78,7 @@ class PathDescent(Planner):
             starts = tf.where(is_drawn[:, None], drawn, guess[:, None])
             return _cheaper(best, self._best_of(x, lambda step, _: tf.gather(starts, step)))
 
-        states = tf.zeros([horizon, self._world.state_width])
+        states = tf.zeros([horizon, self.world.state_width])
         none = _Path(tf.constant(math.inf), states, tf.zeros(self.path_shape), tf.zeros(horizon))
         return repeat(random_starts // _AT_ONCE + 1, try_group, none)[1]
 
@@ -114,8 +116,8 @@ class PathDescent(Planner):
             return tf.clip_by_value(actions, self._low, self._high)
 
         starts = tf.tile(x["state"][None], [_AT_ONCE, 1])
-        paths = self._world.roll_out(starts, self._horizon, bounded)
-        rewards, ends = self._world.outcomes(paths)
+        paths = self.world.roll_out(starts, self._horizon, bounded)
+        rewards, ends = self.world.outcomes(paths)
         returns = path_returns(rewards, ends, x["gamma"])
         costs = tf.where(tf.math.is_finite(returns), -returns, math.inf)
         chosen = (tf.gather(each, tf.argmin(costs), axis=1) for each in (*paths[:2], ends))
@@ -123,7 +125,7 @@ class PathDescent(Planner):
 
     def _derivatives(self, path: _Path) -> list[tf.Tensor]:
         """F, C and c, with 0 for what is not finite."""
-        world = self._world
+        world = self.world
         widths = [world.state_width, world.action_width]
 
         def dynamics(rows: tf.Tensor) -> tf.Tensor:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from baconian.algo.dynamics import (
     DynamicsEnvWrapper,
@@ -11,17 +12,18 @@ from baconian.algo.dynamics import (
 )
 from baconian.algo.dynamics.linear import LinearModel
 from baconian.algo.dynamics.world import World
+from baconian.algo.encoders.episode_memory import EpisodeMemory
 from baconian.algo.planning.descent import PathDescent
-from baconian.algo.planning.planner import checked_plan, first_actions, shifted
+from baconian.algo.planning.planner import no_path_error
 from baconian.algo.planning.riccati import feedback_laws
 from baconian.algo.policy.policy import DeterministicPolicy
-from baconian.common.checks import typechecked, whole_number
+from baconian.common.checks import all_finite, typechecked, whole_number
 from baconian.common.error import InappropriateParameterSetting
 from baconian.config.action_kinds import check_action_space
 from baconian.core.blueprint import Rebuildable
 from baconian.core.env import EnvSpec
 from baconian.core.parameters import Parameters
-from baconian.tf.calls import on_arrays
+from baconian.tf.calls import GraphCall, on_arrays
 
 _CONTINUOUS = ("bounded", "unbounded")
 
@@ -92,7 +94,13 @@ class iLQRPolicy(DeterministicPolicy, Rebuildable):
         world = World(model, cost_fn, dynamics.world.terminal, is_cost=True)
         with model.workspace.active():
             self.descent = PathDescent(world, self.T, delta=delta)
-        self._paths: list[np.ndarray] = []
+            states = tf.compat.v1.placeholder(tf.float32, [None, world.state_width])
+            memory = tf.compat.v1.placeholder(tf.float32, [None, self.descent.memory_size])
+            iterations = tf.compat.v1.placeholder(tf.int32, [])
+            fed = self.descent_settings() | {"iterations": iterations}
+            outputs = self.descent.act(states, None, memory, tf.constant([0, 0]), fed)
+            self._act = GraphCall([states, memory, iterations], outputs)
+        self._paths = EpisodeMemory(self.descent.memory_size)
 
     def init(self) -> None:
         self.dynamics.init()
@@ -100,13 +108,14 @@ class iLQRPolicy(DeterministicPolicy, Rebuildable):
     def forward(self, obs: Any, step: int | None = None) -> np.ndarray:
         """A batch of first actions. At a `step` above 0, each row starts from its last path."""
         states = self.obs_space.flatten_n(obs)
-        goes_on = step and len(states) == len(self._paths)
-        guesses = list(map(shifted, self._paths)) if goes_on else [None] * len(states)
-        self._paths = [
-            checked_plan(state, *self.descent(state, guess, np.zeros(2), self.descent_settings()))
-            for state, guess in zip(states, guesses, strict=True)
-        ]
-        return first_actions(self.env_spec, self._paths)
+        if not step:
+            self._paths.forget()
+        last_paths = self._paths.recall(len(states))
+        actions, paths = self._act(states, last_paths, self.descent_settings()["iterations"])
+        if not all_finite(actions):
+            raise no_path_error(states)
+        self._paths.keep(paths)
+        return self.env_spec.action_space.clip_rows(actions)
 
-    def descent_settings(self) -> dict[str, float]:
-        return {"gamma": 1.0, "iterations": self.parameters("iteration"), "random_starts": 0}
+    def descent_settings(self) -> dict[str, Any]:
+        return {"gamma": 1.0, "iterations": round(self.parameters("iteration")), "random_starts": 0}

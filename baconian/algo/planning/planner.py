@@ -1,11 +1,12 @@
-"""What the planners share: a whole search is one compiled call, from a state to a path.
+"""What the planners share: an `act` that searches a model, as a function of tensors.
 
-H is the horizon, A an action's size, and M a mask's.
+B is the number of rows, H the horizon, and O, A and M the sizes of a state, an action and a mask.
 """
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import ClassVar
+import zlib
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 import tensorflow as tf
@@ -13,77 +14,106 @@ import tensorflow as tf
 from baconian.algo.dynamics.world import World
 from baconian.common.checks import all_finite
 from baconian.common.error import NonFiniteError
-from baconian.core.env import EnvSpec
-from baconian.tf.calls import CompiledCall, Tensors, placeholders
+from baconian.tf import draws
+from baconian.tf.calls import Tensors
+
+_KEYS_FOR_A_ROW = 1_000_003  # A search shifts its key for each step of each round.
 
 
 class Planner:
-    """A subclass implements `_job`, and its constructor ends with `_compile`."""
+    """A subclass implements `_search`, which with `xla` is one XLA computation."""
 
-    SETTINGS: ClassVar[tuple[str, ...]]
-    """The numbers that each call is fed."""
+    SETTINGS: ClassVar[Mapping[str, tf.DType]]
+    """The scalars that a search reads."""
 
-    def __init__(self, world: World, horizon: int) -> None:
-        self._world, self._horizon = world, horizon
+    def __init__(self, world: World, horizon: int, xla: bool) -> None:
+        self.world, self._horizon = world, horizon
         self.path_shape = (horizon, world.action_width)
+        self.memory_size = plan_size(*self.path_shape)
+        # Every way of acting calls this one function, so it is traced and compiled once.
+        self._traced = tf.function(self._search, jit_compile=xla, autograph=False)
 
-    def __call__(
+    def act(
         self,
-        state: np.ndarray,
-        guess: np.ndarray | None,
-        key: np.ndarray,
-        settings: Mapping[str, float],
-        allowed: np.ndarray | None = None,
-    ) -> tuple[np.ndarray, float]:
-        """The best path [H, A] from `state`, and its return, which is -inf if all have diverged.
+        states: tf.Tensor,
+        allowed: tf.Tensor | None,
+        memory: tf.Tensor,
+        key: tf.Tensor | None,
+        settings: Any,
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The first actions [B, A] of the best paths from `states`, and those paths as the memory.
 
-        In a task with masks, `allowed` [M] is that of `state`.
+        A search starts from what is left of its row's `memory`, unless that is zeros. Without a
+        `key`, the state decides its draws. An action is NaN if every path diverges.
         """
-        start = {"guess": np.zeros(self.path_shape) if guess is None else guess, "state": state}
-        others = {"has_guess": guess is not None, "key": key, "allowed": allowed}
-        found = self._call({**settings, **start, **others})
-        return found["path"], float(found["return"])
+        size = self.memory_size - 1
 
-    def in_graph(self, start: Tensors, settings: Mapping[str, float]) -> Tensors:
-        """The "path" and "return", from "state", "allowed", "guess", "has_guess" and "key"."""
-        fed = {name: tf.constant(float(settings[name])) for name in self.SETTINGS}
-        return self._call.in_graph({**start, **fed})
+        def plan(row: Tensors) -> tf.Tensor:
+            last = tf.reshape(row["memory"][:size], self.path_shape)
+            guess = tf.concat([last[1:], last[-1:]], axis=0)
+            start = {name: x for name, x in row.items() if name != "memory"}
+            found = self.best_path(
+                {**start, "guess": guess, "has_guess": row["memory"][size] > 0}, settings
+            )
+            return tf.reshape(
+                tf.where(tf.math.is_finite(found["return"]), found["path"], math.nan), [size]
+            )
 
-    def _job(self, x: Tensors) -> Tensors:
+        if key is None:
+            keys = keys_of_states(states)
+        else:
+            keys = draws.shifted(key, _KEYS_FOR_A_ROW * tf.range(tf.shape(states)[0])[:, None])
+        rows = {"state": states, "memory": memory, "key": keys}
+        rows |= {} if allowed is None else {"allowed": allowed}
+        paths = tf.map_fn(
+            plan, rows, fn_output_signature=tf.TensorSpec([size]), parallel_iterations=1
+        )
+        return paths[:, : self.path_shape[1]], tf.pad(paths, [[0, 0], [0, 1]], constant_values=1)
+
+    def best_path(self, start: Tensors, settings: Any) -> Tensors:
+        """The "path" [H, A], and its "return", which is -inf if all have diverged.
+
+        `start` has a "state" [O], a "key", a "guess" [H, A], whether it "has_guess", and in a task
+        with masks what is "allowed" [M]. `settings[name]` gives each of the `SETTINGS`.
+        """
+        scalars = {name: tf.cast(settings[name], kind) for name, kind in self.SETTINGS.items()}
+        return self._traced({**start, **scalars})
+
+    def _search(self, x: Tensors) -> Tensors:
         raise NotImplementedError
 
-    def _compile(self, xla: bool) -> None:
-        kinds = {
-            **dict.fromkeys(self.SETTINGS, (tf.float32, [])),
-            "state": (tf.float32, [self._world.state_width]),
-            "allowed": (tf.bool, [self._world.env_spec.choices.width]),
-            "guess": (tf.float32, self.path_shape),
-            "has_guess": (tf.bool, []),
-            "key": (tf.int32, [2]),
-        }
-        self._call = CompiledCall(self._job, placeholders(kinds), xla)
+
+def plan_size(horizon: int, action_width: int) -> int:
+    """The numbers in a planner's memory: its last path, and then 1 if there is one."""
+    return horizon * action_width + 1
 
 
-def as_count(setting: tf.Tensor) -> tf.Tensor:
-    """Settings are fed as floats, and a schedule gives fractions."""
-    return tf.cast(tf.round(setting), tf.int32)
+def no_path_error(states: np.ndarray) -> NonFiniteError:
+    """Why a planner's actions at `states` [B, O] are not all finite."""
+    for state in states:
+        if not all_finite(state):
+            return NonFiniteError(f"Cannot plan from the observation {state}.")
+    start = states[0] if len(states) == 1 else f"one of {len(states)} observations"
+    return NonFiniteError(
+        f"Every path from {start} diverges: the model or the reward gives NaN or infinity. "
+        "Check them, or shorten the horizon."
+    )
 
 
-def checked_plan(state: np.ndarray, path: np.ndarray, path_return: float) -> np.ndarray:
-    if not all_finite(state):
-        raise NonFiniteError(f"Cannot plan from the observation {state}.")
-    if not math.isfinite(path_return):
-        raise NonFiniteError(
-            f"Every path from {state} diverges: the model or the reward gives NaN or infinity. "
-            "Check them, or shorten the horizon."
-        )
-    return path
+def keys_of_states(states: tf.Tensor) -> tf.Tensor:
+    """[B, 2]: 0, and 31 bits of a row's CRC-32. Each bit of a row flips its own set of those."""
+    words, places = states.shape[1], np.arange(32, dtype=np.int32)
 
+    def checksum(row: np.ndarray) -> int:
+        return zlib.crc32(row.tobytes()) >> 1
 
-def first_actions(env_spec: EnvSpec, paths: Sequence[np.ndarray]) -> np.ndarray:
-    return env_spec.action_space.clip_rows(np.array([path[0] for path in paths]))
+    def bits_of(numbers: Any) -> tf.Tensor:
+        return tf.bitwise.right_shift(numbers[..., None], places) & 1
 
-
-def shifted(path: np.ndarray) -> np.ndarray:
-    """What is left of `path` after a step, with its last action held."""
-    return np.concatenate([path[1:], path[-1:]])
+    blank = checksum(np.zeros(words, np.int32))
+    alone = (np.eye(1, words, word, np.int32) << place for word in range(words) for place in places)
+    flips = np.array([checksum(row) ^ blank for row in alone], np.int32)
+    is_set = tf.reshape(bits_of(tf.bitcast(states, tf.int32)), [-1, 32 * words, 1])
+    parities = tf.reduce_sum(is_set * (flips[:, None] >> places & 1), axis=1) % 2
+    flipped = tf.reduce_sum(tf.bitwise.left_shift(parities, places), axis=1)
+    return tf.stack([tf.zeros_like(flipped), tf.bitwise.bitwise_xor(flipped, blank)], axis=1)

@@ -4,6 +4,7 @@ H is the horizon, N the number of paths, K of those kept between rounds, and A a
 """
 
 import math
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import tensorflow as tf
 
 from baconian.algo.dynamics.world import World, path_returns
 from baconian.algo.maths.choices import by_entry, random_actions
-from baconian.algo.planning.planner import Planner, as_count
+from baconian.algo.planning.planner import Planner
 from baconian.algo.planning.proposals import proposal_for
 from baconian.algo.policy import Policy, UniformRandomPolicy
 from baconian.config.dict_config import DictConfig
@@ -27,18 +28,19 @@ class PathSearch(Planner):
     """Each round draws paths, scores them in `world`, and refits the plan to the good ones.
 
     Unless `policy` is uniform or None, it proposes the first round's paths. Rewards are multiplied
-    by the setting `sign`. If the task `has_masks`, every path begins with an allowed action.
+    by the setting `sign`. In a task with masks, every path begins with an allowed action.
     """
 
-    SETTINGS = ("gamma", "iterations", "deviation", "smoothing", "temperature", "sign")
+    SETTINGS = MappingProxyType(
+        dict.fromkeys(("gamma", "deviation", "smoothing", "temperature", "sign"), tf.float32)
+        | {"iterations": tf.int32}
+    )
 
-    def __init__(
-        self, world: World, config: DictConfig, policy: Policy | None, has_masks: bool = False
-    ) -> None:
-        super().__init__(world, config("horizon"))
-        self._has_masks = has_masks
+    def __init__(self, world: World, config: DictConfig, policy: Policy | None = None) -> None:
         self._method, self._count = config("planner"), config("paths")
         self._policy = None if isinstance(policy, UniformRandomPolicy) else policy
+        xla = config("xla") and not _needs_host(world, self._policy)
+        super().__init__(world, config("horizon"), xla)
         members = world.model.members
         self._particles = math.ceil((config("particles") or 0) / members) * members
         paths = self._count * (self._particles or members)
@@ -49,19 +51,9 @@ class PathSearch(Planner):
         self._elites = max(round(config("elite_fraction") * self._count), 1)
         self._kept = max(round(config("kept_fraction") * self._elites), 1)
         self._middle = np.stack([(self._proposal.low + self._proposal.high) / 2] * self._horizon)
-        self._compile(config("xla") and not self._needs_host())
 
-    def _needs_host(self) -> bool:
-        policy, world = self._policy, self._world
-        return world.needs_host or (
-            policy is not None
-            and needs_host(
-                lambda rows: policy.propose(rows, tf.constant([0, 0])), world.state_width
-            )
-        )
-
-    def _job(self, x: Tensors) -> Tensors:
-        proposal, rounds = self._proposal, as_count(x["iterations"])
+    def _search(self, x: Tensors) -> Tensors:
+        proposal, rounds = self._proposal, x["iterations"]
         guess = tf.where(x["has_guess"], x["guess"], self._middle)
 
         def keys_of(index: tf.Tensor) -> list[tf.Tensor]:
@@ -103,12 +95,12 @@ class PathSearch(Planner):
         def act(step: tf.Tensor, states: tf.Tensor) -> tf.Tensor:
             assert policy is not None
             actions = policy.propose(states, draws.shifted(key, step))
-            actions = tf.ensure_shape(actions, [self._count, self._world.action_width])
+            actions = tf.ensure_shape(actions, [self._count, self.world.action_width])
             return tf.clip_by_value(actions, proposal.low, proposal.high)
 
         def by_policy() -> tf.Tensor:
             starts = tf.tile(x["state"][None], [self._count, 1])
-            return self._world.roll_out(starts, self._horizon, act).actions
+            return self.world.roll_out(starts, self._horizon, act).actions
 
         if self._method == "shooting":
             return proposal.uniform(self._count, key) if policy is None else by_policy()
@@ -118,9 +110,9 @@ class PathSearch(Planner):
 
     def _permitted(self, x: Tensors, paths: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
         """`paths`, with each forbidden choice of the first step drawn again from those allowed."""
-        if not self._has_masks:
+        if "allowed" not in x:
             return paths
-        spec, allowed = self._world.env_spec, x["allowed"][None]
+        spec, allowed = self.world.env_spec, x["allowed"][None]
         flags = by_entry(tf.cast(allowed, tf.float32), spec.choices.sizes)
         chosen = tf.one_hot(tf.cast(paths[0] - self._proposal.low, tf.int32), flags.shape[2])
         others = random_actions(spec.action_space, paths.shape[1], allowed, key)
@@ -129,7 +121,7 @@ class PathSearch(Planner):
 
     def _returns(self, x: Tensors, paths: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
         """[N]: means over the particles, and -inf where one of them has diverged."""
-        copies, world = self._particles or 1, self._world
+        copies, world = self._particles or 1, self.world
         actions = tf.tile(paths, [1, copies, 1])
         starts = tf.tile(x["state"][None], [actions.shape[1], 1])
         imagined = world.roll_out(
@@ -162,3 +154,10 @@ class PathSearch(Planner):
             return tf.where(total > 0, new + x["smoothing"] * (old - new), old)
 
         return tf.nest.map_structure(blend, plan, new)
+
+
+def _needs_host(world: World, policy: Policy | None) -> bool:
+    return world.needs_host or (
+        policy is not None
+        and needs_host(lambda rows: policy.propose(rows, tf.constant([0, 0])), world.state_width)
+    )

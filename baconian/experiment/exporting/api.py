@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from baconian.algo.learners.planning_algo import PlanningAlgo
 from baconian.common.error import FolderInUseError, InappropriateParameterSetting, UsageError
 from baconian.common.files import PathLike, writing
 from baconian.common.state import Role
@@ -50,7 +49,7 @@ def export(
     spec = Spec.from_json(found.info["spec"]) if "spec" in found.info else None
     with Workspace(seed=0, device="cpu") as workspace:
         algo = algo_of(found, with_task(supply or {}, found, spec, env))
-        if is_lite and (algo.memory_size or isinstance(algo, PlanningAlgo)):
+        if is_lite and algo.memory_size:
             raise InappropriateParameterSetting(
                 "tflite is for feed-forward policies. Export a planner or a recurrent policy as a "
                 "savedmodel."
