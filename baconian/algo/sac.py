@@ -76,8 +76,7 @@ class SAC(ActorCritic):
 
         It has the same minimum as `actor_loss`, but its gradient does not vanish where pi is sure.
         """
-        log_probs = tf.nn.log_softmax(self.actor.outputs(features, batch.allowed))
-        values = _lowest_action_values(self.critics, features)
+        values, log_probs = self._of_each_choice(self.critics, features, features, batch.allowed)
         gaps = values - tf.reduce_max(masked(values, batch.allowed), axis=1, keepdims=True)
         logits = gaps / tf.maximum(self.temperature.value(), _COLDEST)
         wanted = tf.stop_gradient(tf.nn.softmax(masked(logits, batch.allowed)))
@@ -97,13 +96,20 @@ class SAC(ActorCritic):
         if not isinstance(self.actor, CategoricalMLPPolicy):
             actions, log_probs = self.actor.sample_with_log_prob(for_actor, moment.new_key())
             return self.value_of(critics, for_critics, actions), log_probs
-        log_probs = tf.nn.log_softmax(self.actor.outputs(for_actor, allowed))
-        values, shares = _lowest_action_values(critics, for_critics), tf.exp(log_probs)
+        values, log_probs = self._of_each_choice(critics, for_actor, for_critics, allowed)
+        shares = tf.exp(log_probs)
         return tf.reduce_sum(shares * values, axis=1), tf.reduce_sum(shares * log_probs, axis=1)
 
     def value_of(self, critics: Sequence[Any], states: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
         """[B]: Q, from all of `critics`."""
         return lowest_value(critics, states, actions)
+
+    def _of_each_choice(
+        self, critics: Sequence[Any], for_actor: tf.Tensor, for_critics: tf.Tensor, allowed: Any
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """[B, N] each: the lowest Q(s, a) and log pi(a | s), for all N discrete actions."""
+        values = tf.reduce_min([critic.action_values(for_critics) for critic in critics], axis=0)
+        return values, tf.nn.log_softmax(self.actor.outputs(for_actor, allowed))
 
     def _share_of_choice(self, batch: Batch) -> tf.Tensor | float:
         """The share of the highest entropy that masks leave within reach."""
@@ -111,7 +117,3 @@ class SAC(ActorCritic):
             return 1.0
         highest = tf.math.log(tf.reduce_sum(tf.cast(batch.allowed, tf.float32), axis=1))
         return losses.normalised_mean(highest, batch.weights) / math.log(batch.allowed.shape[1])
-
-
-def _lowest_action_values(critics: Sequence[Any], features: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_min([critic.action_values(features) for critic in critics], axis=0)
