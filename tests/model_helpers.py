@@ -11,6 +11,8 @@ from baconian.common.spaces import Box
 from baconian.config import DictConfig
 from baconian.core import EnvSpec
 from baconian.envs import TensorEnv
+from baconian.experiment import DynaFlow
+from baconian.experiment.flow import as_func_dict, step_clock
 from baconian.tf import draws
 
 # A mass on a line: its position and speed, pushed by one force.
@@ -82,6 +84,13 @@ def played(env_id, count, act=None, seed=0):
 
 def add(states, actions):
     return states + actions
+
+
+def dyna_flow_of(*steps, end_point):
+    """Each of the `steps` is due after 40 steps, and none waits for more than the first."""
+    config = {key: 40 if "EVERY" in key else 1 for key in DynaFlow.required_key_dict}
+    named = dict(zip(DynaFlow.required_func, steps, strict=True))
+    return DynaFlow(step_clock(), config, as_func_dict(named), end_point=end_point)
 
 
 def best_path(algo, state):

@@ -80,9 +80,6 @@ def test_a_config_without_a_template_checks_on_assignment():
     with pytest.raises(TypeError, match="RATE"):
         config.config_dict = {"RATE": "fast", "NAME": "y"}
     config.set("NAME", "é")
-    config.save_config("folder", "thing.json")
-    config.set("RATE", 5)
-    config.load_config("folder/thing.json")
     assert config.config_dict == {"RATE": 0, "NAME": "é"}
 
 

@@ -27,9 +27,8 @@ class Worker(core.Basic):
 
 def test_counters_are_kept_by_status():
     worker, collector = Worker(), core.StatusCollector()
-    collector.register_info_key_status(worker, "work", "TRAINED", under_status="TRAIN")
-    with pytest.raises(error.StatusInfoNotRegisteredError):
-        collector("TRAINED")
+    collector.bind("TRAINED", lambda: worker.get_count("work", "TRAIN"))
+    assert collector("TRAINED") == 0
     worker.work(1)
     worker.work(2)
     with pytest.raises(ValueError, match="must end in TEST"):
@@ -38,7 +37,6 @@ def test_counters_are_kept_by_status():
     worker.work(3)
     assert worker.get_status() == {"status": "TEST", "work": 2}
     assert (collector(), collector("UNKNOWN")) == ({"TRAINED": 4}, None)
-    assert worker._status.group_specific_info_key("work", "sum") == 6
 
 
 def test_records_stream_out_and_only_the_latest_stay():

@@ -5,7 +5,6 @@ import tensorflow as tf
 
 from baconian.algo.dynamics import (
     ContinuousMLPGlobalDynamicsModel,
-    DifferentiableDynamics,
     DynamicsModel,
     EquationsModel,
     Fitting,
@@ -225,7 +224,6 @@ def test_an_ensemble_shares_rows_among_its_members_and_moves_on_together(workspa
     drawn = workspace.session.run(ensemble.sample(tf.zeros([4, 1]), tf.zeros([4, 1]), KEY))
     assert drawn.ravel().tolist() == [1, 1, 3, 3]
     assert [ensemble.step([0], state=[0]), ensemble.step([0])] == [2, 4]
-    assert ensemble.get_obs() == [3, 5]
     ensemble.prediction_type = "random"
     assert {ensemble.step([0], state=[0]).item() for _ in range(20)} == {1, 3}
 
@@ -317,11 +315,3 @@ def test_equations_of_the_wrong_shape_or_kind_are_named(workspace):
         EquationsModel(MASS, lambda states, actions: np.sin(states), name="c")
     with pytest.raises(error.UnsupportedSpaceError, match="floating-point Box"):
         EquationsModel(EnvSpec(Discrete(3), Discrete(2)), add)
-
-
-def test_derivatives_of_a_scripts_own_tensors(workspace):
-    x = tf.constant([[2.0, 3.0]])
-    nodes = DifferentiableDynamics({"x": x}, {"y": (x[:, 0] ** 2 * x[:, 1])[:, None]})
-    first, second = (workspace.session.run(nodes.grad_on_input("x", order))[0] for order in (1, 2))
-    assert first.tolist() == [[[12, 4]]]
-    assert second.tolist() == [[[[6, 4], [4, 0]]]]

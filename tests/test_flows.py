@@ -15,9 +15,10 @@ from baconian.common import Role
 from baconian.common.files import as_json
 from baconian.common.state import take_snapshot
 from baconian.envs import make
-from baconian.experiment import Agent, Callback, Experiment, Flow, create_dyna_flow
+from baconian.experiment import Agent, Callback, Experiment, Flow
 from baconian.tf import Workspace
 from helpers import new_algo, rows_of
+from model_helpers import dyna_flow_of
 
 END = {"TOTAL_AGENT_TRAIN_SAMPLE_COUNT": 300}
 
@@ -60,7 +61,7 @@ def dyna_flow():
     sampling = (agent.sample, (env, 75), {"store_flag": True})
     imagining = (agent.sample, (algo.dynamics_env, 10), {})
     steps = (learning, learning, fitting, None, None, sampling, imagining)
-    return agent, create_dyna_flow(*steps, *[40] * 5, *[1] * 5, end_point=END)
+    return agent, dyna_flow_of(*steps, end_point=END)
 
 
 class Interrupting(Callback):

@@ -123,7 +123,7 @@ def test_a_pass_uses_each_row_once_in_a_new_order(workspace, xla):
     assert remainders[0] != remainders[1]
 
 
-def test_graph_parameters_feed_snapshot_and_save(workspace):
+def test_graph_parameters_feed_and_save(workspace):
     weight, rate, now = get_variable("w", np.float32(1)), placeholder(tf.float32, []), [0]
     parameters = graph_tools.ParametersWithTensorflowVariable(
         [weight], {"rate": 4.0}, "p", max_to_keep=2, to_ph_parameter_dict={"rate": rate}
@@ -134,12 +134,9 @@ def test_graph_parameters_feed_snapshot_and_save(workspace):
     assert parameters("rate") is rate
     assert parameters.return_tf_parameter_feed_dict() == {rate: 3.0}
 
-    parameters.save_snapshot()
     for step in (0, 1, 2):
         assign(workspace.session, [weight], [10.0 + step])
         parameters.save("saved", step)
-    parameters.load_snapshot()
-    assert workspace.session.run(weight) == 1
     parameters.load("saved", 1)
     assert workspace.session.run(weight) == 11
     with pytest.raises(FileNotFoundError, match=r"\[1, 2\], but not at 0"):

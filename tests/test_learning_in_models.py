@@ -29,11 +29,10 @@ from baconian.experiment import (
     DynaFlow,
     Experiment,
     MEPPO_Flow,
-    create_dyna_flow,
 )
 from baconian.tf import make_mlp_config
 from helpers import QUICK_REPLAY, new_algo, quick_train, steps_of
-from model_helpers import LINE, Fenced, Strict, add
+from model_helpers import LINE, Fenced, Strict, add, dyna_flow_of
 
 
 def height(states, actions, new_states):
@@ -270,7 +269,7 @@ def test_a_dyna_script_runs_and_its_agent_loads(workspace):
     limit = FixedEpisodeLengthTerminalFunc(200, algo.dynamics_env.total_step_count_fn)
     algo.set_terminal_reward_function_for_dynamics_env(limit, PendulumRewardFunc())
     agent = Agent("agent", env, algo, spec)
-    flow = create_dyna_flow(
+    flow = dyna_flow_of(
         (agent.train, (), {"state": "state_agent_training"}),
         (agent.train, (), {"state": "state_agent_training"}),
         (agent.train, (), {"state": "state_dynamics_training"}),
@@ -278,8 +277,6 @@ def test_a_dyna_script_runs_and_its_agent_loads(workspace):
         (algo.test_dynamics, (env, 20), {}),
         (agent.sample, (env, 50), {"store_flag": True}),
         (agent.sample, (algo.dynamics_env, 10), {}),
-        *[40] * 5,
-        *[1] * 5,
         end_point={"TOTAL_AGENT_TRAIN_SAMPLE_COUNT": 180},
     )
     Experiment("dyna", agent, env, flow, out="run", quiet=True).run()

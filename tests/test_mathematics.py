@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 import scipy.integrate
 import scipy.stats
 import tensorflow as tf
@@ -31,20 +30,7 @@ def test_advantages_equal_the_weighted_sum_of_n_step_estimates():
     np.testing.assert_allclose(sums, [n_step(t, 6 - t) for t in range(6)])
 
 
-@pytest.mark.parametrize(("truncated", "target"), [(True, 5.5), (False, 1.0)])
-def test_only_truncation_bootstraps_and_nothing_crosses_an_episodes_end(truncated, target):
-    class StateIsValue:
-        def forward(self, states):
-            return states
-
-    data = TransitionData(obs_shape=[1], action_shape=[1])
-    data.append([0], [0], [5], done=True, reward=10, truncated=truncated)  # scaled to 1
-    data.append([100], [0], [100], done=True, reward=1e6)
-    SampleProcessor.add_gae(data, gamma=0.9, lam=0.8, value_func=StateIsValue())
-    assert data("advantage_set")[0] == pytest.approx(target)
-
-
-def test_sums_stay_within_an_environment_and_normalisation_spans_trajectories():
+def test_sums_stay_within_an_environment_and_a_trajectory():
     steps = TransitionData(obs_shape=[1], action_shape=[1])
     for reward in (2, 20, 4, 40):
         steps.append([0], [0], [0], False, reward)
@@ -55,8 +41,6 @@ def test_sums_stay_within_an_environment_and_normalisation_spans_trajectories():
     SampleProcessor.add_discount_sum_reward(data, gamma=0.5)
     sums = np.array([2, 20, 2, 20, 1])
     np.testing.assert_allclose(data("discount_set"), sums)
-    SampleProcessor.normalization(data, "discount_set")
-    np.testing.assert_allclose(data("discount_set"), (sums - 9) / sums.std())
 
 
 def test_the_clipped_loss_and_where_its_gradient_stops():

@@ -118,7 +118,8 @@ def test_no_step_of_a_librarys_cart_pole_crosses_an_episodes_end(vectorization):
         assert len(agent.evaluate(7).returns) == 7
     assert steps.terminated_set.any()
     assert steps.truncated_set.any()
-    for state, new_state, action, reward, _ in steps.return_generator():
+    columns = (steps.state_set, steps.new_state_set, steps.action_set, steps.reward_set)
+    for state, new_state, action, reward in zip(*columns, strict=True):
         single.reset()
         single.state = state
         np.testing.assert_allclose(single.step(action)[0], new_state, atol=1e-5)

@@ -33,7 +33,7 @@ class TestEverySpace:
         expected = np.stack([gym.flatten(original, item) for item in items])
         np.testing.assert_array_equal(space.flatten_n(items), expected)
         np.testing.assert_array_equal(space.flatten(items[0]), expected[0])
-        np.testing.assert_array_equal(space.flatten_n(space.unflatten_n(expected)), expected)
+        np.testing.assert_array_equal(space.flatten(space.unflatten(expected[0])), expected[0])
 
     def test_tells_one_item_from_a_batch(self, original):
         space = spaces.from_gymnasium(original)
@@ -84,7 +84,7 @@ def test_an_unseeded_space_follows_numpys_seed():
 def test_env_spec_sizes():
     spec = EnvSpec(gym.Discrete(5), gym.Discrete(3))
     assert (spec.obs_shape, spec.action_shape) == ((1,), ())
-    assert (spec.flat_obs_dim, spec.flat_action_dim, spec.flat_action([2])) == (5, 3, 2)
+    assert (spec.flat_obs_dim, spec.flat_action_dim) == (5, 3)
     spec.obs_space = gym.Box(0, 1, (2, 3))
     assert (spec.obs_shape, spec.flat_obs_dim) == ((2, 3), 6)
 
@@ -99,8 +99,10 @@ def counting(count, done_at=()):
 def test_transitions_keep_their_order_through_growth():
     data = counting(100, done_at=[3])
     assert data.state_set[:, 0].tolist() == list(range(100))
-    assert data.cumulative_reward == data.get_copy().cumulative_reward == 49_500
-    state, new_state, action, reward, done = list(data.return_generator())[3]
+    assert data.get_sum_of("reward_set") == data.get_copy().get_sum_of("reward_set") == 49_500
+    state, new_state, action, reward, done = (
+        data(f"{name}_set")[3] for name in ("state", "new_state", "action", "reward", "done")
+    )
     assert (state[0], new_state[0], action[0], reward, done) == (3, 4, -3, 30, True)
 
 
@@ -117,12 +119,8 @@ def test_a_trajectory_keeps_a_copy():
 def test_sets_move_together_and_keep_their_shape():
     data = counting(3)
     data.append_new_set("extra", [5, 6, 7], [])
-    data.shuffle([2, 0, 1])
+    data = data.take([2, 0, 1])
     assert (data("extra").tolist(), data.reward_set.tolist()) == ([7, 5, 6], [20, 0, 10])
-    data.apply_transformation("extra", lambda rows, by: rows / by, direct_apply=True, by=2)
-    assert data("extra").tolist() == [3.5, 2.5, 3]
-    with pytest.raises(error.TransformationResultedToDifferentShapeError):
-        data.apply_transformation("extra", np.sum)
     with pytest.raises(error.ShapeNotCompatibleError, match="extra"):
         data.append([0], [0], [0], False, 0)
     assert len(data) == 3

@@ -79,24 +79,12 @@ class ShapeNotCompatibleError(UsageError, ValueError):
     """An array does not have the shape that its space or scaler declares."""
 
 
-class TransformationResultedToDifferentShapeError(ShapeNotCompatibleError):
-    """A transformation of sample data changed its shape."""
-
-
 class WrongValueRangeError(UsageError, ValueError):
     """A value lies outside the range that a scaler can invert."""
 
 
 class StateOrActionOutOfBoundError(UsageError, ValueError):
     """An observation or action lies outside its space."""
-
-
-class DuplicatedRegisteredError(BaconianError):
-    """A name was registered twice."""
-
-
-class StatusInfoNotRegisteredError(BaconianError):
-    """A counter was read before the method that it counts had run."""
 
 
 class LogItemNotExisted(BaconianError):

@@ -2,18 +2,13 @@
 
 import copy
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, Self
 
 import numpy as np
 
 from baconian.common.checks import all_finite
-from baconian.common.error import (
-    MemoryBufferLessThanBatchSizeError,
-    NonFiniteError,
-    ShapeNotCompatibleError,
-    TransformationResultedToDifferentShapeError,
-)
+from baconian.common.error import NonFiniteError, ShapeNotCompatibleError
 from baconian.common.spaces import Box, Space
 from baconian.common.state import Parts, Role, Slot, Stateful, Values
 
@@ -60,9 +55,6 @@ class SampleData(Stateful):
 
     def __call__(self, set_name: str) -> np.ndarray:
         raise NotImplementedError
-
-    def get_mean_of(self, set_name: str) -> np.ndarray:
-        return np.asarray(np.mean(self(set_name)))
 
     def get_sum_of(self, set_name: str) -> np.ndarray:
         return np.asarray(np.sum(self(set_name)))
@@ -119,10 +111,6 @@ class TransitionData(SampleData):
     def terminated_set(self) -> np.ndarray:
         """The steps after which nothing follows, and so nothing is bootstrapped."""
         return self.done_set & ~self.truncated_set
-
-    @property
-    def cumulative_reward(self) -> float:
-        return float(self.reward_set.sum())
 
     def append(
         self,
@@ -243,42 +231,6 @@ class TransitionData(SampleData):
         episodes.sort(key=lambda rows: (not self.done_set[rows[-1]], rows[-1]))
         return [self.take(rows) for rows in episodes]
 
-    def sample_batch(self, batch_size: int) -> dict[str, np.ndarray]:
-        """Steps drawn with replacement, by NumPy's global generator."""
-        if not len(self):
-            raise MemoryBufferLessThanBatchSizeError("There are no steps to draw from.")
-        return self.take(np.random.randint(len(self), size=batch_size)).as_dict()
-
-    def shuffle(self, index: Sequence[int] | None = None) -> None:
-        order = np.random.permutation(len(self)) if index is None else np.asarray(index)
-        self._replace(self.take(order).as_dict())
-
-    def apply_op(self, set_name: str, func: Callable[..., Any], **func_kwargs: Any) -> Any:
-        return func(self(set_name), **func_kwargs)
-
-    def apply_transformation(
-        self,
-        set_name: str,
-        func: Callable[..., Any],
-        direct_apply: bool = False,
-        **func_kwargs: Any,
-    ) -> np.ndarray:
-        """`func` of a set, which replaces the set if `direct_apply`."""
-        rows = self(set_name)
-        result = np.asarray(func(rows.copy(), **func_kwargs))
-        if result.shape != rows.shape:
-            raise TransformationResultedToDifferentShapeError(
-                f"The transformation took {set_name!r} from shape {rows.shape} to {result.shape}."
-            )
-        if direct_apply:
-            self.append_new_set(set_name, result, rows.shape[1:])
-        return result
-
-    def return_generator(self) -> Iterator[tuple[Any, Any, Any, float, bool]]:
-        """Yields (state, new_state, action, reward, done) for each step."""
-        rewards, dones = self.reward_set.tolist(), self.done_set.tolist()
-        return zip(self.state_set, self.new_state_set, self.action_set, rewards, dones, strict=True)
-
     def declare_state(self) -> Parts:
         return {"steps": _StepsSlot(self)}
 
@@ -330,30 +282,12 @@ class TrajectoryData(SampleData):
         duplicate.union(self)
         return duplicate
 
-    def return_as_transition_data(self, shuffle_flag: bool = False) -> TransitionData:
-        """All the steps, joined in order unless `shuffle_flag`."""
+    def return_as_transition_data(self) -> TransitionData:
+        """All the steps, joined in order."""
         joined = TransitionData(self.env_spec, self.obs_shape, self.action_shape)
         for trajectory in filter(len, self.trajectories):
             joined.union(trajectory)
-        if shuffle_flag:
-            joined.shuffle()
         return joined
-
-    def return_generator(self) -> Iterator[tuple[Any, Any, Any, float, bool]]:
-        return self.return_as_transition_data().return_generator()
-
-    def apply_op(self, set_name: str, func: Callable[..., Any], **func_kwargs: Any) -> np.ndarray:
-        return np.array([t.apply_op(set_name, func, **func_kwargs) for t in self.trajectories])
-
-    def apply_transformation(
-        self,
-        set_name: str,
-        func: Callable[..., Any],
-        direct_apply: bool = False,
-        **func_kwargs: Any,
-    ) -> None:
-        for trajectory in self.trajectories:
-            trajectory.apply_transformation(set_name, func, direct_apply, **func_kwargs)
 
     def declare_state(self) -> Parts:
         return {"steps": _TrajectoriesSlot(self)}

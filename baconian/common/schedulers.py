@@ -4,21 +4,15 @@ import bisect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from baconian.common.error import (
-    InappropriateParameterSetting,
-    StatusInfoNotRegisteredError,
-)
+from baconian.common.error import InappropriateParameterSetting
 from baconian.common.state import Attributes, Parts, Role, Stateful
 
 Clock = Callable[[], Any]
 
 
 def read_clock(clock: Clock) -> float:
-    """The clock's time. A counter that has not counted yet reads 0."""
-    try:
-        return clock() or 0
-    except StatusInfoNotRegisteredError:
-        return 0
+    """The clock's time. A counter that is not yet known reads 0."""
+    return clock() or 0
 
 
 def linear_interpolation(left: float, right: float, alpha: float) -> float:

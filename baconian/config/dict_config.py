@@ -8,8 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from baconian.common.error import InappropriateParameterSetting, MissedConfigError, WrongTypeError
-from baconian.common.files import PathLike, write_json
-from baconian.common.json_input import read_json_object
+from baconian.common.files import PathLike
 from baconian.config.template import Template, load_template
 
 
@@ -119,17 +118,6 @@ class DictConfig:
     def changeable(self) -> dict[str, Any]:
         """The settings that may still change."""
         return {key: value for key, value in self._values.items() if key not in self._locked}
-
-    @staticmethod
-    def load_json(file_path: PathLike) -> dict[str, Any]:
-        return read_json_object(file_path)
-
-    def load_config(self, path: PathLike) -> None:
-        self.config_dict = self.load_json(path)
-
-    def save_config(self, path: PathLike, name: str) -> None:
-        Path(path).mkdir(parents=True, exist_ok=True)
-        write_json(Path(path) / name, self._values)
 
 
 def construct_dict_config(

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from baconian.common.error import AttemptToChangeFreezeGlobalConfigError
-from baconian.common.files import PathLike
-from baconian.common.json_input import read_json_object
 from baconian.common.singleton import Singleton
 from baconian.config.dict_config import check_same_kind
 
@@ -61,9 +59,6 @@ class GlobalConfig(Singleton):
         if log_path := config_dict.get("DEFAULT_LOG_PATH"):
             self._values["DEFAULT_MODEL_CHECKPOINT_PATH"] = str(Path(log_path, "model_checkpoints"))
         self._values.update(config_dict)
-
-    def set_new_config_by_file(self, path_to_file: PathLike) -> None:
-        self.set_new_config(read_json_object(path_to_file))
 
     def return_all_as_dict(self) -> dict[str, Any]:
         return dict(self._values)

@@ -9,12 +9,9 @@ from baconian.core.parameters import Parameters
 from baconian.core.recorder import Recorder, get_global_recorder, record_return_decorator
 from baconian.core.status import (
     Status,
-    StatusWithInfo,
-    StatusWithSingleInfo,
     StatusWithSubInfo,
     get_global_status_collect,
     register_counter_info_to_status_decorator,
-    reset_global_status_collect,
 )
 
 __all__ = [
@@ -27,13 +24,10 @@ __all__ = [
     "Recorder",
     "Status",
     "StatusCollector",
-    "StatusWithInfo",
-    "StatusWithSingleInfo",
     "StatusWithSubInfo",
     "get_global_recorder",
     "get_global_status_collect",
     "record_return_decorator",
     "register_counter_info_to_status_decorator",
-    "reset_global_status_collect",
     "reset_logging",
 ]

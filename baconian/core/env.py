@@ -96,19 +96,6 @@ class EnvSpec:
     def flat_action_dim(self) -> int:
         return self.action_space.flat_dim
 
-    @staticmethod
-    def flat(space: Space, obs_or_action: Any) -> Any:
-        """An item as a vector, or as an int if the space is discrete."""
-        if isinstance(space, Discrete):
-            return space.unpack(space.pack(obs_or_action))
-        return space.flatten(obs_or_action)
-
-    def flat_obs(self, obs: Any) -> Any:
-        return self.flat(self.obs_space, obs)
-
-    def flat_action(self, action: Any) -> Any:
-        return self.flat(self.action_space, action)
-
     def check_fits(
         self,
         other: "EnvSpec",

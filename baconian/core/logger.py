@@ -36,10 +36,6 @@ class Logger(Singleton):
         self._objects: dict[str, Any] = {}
         atexit.register(self.close)
 
-    @property
-    def log_dir(self) -> str | None:
-        return None if self._folder is None else str(self._folder)
-
     def init(self, log_path: PathLike) -> None:
         """A logger that is open stays as it is."""
         if not self.inited_flag:

@@ -50,22 +50,6 @@ class Recorder:
             if (filter_by_status or {}).items() <= status.items()
         ]
 
-    def register_logging_attribute_by_record(
-        self,
-        obj: Any,
-        attr_name: str,
-        static_flag: bool,
-        get_method: Callable[[dict[str, Any]], Any] | None = None,
-    ) -> None:
-        """Names something for `record` to read: on every call, or once if `static_flag`."""
-        self._watched.append((obj, attr_name, static_flag, get_method))
-
-    def record(self) -> None:
-        for obj, name, is_static, get_method in self._watched:
-            if not (is_static and (obj.name, name) in self._entries):
-                value = get_method({"obj": obj}) if get_method else getattr(obj, name)
-                self.append_to_obj_log(obj, name, obj.get_status(), value)
-
     def flush(self) -> None:
         """Forgets the kept entries, and has an open `Logger` write its files."""
         for by_status in self._entries.values():
@@ -74,7 +58,6 @@ class Recorder:
 
     def reset(self) -> None:
         self._entries: dict[tuple[str, str], dict[Any, deque[_Entry]]] = {}
-        self._watched: list[tuple[Any, str, bool, Callable[[dict[str, Any]], Any] | None]] = []
         self._count = 0
 
     def _append(self, obj: Any, status: Mapping[str, Any], values: Mapping[str, Any]) -> None:

@@ -1,7 +1,6 @@
 """An object's status, and the counters kept under it."""
 
 import functools
-import statistics
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
@@ -11,12 +10,6 @@ from baconian.core.onlookers import Onlookers
 from baconian.core.scope import current_scope
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
-_GROUPINGS: dict[str, Callable[[list[int]], float]] = {
-    "sum": sum,
-    "max": max,
-    "min": min,
-    "mean": statistics.fmean,
-}
 
 
 class Status(Stateful):
@@ -43,68 +36,41 @@ class Status(Stateful):
         return {str(self.value): self.get_status()}
 
 
-class StatusWithInfo(Status):
-    """A status with counters. Subclasses say which statuses share a set of them."""
+class StatusWithSubInfo(Status):
+    """A status, with a set of counters for each of its values."""
 
     def __init__(self, obj: Any) -> None:
         super().__init__(obj)
         self._counters: dict[str, dict[str, int]] = {}
-        self._group = self._group_of(self.value)
+        self._group = str(self.value)
         self._running: list[str] = []  # The counters of methods that have yet to return.
 
     def set_status(self, new_status: str) -> None:
         if new_status != self.value:
             super().set_status(new_status)
-            self._group = self._group_of(new_status)
-
-    def _group_of(self, status: str | None) -> str:
-        raise NotImplementedError
+            self._group = new_status
 
     def get_status(self) -> dict[str, Any]:
         counts = self._counters.get(self._group, {})
         return {"status": self.value, **dict.fromkeys(self._running, 0), **counts}
 
+    def under_each_status(self) -> dict[str, dict[str, Any]]:
+        return {each: {"status": each, **self._counters.get(each, {})} for each in self._allowed}
+
     def update_info(self, info_key: str, increment: int, under_status: str | None = None) -> None:
         if self.onlookers.asker():
             under_status = "TEST"
-        group = self._group if under_status is None else self._group_of(under_status)
+        group = self._group if under_status is None else under_status
         try:
             self._counters[group][info_key] += increment
         except KeyError:
             self._counters.setdefault(group, {})[info_key] = increment
 
-    def has_info(self, info_key: str) -> bool:
-        return any(info_key in counters for counters in self._counters.values())
-
     def get_specific_info_key_status(self, info_key: str, under_status: str | None = None) -> int:
-        return self._counters.get(self._group_of(under_status or self.value), {}).get(info_key, 0)
-
-    def group_specific_info_key(self, info_key: str, group_way: str) -> float:
-        """The "sum", "max", "min" or "mean" of a counter over the statuses that have counted."""
-        if group_way not in _GROUPINGS:
-            raise ValueError(f"group_way must be one of {list(_GROUPINGS)}, not {group_way!r}.")
-        counts = [group[info_key] for group in self._counters.values() if info_key in group]
-        return _GROUPINGS[group_way](counts or [0])
+        return self._counters.get(str(under_status or self.value), {}).get(info_key, 0)
 
     def declare_state(self) -> Parts:
         return {"counters": Attributes(self, Role.PROGRESS, "_counters")}
-
-
-class StatusWithSingleInfo(StatusWithInfo):
-    """One set of counters, whatever the status."""
-
-    def _group_of(self, status: str | None) -> str:
-        return "ALL"
-
-
-class StatusWithSubInfo(StatusWithInfo):
-    """A set of counters for each status."""
-
-    def _group_of(self, status: str | None) -> str:
-        return str(status)
-
-    def under_each_status(self) -> dict[str, dict[str, Any]]:
-        return {each: {"status": each, **self._counters.get(each, {})} for each in self._allowed}
 
 
 def register_counter_info_to_status_decorator(
@@ -153,8 +119,3 @@ def count_calls(method: Any, calls: int) -> None:
 def get_global_status_collect() -> StatusCollector:
     """The collector of the current graph."""
     return current_scope().collector
-
-
-def reset_global_status_collect() -> None:
-    """Makes the current graph's collector forget every counter."""
-    current_scope().collector.reset()

@@ -5,7 +5,7 @@ from baconian.envs.evaluation import EvaluationResult
 from baconian.experiment.agent import Agent
 from baconian.experiment.api import load, resume, train
 from baconian.experiment.callbacks import Callback, RunControl, StopAtReturn
-from baconian.experiment.dyna_flow import DynaFlow, MEPPO_Flow, create_dyna_flow, create_meppo_flow
+from baconian.experiment.dyna_flow import DynaFlow, MEPPO_Flow
 from baconian.experiment.experiment import Experiment
 from baconian.experiment.exporting import export
 from baconian.experiment.flow import Flow, TrainTestFlow, create_train_test_flow
@@ -24,8 +24,6 @@ __all__ = [
     "RunControl",
     "StopAtReturn",
     "TrainTestFlow",
-    "create_dyna_flow",
-    "create_meppo_flow",
     "create_train_test_flow",
     "duplicate_exp_runner",
     "export",

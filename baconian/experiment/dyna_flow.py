@@ -3,11 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from baconian.common.schedulers import Clock, read_clock
-from baconian.experiment.flow import FuncAndArgs, TimedFlow, as_func_dict, step_clock
-
-Step = FuncAndArgs | None
-EndPoint = Mapping[str, int | None] | None
+from baconian.common.schedulers import read_clock
+from baconian.experiment.flow import TimedFlow
 
 _START_TRAINING = "START_TRAIN_ALGO_AFTER_SAMPLE_COUNT"
 
@@ -100,72 +97,3 @@ class MEPPO_Flow(DynaFlow):
             score = self._call_func("validate_policy_on_ensemble")
             has_gained = score is not None and score >= self.parameters("VALIDATION_THRESHOLD")
             failures = 0 if has_gained else failures + 1
-
-
-def create_dyna_flow(
-    train_algo_func: Step,
-    train_algo_from_synthesized_data_func: Step,
-    train_dynamics_func: Step,
-    test_algo_func: Step,
-    test_dynamics_func: Step,
-    sample_from_real_env_func: Step,
-    sample_from_dynamics_env_func: Step,
-    test_algo_every_real_sample_count: int,
-    test_dynamics_every_real_sample_count: int,
-    train_algo_every_real_sample_count_by_data_from_real_env: int,
-    train_algo_every_real_sample_count_by_data_from_dynamics_env: int,
-    train_dynamics_ever_real_sample_count: int,
-    start_train_algo_after_sample_count: int,
-    start_train_dynamics_after_sample_count: int,
-    start_test_dynamics_after_sample_count: int,
-    start_test_algo_after_sample_count: int,
-    warm_up_dynamics_samples: int,
-    train_samples_counter_func: Clock | None = None,
-    *,
-    end_point: EndPoint = None,
-) -> DynaFlow:
-    """A `DynaFlow` from `(func, args, kwargs)` tuples. Its default clock counts all steps."""
-    arguments = dict(locals())
-    arguments["train_dynamics_every_real_sample_count"] = train_dynamics_ever_real_sample_count
-    return _from_arguments(DynaFlow, arguments)
-
-
-def create_meppo_flow(
-    train_algo_func: Step,
-    train_algo_from_synthesized_data_func: Step,
-    train_dynamics_func: Step,
-    test_algo_func: Step,
-    test_dynamics_func: Step,
-    sample_from_real_env_func: Step,
-    sample_from_dynamics_env_func: Step,
-    validate_policy_on_ensemble_func: Step,
-    test_algo_every_real_sample_count: int,
-    test_dynamics_every_real_sample_count: int,
-    train_algo_every_real_sample_count_by_data_from_real_env: int,
-    train_algo_every_real_sample_count_by_data_from_dynamics_env: int,
-    train_dynamics_every_real_sample_count: int,
-    start_train_algo_after_sample_count: int,
-    start_train_dynamics_after_sample_count: int,
-    start_test_dynamics_after_sample_count: int,
-    start_test_algo_after_sample_count: int,
-    warm_up_dynamics_samples: int,
-    validation_threshold: float,
-    validation_every_fictitious_set: int,
-    sample_beyond_stop_improvement: int,
-    train_samples_counter_func: Clock | None = None,
-    *,
-    end_point: EndPoint = None,
-) -> MEPPO_Flow:
-    """An `MEPPO_Flow`, as `create_dyna_flow` makes its own."""
-    return _from_arguments(MEPPO_Flow, dict(locals()))
-
-
-def _from_arguments(cls: type[DynaFlow], arguments: Mapping[str, Any]) -> Any:
-    """Each step and setting has an argument that is named after it."""
-    steps = {key: arguments[f"{key}_func"] for key in cls.required_func}
-    config = {
-        key: arguments[key.lower().replace("_from_", "_by_data_from_")]
-        for key in cls.required_key_dict
-    }
-    clock = arguments["train_samples_counter_func"] or step_clock()
-    return cls(clock, config, as_func_dict(steps), end_point=arguments["end_point"])

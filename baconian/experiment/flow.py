@@ -114,7 +114,7 @@ class Flow(Stateful):
         return self._is_at_a_limit()
 
     def _is_at_a_limit(self) -> bool:
-        return any((self.collector.read(name) or 0) >= limit for name, limit in self.limits.items())
+        return any((self.collector(name) or 0) >= limit for name, limit in self.limits.items())
 
     def _end_pass(self, is_ended: Callable[[], bool]) -> bool:
         self._owes_a_pass = False

@@ -5,10 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from baconian.common.error import UsageError
 from baconian.common.files import PathLike
 from baconian.common.schedulers import Scheduler
-from baconian.common.state import Parts, Role, Values
+from baconian.common.state import Parts, Role
 from baconian.config.dict_config import DictConfig
 from baconian.core.parameters import Parameters
 from baconian.tf.checkpoint_series import load_from_series, save_to_series
@@ -36,17 +35,14 @@ class ParametersWithTensorflowVariable(Parameters):
         to_scheduler_param_tuple: Iterable[Mapping[str, Any]] | None = None,
         save_rest_param_flag: bool = True,
         to_ph_parameter_dict: Mapping[str, tf.Tensor] | None = None,
-        require_snapshot: bool = False,
         variable_role: Role = Role.MODEL,
     ) -> None:
         saved_keys = None if save_rest_param_flag else ()
         super().__init__(rest_parameters, source_config, name, to_scheduler_param_tuple, saved_keys)
         self.workspace = current_workspace()
         self.max_to_keep = max_to_keep
-        self.require_snapshot = require_snapshot
         self._variables = list(tf_var_list)
         self._variable_role = variable_role
-        self._snapshot: Values | None = None
         self._placeholders: dict[str, tf.Tensor] = {}
         for key, placeholder in (to_ph_parameter_dict or {}).items():
             self.to_tf_ph(key, placeholder)
@@ -64,9 +60,6 @@ class ParametersWithTensorflowVariable(Parameters):
         super().init()
         if self._variables:  # A session refuses to run a graph that is still empty.
             (sess or self.workspace.session).run([v.initializer for v in self._variables])
-        if self.require_snapshot:
-            with default_session(sess):
-                self.save_snapshot()
 
     def set_tf_var_list(self, tf_var_list: Sequence[tf.Variable]) -> None:
         """Adds variables to those already held."""
@@ -89,15 +82,6 @@ class ParametersWithTensorflowVariable(Parameters):
     def return_tf_parameter_feed_dict(self) -> dict[tf.Tensor, Any]:
         return {ph: self.value_of(key) for key, ph in self._placeholders.items()}
 
-    def save_snapshot(self) -> None:
-        """Keeps the variables' values in memory."""
-        self._snapshot = self._variables_slot().read()
-
-    def load_snapshot(self) -> None:
-        if self._snapshot is None:
-            raise UsageError(f"{self.name} has no snapshot: call save_snapshot() first.")
-        self._variables_slot().write(self._snapshot)
-
     def save(  # type: ignore[override]
         self,
         save_path: PathLike,
@@ -119,7 +103,5 @@ class ParametersWithTensorflowVariable(Parameters):
             load_from_series(self, path_to_model, model_name or self.name, global_step)
 
     def declare_state(self) -> Parts:
-        return {**super().declare_state(), "variables": self._variables_slot()}
-
-    def _variables_slot(self) -> VariablesSlot:
-        return VariablesSlot(self.workspace, self._variable_role, self._variables)
+        variables = VariablesSlot(self.workspace, self._variable_role, self._variables)
+        return {**super().declare_state(), "variables": variables}

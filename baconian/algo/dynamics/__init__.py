@@ -1,6 +1,5 @@
 """Models of the dynamics, reward and terminal functions, and models as environments."""
 
-from baconian.algo.dynamics.differentiable import DifferentiableDynamics
 from baconian.algo.dynamics.ensemble import ModelEnsemble
 from baconian.algo.dynamics.env import DynamicsEnvWrapper
 from baconian.algo.dynamics.equations import EquationsModel, UniformRandomDynamicsModel
@@ -38,7 +37,6 @@ from baconian.algo.dynamics.world_env import WorldEnv
 __all__ = [
     "ContinuousMLPGlobalDynamicsModel",
     "CostFunc",
-    "DifferentiableDynamics",
     "DynamicsEnvWrapper",
     "DynamicsModel",
     "EquationsModel",

@@ -45,7 +45,6 @@ class ModelEnsemble(DynamicsModel, TrainableDynamicsModel):
             raise WrongTypeError("A member of an ensemble cannot be an ensemble itself.")
         super().__init__(env_spec, name=name)
         self.model, self.members, self.prediction_type = list(model), len(model), prediction_type
-        self._predictions: list[np.ndarray] = []
 
     def __len__(self) -> int:
         return len(self.model)
@@ -83,10 +82,6 @@ class ModelEnsemble(DynamicsModel, TrainableDynamicsModel):
             if isinstance(member, TrainableDynamicsModel)
         }
 
-    def get_obs(self) -> list[np.ndarray]:
-        """What each member predicted at the last `step`."""
-        return list(self._predictions)
-
     def declare_state(self) -> Parts:
         members = {f"model_{index}": member for index, member in enumerate(self.model)}
         return {**super().declare_state(), **members}
@@ -96,9 +91,7 @@ class ModelEnsemble(DynamicsModel, TrainableDynamicsModel):
             member.init()
 
     def _state_transit(self, state: np.ndarray, action: Any, **kwargs: Any) -> Any:
-        self._predictions = [
-            member._state_transit(state, action, **kwargs) for member in self.model
-        ]
+        predictions = [member._state_transit(state, action, **kwargs) for member in self.model]
         if self.prediction_type == "mean":
-            return np.mean(self._predictions, axis=0)
-        return self._predictions[self._step_draws.rng.integers(len(self))]
+            return np.mean(predictions, axis=0)
+        return predictions[self._step_draws.rng.integers(len(self))]

@@ -11,7 +11,6 @@ import tensorflow as tf
 from baconian.algo.dynamics.model import GlobalDynamicsModel, TrainableDynamicsModel
 from baconian.algo.dynamics.regressor import Fitting, Regressor, standard_scale
 from baconian.algo.dynamics.steps import StepRows
-from baconian.algo.networks.mlp_owner import rows_placeholder
 from baconian.common.checks import typechecked, whole_number
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.samples import Samples
@@ -113,10 +112,6 @@ class ContinuousMLPGlobalDynamicsModel(_NetworkModel):
                 raise InappropriateParameterSetting(
                     f"The last layer of {name} has {units} units, where {widths[0]} are needed."
                 )
-            self.state_input = rows_placeholder(widths[0], "state")
-            self.action_input = rows_placeholder(widths[1], "action")
-            inputs = tf.concat([self.state_input, self.action_input], axis=1)
-            self.delta_state_output = self._regressor(inputs)[0]
 
     step = register_counter_info_to_status_decorator(1, "step")(_NetworkModel.step)
 

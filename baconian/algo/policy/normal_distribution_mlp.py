@@ -80,13 +80,6 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
     def overshoot(self, distribution: Distribution) -> tf.Tensor:
         return losses.overshoot(distribution.mean(), self.box)
 
-    def get_dist_info(self) -> tuple[dict[str, Any], ...]:
-        tensors = {"mean_output": self.mean_output, "logvar_output": self.logvar_output}
-        return tuple(
-            {"name": name, "shape": tensor.shape.as_list(), "dtype": tensor.dtype, "obj": tensor}
-            for name, tensor in tensors.items()
-        )
-
     def declare_state(self) -> Parts:
         units = Signature(Role.MODEL, scale_actions=self._scaling is not None)
         return {**super().declare_state(), "units": units}

@@ -103,9 +103,6 @@ class Space(gymnasium.Space[Any]):
     def unflatten(self, x: np.ndarray) -> Any:
         return gymnasium.spaces.unflatten(self, np.asarray(x))
 
-    def unflatten_n(self, xs: np.ndarray) -> np.ndarray:
-        return np.stack([self.pack(self.unflatten(x)) for x in xs])
-
     def to_numbers(self, batch: np.ndarray) -> np.ndarray:
         """A packed batch as rows of `number_count` numbers, in which a choice is one number."""
         return batch.reshape(len(batch), self.number_count)

@@ -1,7 +1,6 @@
 """Spaces of choices."""
 
 import functools
-from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
@@ -42,10 +41,6 @@ class Discrete(Space, gymnasium.spaces.Discrete):
     def to_numbers(self, batch: np.ndarray) -> np.ndarray:
         self.check_choices(batch)
         return super().to_numbers(batch)
-
-    def weighted_sample(self, weights: Sequence[float]) -> int:
-        probabilities = np.asarray(weights, float) / np.sum(weights)
-        return int(self.start + self.np_random.choice(self.n, p=probabilities))
 
     @functools.cached_property
     def _bounds(self) -> tuple[int, int]:
