@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 import baconian
-from baconian.algo import DDPG, DQN, MBPO, PPO, SAC, Algo, Dyna, ModelEnsembleAlgo
+from baconian.algo import DDPG, DQN, MBPO, PPO, SAC, Algo, Dyna, ModelEnsembleAlgo, Sight
 from baconian.algo.dynamics import (
     ContinuousMLPGlobalDynamicsModel,
     EquationsModel,
@@ -283,8 +283,12 @@ def test_a_dyna_script_runs_and_its_agent_loads(workspace):
     assert (agent.step_count, learner.get_count("train", "TRAIN")) == (150, 6)
     assert algo.recorder.get_log("dynamics_model_model_1_average_loss")[-1]["value"] > 0
 
+    observation, action = gymnasium.make("Pendulum-v1").reset(seed=0)[0], [1.0]
+    sight = Sight(tf.constant(learner.observations(observation)), None, tf.zeros([1, 0]))
+    greedy, _ = algo.workspace.session.run(algo.act(sight, None))
+    assert greedy == algo.predict(observation, deterministic=True)
+
     with baconian.load("run") as loaded:
-        observation, action = gymnasium.make("Pendulum-v1").reset(seed=0)[0], [1.0]
         assert loaded.predict(observation) == learner.predict(observation, deterministic=True)
         predictions = [
             each.predict(observation, action) for each in (model, loaded.algo.dynamics_model)

@@ -62,6 +62,8 @@ def test_each_planner_finds_a_known_optimum_under_xla(workspace, method):
     algo = planner(toward_two, planner=method, horizon=2, paths=2000, xla=True)
     assert algo.predict([0.0]) == pytest.approx([1.2], abs=0.05)
     np.testing.assert_allclose(algo.predict([[2.0], [-20.0]]), [[0], [3]], atol=0.1)
+    assert len(np.unique(algo.predict(np.zeros((3, 1))))) == 3, "Each row has its own draws."
+    assert algo.parameters("gamma") is algo.settings.placeholders["gamma"]
 
 
 @pytest.mark.parametrize(
