@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 import baconian
-from baconian.algo import SAC, Batch, Moment, default_critic, losses
+from baconian.algo import SAC, Batch, Moment, default_critic, heads, losses
 from baconian.config import DictConfig
 from baconian.core import EnvSpec
 
@@ -29,17 +29,17 @@ class TQC(SAC):
         states = batch.next_states
         actions, log_probs = self.actor.sample_with_log_prob(self.encode(states), moment.new_key())
         seen = self.target_encode(states)
-        pooled = tf.concat([critic.quantiles(seen, actions) for critic in self.target_critics], 1)
-        kept = len(self.critics) * (self.config("quantiles") - self.config("dropped_quantiles"))
-        values = tf.sort(pooled)[:, :kept] - self.temperature.value() * log_probs[:, None]
-        return batch.rewards[:, None] + batch.discounts[:, None] * values
+        quantiles = [critic.outputs(seen, actions) for critic in self.target_critics]
+        kept = heads.truncated(quantiles, self.config("dropped_quantiles"))
+        soft_returns = kept - self.temperature.value() * log_probs[:, None]
+        return heads.backed_up(batch.rewards, batch.discounts, soft_returns)
 
     def critic_loss(
         self, critic: Any, states: tf.Tensor, batch: Batch, targets: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        quantiles = critic.quantiles(states, batch.actions)
-        loss = losses.weighted_mean(losses.quantile_huber(quantiles, targets), batch.weights)
-        return loss, tf.reduce_mean(quantiles, axis=1)
+        quantiles = critic.outputs(states, batch.actions)
+        loss = losses.weighted_mean(heads.quantile_huber(quantiles, targets), batch.weights)
+        return loss, heads.mean_of(quantiles)
 
     def value_of(self, critics: Sequence[Any], states: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
         """The actor follows the mean of all the quantiles."""

@@ -13,14 +13,12 @@ from baconian.algo import (
     MLPQValueFunction,
     MLPVValueFunc,
     SquashedNormalMLPPolicy,
-    losses,
 )
 from baconian.common import TransitionData, error
 from baconian.common.spaces import Box, Discrete
 from baconian.config import DictConfig
 from baconian.core import EnvSpec
 from baconian.tf import MLP, Workspace, make_mlp_config
-from baconian.tf.calls import on_arrays
 from helpers import new_algo, weights_of
 
 CHOICE = EnvSpec(Box(-9, 9, (2,)), Discrete(2))
@@ -126,12 +124,6 @@ def test_a_network_that_does_not_fit_its_place_is_refused(workspace):
     values = MLPVValueFunc(LEVER, "d", "d", [{"N_UNITS": 1, "NORM": "BATCH"}])
     with pytest.raises(error.UsageError, match=r"PPO cannot train.*Use layer normalisation"):
         PPO(LEVER, policy, config, values)
-
-
-def test_the_quantile_loss_weighs_each_error_by_its_side():
-    # The levels are 1/4 and 3/4. The errors are 0.5 and 3 for the first, -1.5 and 1 for the second.
-    expected = (0.25 * 0.125 + 0.25 * 2.5 + 0.25 * 1.0 + 0.75 * 0.5) / 4
-    assert on_arrays(losses.quantile_huber, [[0, 2]], [[0.5, 3]]) == pytest.approx([expected])
 
 
 def test_the_number_of_critics_is_a_setting_and_the_others_are_placeholders(workspace):

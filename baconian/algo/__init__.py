@@ -26,7 +26,7 @@ from baconian.algo.learners.rollout_learner import RolloutLearner
 from baconian.algo.learners.sample_processor import SampleProcessor
 from baconian.algo.learners.settings import ramp
 from baconian.algo.learners.temperature import Temperature
-from baconian.algo.maths import choices, losses, returns
+from baconian.algo.maths import choices, heads, losses, returns
 from baconian.algo.mbpo import MBPO
 from baconian.algo.memory import (
     BaseReplayBuffer,
@@ -132,6 +132,7 @@ __all__ = [
     "ValueFunction",
     "choices",
     "default_critic",
+    "heads",
     "iLQRAlgoWrapper",
     "iLQRPolicy",
     "losses",

@@ -14,7 +14,7 @@ from baconian.algo.learners.acting import Sight
 from baconian.algo.learners.default_networks import default_action_values, default_critic
 from baconian.algo.learners.replay_algo import ReplayAlgo
 from baconian.algo.learners.settings import Schedules
-from baconian.algo.maths import losses
+from baconian.algo.maths import heads, losses
 from baconian.algo.memory import BaseReplayBuffer
 from baconian.algo.memory.rows import Batch
 from baconian.algo.networks.flattener import Flattener
@@ -141,8 +141,11 @@ class ActorCritic(ReplayAlgo):
         """What the critics take, from the encoder's features of the batch's states."""
         return encoded
 
-    def fit_critics(self, batch: Batch, targets: tf.Tensor) -> CriticFit:
-        """One step of all the critics. `targets` are [B], or [B, N] for N samples of each."""
+    def fit_critics(self, batch: Batch, targets: Any, means: tf.Tensor | None = None) -> CriticFit:
+        """One step of all the critics. `targets` are [B], or [B, N] for N samples of each.
+
+        They may be anything else that `critic_loss` takes, if their `means` [B] are given too.
+        """
         batch = batch._replace(
             actions=Flattener(self.env_spec.action_space).in_graph(batch.actions)
         )
@@ -157,7 +160,7 @@ class ActorCritic(ReplayAlgo):
             return loss + penalty, values, encoded, seen
 
         loss, values, *features = self.descend_critics(loss_of)
-        expected = targets if targets.shape.rank == 1 else tf.reduce_mean(targets, axis=1)
+        expected = heads.mean_of(targets) if means is None else means
         errors = tf.add_n([tf.abs(value - expected) for value in values]) / len(values)
         return CriticFit(loss, losses.normalised_mean(values[0], batch.weights), errors, *features)
 

@@ -63,18 +63,6 @@ def huber(errors: tf.Tensor) -> tf.Tensor:
     return tf.where(sizes < 1, 0.5 * tf.square(errors), sizes - 0.5)
 
 
-def quantile_huber(quantiles: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
-    """[B]: the mean loss of `quantiles` [B, N] against samples [B, M] (Dabney et al., 2018).
-
-    Entry i of N learns the quantile at (i + 1/2) / N.
-    """
-    errors = targets[:, None, :] - quantiles[:, :, None]  # [B, N, M]
-    count = tf.cast(tf.shape(quantiles)[1], errors.dtype)
-    levels = (tf.cast(tf.range(tf.shape(quantiles)[1]), count.dtype)[:, None] + 0.5) / count
-    shares = tf.abs(levels - tf.cast(errors < 0, errors.dtype))
-    return tf.reduce_mean(shares * huber(errors), axis=[1, 2])
-
-
 def gaussian_loss(errors: tf.Tensor, log_variances: tf.Tensor) -> tf.Tensor:
     """For each error, its negative log-likelihood times its deviation (Seitzer et al., 2022).
 
@@ -105,8 +93,9 @@ def overshoot(means: tf.Tensor, box: Box) -> tf.Tensor:
 
 
 def at_actions(values: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
-    """[B]: from the `values` [B, N] of all actions, those of the zero-based `actions` [B]."""
-    return tf.reduce_sum(values * tf.one_hot(actions, values.shape[1]), axis=1)
+    """From the `values` [B, N] or [B, N, M] of all N actions, those of zero-based `actions` [B]."""
+    is_taken = tf.one_hot(actions, values.shape[1])
+    return tf.reduce_sum(values * (is_taken[:, :, None] if values.shape.rank == 3 else is_taken), 1)
 
 
 def round_trip_cost(features: tf.Tensor, next_features: tf.Tensor, temperature: float) -> tf.Tensor:

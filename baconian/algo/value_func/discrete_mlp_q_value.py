@@ -21,7 +21,8 @@ class DiscreteMLPQValueFunction(QValueFunction, MLPOwner):
 
     For several choices, those are all their combinations, in the order of `np.ndindex`.
     With `duelling` (Wang et al., 2016) the last layer has N + 1 units: the state's value, and then
-    each action's advantage, from which their mean is taken.
+    each action's advantage, from which their mean is taken. With several `quantiles` of the return,
+    each unit becomes that many neighbouring ones, and a value is their mean.
     """
 
     @typechecked
@@ -34,12 +35,14 @@ class DiscreteMLPQValueFunction(QValueFunction, MLPOwner):
         duelling: bool = False,
         input_norm: Any = None,
         reuse: bool = False,
+        *,
+        quantiles: int = 1,
     ) -> None:
         check_action_space(type(self).__name__, ("discrete", "multiple"), env_spec.action_space)
         self.actions = JointActions(env_spec.action_space)
         super().__init__(env_spec, name=name)
-        self.duelling = duelling
-        sizes = (env_spec.flat_obs_dim, len(self.actions) + duelling)
+        self.duelling, self._quantiles = duelling, quantiles
+        sizes = (env_spec.flat_obs_dim, (len(self.actions) + duelling) * quantiles)
         with self.building(name_scope, reuse):
             self.build_network("discrete_q", sizes, mlp_config, [input_norm])
             self.state_input = rows_placeholder(sizes[0], "state")
@@ -51,7 +54,16 @@ class DiscreteMLPQValueFunction(QValueFunction, MLPOwner):
 
     def action_values(self, states: tf.Tensor) -> tf.Tensor:
         """[B, O] to [B, N]."""
-        outputs = self.network(states)
+        if self._quantiles == 1:
+            return self._of_actions(self.network(states))
+        return tf.reduce_mean(self.action_quantiles(states), axis=2)
+
+    def action_quantiles(self, states: tf.Tensor) -> tf.Tensor:
+        """[B, O] to [B, N, quantiles]."""
+        shape = [-1, len(self.actions) + self.duelling, self._quantiles]
+        return self._of_actions(tf.reshape(self.network(states), shape))
+
+    def _of_actions(self, outputs: tf.Tensor) -> tf.Tensor:
         if not self.duelling:
             return outputs
         value, advantages = tf.split(outputs, [1, -1], axis=1)

@@ -1,16 +1,18 @@
 """Action values. B is the number of rows, O and A the flat sizes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from baconian.algo.maths import heads
 from baconian.algo.networks.mlp_owner import Layers, MLPOwner, rows_placeholder
 from baconian.algo.value_func.value_func import QValueFunction
 from baconian.common.checks import typechecked
-from baconian.common.error import ShapeNotCompatibleError
+from baconian.common.error import InappropriateParameterSetting, ShapeNotCompatibleError
 from baconian.common.spaces import Discrete
+from baconian.common.state import Parts, Role, Signature
 from baconian.core.env import EnvSpec
 from baconian.tf.calls import GraphCall
 from baconian.tf.workspace import Session
@@ -21,7 +23,8 @@ __all__ = ["MLPQValueFunction"]
 class MLPQValueFunction(QValueFunction, MLPOwner):
     """A network from the flat observation and the flat action, one-hot if discrete, to a value.
 
-    The last layer may give several `quantiles` of the return, whose mean is then the value.
+    The last layer may give several `quantiles` of the return, or a logit for each of the returns
+    `atoms`, which rise in equal steps. The value is then the mean.
     """
 
     @typechecked
@@ -40,12 +43,15 @@ class MLPQValueFunction(QValueFunction, MLPOwner):
         output_high: Any = None,
         *,
         quantiles: int = 1,
+        atoms: Sequence[float] | None = None,
     ) -> None:
         super().__init__(env_spec, name=name)
+        self.atoms = None if atoms is None else _checked_atoms(atoms, quantiles)
+        outputs = quantiles if atoms is None else len(atoms)
         states, actions = env_spec.flat_obs_dim, env_spec.flat_action_dim
         norms = (input_norm, output_norm, output_low, output_high)
         with self.building(name_scope, reuse):
-            self.build_network(name_scope, (states + actions, quantiles), mlp_config, norms)
+            self.build_network(name_scope, (states + actions, outputs), mlp_config, norms)
             self.state_input = rows_placeholder(states, "state", state_input)
             self.action_input = rows_placeholder(actions, "action", action_input)
             self.q_tensor = self(self.state_input, self.action_input)[:, None]
@@ -53,11 +59,13 @@ class MLPQValueFunction(QValueFunction, MLPOwner):
 
     def __call__(self, states: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
         """[B, O] and [B, A] to [B]."""
-        outputs = self.quantiles(states, actions)
-        return tf.squeeze(outputs, 1) if outputs.shape[1] == 1 else tf.reduce_mean(outputs, 1)
+        outputs = self.outputs(states, actions)
+        if self.atoms is not None:
+            return heads.expectation(tf.nn.softmax(outputs), self.atoms)
+        return tf.squeeze(outputs, 1) if outputs.shape[1] == 1 else heads.mean_of(outputs)
 
-    def quantiles(self, states: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
-        """[B, O] and [B, A] to [B, quantiles]."""
+    def outputs(self, states: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
+        """[B, O] and [B, A] to the quantiles, or to the logits of the atoms."""
         return self.network(tf.concat([states, actions], axis=1))
 
     def action_values(self, states: tf.Tensor) -> tf.Tensor:
@@ -91,3 +99,17 @@ class MLPQValueFunction(QValueFunction, MLPOwner):
                 f"There are {len(actions)} actions for {len(states)} observations."
             )
         return self.ask(self._forward, states, actions, sess=sess, feed_dict=feed_dict)
+
+    def declare_state(self) -> Parts:
+        if self.atoms is None:
+            return super().declare_state()
+        return {**super().declare_state(), "head": Signature(Role.MODEL, atoms=self.atoms.tolist())}
+
+
+def _checked_atoms(atoms: Sequence[float], quantiles: int) -> np.ndarray:
+    steps = np.diff(atoms)
+    if quantiles != 1 or not (len(steps) and steps[0] > 0 and np.allclose(steps, steps[0], 1e-3)):
+        raise InappropriateParameterSetting(
+            "atoms must be two or more numbers that rise in equal steps, in place of quantiles."
+        )
+    return np.array(atoms, np.float32)
