@@ -35,7 +35,7 @@ _ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
     "SOFTMAX": tf.nn.softmax,
 }
 _LAYER_KEYS = (
-    *("TYPE", "NAME", "N_UNITS", "ACT", "NORM", "RESIDUAL"),
+    *("TYPE", "NAME", "N_UNITS", "ACT", "NORM", "RESIDUAL", "UNIT_WEIGHTS"),
     *("W_INIT", "W_GAIN", "B_INIT_VALUE", "L1_NORM", "L2_NORM"),
 )
 _TRUNCATED_NORMAL_DEVIATION = 0.8796256610342398  # of a standard normal cut at two deviations
@@ -237,9 +237,14 @@ def _build_layer(
 
     prefix = f"{network}_{layer.get('NAME', position + 1)}"
     gain, first_bias = layer.get("W_GAIN", 1.0), layer.get("B_INIT_VALUE", 0.0)
+    constraint = (
+        functools.partial(tf.nn.l2_normalize, axis=-2) if layer.get("UNIT_WEIGHTS") else None
+    )
 
     def draw_one(rng: np.random.Generator) -> list[np.ndarray]:
         kernel = (gain * initialiser(rng, inputs, units)).astype(np.float32)
+        if constraint:
+            kernel /= np.maximum(np.linalg.norm(kernel, axis=0), 1e-6)
         levels = [
             *([] if first_bias is None else [first_bias]),
             *([] if norm == "NONE" else [1, 0]),
@@ -256,7 +261,9 @@ def _build_layer(
     norms = layer.get("L1_NORM", 0), layer.get("L2_NORM", 0)
     penalty = functools.partial(_penalty, *norms) if any(norms) else None
     # An encoder that builds this network finds the penalty through the variables.
-    kernel = get_variable(f"{prefix}/kernel", first_kernel, regularizer=penalty)
+    kernel = get_variable(
+        f"{prefix}/kernel", first_kernel, regularizer=penalty, constraint=constraint
+    )
     bias = None
     if first_bias is not None:
         bias = get_variable(f"{prefix}/bias", rest.pop(0), regularizer=penalty)
