@@ -56,6 +56,7 @@ from baconian.algo.policy import (
 )
 from baconian.algo.ppo import PPO, PolicyBatch
 from baconian.algo.ppo_recurrent import RecurrentPPO
+from baconian.algo.qrdqn import QRDQN
 from baconian.algo.rdpg import RDPG, RSVG
 from baconian.algo.sac import SAC
 from baconian.algo.value_func import (
@@ -75,6 +76,7 @@ __all__ = [
     "MBPO",
     "MPO",
     "PPO",
+    "QRDQN",
     "RDPG",
     "RSVG",
     "SAC",

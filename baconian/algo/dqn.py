@@ -15,7 +15,7 @@ from baconian.algo.learners.default_networks import default_action_values
 from baconian.algo.learners.replay_algo import ReplayAlgo
 from baconian.algo.learners.replay_update import Logs
 from baconian.algo.learners.settings import Schedules, ramp
-from baconian.algo.maths import choices, losses
+from baconian.algo.maths import choices, heads, losses
 from baconian.algo.maths.choices import JointActions
 from baconian.algo.memory import BaseReplayBuffer
 from baconian.algo.memory.rows import Batch
@@ -36,7 +36,7 @@ from baconian.tf.workspace import Session
 class DQN(ReplayAlgo):
     """DQN (Mnih et al., 2015), with double targets (van Hasselt et al., 2016) as a setting."""
 
-    template = "dqn"
+    template = default_name = "dqn"
     predicts_plain_actions = True
 
     @typechecked
@@ -46,14 +46,19 @@ class DQN(ReplayAlgo):
         config_or_config_dict: Config,
         value_func: DiscreteMLPQValueFunction | MLPQValueFunction,
         schedule_param_list: Schedules | None = None,
-        name: str = "dqn",
+        name: str | None = None,
         replay_buffer: BaseReplayBuffer | None = None,
         *,
         bonus: ExplorationBonus | None = None,
         encoder: Encoder | None = None,
     ) -> None:
         self.q_value_func = value_func
-        arguments = (config_or_config_dict, name, schedule_param_list, replay_buffer)
+        arguments = (
+            config_or_config_dict,
+            name or self.default_name,
+            schedule_param_list,
+            replay_buffer,
+        )
         super().__init__(env_spec, *arguments, bonus=bonus, encoder=encoder)
 
     @classmethod
@@ -61,11 +66,12 @@ class DQN(ReplayAlgo):
         cls,
         env_spec: EnvSpec,
         config: DictConfig,
-        name: str = "dqn",
+        name: str | None = None,
         *,
         network: Network | None = None,
     ) -> Self:
         cls.check_actions(env_spec)
+        name = name or cls.default_name
         encoder, seen = encoder_for(env_spec, config, name, network)
         value_func = default_action_values(seen, config, name)
         return cls(env_spec, config, value_func, name=name, encoder=encoder)
@@ -98,22 +104,30 @@ class DQN(ReplayAlgo):
         targets = self.targets(batch)
         loss, values = self.descend(lambda: self.loss(batch, targets))
         logs = {"average_loss": loss, "mean_q": losses.normalised_mean(values, batch.weights)}
-        return logs, values - targets
+        return logs, values - heads.mean_of(targets)
 
     def targets(self, batch: Batch) -> tf.Tensor:
-        """[B]: r + gamma Q'(s', a'), where a' is the best allowed by Q', or if `double` by Q."""
+        """[B]: r + gamma Q'(s', a')."""
         next_values = self.target_values_at(batch.next_states)  # [B, N]
-        judged = self.values_at(batch.next_states) if self.config("double") else next_values
-        best = choices.best(judged, self.actions.allowed(batch.next_allowed))
+        best = self.next_actions(batch, next_values)
         return batch.rewards + batch.discounts * losses.at_actions(next_values, best)
+
+    def next_actions(self, batch: Batch, target_values: tf.Tensor) -> tf.Tensor:
+        """[B]: the place of a', the best allowed by Q' with its values, or if `double` by Q."""
+        judged = self.values_at(batch.next_states) if self.config("double") else target_values
+        return choices.best(judged, self.actions.allowed(batch.next_allowed))
 
     def loss(self, batch: Batch, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The loss, and the values [B] of the batch's actions."""
-        actions = self.actions.places_of(batch.actions)
-        values = losses.at_actions(self.values_at(batch.states), actions)
-        loss = self.td_loss(values - targets, batch.weights)
+        loss, values = self.value_loss(batch, targets)
         loss += self.encode.regularisation(batch.states, batch.weights)
         return loss + self.q_value_func.regularisation(), values
+
+    def value_loss(self, batch: Batch, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The same, without the networks' penalties."""
+        actions = self.actions.places_of(batch.actions)
+        values = losses.at_actions(self.values_at(batch.states), actions)
+        return self.td_loss(values - targets, batch.weights), values
 
     def values_at(self, states: tf.Tensor) -> tf.Tensor:
         return self.q_value_func.action_values(self.encode(states))

@@ -11,6 +11,7 @@ _CLASSES = {
     "dqn": "baconian.algo:DQN",
     "dqn-crw": "baconian.algo:DQN",
     "dqn-rnd": "baconian.algo:DQN",
+    "qrdqn": "baconian.algo:QRDQN",
     "ddpg": "baconian.algo:DDPG",
     "ddpg-popart": "baconian.algo:DDPG",
     "td3": "baconian.algo:TD3",

@@ -80,21 +80,27 @@ def default_critic(
     env_spec: EnvSpec, config: DictConfig, owner: str, quantiles: int = 1
 ) -> MLPQValueFunction:
     """It sees each action in units where the bounds are -1 and 1."""
+    input_norm = unit_actions(env_spec)
+    arguments = _arguments(f"{owner}_critic", config, quantiles, output_gain=1.0)
+    return MLPQValueFunction(env_spec, **arguments, input_norm=input_norm, quantiles=quantiles)
+
+
+def unit_actions(env_spec: EnvSpec) -> list[np.ndarray]:
+    """The `input_norm` of a critic that sees each action's bounds as -1 and 1."""
     assert isinstance(env_spec.action_space, Box)
     centre, half_width = env_spec.action_space.centre_and_half_width
     states = env_spec.flat_obs_dim
-    input_norm = [np.append(np.zeros(states), centre), np.append(np.ones(states), half_width)]
-    arguments = _arguments(f"{owner}_critic", config, quantiles, output_gain=1.0)
-    return MLPQValueFunction(env_spec, **arguments, input_norm=input_norm, quantiles=quantiles)
+    return [np.append(np.zeros(states), centre), np.append(np.ones(states), half_width)]
 
 
 def default_action_values(
     env_spec: EnvSpec, config: DictConfig, owner: str
 ) -> DiscreteMLPQValueFunction:
     duelling = "duelling" in config and config("duelling")
-    outputs = len(JointActions(env_spec.action_space)) + duelling
+    quantiles = config("quantiles") if "quantiles" in config else 1
+    outputs = (len(JointActions(env_spec.action_space)) + duelling) * quantiles
     arguments = _arguments(f"{owner}_q", config, outputs, output_gain=1.0)
-    return DiscreteMLPQValueFunction(env_spec, **arguments, duelling=duelling)
+    return DiscreteMLPQValueFunction(env_spec, **arguments, duelling=duelling, quantiles=quantiles)
 
 
 def default_value_function(
