@@ -26,7 +26,7 @@ def having(setting):
 
 ON_POLICY, REPLAY, REGRESSING = having("kl_target"), having("n_step"), having("max_weight")
 PLANNING, IMAGINING = having("horizon"), having("learner")
-RECURRENT = having("burn_in")
+RECURRENT, CATEGORICAL = having("burn_in"), having("atoms")
 DISCRETE = [name for name in REPLAY if "bounded" not in load_template(name).actions]
 
 
@@ -36,10 +36,20 @@ class TestOnPolicy(AlgorithmContract):
     steps_to_learn, steps_to_update = 8000, 256
 
 
-@pytest.mark.parametrize("algorithm", [name for name in REPLAY if name not in DISCRETE + RECURRENT])
+@pytest.mark.parametrize(
+    "algorithm", [x for x in REPLAY if x not in DISCRETE + RECURRENT + CATEGORICAL]
+)
 class TestReplay(AlgorithmContract):
     config = REPLAY_FOR_THE_CONTRACT
     steps_to_learn, steps_to_update = 4000, 80
+
+
+@pytest.mark.parametrize("algorithm", CATEGORICAL)
+class TestCategorical(AlgorithmContract):
+    """Each normalised layer takes seconds to build, so there is one."""
+
+    config = MappingProxyType(TestReplay.config | {"hidden_sizes": [32], "atoms": 21})
+    steps_to_learn, steps_to_update = 3000, 80
 
 
 @pytest.mark.parametrize("algorithm", RECURRENT)

@@ -67,6 +67,7 @@ from baconian.algo.value_func import (
     ValueFunction,
     VValueFunction,
 )
+from baconian.algo.xqc import XQC
 
 __all__ = [
     "AWR",
@@ -81,6 +82,7 @@ __all__ = [
     "RSVG",
     "SAC",
     "TD3",
+    "XQC",
     "ActorCritic",
     "Algo",
     "AtariEncoder",

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import tensorflow as tf
 
@@ -30,8 +30,8 @@ class SAC(ActorCritic):
     """SAC with a tuned temperature (Haarnoja et al., 2018), for bounded and Discrete actions."""
 
     template = default_name = "sac"
-    actor_kinds = (SquashedNormalMLPPolicy, CategoricalMLPPolicy)
-    critic_kinds = (MLPQValueFunction, DiscreteMLPQValueFunction)
+    actor_kinds: ClassVar[tuple[type, ...]] = (SquashedNormalMLPPolicy, CategoricalMLPPolicy)
+    critic_kinds: ClassVar[tuple[type, ...]] = (MLPQValueFunction, DiscreteMLPQValueFunction)
 
     @classmethod
     def make_actor(cls, spec: EnvSpec, config: DictConfig, owner: str) -> Any:

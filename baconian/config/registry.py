@@ -16,6 +16,7 @@ _CLASSES = {
     "ddpg-popart": "baconian.algo:DDPG",
     "td3": "baconian.algo:TD3",
     "sac": "baconian.algo:SAC",
+    "xqc": "baconian.algo:XQC",
     "mpo": "baconian.algo:MPO",
     "awr": "baconian.algo:AWR",
     "rdpg": "baconian.algo:RDPG",
