@@ -38,7 +38,8 @@ ROLLOUTS_FOR_THE_CONTRACT = MappingProxyType({"rollout_steps": 256, "policy_lr":
 
 
 def new_algo(cls, env_spec, name=None, **settings):
-    """An initialised algorithm with small default networks, in the current workspace."""
+    """An initialised one with small default networks, which takes its steps unscaled."""
+    settings = {"reward_scaling": "none", **settings}
     small = {**QUICK_REPLAY, "warm_up_steps": 0, "replay_size": 1000, "scale_observations": False}
     config = DictConfig.from_template(cls.template, **{**small, **settings})
     algo = cls.from_config(env_spec, config, name or cls.template)
@@ -48,7 +49,8 @@ def new_algo(cls, env_spec, name=None, **settings):
 
 def new_awr(env_spec, **settings):
     small = {"xla": False, "hidden_sizes": [8], "actor_train_iter": 2, "critic_train_iter": 2}
-    config = DictConfig.from_template("awr", **{**small, "replay_size": 100, **settings})
+    small |= {"replay_size": 100, "reward_scaling": "none"}
+    config = DictConfig.from_template("awr", **{**small, **settings})
     awr = AWR.from_config(env_spec, config)
     awr.init()
     return awr

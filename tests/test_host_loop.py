@@ -1,4 +1,6 @@
+import collections
 import csv
+import functools
 from pathlib import Path
 
 import gymnasium
@@ -9,8 +11,8 @@ import baconian
 from baconian.common.error import NonFiniteError
 from baconian.envs.block import Block
 
-SMALL = {"hidden_sizes": [16], "eval_episodes": 0, "log_every": 100}
-REPLAY = {"warm_up_steps": 50, "batch_size": 16}
+SMALL = {"xla": False, "hidden_sizes": [16], "eval_episodes": 0, "log_every": 100}
+REPLAY = {"train_every": 1, "train_iter": 1, "warm_up_steps": 50, "batch_size": 16}
 
 
 def trained(name, algorithm, task, config):
@@ -63,3 +65,23 @@ def test_a_fault_inside_a_block_names_its_step_and_is_not_acted_on(spoil):
     with pytest.raises(NonFiniteError, match="At step 7, the"):
         baconian.train("td3", env, 100, seed=0, quiet=True, config=SMALL | REPLAY)
     assert env.steps == 7
+
+
+def test_a_patched_method_hears_every_call_from_then_on():
+    calls = collections.Counter()
+
+    def patch(algo, name):
+        plain = getattr(algo, name)
+
+        @functools.wraps(plain)
+        def counted(*args, **kwargs):
+            calls[name] += 1
+            return plain(*args, **kwargs)
+
+        setattr(algo, name, counted)
+
+    with baconian.train("td3", "Pendulum-v1", 60, quiet=True, config=SMALL | REPLAY) as agent:
+        for name in ("note_samples", "train", "actions_for"):
+            patch(agent.algo, name)
+            agent.learn(10)
+            assert calls[name] == 10

@@ -70,7 +70,7 @@ def test_dqns_networks_answer_for_raw_observations():
     with trained("dqn", spaces.Discrete(2), duelling=False) as agent:
         algo = agent.algo
         for network in (algo.q_value_func, algo.target_q_value_func):
-            assert_close(network.forward(OBS), outputs(algo, network))
+            assert_close(network.forward(OBS), algo.learner.reward_unit * outputs(algo, network))
         assert_close(algo.q_value_func.forward(OBS), algo.q_values(OBS))
 
 
@@ -78,7 +78,8 @@ def test_sacs_networks_answer_for_raw_observations():
     with trained("sac") as agent:
         algo = agent.algo
         for critic in (*algo.critics, *algo.target_critics):
-            assert_close(critic.forward(OBS, ACTIONS), outputs(algo, critic, ACTIONS / 2))
+            in_units = outputs(algo, critic, ACTIONS / 2)
+            assert_close(critic.forward(OBS, ACTIONS), algo.learner.reward_unit * in_units)
         assert_close(algo.actor.act(OBS, None), 2 * np.tanh(outputs(algo, algo.actor)[:, :1]))
 
         grid = 2 * np.tanh(np.linspace(-6, 6, 4001))

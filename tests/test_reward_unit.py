@@ -7,17 +7,24 @@ import pytest
 
 import baconian
 from baconian.algo.learners.reward_unit import RewardUnit, in_units
-from baconian.common.scalers import running_sums
+from baconian.common import TransitionData
 from baconian.common.state import restore, take_snapshot, walk
+from baconian.testing import FlipBits
 from baconian.tf.calls import on_arrays
+from helpers import QUICK_REPLAY
 
 
 def unit_for(kind):
-    return RewardUnit({"reward_scaling": kind}.__getitem__)
+    return RewardUnit({"reward_scaling": kind, "gamma": 0.5}.__getitem__)
 
 
-def shown(unit, rewards, terminated=(), gamma=0.5):
-    unit.update(np.array(rewards, float), np.isin(range(len(rewards)), terminated), gamma)
+def shown(unit, rewards, ends=(), envs=0):
+    steps = TransitionData(obs_shape=[1], action_shape=[1])
+    for step, reward in enumerate(rewards):
+        steps.append([0], [0], [0], step in ends, reward, truncated=step in ends)
+    steps.env_index_set[:] = envs
+    unit.follow(steps)
+    unit.update(steps.reward_set)
     return unit.value
 
 
@@ -33,20 +40,12 @@ def test_a_rare_prize_is_at_most_a_hundred_units():
     assert shown(unit_for("rewards"), [-0.001] * 999 + [500]) == 5
 
 
-def test_returns_carry_on_between_updates_and_stop_where_an_episode_terminates():
+def test_returns_run_on_within_each_environments_episode():
     unit = unit_for("returns")
-    shown(unit, [4, 2])
-    assert shown(unit, [-8, 2], terminated=[0]) == pytest.approx(np.std([4, 4, -6, 2]))
+    shown(unit, [4, 6, 2], envs=[0, 1, 0])
+    returns = [4, 6, 4, -6, 2, 4]
+    assert shown(unit, [-8, 2, 1], ends=[0], envs=[0, 0, 1]) == pytest.approx(np.std(returns))
     assert shown(unit_for("returns"), [10, 5, 5]) == 2  # Returns of 10 have no deviation.
-
-
-def test_running_sums_match_a_plain_loop():
-    rng = np.random.default_rng(0)
-    terms, decays = rng.normal(size=77), rng.choice([0, 0.9, 1], 77, p=[0.05, 0.5, 0.45])
-    expected = [terms[0]]
-    for term, decay in zip(terms[1:], decays[1:], strict=True):
-        expected.append(term + decay * expected[-1])
-    np.testing.assert_allclose(running_sums(terms, decays), expected)
 
 
 @pytest.mark.parametrize(
@@ -69,6 +68,20 @@ def test_weights_that_were_stored_without_a_unit_go_on_with_plain_rewards():
     slots = dict(walk(unit.declare_state()))
     restore(slots, {path: {} for path in take_snapshot(slots)})
     assert shown(unit, [300]) == 1
+    with pytest.warns(UserWarning, match="'none', which they keep in place of 'rewards'"):
+        unit.warn_if_overruled()
+
+
+class PaidForTheGoal(FlipBits):
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return 1024.0 * (achieved_goal == desired_goal).all(axis=-1)
+
+
+def test_a_prize_that_only_hindsight_has_paid_sets_the_unit():
+    config = QUICK_REPLAY | {"eval_episodes": 0}
+    with baconian.train("dqn", PaidForTheGoal(20), 40, config=config, quiet=True) as agent:
+        assert not agent.algo.replay_buffer.newest(40).rewards.any()
+        assert agent.algo.learner.reward_unit == 1024
 
 
 @pytest.mark.parametrize(
@@ -82,7 +95,7 @@ def test_weights_that_were_stored_without_a_unit_go_on_with_plain_rewards():
 def test_a_run_is_the_same_in_any_unit_and_reports_in_the_tasks_own(algorithm, task, config):
     def run(scale):
         env = gymnasium.wrappers.TransformReward(gymnasium.make(task), lambda r: scale * r)
-        settings = {"hidden_sizes": [16], "eval_episodes": 0, **config}
+        settings = {"xla": False, "hidden_sizes": [16], "eval_episodes": 0, **config}
         out = f"run-{scale}"
         with baconian.train(algorithm, env, 400, seed=0, out=out, config=settings, quiet=True) as x:
             value = x.value(env.reset(seed=0)[0])

@@ -188,6 +188,7 @@ class AWR(RolloutAlgo):
 
     def prepare_to_train(self) -> None:
         self.reset_deviation()  # Weights from another run came with its deviation.
+        self._rewards.warn_if_overruled()
         self.memory.read_file(self.exchange)
         sampled = max(self.memory.limit, self.exchange.share_of(self.config("rollout_steps")))
         kept = len(self.memory.steps) if self.memory.is_fixed else sampled
@@ -219,7 +220,7 @@ class AWR(RolloutAlgo):
             if not self.observations.is_fitted:
                 self.observations.update_jointly(steps.state_set, self.exchange)
             if not self._rewards.is_known:
-                self._show_rewards(steps, 0)
+                self._rewards.update(steps.reward_set)
         if not (total := self.exchange.sum(len(steps))):
             raise MemoryBufferLessThanBatchSizeError(f"{self.name} has no samples to train on.")
         _, paths = self.learner.paths_of(steps)
@@ -301,10 +302,6 @@ class AWR(RolloutAlgo):
         new, steps = self.memory.take_new(), self.memory.steps
         first = max(len(steps) - new, 0)
         self.observations.update_jointly(steps.state_set[first:], self.exchange)
-        self._show_rewards(steps, first)
+        self._rewards.update(steps.reward_set[first:])
         self._progress += actor_steps if self.memory.is_fixed else int(self.exchange.sum(new))
         return steps
-
-    def _show_rewards(self, steps: TransitionData, first: int) -> None:
-        columns = (steps.reward_set[first:], steps.terminated_set[first:])
-        self._rewards.update(*columns, self.setting("gamma"))

@@ -283,23 +283,9 @@ def returns_so_far(steps: TransitionData, gamma: float, running: list[float]) ->
     `running` carries each environment's result from one call to the next.
     """
     running += [0.0] * (int(steps.env_index_set.max()) + 1 - len(running))
-    order, continues = steps.chain()
-    envs, terms = steps.env_index_set[order], steps.reward_set[order].astype(float)
-    firsts = np.flatnonzero(np.diff(envs, prepend=-1))
-    terms[firsts] += gamma * np.take(running, envs[firsts]) * ~steps.start_set[order[firsts]]
-    sums = running_sums(terms, gamma * np.roll(continues, 1))
-    for last in np.append(firsts[1:], len(order)) - 1:
-        running[envs[last]] = 0.0 if steps.done_set[order[last]] else float(sums[last])
-    returns = np.empty_like(sums)
-    returns[order] = sums
-    return returns
-
-
-def running_sums(terms: np.ndarray, decays: np.ndarray) -> np.ndarray:
-    """s[t] = terms[t] + decays[t] * s[t - 1]. Each pass doubles how far back the sums reach."""
-    sums, decays, reach = terms.astype(float), decays.astype(float), 1
-    while reach < len(sums) and decays[reach:].any():
-        sums[reach:] += decays[reach:] * sums[:-reach]
-        decays[reach:] *= decays[:-reach]
-        reach *= 2
-    return sums
+    returns = []
+    columns = (steps.reward_set, steps.start_set, steps.done_set, steps.env_index_set)
+    for reward, is_start, done, index in zip(*(c.tolist() for c in columns), strict=True):
+        returns.append(reward if is_start else gamma * running[index] + reward)
+        running[index] = 0.0 if done else returns[-1]
+    return np.array(returns)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from baconian.algo.algo import Algo
-from baconian.algo.learners.graph_loop import GraphLoop, Round, suits_loop
+from baconian.algo.learners.graph_loop import GraphLoop, Round, are_stock, suits_loop
 from baconian.algo.learners.host_loop import HostLoop
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.seeding import derive_seed
@@ -49,6 +49,7 @@ class SpecAgent(Agent):
         self._origin = self._in_strides(plan.start_train_after) if is_punctual else 0
         self._loop: GraphLoop | None = None
         self._host_loop: HostLoop | None = None
+        self._is_waiting = False  # for the very step at which something comes true
         self._block_ends = (0.0, 0.0)  # by the step, and by the clock
 
     def check_ready(self) -> None:
@@ -83,7 +84,7 @@ class SpecAgent(Agent):
 
     def advance_until(self, when: Callable[[], bool]) -> bool:
         """`advance`, paused as soon as `when` says so. Gives whether the sample was finished."""
-        should_stop = self._should_pause or bool
+        should_stop, self._is_waiting = self._should_pause or bool, True
         try:
             with self.pausing(lambda: when() or should_stop()):
                 self.advance()
@@ -91,6 +92,8 @@ class SpecAgent(Agent):
             if not when():
                 raise
             return False
+        finally:
+            self._is_waiting = False
         return True
 
     @contextlib.contextmanager
@@ -138,7 +141,7 @@ class SpecAgent(Agent):
                 span = min(turns, self._turns_in_reach(self._loop))
                 self._run(self._loop, [Round(0, span)])
                 turns -= span
-            elif self._host_loop is not None and not self._needs_every_tick():
+            elif self._host_loop is not None and not self._needs_every_turn():
                 turns = self._run_on_host(self._host_loop, turns)
             else:
                 self._stepper.turn()
@@ -170,20 +173,32 @@ class SpecAgent(Agent):
 
     # In ordinary environments.
 
-    def _needs_every_tick(self) -> bool:
+    def _needs_every_turn(self) -> bool:
         """A schedule may follow any counter, and an open `Logger` records each action."""
-        disturbs = self.noise_adder is not None or self.exploration_strategy is not None
-        return disturbs or self.algo.parameters.has_schedules or Logger().inited_flag
+        extras = (self.noise_adder, self.exploration_strategy, self.algo_saving_scheduler)
+        return (
+            self._is_waiting
+            or extras != (None, None, None)
+            or self.algo.parameters.has_schedules
+            or Logger().inited_flag
+            or not (suits_loop(self.algo) and are_stock(self, "predict", "train"))
+        )
 
     def _run_on_host(self, loop: HostLoop, turns: int) -> int:
         """Gives the turns that are then left in the open sample."""
+        stepper, trains_at_each_store = self._stepper, self._store_every == self.train_every
+
+        def should_pause() -> bool:
+            return self.turns.is_wanted or stepper.should_pause()
 
         def calls_due() -> int | None:
-            return None if self._is_block_over() else self._calls_due(self.step_count)
+            goes_on = trains_at_each_store and not self._is_block_over()
+            return self._calls_due(self.step_count) if goes_on else None
 
-        self._stepper.prepare()
+        stepper.prepare()
         before = self.step_count
-        ended = loop.run(self._stepper, turns, calls_due)
+        with self.turns.held():  # Until the block is closed, the state is not fit to be seen.
+            ended = loop.run(Block(self.train_envs, stepper.in_env), turns, should_pause, calls_due)
         turns += loop.samples * turns - (self.step_count - before) // self.stride
         self._note_block(before, loop.samples, loop.calls, ended)
         return turns

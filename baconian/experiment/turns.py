@@ -11,6 +11,7 @@ class Turns:
     def __init__(self) -> None:
         self._queue: list[int] = []
         self._has_moved = threading.Condition()
+        self._is_held = False
 
     @contextlib.contextmanager
     def taken(self) -> Iterator[None]:
@@ -32,9 +33,22 @@ class Turns:
         finally:
             self._join()
 
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """Nobody is given way to in the block, which should end once a turn `is_wanted`."""
+        self._is_held = True
+        try:
+            yield
+        finally:
+            self._is_held = False
+
+    @property
+    def is_wanted(self) -> bool:
+        return len(self._queue) > 1
+
     def give_way(self) -> None:
         """Lets those that are waiting go first."""
-        if len(self._queue) > 1:
+        if not self._is_held and self.is_wanted:
             self._leave()
             self._join()
 

@@ -108,8 +108,8 @@ class GoalLearning(Stateful):
             self._hindsight = Hindsight(memory.buffer, self._config, share, passes)
         self._hindsight.relabel, self._is_on = relabel, True
 
-        def variants(numbers: np.ndarray) -> np.ndarray:
+        def variants(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
             """A scaler that knew only the task's own goals might clip all the new ones alike."""
-            return relabel.aimed_where_they_are(numbers) if self._is_used else numbers[:0]
+            return relabel.aimed_where_they_are(numbers) if self._is_used else None
 
         memory.variants = variants

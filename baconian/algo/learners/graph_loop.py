@@ -47,11 +47,21 @@ class _Carry(NamedTuple):
     sums: tf.Tensor
 
 
-def suits_loop(algo: Algo, *methods: str) -> bool:
-    """Whether its `act` is all there is to acting, and no class of the user's changes `methods`."""
-    owners = (getattr(algo, name).__module__ for name in ("predict", "reset", *methods))
+def suits_loop(algo: Algo) -> bool:
+    """Whether its `act` is all there is to acting."""
     acts_in_loops = isinstance(algo, ActingAlgo) and algo.acts_in_loops
-    return acts_in_loops and all(x.startswith("baconian.") for x in owners)
+    return acts_in_loops and are_stock(algo, "predict", "actions_for", "reset")
+
+
+def are_stock(owner: object, *names: str) -> bool:
+    """Whether these methods are the package's own, so that a loop may do their work unasked."""
+    for name in names:
+        function: Any = getattr(getattr(owner, name), "__func__", None)
+        # A user's wrapper may borrow our module's name, and a user's method may be in our wrapper.
+        code_from = getattr(function, "__globals__", {}).get("__name__", "")
+        if not (code_from.startswith("baconian.") and function.__module__.startswith("baconian.")):
+            return False
+    return True
 
 
 class GraphLoop:
@@ -74,7 +84,7 @@ class GraphLoop:
         self._replay: Any = algo.learner if isinstance(algo, ReplayAlgo) else None
         self.learns = (
             self._replay is not None
-            and suits_loop(algo, "append_to_memory", "train")
+            and are_stock(algo, "append_to_memory", "train")
             and self._replay.suits_loop(store_turns * steps.count)
             and store_turns <= self.most_turns
         )

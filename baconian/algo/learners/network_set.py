@@ -34,6 +34,8 @@ class NetworkSet:
         self.encoder = self.target_encoder = or_none(encoder, env_spec)
         if encoder is not None:
             self.target_encoder = self.add_with_target("encoder", encoder)
+            for each in (encoder, self.target_encoder):  # Features are no values.
+                each.viewpoint = dataclasses.replace(view, reward_unit=None)
             self.feature_spec = encoder.feature_spec
             self._view = dataclasses.replace(view, encode=encoder.features_of)
             self._target_view = dataclasses.replace(view, encode=self.target_encoder.features_of)

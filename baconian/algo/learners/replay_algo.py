@@ -126,6 +126,7 @@ class ReplayAlgo(ActingAlgo):
 
     def prepare_to_train(self) -> None:
         self.learner.goals.check_ready()
+        self.learner.memory.rewards.warn_if_overruled()
         self.learner.memory.reserve(self.last_step)
 
     @register_counter_info_to_status_decorator(1, "init", under_status="INITED")

@@ -67,14 +67,14 @@ class ReplayMemory(Stateful):
         self.bonus = bonus
         inputs = [self.observations, *([] if bonus is None else [bonus.observations])]
         self._scaled_inputs = [each for each in inputs if each.scales]
-        self.rewards, self._config = RewardUnit(config), config
+        self.rewards = RewardUnit(config)
         self.warm_up_steps, self._batch_size = config("warm_up_steps"), config("batch_size")
         self.fewest_steps = max(self.warm_up_steps, self._batch_size)
         self._env_spec = env_spec
         self.layout = RowLayout(shape, env_spec.action_shape, env_spec.mask_size)
         self.links_steps = config("n_step") > 1 or isinstance(self.buffer, SequenceReplayBuffer)
-        self.variants: Callable[[np.ndarray], np.ndarray] | None = None
-        """Gives the numbers of the other states that updates will make of some stored ones."""
+        self.variants: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray] | None] | None = None
+        """From stored states' numbers, those of others that updates make, and their rewards."""
         self._scaled_steps = 0
         self._most_at_once = max(self.buffer.limit, config("train_every"))
         if vars(self.buffer.layout) != vars(self.layout):
@@ -104,6 +104,7 @@ class ReplayMemory(Stateful):
             if self.bonus is not None:
                 seen = map(self.bonus.observations, (steps.state_set, steps.new_state_set))
                 self.layout.split(rows).rewards[:] += bonus_scale * self.bonus(*seen)
+            self.rewards.follow(steps)
             self.buffer.add_rows(rows, self.buffer.link(steps, rows) if self.links_steps else None)
             if frames is not None:
                 frames.note_stored(len(rows), self.buffer.nb_entries)
@@ -112,7 +113,7 @@ class ReplayMemory(Stateful):
     @property
     def takes_turns(self) -> bool:
         """Whether `append_turns` can do all that `append` does."""
-        return self.bonus is None and self.frames is None
+        return self.bonus is None and self.frames is None and self.rewards.kind != "returns"
 
     def append_turns(self, turns: Sequence[Turn], starts: Sequence[int]) -> None:
         """`append` for checked turns in which no episode ends. `starts` begin in the first."""
@@ -145,6 +146,7 @@ class ReplayMemory(Stateful):
         buffer = self.buffer
         buffer.table.note_written(len(steps))
         buffer.steps_added += len(steps)
+        self.rewards.follow(steps)
         if self.links_steps:
             last, first = steps.take(slice(-num_envs, None)), buffer.table.rows_added - num_envs
             states = map(self._numbers_of, (last.state_set, last.new_state_set))
@@ -177,7 +179,7 @@ class ReplayMemory(Stateful):
             if not each.is_fitted:
                 each.update_with_numbers(self._numbers(self.layout.split(rows).states))
         if not self.rewards.is_known:
-            self._show_rewards(self.layout.split(rows))
+            self.rewards.update(self.layout.split(rows).rewards)
         return rows
 
     def declare_state(self) -> Parts:
@@ -233,7 +235,7 @@ class ReplayMemory(Stateful):
 
     @property
     def _scales(self) -> bool:
-        return bool(self._scaled_inputs) or self.rewards.is_used
+        return bool(self._scaled_inputs) or self.rewards.kind != "none"
 
     @property
     def _next_refresh(self) -> int:
@@ -251,16 +253,14 @@ class ReplayMemory(Stateful):
             return
         # From the table, which also has what a script or a checkpoint put there.
         newest = self.buffer.newest(min(unseen, self.buffer.nb_entries))
-        self._show_rewards(newest)
-        if self._scaled_inputs:
-            numbers = self._numbers(newest.states)
-            for each in self._scaled_inputs:
-                each.update_with_numbers(numbers)
-            if self.variants is not None and len(variants := self.variants(numbers)):
-                self.observations.update_with_numbers(variants)
-
-    def _show_rewards(self, steps: Columns) -> None:
-        self.rewards.update(steps.rewards, steps.sequels > 0, self._config("gamma"))
+        are_needed = self._scaled_inputs or self.variants  # Expanding images takes long.
+        numbers = self._numbers(newest.states) if are_needed else newest.states
+        variants = self.variants(numbers) if self.variants else None
+        self.rewards.update(np.append(newest.rewards, variants[1] if variants else []))
+        for each in self._scaled_inputs:
+            each.update_with_numbers(numbers)
+        if variants:
+            self.observations.update_with_numbers(variants[0])
 
 
 def _check_fits_float32(rows: np.ndarray) -> None:

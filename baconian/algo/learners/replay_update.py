@@ -174,8 +174,8 @@ class ReplayUpdate:
             rewards, unit = in_units(batch.rewards, x["reward_unit"], self._config("n_step"))
             seen = self._seen(batch, x, "moments")._replace(rewards=rewards)
             logs, td_errors = self._learn(seen, moment)
-            if "mean_q" in logs:
-                logs = {**logs, "mean_q": unit * logs["mean_q"]}
+            if (mean_q := logs.get("mean_q")) is not None:
+                logs = {**logs, "mean_q": _times(mean_q, unit)}
             if self._bonus is not None:
                 if places is not None:  # A bonus is paid for single steps, so it learns from them.
                     batch = self._buffer.batch_at(places, batch.weights, x["gamma"], n_step=1)
@@ -212,6 +212,10 @@ def _keys_of(key: tf.Tensor, index: tf.Tensor) -> Iterator[tf.Tensor]:
     for use in range(_MOST_KEYS):
         yield draws.shifted(key, index * _MOST_KEYS + use)
     raise UsageError(f"An update can take at most {_MOST_KEYS} keys. Draw more with each.")
+
+
+def _times(log: tf.Tensor | Sometimes, factor: tf.Tensor) -> tf.Tensor | Sometimes:
+    return log._replace(value=factor * log.value) if isinstance(log, Sometimes) else factor * log
 
 
 def _added(sums: tf.Tensor, logs: Logs) -> tf.Tensor:

@@ -1,10 +1,15 @@
 """The reward that counts as 1 to an algorithm's networks, so that the task's unit is no matter."""
 
+import math
+import warnings
+
 import numpy as np
 import tensorflow as tf
 
-from baconian.common.scalers import RunningStandardScaler, running_sums
-from baconian.common.state import Added, Attributes, Parts, Role, Stateful
+from baconian.algo.maths.returns import horizon_scale
+from baconian.common.sample_data import TransitionData
+from baconian.common.scalers import returns_so_far
+from baconian.common.state import Attributes, Parts, Role, Stateful
 from baconian.config.dict_config import DictConfig
 from baconian.tf.exchange import Exchange
 
@@ -13,25 +18,22 @@ _LARGEST_RETURN = 5  # in units, which a categorical critic's atoms must span
 
 
 class RewardUnit(Stateful):
-    """It follows the rewards that it is shown, as the setting `reward_scaling` says.
+    """It follows the rewards that it is shown, in the way that its `kind` names.
 
-    Weights that were stored without a unit learned plain rewards, and so they go on.
+    That is the setting `reward_scaling`, until it is loaded with weights that learned by another.
     """
 
     def __init__(self, config: DictConfig, exchange: Exchange | None = None) -> None:
         self._config, self._exchange = config, exchange or Exchange()
-        self._is_plain = config("reward_scaling") == "none"
-        self._sizes = [0.0, 0.0, 0.0]  # their sum, the count of those above 0, and the largest
-        self._returns, self._open_return = RunningStandardScaler(1, epsilon=0.0), 0.0
+        self.kind = config("reward_scaling")
         self._unit = 0.0  # until a reward has been other than 0
-
-    @property
-    def is_used(self) -> bool:
-        return not self._is_plain
+        self._sizes = [0.0, 0.0, 0.0]  # their sum, the count of those above 0, and the largest
+        self._returns = [0.0, 0.0, 0.0, 0.0]  # their count, mean, summed squares, and largest size
+        self._open_returns: list[float] = []
 
     @property
     def is_known(self) -> bool:
-        return self._is_plain or self._unit > 0
+        return self.kind == "none" or self._unit > 0
 
     @property
     def value(self) -> float:
@@ -40,35 +42,54 @@ class RewardUnit(Stateful):
     @property
     def fed(self) -> tuple[float, float]:
         """What `in_units` takes."""
-        return (1.0, 0.0) if self._is_plain else (self._unit, 1 / _LARGEST_REWARD)
+        return (1.0, 0.0) if self.kind == "none" else (self._unit, 1 / _LARGEST_REWARD)
 
-    def update(self, rewards: np.ndarray, terminated: np.ndarray, gamma: float) -> None:
-        """Each worker gives its own steps, in the order that they were stored."""
-        if self._is_plain:
+    def follow(self, steps: TransitionData) -> None:
+        """Notes their discounted returns so far, for the next `update`."""
+        if self.kind != "returns":
             return
-        if self._config("reward_scaling") == "returns":
-            self._unit = self._unit_of_returns(rewards, terminated, gamma)
+        count, mean, squares, largest = self._returns
+        for value in returns_so_far(steps, self._config("gamma"), self._open_returns).tolist():
+            count, shift = count + 1, value - mean
+            mean += shift / count
+            squares, largest = squares + shift * (value - mean), max(largest, abs(value))
+        self._returns = [count, mean, squares, largest]
+
+    def update(self, rewards: np.ndarray) -> None:
+        """Moves the unit. Each worker gives its own new `rewards`."""
+        if self.kind == "none":
             return
         sizes, exchange = np.abs(rewards.astype(float)), self._exchange
         total, count, largest = self._sizes
-        total, count = total + exchange.sum(sizes.sum()), count + exchange.sum((sizes > 0).sum())
+        total += float(exchange.sum(sizes.sum()))
+        count += float(exchange.sum(np.count_nonzero(sizes)))
         largest = max(largest, exchange.highest(sizes.max(initial=0.0)))
-        self._sizes = [float(total), float(count), float(largest)]
-        self._unit = float(max(total / max(count, 1), largest / _LARGEST_REWARD))
+        self._sizes = [total, count, largest]
+        self._unit = max(total / max(count, 1), largest / _LARGEST_REWARD)
+        if self.kind == "returns":
+            self._unit = self._unit_of_returns(self._unit, largest)
+
+    def warn_if_overruled(self) -> None:
+        if self.kind != (wanted := self._config("reward_scaling")):
+            warnings.warn(
+                f"These weights learned with reward_scaling {self.kind!r}, which they keep in "
+                f"place of {wanted!r}.",
+                stacklevel=1,
+            )
 
     def declare_state(self) -> Parts:
-        added = {"_is_plain": True, "_unit": 0.0, "_sizes": [0.0] * 3, "_open_return": 0.0}
-        return {"unit": Attributes(self, Role.MODEL, added=added), "returns": Added(self._returns)}
+        blank = {"kind": "none", "_unit": 0.0, "_sizes": [0.0] * 3, "_returns": [0.0] * 4}
+        return {
+            "unit": Attributes(self, Role.MODEL, added=blank),
+            "open": Attributes(self, Role.PROGRESS, added={"_open_returns": []}),
+        }
 
-    def _unit_of_returns(self, rewards: np.ndarray, terminated: np.ndarray, gamma: float) -> float:
-        """The deviation of the discounted return so far, as in SimbaV2 (Lee et al., 2025)."""
-        terms = np.concatenate([[self._open_return], rewards])
-        returns = running_sums(terms, gamma * ~np.concatenate([[True, False], terminated[:-1]]))[1:]
-        self._open_return = 0.0 if terminated[-1] else float(returns[-1])
-        self._returns.update_scaler(returns[:, None])
-        self._sizes[2] = max(self._sizes[2], float(np.abs(returns).max()))
-        deviation = np.sqrt(self._returns.get_param()["var"].item())
-        return float(max(deviation, self._sizes[2] / _LARGEST_RETURN))
+    def _unit_of_returns(self, usual_reward: float, largest_reward: float) -> float:
+        """Their deviation, within the bound of SimbaV2 (Lee et al., 2025)."""
+        count, _, squares, largest = self._returns
+        if not largest:  # A script has filled the table, or only hindsight has paid.
+            return usual_reward / horizon_scale(self._config("gamma")) / _LARGEST_RETURN
+        return max(math.sqrt(squares / count), max(largest, largest_reward) / _LARGEST_RETURN)
 
 
 def in_units(rewards: tf.Tensor, fed: tf.Tensor, n_step: int) -> tuple[tf.Tensor, tf.Tensor]:

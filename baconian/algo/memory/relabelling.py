@@ -72,11 +72,12 @@ class Relabelling:
         ]
         return rows
 
-    def aimed_where_they_are(self, numbers: np.ndarray) -> np.ndarray:
-        """Whole observations' `numbers`, each with its achieved goal as the desired one."""
+    def aimed_where_they_are(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Whole observations' `numbers` with the achieved goal as the desired, and what it pays."""
         aimed = numbers.copy()
-        aimed[:, self._expanded[DESIRED]] = numbers[:, self._expanded[ACHIEVED]]
-        return aimed
+        aimed[:, self._expanded[DESIRED]] = achieved = numbers[:, self._expanded[ACHIEVED]]
+        goals = self._goal_space.from_numbers(achieved)
+        return aimed, self._reward(goals, goals)
 
     def _goals(self, states: np.ndarray, key: str) -> np.ndarray:
         if self._frames is None:
