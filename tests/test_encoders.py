@@ -147,7 +147,8 @@ def test_an_encoders_target_gives_the_next_values(workspace):
 
     spec = EnvSpec(LEVER, CHOICE)
     settings = {**QUICK_REPLAY, "double": False, "gamma": 0.5, "learning_rate": 0.0}
-    config = DictConfig.from_template("dqn", scale_observations=False, **settings)
+    settings |= {"scale_observations": False, "reward_scaling": "none"}
+    config = DictConfig.from_template("dqn", **settings)
     dqn = DQN.from_config(spec, config, network=network)
     dqn.init()
     following = dqn.q_values([0.9]).max()

@@ -206,7 +206,8 @@ def test_a_full_table_takes_little_more_than_its_data(workspace):
 
 def test_the_table_stays_with_the_session_that_a_script_passes():
     with tf.Graph().as_default():
-        config = DictConfig.from_template("dqn", **QUICK_REPLAY, gamma=0, learning_rate=0)
+        settings = {**QUICK_REPLAY, "reward_scaling": "none"}
+        config = DictConfig.from_template("dqn", **settings, gamma=0, learning_rate=0)
         dqn, own, other = DQN.from_config(LINE, config), *(tf.compat.v1.Session() for _ in "ab")
         dqn.init(own)
         dqn.replay_buffer.append_batch(*np.zeros((3, 2000)), np.full(2000, 100), np.zeros(2000))

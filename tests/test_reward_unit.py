@@ -8,6 +8,7 @@ import pytest
 import baconian
 from baconian.algo.learners.reward_unit import RewardUnit, in_units
 from baconian.common import TransitionData
+from baconian.common.scalers import returns_so_far
 from baconian.common.state import restore, take_snapshot, walk
 from baconian.testing import FlipBits
 from baconian.tf.calls import on_arrays
@@ -106,3 +107,16 @@ def test_a_run_is_the_same_in_any_unit_and_reports_in_the_tasks_own(algorithm, t
     small, large = run(2.0**-20), run(2.0**20)  # Powers of two round alike.
     assert small.all()
     np.testing.assert_allclose(large, 2.0**40 * small, rtol=1e-5)
+
+
+def test_many_environments_returns_are_those_of_each_alone():
+    rng, steps = np.random.default_rng(0), TransitionData(obs_shape=[1], action_shape=[1])
+    for reward, done in zip(rng.normal(size=200), rng.random(200) < 0.2, strict=True):
+        steps.append([0], [0], [0], done, reward)
+    steps.env_index_set[:], steps.start_set[:] = np.arange(200) % 40, rng.random(200) < 0.1
+    together, apart = [1.0] * 40, [1.0] * 40
+    returns = returns_so_far(steps, 0.9, together)
+    for env in range(40):
+        rows = slice(env, None, 40)
+        np.testing.assert_array_equal(returns[rows], returns_so_far(steps.take(rows), 0.9, apart))
+    assert together == apart

@@ -1,6 +1,6 @@
 """Scalers for batches of shape (n, dims), and for rewards."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ from baconian.common.error import NonFiniteError, ShapeNotCompatibleError, Wrong
 from baconian.common.precision import FLOAT64_SPREAD, LARGE
 from baconian.common.sample_data import TransitionData
 from baconian.common.state import Attributes, Parts, Role, Stateful
+
+_MANY_ENVS = 32  # From here on, NumPy is quicker than a loop over their steps.
 
 
 class DataScaler(Stateful):
@@ -283,9 +285,24 @@ def returns_so_far(steps: TransitionData, gamma: float, running: list[float]) ->
     `running` carries each environment's result from one call to the next.
     """
     running += [0.0] * (int(steps.env_index_set.max()) + 1 - len(running))
-    returns = []
     columns = (steps.reward_set, steps.start_set, steps.done_set, steps.env_index_set)
+    turns = np.flatnonzero(np.diff(steps.env_index_set) <= 0) + 1
+    if len(steps) >= _MANY_ENVS * (len(turns) + 1):
+        return _returns_by_turn(
+            zip(*(np.split(c, turns) for c in columns), strict=True), gamma, running
+        )
+    returns = []
     for reward, is_start, done, index in zip(*(c.tolist() for c in columns), strict=True):
         returns.append(reward if is_start else gamma * running[index] + reward)
         running[index] = 0.0 if done else returns[-1]
     return np.array(returns)
+
+
+def _returns_by_turn(turns: Iterable[Any], gamma: float, running: list[float]) -> np.ndarray:
+    """The same arithmetic, for all of a turn's environments at once."""
+    latest, returns = np.array(running), []
+    for rewards, starts, done, envs in turns:
+        returns.append(np.where(starts, rewards, gamma * latest[envs] + rewards))
+        latest[envs] = np.where(done, 0.0, returns[-1])
+    running[:] = latest.tolist()
+    return np.concatenate(returns)
