@@ -1,8 +1,10 @@
 import functools
 import gc
 import os
+import re
 import signal
 import tempfile
+from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Idle ones spin on the other worker's core.
@@ -26,6 +28,19 @@ from baconian.config import GlobalConfig
 from baconian.tf import Workspace, threads
 
 pytest.register_assert_rewrite("baconian.testing")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="also run those in thorough.txt")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--thorough"):
+        lines = Path(__file__).with_name("thorough.txt").read_text().splitlines()
+        further = re.compile("|".join(line for line in lines if line and not line.startswith("#")))
+        for item in items:
+            if further.search(item.nodeid):
+                item.add_marker(pytest.mark.skip(reason="needs --thorough"))
 
 
 @pytest.fixture(autouse=True, scope="session")

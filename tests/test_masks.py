@@ -18,6 +18,7 @@ from baconian.envs import Sampler, VectorEnv
 from baconian.envs.sampler import RandomActor
 from baconian.testing.contract import differences
 from helpers import new_algo
+from toy_envs import Auction
 
 COMMON = {"xla": False, "hidden_sizes": [16], "eval_every": 0, "eval_episodes": 2, "gamma": 0.5}
 ROLLOUT = {**COMMON, "rollout_steps": 64, "batch_size": 32, "policy_lr": 0.01}
@@ -34,40 +35,6 @@ SETTINGS = {
     "sac": {**ACTOR_CRITIC, "temperature": 0.05},
     "mpo": {**ACTOR_CRITIC, "target_update_every": 5},
 }
-
-
-class Auction(gymnasium.Env):
-    """A bid pays its size, up to a limit that each step draws anew. A higher one is an error."""
-
-    def __init__(self, convention="info", spoil=None):
-        self.action_space, self.observation_space = Discrete(4, start=1), Box(0, 4, (1,))
-        self.convention, self.spoil, self.steps = convention, spoil, 0
-        if convention == "observation":
-            self.observation_space = Dict(limit=Box(0, 4, (1,)), action_mask=MultiBinary(4))
-        if convention == "method":
-            self.action_masks = self.mask
-
-    def mask(self):
-        mask = np.arange(1, 5) <= self.limit
-        return self.spoil(mask) if self.spoil and self.steps == 6 else mask
-
-    def shown(self):
-        self.limit = self.np_random.integers(1, 4)
-        observation = np.array([self.limit], np.float32)
-        if self.convention == "observation":
-            return {"limit": observation, "action_mask": self.mask().astype(np.int8)}, {}
-        return observation, {"action_mask": self.mask()} if self.convention == "info" else {}
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.left = 5
-        return self.shown()
-
-    def step(self, action):
-        assert action <= self.limit, "a forbidden action"
-        self.steps, self.left = self.steps + 1, self.left - 1
-        observation, info = self.shown()
-        return observation, float(action), False, not self.left, info
 
 
 def train(algorithm, env, steps, out=None, **settings):

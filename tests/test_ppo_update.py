@@ -1,5 +1,6 @@
 """PPO's update on given data, against values worked out by hand or in NumPy."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -254,7 +255,8 @@ for count, rate, epochs in [(70, 0.001, 1), (90, 0.002, 3), (200, 0.002, 3)]:
     print(len(list(Path("dump").glob("*before_optimizations.txt"))))
 """
     Path("script.py").write_text(script)
-    result = run_python("script.py", PYTHONPATH=str(TESTS), XLA_FLAGS="--xla_dump_to=dump")
+    flags = f"{os.environ['XLA_FLAGS']} --xla_dump_to=dump"
+    result = run_python("script.py", PYTHONPATH=str(TESTS), XLA_FLAGS=flags)
     assert result.stdout.split() == ["1", "1", "2"], result.stderr
 
 

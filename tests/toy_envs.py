@@ -200,3 +200,42 @@ gymnasium.register("Measured-v0", Measured, max_episode_steps=9, disable_env_che
 
 def dearest(obs, action_mask):
     return np.flatnonzero(action_mask)[-1]
+
+
+class Auction(gymnasium.Env):
+    """A bid pays its size, up to a limit that each step draws anew. A higher one is an error."""
+
+    def __init__(self, convention="info", spoil=None):
+        self.action_space, self.observation_space = (
+            spaces.Discrete(4, start=1),
+            spaces.Box(0, 4, (1,)),
+        )
+        self.convention, self.spoil, self.steps = convention, spoil, 0
+        if convention == "observation":
+            self.observation_space = spaces.Dict(
+                limit=spaces.Box(0, 4, (1,)), action_mask=spaces.MultiBinary(4)
+            )
+        if convention == "method":
+            self.action_masks = self.mask
+
+    def mask(self):
+        mask = np.arange(1, 5) <= self.limit
+        return self.spoil(mask) if self.spoil and self.steps == 6 else mask
+
+    def shown(self):
+        self.limit = self.np_random.integers(1, 4)
+        observation = np.array([self.limit], np.float32)
+        if self.convention == "observation":
+            return {"limit": observation, "action_mask": self.mask().astype(np.int8)}, {}
+        return observation, {"action_mask": self.mask()} if self.convention == "info" else {}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.left = 5
+        return self.shown()
+
+    def step(self, action):
+        assert action <= self.limit, "a forbidden action"
+        self.steps, self.left = self.steps + 1, self.left - 1
+        observation, info = self.shown()
+        return observation, float(action), False, not self.left, info
