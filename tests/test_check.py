@@ -81,7 +81,6 @@ WARNINGS = {
     "observation[1] is wildly large": {"shown": lambda env: env.place * np.float32([1, 1e6])},
     "observation[0] is wildly small": {"shown": lambda env: env.place * np.float32([1e-7, 1])},
     "reward never varied": {"reward": lambda env: 0},
-    "Rewards reach a size of": {"reward": lambda env: 1e6 * env.steps},
     "gymnasium's own checker": {"shown": lambda env: env.place.astype(float)},
 }
 ERRORS = {

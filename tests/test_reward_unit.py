@@ -6,23 +6,26 @@ import numpy as np
 import pytest
 
 import baconian
+from baconian.algo import DDPG, SAC
 from baconian.algo.learners.reward_unit import RewardUnit, in_units
 from baconian.common import TransitionData
 from baconian.common.scalers import returns_so_far
+from baconian.common.spaces import Box
 from baconian.common.state import restore, take_snapshot, walk
+from baconian.core import EnvSpec
 from baconian.testing import FlipBits
 from baconian.tf.calls import on_arrays
-from helpers import QUICK_REPLAY
+from helpers import QUICK_REPLAY, new_algo, steps_of
 
 
 def unit_for(kind):
     return RewardUnit({"reward_scaling": kind, "gamma": 0.5}.__getitem__)
 
 
-def shown(unit, rewards, ends=(), envs=0):
+def shown(unit, rewards, ends=(), cuts=(), envs=0):
     steps = TransitionData(obs_shape=[1], action_shape=[1])
     for step, reward in enumerate(rewards):
-        steps.append([0], [0], [0], step in ends, reward, truncated=step in ends)
+        steps.append([0], [0], [0], step in (*ends, *cuts), reward, truncated=step in cuts)
     steps.env_index_set[:] = envs
     unit.follow(steps)
     unit.update(steps.reward_set)
@@ -41,9 +44,9 @@ def test_a_rare_prize_is_at_most_a_hundred_units():
     assert shown(unit_for("rewards"), [-0.001] * 999 + [500]) == 5
 
 
-def test_returns_run_on_within_each_environments_episode():
+def test_returns_run_on_in_each_environment_until_an_episode_terminates():
     unit = unit_for("returns")
-    shown(unit, [4, 6, 2], envs=[0, 1, 0])
+    shown(unit, [4, 6, 2], cuts=[0], envs=[0, 1, 0])
     returns = [4, 6, 4, -6, 2, 4]
     assert shown(unit, [-8, 2, 1], ends=[0], envs=[0, 0, 1]) == pytest.approx(np.std(returns))
     assert shown(unit_for("returns"), [10, 5, 5]) == 2  # Returns of 10 have no deviation.
@@ -120,3 +123,18 @@ def test_many_environments_returns_are_those_of_each_alone():
         rows = slice(env, None, 40)
         np.testing.assert_array_equal(returns[rows], returns_so_far(steps.take(rows), 0.9, apart))
     assert together == apart
+
+
+@pytest.mark.parametrize(("cls", "settings"), [(SAC, {}), (DDPG, {"pop_art": True})])
+def test_one_huge_reward_leaves_the_values_as_they_were(workspace, cls, settings):
+    spec = EnvSpec(Box(-1, 1, (1,)), Box(-1, 1, (1,)))
+    algo = new_algo(cls, spec, reward_scaling="rewards", **settings)
+    usual = [([0], [0], [0], False, reward) for reward in (2.0, 4.0) * 4]
+    algo.append_to_memory(steps_of(spec, *usual))
+    algo.train(train_iter=3)
+    before = [x.forward([0.5], [0.5]) for x in (algo.critic, algo.target_critic)]
+    algo.append_to_memory(steps_of(spec, *usual, ([0], [0], [0], False, -1e6)))
+    assert algo.learner.reward_unit > 1e4
+    after = [x.forward([0.5], [0.5]) for x in (algo.critic, algo.target_critic)]
+    assert np.all(before)
+    np.testing.assert_allclose(after, before, rtol=1e-4)

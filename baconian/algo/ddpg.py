@@ -78,6 +78,7 @@ class DDPG(NoisyActorCritic):
         with tf.compat.v1.variable_scope(self.name):
             pop_art = PopArt([critic.network for critic in self.critics])
         self.learner.networks.target_movers.append(pop_art.move_target)
+        self.learner.value_scales = [pop_art.online, pop_art.target]
         for critics, unnormalise in (
             (self.critics, pop_art.online_values),
             (self.target_critics, pop_art.target_values),

@@ -47,11 +47,6 @@ def of_rewards(tally: Tally) -> Iterator[Finding]:
             "Check that it follows the actions. If it is rare by design, pay for progress too, "
             "start nearer the goal, or set an exploration bonus.",
         )
-    if (size := max(-low, high)) > _WILD:
-        yield Finding(
-            f"Rewards reach a size of {size:.3g}, and most algorithms learn best from ones near 1.",
-            "Divide them by a constant.",
-        )
 
 
 def of_episodes(tally: Tally, time_limit: int | None) -> Iterator[Finding]:

@@ -138,9 +138,10 @@ class AgentHandle:
     def _asked(self, question: str, obs: Any, detail: Any) -> Any:
         answers = self.algo.answers()
         if question not in answers:
+            hint = "" if answers else " An algorithm of your own gives more by its method answers."
             raise UsageError(
                 f"{self.experiment.spec.algorithm} has no {question} for this task. It has "
-                f"{', '.join(['predict', *answers])}."
+                f"{', '.join(['predict', *answers])}.{hint}"
             )
         observations, is_single = self.algo.env_spec.obs_space.as_batch(obs)
         with self.algo.looking():

@@ -181,9 +181,13 @@ class MLP(RowNetwork):
         last = self._layers[-1]
         return not self.reshapes_output and last.bias is not None and last.form == "LINEAR"
 
+    @property
+    def last_layer(self) -> list[tf.Variable]:
+        return self._layers[-1].affine
+
     def rescale_output(self, factor: tf.Tensor, offset: tf.Tensor) -> None:
         """Changes the last layer so that each output y becomes factor * y + offset."""
-        kernel, bias = self._layers[-1].affine
+        kernel, bias = self.last_layer
         kernel.assign(factor * kernel)
         bias.assign(factor * bias + offset)
 

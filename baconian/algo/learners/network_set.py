@@ -10,7 +10,9 @@ from baconian.algo.encoders import Encoder, check_takes, or_none
 from baconian.algo.networks.mlp_owner import MLPOwner
 from baconian.algo.networks.network_owner import NetworkOwner
 from baconian.algo.networks.viewpoint import Viewpoint
+from baconian.algo.value_func import ValueFunction
 from baconian.core.env import EnvSpec
+from baconian.tf.mlp import MLP
 
 _Network = TypeVar("_Network", bound=NetworkOwner)
 
@@ -68,6 +70,13 @@ class NetworkSet:
         for move in self.target_movers:
             move(tau)
         return moves
+
+    def value_layers(self) -> list[tf.Variable]:
+        """The weights to which the values are in proportion, where a network has such."""
+        owners = (x for x in self.by_role.values() if isinstance(x, ValueFunction))
+        plain = (x for x in owners if isinstance(x, MLPOwner) and getattr(x, "atoms", None) is None)
+        networks = (x.network for x in plain)
+        return [v for x in networks if isinstance(x, MLP) and x.is_rescalable for v in x.last_layer]
 
     @property
     def bytes_per_row(self) -> int:

@@ -29,7 +29,7 @@ from baconian.common.state import Attributes, Parts, Role, Stateful
 from baconian.envs.episodes import Episodes
 from baconian.tf.optimizers import Adam
 from baconian.tf.tf_parameters import ParametersWithTensorflowVariable
-from baconian.tf.variables import get_variable
+from baconian.tf.variables import assign, get_variable
 
 _NEVER = 2**31 - 1
 
@@ -66,6 +66,9 @@ class ReplayLearner(Stateful):
         self._rates: list[str] = []
         self._has_own_buffer = buffer is None
         self.updates = self._calls = 0
+        self.value_scales: list[tf.Variable] | None = None
+        """What the values are in proportion to, if not the last layers of their networks."""
+        self.memory.rewards.on_jump = self._keep_values
 
     @property
     def reward_unit(self) -> float:
@@ -222,6 +225,15 @@ class ReplayLearner(Stateful):
         else:
             first_move = -(done + 1) % every
         return done % _NEVER, first_move, every
+
+    def _keep_values(self, factor: float) -> None:
+        """Without this, one huge reward would multiply every value that has been learned."""
+        if self.updates:
+            session, scales = (
+                self.storage.session(),
+                self.value_scales or self.networks.value_layers(),
+            )
+            assign(session, scales, [factor * values for values in session.run(scales)])
 
     def _count_calls(self, calls: int, updates_each: int) -> None:
         self._calls += calls

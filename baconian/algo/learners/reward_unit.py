@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
@@ -14,6 +15,7 @@ from baconian.config.dict_config import DictConfig
 from baconian.tf.exchange import Exchange
 
 _LARGEST_REWARD = 100  # in units, so that a rare prize among tiny costs cannot wreck a network
+_JUMP = 2
 _LARGEST_RETURN = 5  # in units, which a categorical critic's atoms must span
 
 
@@ -30,6 +32,8 @@ class RewardUnit(Stateful):
         self._sizes = [0.0, 0.0, 0.0]  # their sum, the count of those above 0, and the largest
         self._returns = [0.0, 0.0, 0.0, 0.0]  # their count, mean, summed squares, and largest size
         self._open_returns: list[float] = []
+        self.on_jump: Callable[[float], None] | None = None
+        """Is given the old unit over the new, where networks could not follow the change."""
 
     @property
     def is_known(self) -> bool:
@@ -49,6 +53,8 @@ class RewardUnit(Stateful):
         if self.kind != "returns":
             return
         count, mean, squares, largest = self._returns
+        steps = steps.get_copy()  # A value runs on past a time limit, and so must these.
+        steps.done_set[:], steps.start_set[:] = steps.terminated_set, False
         for value in returns_so_far(steps, self._config("gamma"), self._open_returns).tolist():
             count, shift = count + 1, value - mean
             mean += shift / count
@@ -59,7 +65,7 @@ class RewardUnit(Stateful):
         """Moves the unit. Each worker gives its own new `rewards`."""
         if self.kind == "none":
             return
-        sizes, exchange = np.abs(rewards.astype(float)), self._exchange
+        earlier, sizes, exchange = self._unit, np.abs(rewards.astype(float)), self._exchange
         total, count, largest = self._sizes
         total += float(exchange.sum(sizes.sum()))
         count += float(exchange.sum(np.count_nonzero(sizes)))
@@ -68,6 +74,8 @@ class RewardUnit(Stateful):
         self._unit = max(total / max(count, 1), largest / _LARGEST_REWARD)
         if self.kind == "returns":
             self._unit = self._unit_of_returns(self._unit, largest)
+        if self.on_jump and earlier and not 1 / _JUMP < earlier / self._unit < _JUMP:
+            self.on_jump(earlier / self._unit)
 
     def warn_if_overruled(self) -> None:
         if self.kind != (wanted := self._config("reward_scaling")):
