@@ -73,9 +73,10 @@ class NetworkSet:
 
     def value_layers(self) -> list[tf.Variable]:
         """The weights to which the values are in proportion, where a network has such."""
-        owners = (x for x in self.by_role.values() if isinstance(x, ValueFunction))
-        plain = (x for x in owners if isinstance(x, MLPOwner) and getattr(x, "atoms", None) is None)
-        networks = (x.network for x in plain)
+        owners: list[Any] = [x for x in self.by_role.values() if isinstance(x, ValueFunction)]
+        networks = (
+            getattr(x, "network", None) for x in owners if getattr(x, "atoms", None) is None
+        )
         return [v for x in networks if isinstance(x, MLP) and x.is_rescalable for v in x.last_layer]
 
     @property
