@@ -45,8 +45,10 @@ class RewardUnit(Stateful):
 
     @property
     def fed(self) -> tuple[float, float]:
-        """What `in_units` takes."""
-        return (1.0, 0.0) if self.kind == "none" else (self._unit, 1 / _LARGEST_REWARD)
+        """For `in_units`: the unit, and the least share of a batch's largest reward it may be."""
+        if self.kind == "none":
+            return 1.0, 0.0
+        return self._unit, 1 / _LARGEST_REWARD if self._unit else 1.0
 
     def follow(self, steps: TransitionData) -> None:
         """Notes their discounted returns so far, for the next `update`."""
@@ -107,6 +109,8 @@ def in_units(rewards: tf.Tensor, fed: tf.Tensor, n_step: int) -> tuple[tf.Tensor
     """
     unit, least_share = tf.unstack(fed, 2)
     largest = tf.reduce_max(tf.abs(rewards))
-    unit = tf.where(unit > 0, tf.maximum(unit, least_share / n_step * largest), largest)
+    # Anything worked out from `fed` alone would move in front of the loop of updates. With one
+    # more such piece XLA wakes a second thread, which doubles the time of a small update.
+    unit = tf.maximum(unit, least_share * (largest / n_step))
     unit = tf.where(unit > 0, unit, 1.0)
     return rewards / unit, unit
