@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from matplotlib.figure import Figure
+from peers import HERE, PEERS, peers_python
 from racer import COURSES
-from speed import HERE, PEERS, peers_python
 
 from baconian.study.plots import save_figure, styled
 

@@ -15,15 +15,14 @@ import subprocess
 import sys
 import tempfile
 import time
-import venv
 from dataclasses import dataclass
 from pathlib import Path
+
+from peers import HERE, PEERS, peers_python
 
 import baconian
 from baconian.common.machine import describe_machine
 
-HERE = Path(__file__).resolve().parent
-PEERS = HERE.parent / ".venv-peers"
 RESULTS = HERE / "results" / "speed"
 # Each workload's peers, the first being the yardstick. None can plan: planning.py times `mpc`.
 WORKLOADS: dict[str, tuple[str, ...]] = {
@@ -41,15 +40,6 @@ class Timing:
     steps_per_second: float
     start_up_seconds: float
     peak_megabytes: float
-
-
-def peers_python(folder: Path) -> Path:
-    python = folder / "bin" / "python"
-    if not python.exists():
-        venv.create(folder, with_pip=True)
-    requirements = HERE / "peer-requirements.txt"
-    subprocess.run([python, "-m", "pip", "install", "-qr", requirements], check=True)
-    return python
 
 
 def run(command: list[str], folder: str, variables: dict[str, str]) -> tuple[str, float]:
@@ -121,7 +111,7 @@ def main() -> None:
     timings: dict[tuple[str, int | None], list[Timing]] = {}
     for _ in range(arguments.rounds):
         for library, threads in [("baconian", None), *tries]:
-            timing = time_once(library, spec, threads, python.absolute())
+            timing = time_once(library, spec, threads, python)
             timings.setdefault((library, threads), []).append(timing)
             print(library, timing, file=sys.stderr)
     rows = [{"library": name, **vars(run)} for (name, _), runs in timings.items() for run in runs]

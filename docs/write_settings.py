@@ -41,6 +41,10 @@ def section(name: str) -> Iterator[str]:
         notes.append(f"It leaves out {', '.join(dropped)}.")
     if changes := changes + [f"`{key}` {code(value)}" for key, value in template.run.items()]:
         notes.append(f"Its own defaults are {', '.join(changes)}.")
+    if template.sized_keys:
+        notes.append(
+            f"A run sizes {', '.join(f'`{k}`' for k in sorted(template.sized_keys))} by its task."
+        )
     if template.tuned:
         notes.append(f"Tuned settings exist for {', '.join(template.tuned)}.")
     yield f"## {name}\n\n{' '.join(notes)}\n"

@@ -151,3 +151,23 @@ def test_global_config():
     config.unfreeze()
     config.MINE = 1
     assert config.return_all_as_dict()["MINE"] == 1
+
+
+def test_tuned_settings_can_be_turned_off():
+    assert resolve_spec("dqn", "LunarLander-v3").config["gamma"] == 0.995
+    spec = resolve_spec("dqn", "LunarLander-v3", config={"TUNED": False})
+    assert (spec.config["gamma"], spec.steps) == (0.99, 100_000)
+
+
+@pytest.mark.parametrize(("numbers", "width"), [(3, 64), (12, 64), (13, 128), (365, 256)])
+def test_sizes_follow_the_task_unless_they_are_given(numbers, width):
+    spec = resolve_spec("sac", "Any-v0", config={"batch_size": 7}).sized_for(numbers)
+    assert (spec.config["hidden_sizes"], spec.config["batch_size"]) == ([width, width], 7)
+    assert spec.config["train_every"] == spec.config["train_iter"]
+
+
+def test_a_templates_own_default_is_not_sized(tmp_path):
+    file = tmp_path / "own.json"
+    file.write_text('{"extends": "sac", "defaults": {"hidden_sizes": [5]}}')
+    sized = load_template(file).sized_for(3)
+    assert "hidden_sizes" not in sized and sized["batch_size"] == 128

@@ -17,6 +17,7 @@ from baconian.algo.learners.replay_update import Logs
 from baconian.algo.learners.settings import Schedules, ramp
 from baconian.algo.maths import choices, heads, losses
 from baconian.algo.maths.choices import JointActions
+from baconian.algo.maths.noise import as_shares, gaussian_noise
 from baconian.algo.memory import BaseReplayBuffer
 from baconian.algo.memory.rows import Batch
 from baconian.algo.memory.sources import Moment
@@ -28,7 +29,6 @@ from baconian.config.dict_config import DictConfig
 from baconian.config.spec import DEFAULT_STEPS
 from baconian.core.env import EnvSpec
 from baconian.core.status import register_counter_info_to_status_decorator
-from baconian.tf import draws
 from baconian.tf.calls import GraphCall, extending
 from baconian.tf.workspace import Session
 
@@ -82,18 +82,25 @@ class DQN(ReplayAlgo):
         self.descend = learner.add_descent("q", [online, self.encode], "learning_rate")
         self.actions = JointActions(self.env_spec.action_space)
         self.settings.add("epsilon")
+        self.noise = gaussian_noise(1 + len(self.actions), self.config("noise_colour"))
         states = self.observations.rows_placeholder("state")
         self._values = GraphCall([states], [self.values_at(states)])
         self._target_values = GraphCall([states], [self.target_values_at(states)])
 
     def act(self, sight: Sight, key: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
         scores = values = self.values_at(sight.states)
-        if key is not None:  # With probability epsilon, random scores take the values' place.
-            shares = draws.uniform(tf.shape(values) + np.array([0, 1], np.int32), key)
-            share, random_scores = tf.split(shares, [1, len(self.actions)], axis=1)
-            scores = tf.where(share < self.settings["epsilon"], random_scores, values)
+        if sight.noise is not None:  # With probability epsilon, noise takes the values' place.
+            gate, random_scores = tf.split(sight.noise, [1, len(self.actions)], axis=1)
+            scores = tf.where(as_shares(gate) < self.settings["epsilon"], random_scores, values)
+        return choices.spoilt_by(values, self._best_by(scores, sight)), sight.memory
+
+    def act_at_random(self, sight: Sight, key: tf.Tensor) -> tf.Tensor:
+        assert sight.noise is not None
+        return self._best_by(sight.noise[:, 1:], sight)
+
+    def _best_by(self, scores: tf.Tensor, sight: Sight) -> tf.Tensor:
         best = choices.best(scores, self.actions.allowed(sight.allowed))
-        return choices.spoilt_by(values, tf.gather(self.actions.numbers, best)), sight.memory
+        return tf.gather(self.actions.numbers, best)
 
     def paced(self, settings: Mapping[str, Any], steps: Any, planned: Any) -> dict[str, Any]:
         span = settings["epsilon_decay_fraction"] * (DEFAULT_STEPS if planned is None else planned)

@@ -283,6 +283,8 @@ def _default_learner(env_spec: EnvSpec, config: DictConfig, owner: str) -> Algo:
         raise InappropriateParameterSetting(
             f"{key} has no effect in learner_config. Set {_OWN_SETTINGS[key]} beside it."
         )
+    for key in template.settings.keys() & {"noise_colour", "early_noise"}:
+        settings.setdefault(key, 0)  # They help to find what lies far along a real episode.
     own = {"xla": config("xla"), "warm_up_steps": 0}
     settings |= {key: value for key, value in own.items() if key in template.settings}
     learner: Any = import_class(class_reference_of(kind), Algo)

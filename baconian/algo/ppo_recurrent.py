@@ -110,7 +110,7 @@ class RecurrentPPO(PPO):
 
     def act(self, sight: Sight, key: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
         features, memory = self._sides[0].step(sight.states, sight.memory)
-        return self.policy.propose(features, key, sight.allowed), memory
+        return self.propose(features, sight, key), memory
 
     def learn(self, paths: Paths, key: tf.Tensor) -> Tensors:
         follows = tf.pad(paths.continues[:-1], [[1, 0]])

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import tensorflow as tf
 
+from baconian.algo.learners.acting import Sight
 from baconian.algo.learners.actor_critic import ActorCritic, lowest_value
 from baconian.algo.learners.default_networks import (
     default_squashed_policy,
@@ -15,6 +16,7 @@ from baconian.algo.learners.replay_update import Logs
 from baconian.algo.learners.temperature import Temperature
 from baconian.algo.maths import losses
 from baconian.algo.maths.choices import masked
+from baconian.algo.maths.noise import gaussian_noise
 from baconian.algo.memory.rows import Batch
 from baconian.algo.memory.sources import Moment
 from baconian.algo.policy import CategoricalMLPPolicy, SquashedNormalMLPPolicy
@@ -42,6 +44,13 @@ class SAC(ActorCritic):
     def build(self) -> None:
         super().build()
         self.temperature = Temperature(self)
+        if isinstance(self.actor, SquashedNormalMLPPolicy):
+            self.noise = gaussian_noise(self.actor.action_width, self.config("noise_colour"))
+
+    def propose(self, features: tf.Tensor, sight: Sight, key: tf.Tensor | None) -> tf.Tensor:
+        if sight.noise is None:
+            return super().propose(features, sight, key)
+        return self.actor.with_noise(features, sight.noise, self.settings["early_noise"])
 
     def learn(self, batch: Batch, moment: Moment) -> tuple[Logs, tf.Tensor]:
         fit = self.fit_critics(batch, self.targets(batch, moment))

@@ -97,6 +97,8 @@ def list_(arguments: Namespace) -> None:
     template = template_of(arguments.algorithm)
     for section in (template, load_template("run")):
         _print_settings(section)
+    if template.sized_keys:
+        print(f"A run sizes {', '.join(sorted(template.sized_keys))} by its task.")
     if template.tuned:
         print(f"Tuned settings exist for {', '.join(template.tuned)}.")
 

@@ -54,11 +54,15 @@ def upgraded_document(node: Any) -> Any:
 
 
 def upgraded_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """All those of a run. Replay had no hindsight, and neither it nor AWR scaled rewards."""
+    """All those of a run. It had no hindsight or coloured noise, and only PPO scaled rewards."""
     draws_steps = {"target_update_unit", "prioritised"} <= settings.keys()
     earlier: dict[str, Any] = {"hindsight_share": 0} if draws_steps else {}
     if settings.keys() & {"target_update_unit", "max_weight"}:
         earlier["reward_scaling"] = "none"
+    if {"target_entropy", "critics"} <= settings.keys() or "action_noise_type" in settings:
+        earlier |= {"noise_colour": 0, "early_noise": 0}
+    if settings.keys() & {"clipping_range", "epsilon_final"}:
+        earlier["noise_colour"] = 0
     return {**earlier, **settings}
 
 

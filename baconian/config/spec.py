@@ -79,6 +79,11 @@ class Spec:
         """With that many, unless it sets its own."""
         return replace(self, config={**self.config, "threads": self.config["threads"] or count})
 
+    def sized_for(self, numbers: int) -> "Spec":
+        """With all its settings, for a task with that many in an observation and an action."""
+        sized = template_of(self.algorithm).sized_for(numbers)
+        return replace(self, config={**sized, **self.config})
+
     def to_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **vars(self)}
 
@@ -100,7 +105,8 @@ def resolve_spec(
 ) -> Spec:
     """Settles a run: defaults, then tuned settings, then the spec file, then the arguments.
 
-    `config` may be a list, whose later tables win.
+    `config` may be a list, whose later tables win. Settings that follow the task's size, and that
+    none of these gives, are left out until `Spec.sized_for`.
     """
     if not isinstance(source, str | os.PathLike):
         raise WrongTypeError(f"Give an algorithm's name, a file or module:Class, not {source!r}.")
@@ -119,19 +125,6 @@ def resolve_spec(
             'add --init-from DIR; to start afresh, remove "origin" from a copy of the file.'
         )
     template = template_of(stored["algorithm"]).joined(load_template("run"))
-    is_own = isinstance(env, OwnEnv)
-    if isinstance(env, OwnEnv):
-        # What suits the stock task may suit this one, but its equations and its copies do not.
-        tuned = template.tuned_for(_first(env.lookalike_id, stored.get("env")))
-        tuned = {k: v for k, v in tuned.items() if k not in ("num_envs", *template.env_keys)}
-        env = None
-    else:
-        env = _first(env, stored.get("env"))
-        tuned = template.tuned_for(env)
-    steps = _first(steps, stored.get("steps"), tuned.pop("steps", DEFAULT_STEPS))
-    steps = whole_number("steps", steps, minimum=1)
-    if is_of_a_run:  # It lacks only settings newer than itself, whose defaults change nothing.
-        tuned = {key: value for key, value in tuned.items() if key in template.env_keys}
     from_file, given = _first(stored.get("config"), {}), _first(config, {})
     given = given if isinstance(given, list) else [given]
     for layer in (from_file, *given):
@@ -143,6 +136,19 @@ def resolve_spec(
         )
     except RepeatedKeyError as error:
         raise located(error, source) from None
+    is_own, is_tuned = isinstance(env, OwnEnv), template.layered(from_file, *given)["tuned"]
+    if isinstance(env, OwnEnv):
+        # What suits the stock task may suit this one, but its equations and its copies do not.
+        tuned = template.tuned_for(_first(env.lookalike_id, stored.get("env")), is_tuned)
+        tuned = {k: v for k, v in tuned.items() if k not in ("num_envs", *template.env_keys)}
+        env = None
+    else:
+        env = _first(env, stored.get("env"))
+        tuned = template.tuned_for(env, is_tuned)
+    steps = _first(steps, stored.get("steps"), tuned.pop("steps", DEFAULT_STEPS))
+    steps = whole_number("steps", steps, minimum=1)
+    if is_of_a_run:  # It lacks only settings newer than itself, whose defaults change nothing.
+        tuned = {key: value for key, value in tuned.items() if key in template.env_keys}
     if stored.get("env") not in (None, env):  # What the file says of its own does not hold here.
         own_keys = (*template.env_keys, "env_kwargs")
         from_file = {key: value for key, value in from_file.items() if key not in own_keys}
@@ -154,6 +160,8 @@ def resolve_spec(
         raise InappropriateParameterSetting(
             "env_kwargs needs an environment that is given by its id."
         )
+    for key in template.sized_keys.difference(*map(template.check, (tuned, from_file, *given))):
+        del settings[key]
     seed = resolve_seed(_first(seed, stored.get("seed"), 0))
     origin = "weights" if has_weights else "spec"
     return Spec(stored["algorithm"], env, steps, seed, with_intervals(settings, steps), origin)

@@ -3,6 +3,9 @@
 Beyond JSON Schema, a setting may be `fixed`: it shapes the graph, so it cannot change later. A
 template may have `tuned` settings by environment, and may `extend` another, whose defaults it
 changes through `defaults`. It inherits the tuned settings unless it has its own.
+`by_size` lists settings for small tasks: a run takes those of the first entry whose `up_to` is at
+least the count of numbers in an observation and an action. They are inherited too, but for the keys
+to which a template gives a default of its own.
 `shares` takes single settings from other templates, as lists of keys by template, and `without`
 lists inherited ones to leave out.
 `actions` lists the kinds of action space that it fits, and `run` gives its own defaults for `steps`
@@ -16,7 +19,7 @@ import copy
 import functools
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -64,14 +67,30 @@ class Template:
     actions: tuple[str, ...] = ()
     run: Mapping[str, Any] = field(default_factory=dict)
     search: Mapping[str, Any] = field(default_factory=dict)
+    by_size: Sequence[Mapping[str, Any]] = ()
 
     def defaults(self) -> dict[str, Any]:
         return {key: copy.deepcopy(schema["default"]) for key, schema in self.settings.items()}
 
-    def tuned_for(self, env: str | None) -> dict[str, Any]:
+    def tuned_for(self, env: str | None, is_tuned: bool = True) -> dict[str, Any]:
         env = env and env.removeprefix("baconian/")  # Those are gymnasium's tasks, in tensors.
         known = {key: env for key in self.env_keys if env in self.settings[key]["enum"]}
-        return copy.deepcopy({**self.run, **known, **self.tuned.get(env or "", {})})
+        tuned = self.tuned.get(env or "", {}) if is_tuned else {}
+        return copy.deepcopy({**self.run, **known, **tuned})
+
+    @property
+    def sized_keys(self) -> set[str]:
+        """The settings whose default depends on the task's size."""
+        return {key for entry in self.by_size for key in entry} - {"up_to"}
+
+    def sized_for(self, numbers: int) -> dict[str, Any]:
+        """Their values, for a task with that many in an observation and an action."""
+        entry = next((entry for entry in self.by_size if numbers <= entry["up_to"]), {})
+        return {
+            key: copy.deepcopy(entry.get(key, default))
+            for key, default in self.defaults().items()
+            if key in self.sized_keys
+        }
 
     @property
     def env_keys(self) -> list[str]:
@@ -162,7 +181,14 @@ def _build(name: str, content: Mapping[str, Any]) -> Template:
     actions, run = content.get("actions", parent.actions), {**parent.run, **content.get("run", {})}
     ranges = {**parent.search, **content.get("search", {})}
     search = {key: span for key, span in ranges.items() if key in settings and span is not None}
-    return Template(name, description, settings, tuned, tuple(actions), run, search)
+    own = {
+        *content.get("properties", {}),
+        *content.get("defaults", {}),
+        *content.get("without", ()),
+    }
+    inherited_sizes = [{k: v for k, v in each.items() if k not in own} for each in parent.by_size]
+    by_size = content.get("by_size", inherited_sizes)
+    return Template(name, description, settings, tuned, tuple(actions), run, search, by_size)
 
 
 def describe(schema: Mapping[str, Any]) -> str:

@@ -66,13 +66,14 @@ class SpecExperiment(Experiment):
     @classmethod
     def new(cls, spec: Spec, given: RunEnvs, device: str, network: Network | None) -> Self:
         algo_class = import_class(class_reference_of(spec.algorithm), Algo)
-        config = DictConfig.completed(template_of(spec.algorithm), spec.algorithm_settings)
         if spec.config.get("workers", 1) > 1:  # They share the cores.
             spec = spec.with_threads(1)
         workspace = Workspace(spec.seed, device, spec.config["threads"])
         envs = training_envs(spec, given.training(spec))
         spec = dataclasses.replace(spec, config={**spec.config, "num_envs": envs.num_envs})
         try:
+            spec = spec.sized_for(envs.env_spec.flat_obs_dim + envs.env_spec.flat_action_dim)
+            config = DictConfig.completed(template_of(spec.algorithm), spec.algorithm_settings)
             if envs.env_spec.has_masks and not algo_class.takes_masks():
                 warnings.warn(
                     f"The task has action masks, and {algo_class.__name__}.predict takes no "

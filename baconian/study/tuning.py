@@ -273,7 +273,11 @@ def _spec_file(start: Spec, settings: Mapping[str, Any]) -> dict[str, Any]:
     """It names what was searched, and whatever else differs from the defaults for the task."""
     config = _changed(start, settings, 0).config
     plain = resolve_spec(start.algorithm, start.env, start.steps).with_threads(1).config
-    own = {key: value for key, value in config.items() if key in settings or value != plain[key]}
+    own = {
+        key: value
+        for key, value in config.items()
+        if key in settings or (key, value) not in plain.items()
+    }
     return {"algorithm": start.algorithm, "env": start.env, "steps": start.steps, "config": own}
 
 

@@ -3,7 +3,6 @@
 B is the number of rows, A of an action's numbers, and M of a mask's flags.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -13,7 +12,7 @@ import tensorflow as tf
 from baconian.algo.algo import Algo
 from baconian.algo.encoders.episode_memory import EpisodeMemory
 from baconian.algo.learners.settings import Settings
-from baconian.algo.maths.choices import random_actions
+from baconian.algo.maths.noise import ColouredNoise, Noise
 from baconian.algo.networks.observation_input import ObservationInput
 from baconian.common.checks import check_finite_output
 from baconian.common.error import StateOrActionOutOfBoundError
@@ -24,8 +23,6 @@ from baconian.core.per_asker import PerAsker
 from baconian.tf import draws
 from baconian.tf.calls import GraphCall
 from baconian.tf.workspace import Session
-
-_WALK_PULL, _WALK_STEP = 0.15, 0.01  # theta and dt of the Ornstein-Uhlenbeck process
 
 
 class Sight(NamedTuple):
@@ -38,7 +35,12 @@ class Sight(NamedTuple):
     memory: tf.Tensor
     """[B, memory_size], which is zeros as an episode begins."""
     noise: tf.Tensor | None = None
-    """[B, A] of the algorithm's `noise_kind`, while it explores."""
+    """A draw of the algorithm's `noise`, if it has one and explores."""
+
+    @property
+    def rows(self) -> Any:
+        """B, as a number if it is known beforehand."""
+        return self.states.shape[0] or tf.shape(self.states)[0]
 
 
 class Actor(Protocol):
@@ -46,10 +48,12 @@ class Actor(Protocol):
 
     observations: ObservationInput
     settings: Settings
-    noise_kind: str | None
+    noise: Noise | None
     remembers_warm_up: bool
 
     def act(self, sight: Sight, key: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]: ...
+
+    def act_at_random(self, sight: Sight, key: tf.Tensor) -> tf.Tensor: ...
 
     def remember(self, memory: tf.Tensor, actions: tf.Tensor) -> tf.Tensor: ...
 
@@ -64,14 +68,17 @@ class _Call(NamedTuple):
 
 
 class Acting(Stateful):
-    """Between steps it carries rows of `width` numbers: the memory, and then the noise's walk."""
+    """Between steps it carries rows of `width` numbers: the memory, and then the noise's state."""
 
     def __init__(
         self, algo: Algo, actor: Actor, warms_up: bool = False, traces: bool = True
     ) -> None:
         self._algo, self._actor, self._spec = algo, actor, algo.env_spec
-        self._actions = actions = self._spec.action_space
-        self._sizes = [algo.memory_size, actions.number_count * (actor.noise_kind == "ou")]
+        self._actions, self._is_coloured = (
+            self._spec.action_space,
+            isinstance(actor.noise, ColouredNoise),
+        )
+        self._sizes = [algo.memory_size, actor.noise.width if actor.noise else 0]
         self.width = sum(self._sizes)
         self.carried = PerAsker(algo, lambda _: EpisodeMemory(self.width))
         self._warms_up = warms_up
@@ -98,6 +105,8 @@ class Acting(Stateful):
             inputs.append(self._spec.masks_for(obs, masks))  # type: ignore[arg-type]
         if self.width:
             inputs.append(self.carried.present.recall(len(inputs[0])))
+            if explores and self._is_coloured and self._algo.is_testing:
+                inputs[-1][:, self._sizes[0] :] = 0  # The policy itself draws independently.
         call = self._greedy
         if explores:
             call = self._warming if is_warming else self._exploring
@@ -131,21 +140,21 @@ class Acting(Stateful):
         is_warming: tf.Tensor | bool = False,
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The actions [B, A], which are random ones while it `is_warming` up, and what to carry."""
-        memory, walk = tf.split(carried, self._sizes, axis=1) if self._sizes[1] else (carried, None)
-        count, noise = states.shape[0] or tf.shape(states)[0], None
-        if key is not None and self._actor.noise_kind:
-            noise = draws.normal([count, self._actions.number_count], draws.shifted(key, 1))
-            if walk is not None:
-                noise = walk = walk - _WALK_PULL * _WALK_STEP * walk + math.sqrt(_WALK_STEP) * noise
-        actions = None
+        memory, lasting = self._parts_of(carried)
+        actions, sight = None, Sight(states, allowed, memory)
+        if key is not None and self._actor.noise:
+            noise, lasting = self._actor.noise.draw(sight.rows, lasting, draws.shifted(key, 1))
+            sight = sight._replace(noise=noise)
         if is_warming is not True or (self._algo.memory_size and self._actor.remembers_warm_up):
-            actions, memory = self._actor.act(Sight(states, allowed, memory, noise), key)
+            actions, memory = self._actor.act(sight, key)
         if is_warming is not False:
-            random = random_actions(self._actions, count, allowed, draws.shifted(key, 2))
+            random = self._actor.act_at_random(sight, draws.shifted(key, 2))
             actions = random if is_warming is True else tf.where(is_warming, random, actions)
         if self._algo.memory_size:
             memory = self._actor.remember(memory, self.clipped(actions))
-        return actions, memory if walk is None else tf.concat([memory, walk], axis=1)
+        if all(self._sizes):
+            return actions, tf.concat([memory, lasting], axis=1)
+        return actions, lasting if self._sizes[1] else memory
 
     def clipped(self, actions: tf.Tensor) -> tf.Tensor:
         """As the environment gets them. What is not finite stays so."""
@@ -164,6 +173,9 @@ class Acting(Stateful):
         if not self.width:
             return {}
         return self.carried.declared_as("memory", Asker.TRAINING, Asker.TRAINING_ENV)
+
+    def _parts_of(self, carried: tf.Tensor) -> list[Any]:
+        return tf.split(carried, self._sizes, axis=1) if self._sizes[1] else [carried, None]
 
     def _call_for(self, explores: bool, is_warming: bool = False) -> _Call:
         spec, settings, placeholder = self._spec, self._actor.settings, tf.compat.v1.placeholder

@@ -11,6 +11,8 @@ import tensorflow as tf
 from baconian.algo.algo import Algo
 from baconian.algo.learners.acting import Acting, Sight
 from baconian.algo.learners.settings import Settings
+from baconian.algo.maths.choices import random_actions
+from baconian.algo.maths.noise import Noise
 from baconian.algo.networks.observation_input import ObservationInput
 from baconian.common.state import Parts
 from baconian.core.status import register_counter_info_to_status_decorator
@@ -24,8 +26,8 @@ class ActingAlgo(Algo, MultiPlaceholderInput):
     observations: ObservationInput
     settings: Settings
     acting: Acting
-    noise_kind: str | None = None
-    """With "gaussian" or "ou", an exploring `act` finds such noise in its `sight`."""
+    noise: Noise | None = None
+    """An exploring `act` finds a draw of it in its `sight`."""
     warm_up_steps = 0
     """The actions in training are random until it has been given this many steps."""
     remembers_warm_up = True
@@ -40,6 +42,10 @@ class ActingAlgo(Algo, MultiPlaceholderInput):
     def act(self, sight: Sight, key: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
         """The actions' numbers [B, A], and the next memory. Without a `key` they are greedy."""
         raise NotImplementedError
+
+    def act_at_random(self, sight: Sight, key: tf.Tensor) -> tf.Tensor:
+        """The actions' numbers [B, A] in the warm-up: even draws from the allowed ones."""
+        return random_actions(self.env_spec.action_space, sight.rows, sight.allowed, key)
 
     def remember(self, memory: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
         """The `memory` from `act`, once it is known which `actions` the environment gets."""

@@ -1,7 +1,7 @@
 """What the replay algorithms with an actor share: critics of actions, from which it learns."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -13,8 +13,9 @@ from baconian.algo.exploration import ExplorationBonus
 from baconian.algo.learners.acting import Sight
 from baconian.algo.learners.default_networks import default_action_values, default_critic
 from baconian.algo.learners.replay_algo import ReplayAlgo
-from baconian.algo.learners.settings import Schedules
+from baconian.algo.learners.settings import Schedules, ramp
 from baconian.algo.maths import heads, losses
+from baconian.algo.maths.noise import ColouredNoise, as_shares
 from baconian.algo.memory import BaseReplayBuffer
 from baconian.algo.memory.rows import Batch
 from baconian.algo.networks.flattener import Flattener
@@ -26,6 +27,8 @@ from baconian.common.spaces import Discrete
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
 from baconian.tf.workspace import Session
+
+_EARLY_SHARE = 0.2  # of a run
 
 
 class CriticFit(NamedTuple):
@@ -129,6 +132,20 @@ class ActorCritic(ReplayAlgo):
     def propose(self, features: tf.Tensor, sight: Sight, key: tf.Tensor | None) -> tf.Tensor:
         """The actions, from the features that the actor takes."""
         return self.actor.propose(features, key, sight.allowed)
+
+    def act_at_random(self, sight: Sight, key: tf.Tensor) -> tf.Tensor:
+        if not isinstance(self.noise, ColouredNoise):
+            return super().act_at_random(sight, key)
+        centre, half_width = self.actor.box.centre_and_half_width
+        return centre + half_width * (2 * as_shares(sight.noise) - 1)
+
+    def paced(self, settings: Mapping[str, Any], steps: Any, planned: Any) -> dict[str, Any]:
+        """Any `early_noise` fades over the start of a run. Tests have none."""
+        paced = super().paced(settings, steps, planned)
+        if "early_noise" in settings:
+            span = 0 if planned is None or self.is_testing else _EARLY_SHARE * planned
+            paced["early_noise"] = ramp(settings["early_noise"], 0.0, steps, span)
+        return paced
 
     def critic_loss(
         self, critic: Any, states: tf.Tensor, batch: Batch, targets: tf.Tensor

@@ -7,6 +7,7 @@ import tensorflow as tf
 from baconian.algo.learners.acting import Sight
 from baconian.algo.learners.actor_critic import ActorCritic
 from baconian.algo.learners.default_networks import default_deterministic_policy
+from baconian.algo.maths.noise import Walk, gaussian_noise
 from baconian.algo.policy import DeterministicMLPPolicy
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
@@ -23,10 +24,12 @@ class NoisyActorCritic(ActorCritic):
 
     def build(self) -> None:
         super().build()
-        self.noise_kind = self.config("action_noise_type")
+        size, is_walk = self.env_spec.flat_action_dim, self.config("action_noise_type") == "ou"
+        self.noise = Walk(size) if is_walk else gaussian_noise(size, self.config("noise_colour"))
 
     def propose(self, features: tf.Tensor, sight: Sight, key: tf.Tensor | None) -> tf.Tensor:
         actions, (_, half_width) = self.actor(features), self.actor.box.centre_and_half_width
         if sight.noise is None:
             return actions
-        return actions + self.settings["action_noise"] * half_width * sight.noise
+        sigma = tf.maximum(self.settings["action_noise"], self.settings["early_noise"])
+        return actions + sigma * half_width * sight.noise

@@ -15,6 +15,7 @@ from baconian.algo.learners.value_unit import ValueUnit
 from baconian.algo.memory.paths import Paths
 from baconian.algo.networks.observation_input import ObservationInput
 from baconian.algo.networks.viewpoint import Viewpoint
+from baconian.algo.policy import NormalDistributionMLPPolicy
 from baconian.algo.policy.stochastic_mlp import Distribution, StochasticMLPPolicy
 from baconian.algo.value_func import MLPVValueFunc
 from baconian.common.checks import whole_number
@@ -42,8 +43,13 @@ class RolloutAlgo(ActingAlgo):
     """The attributes that hold the networks to save."""
 
     def act(self, sight: Sight, key: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
-        features = self.encoders.policy(sight.states)
-        return self.policy.propose(features, key, sight.allowed), sight.memory
+        return self.propose(self.encoders.policy(sight.states), sight, key), sight.memory
+
+    def propose(self, features: tf.Tensor, sight: Sight, key: tf.Tensor | None) -> tf.Tensor:
+        """The actions, from the features that the policy takes."""
+        if sight.noise is not None and isinstance(self.policy, NormalDistributionMLPPolicy):
+            return self.policy.with_noise(features, sight.noise)
+        return self.policy.propose(features, key, sight.allowed)
 
     def learn(self, paths: Paths, key: tf.Tensor) -> Tensors:
         """One whole update. Gives scalars to log."""

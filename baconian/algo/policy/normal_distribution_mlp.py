@@ -86,10 +86,15 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
 
     def choose(self, states: tf.Tensor, key: tf.Tensor | None) -> tf.Tensor:
         # The draw that the distribution would make, without its broadcasts and reshapes.
-        mean, deviation = self._mean_and_deviation(self.network(states))
         if key is None:
-            return mean
-        return draws.normal(tf.shape(mean), key) * deviation + mean
+            return self._mean_and_deviation(self.network(states))[0]
+        shape = [states.shape[0] or tf.shape(states)[0], self.action_width]
+        return self.with_noise(states, draws.normal(shape, key))
+
+    def with_noise(self, states: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+        """Actions [B, A], for standard normal `noise` in place of a draw."""
+        mean, deviation = self._mean_and_deviation(self.network(states))
+        return noise * deviation + mean
 
     def distribution_from(self, outputs: tf.Tensor) -> Distribution:
         return tfd.Independent(tfd.Normal(*self._mean_and_deviation(outputs)), 1)

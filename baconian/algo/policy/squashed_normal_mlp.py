@@ -61,6 +61,13 @@ class SquashedNormalMLPPolicy(StochasticMLPPolicy):
             return self._squashed(_mean_and_deviation(self.network(states))[0])
         return self.sample_with_log_prob(states, key)[0]
 
+    def with_noise(
+        self, states: tf.Tensor, noise: tf.Tensor, least_deviation: Any = 0.0
+    ) -> tf.Tensor:
+        """Actions [B, A], for standard normal `noise` in place of a draw."""
+        mean, deviation = _mean_and_deviation(self.network(states))
+        return self._squashed(mean + tf.maximum(deviation, least_deviation) * noise)
+
     def encode_actions(self, actions: np.ndarray) -> np.ndarray:
         reach = _LARGEST_SQUASHED * self._half_width  # The density on a bound is not finite.
         return np.clip(super().encode_actions(actions), self._centre - reach, self._centre + reach)
