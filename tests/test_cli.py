@@ -75,7 +75,7 @@ def test_a_stopped_command_resumes_to_the_bits_of_an_unbroken_python_run():
         ("ppo --env toy_envs:Wordy-v0", "Text("),
         ("dqn --env toy_envs:Compound-v0", "DQN does not support the action space Dict("),
         ("dqn --env Pendulum-v1", "fit: ppo, ppo-kl, ppo-recurrent, ddpg, ddpg-popart, td3, sac,"),
-        ("td3 --env CartPole-v1", "ppo-recurrent, dqn, dqn-crw, dqn-rnd, sac, mpo, awr, mpc,"),
+        ("td3 --env CartPole-v1", "ppo-recurrent, dqn, dqn-crw, dqn-rnd, qrdqn, sac, mpo, awr,"),
         ("sac --env Humanoid-v5 --set replay_size=2e9", "needs 5,720.00 GB"),
         ("dqn --env CartPole-v1 --set replay_size=10", "below batch_size"),
         ("ppo --env CartPole-v1 --set gama=0.9", "Did you mean 'gamma'?"),

@@ -232,12 +232,15 @@ def test_what_sequences_cannot_do_is_refused(agents, workspace):
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "own"), [("rdpg", {}), ("rsvg", {"recurrent_cell": "lstm", "temperature": 0.05})]
+    ("algorithm", "own"),
+    [  # A walk hardly moves in episodes of four steps.
+        ("rdpg", {"action_noise_type": "gaussian", "action_noise": 0.3, "early_noise": 1}),
+        ("rsvg", {"recurrent_cell": "lstm", "temperature": 0.05}),
+    ],
 )
 def test_a_cue_is_remembered_between_calls_of_predict(algorithm, own):
     config = {**own, "recurrent_size": 16, "hidden_sizes": [32], "eval_every": 0}
     config |= {"sequence_length": 8, "burn_in": 0, "critic_lr": 0.005, "warm_up_steps": 400}
-    config |= {"final_lr_fraction": 0.1}  # It is the last weights that are judged.
     with baconian.train(algorithm, RecallCue(3), 3000, config=config, quiet=True) as agent:
         assert agent.evaluate(20).mean_return > 0.9
 
