@@ -73,11 +73,13 @@ def test_noise_lasts_within_an_episode_but_not_into_the_next_or_in_tests(workspa
     assert abs(correlation(td3)) < 0.05
 
 
-@pytest.mark.parametrize(("colour", "expected"), [(0, 0), (1, PINK_CORRELATION)])
-def test_ppo_keeps_its_policys_distribution_at_any_colour(workspace, colour, expected):
-    ppo = new_ppo(noise_colour=colour, log_var_init=2 * np.log(0.1))
-    assert correlation(ppo) == pytest.approx(expected, abs=0.04)
-    assert scipy.stats.kstest(two_steps(ppo)[0], "norm", (10, 3)).statistic < 0.03
+def test_ppos_noise_turns_white_and_always_has_its_policys_distribution(workspace):
+    ppo = new_ppo(log_var_init=2 * np.log(0.1))
+    ppo.planned_steps = 1000
+    for steps, share in ((0, 1), (100, 0.5), (200, 0)):
+        ppo._trained_steps = steps
+        assert correlation(ppo) == pytest.approx(share * PINK_CORRELATION, abs=0.04)
+        assert scipy.stats.kstest(two_steps(ppo)[0], "norm", (10, 3)).statistic < 0.03
 
 
 def test_the_warm_up_is_even_and_lasts_too(workspace):

@@ -18,11 +18,9 @@ from baconian.algo.learners.default_networks import (
 from baconian.algo.learners.descent import Descent
 from baconian.algo.learners.rollout_algo import RolloutAlgo
 from baconian.algo.maths import losses, returns
-from baconian.algo.maths.noise import ColouredNoise
 from baconian.algo.memory.fresh_steps import FreshSteps
 from baconian.algo.memory.paths import Paths
 from baconian.algo.memory.value_memory import ValueMemory
-from baconian.algo.policy import NormalDistributionMLPPolicy
 from baconian.algo.policy.stochastic_mlp import Distribution, StochasticMLPPolicy
 from baconian.algo.value_func import MLPVValueFunc
 from baconian.common.checks import typechecked
@@ -82,8 +80,7 @@ class PPO(RolloutAlgo):
         super().__init__(env_spec, name, warm_up_trajectories_number)
         self.add_networks(stochastic_policy, value_func, encoder, use_time_index_flag)
         self.old_policy = self.policy.make_copy(name=f"{name}_old_policy")
-        if config("noise_colour") and isinstance(self.policy, NormalDistributionMLPPolicy):
-            self.noise = ColouredNoise(self.policy.action_width, config("noise_colour"))
+        self.add_noise(config("noise_colour"))
         self.clips = config("clipping_range") is not None
         self.controls_kl = config("kl_control") or not self.clips
         self._fresh = FreshSteps(env_spec, self.observations)

@@ -13,7 +13,7 @@ from baconian.algo.exploration import ExplorationBonus
 from baconian.algo.learners.acting import Sight
 from baconian.algo.learners.default_networks import default_action_values, default_critic
 from baconian.algo.learners.replay_algo import ReplayAlgo
-from baconian.algo.learners.settings import Schedules, ramp
+from baconian.algo.learners.settings import Schedules, fading
 from baconian.algo.maths import heads, losses
 from baconian.algo.maths.noise import ColouredNoise, as_shares
 from baconian.algo.memory import BaseReplayBuffer
@@ -27,8 +27,6 @@ from baconian.common.spaces import Discrete
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
 from baconian.tf.workspace import Session
-
-_EARLY_SHARE = 0.2  # of a run
 
 
 class CriticFit(NamedTuple):
@@ -143,8 +141,8 @@ class ActorCritic(ReplayAlgo):
         """Any `early_noise` fades over the start of a run. Tests have none."""
         paced = super().paced(settings, steps, planned)
         if "early_noise" in settings:
-            span = 0 if planned is None or self.is_testing else _EARLY_SHARE * planned
-            paced["early_noise"] = ramp(settings["early_noise"], 0.0, steps, span)
+            first = 0.0 if self.is_testing else settings["early_noise"]
+            paced["early_noise"] = fading(first, steps, planned)
         return paced
 
     def critic_loss(

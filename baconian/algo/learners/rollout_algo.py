@@ -10,8 +10,9 @@ from baconian.algo.encoders import Encoder, Encoders, check_takes, or_none
 from baconian.algo.learners.acting import Acting, Sight
 from baconian.algo.learners.acting_algo import ActingAlgo
 from baconian.algo.learners.rollout_learner import RolloutLearner
-from baconian.algo.learners.settings import Settings, ramp
+from baconian.algo.learners.settings import Settings, fading, ramp
 from baconian.algo.learners.value_unit import ValueUnit
+from baconian.algo.maths.noise import ColouredNoise
 from baconian.algo.memory.paths import Paths
 from baconian.algo.networks.observation_input import ObservationInput
 from baconian.algo.networks.viewpoint import Viewpoint
@@ -24,6 +25,7 @@ from baconian.common.state import Parts
 from baconian.core.env import EnvSpec
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
+from baconian.tf import draws
 from baconian.tf.calls import Tensors
 from baconian.tf.network import check_one_mode
 from baconian.tf.placeholder_input import MultiPlaceholderInput
@@ -47,9 +49,13 @@ class RolloutAlgo(ActingAlgo):
 
     def propose(self, features: tf.Tensor, sight: Sight, key: tf.Tensor | None) -> tf.Tensor:
         """The actions, from the features that the policy takes."""
-        if sight.noise is not None and isinstance(self.policy, NormalDistributionMLPPolicy):
-            return self.policy.with_noise(features, sight.noise)
-        return self.policy.propose(features, key, sight.allowed)
+        if sight.noise is None:
+            return self.policy.propose(features, key, sight.allowed)
+        assert isinstance(self.policy, NormalDistributionMLPPolicy)
+        share, white = self.settings["coloured_share"], draws.normal(tf.shape(sight.noise), key)
+        return self.policy.with_noise(
+            features, share**0.5 * sight.noise + (1 - share) ** 0.5 * white
+        )
 
     def learn(self, paths: Paths, key: tf.Tensor) -> Tensors:
         """One whole update. Gives scalars to log."""
@@ -71,7 +77,9 @@ class RolloutAlgo(ActingAlgo):
         raise NotImplementedError
 
     def paced(self, settings: Mapping[str, Any], steps: Any, planned: Any) -> dict[str, Any]:
-        return {"lr_fraction": ramp(1.0, settings["final_lr_fraction"], steps, planned)}
+        paced = {"lr_fraction": ramp(1.0, settings["final_lr_fraction"], steps, planned)}
+        # Coloured noise finds far rewards but biases the gradient, so it gives way to white.
+        return paced | ({"coloured_share": fading(1.0, steps, planned)} if self.noise else {})
 
     # What agents and scripts call.
 
@@ -137,6 +145,12 @@ class RolloutAlgo(ActingAlgo):
         self.settings = Settings(self)
         self.settings.add("lr_fraction")
         self.compiles_acting = self.config("xla") and self.encoders.policy.suits_xla
+
+    def add_noise(self, colour: float) -> None:
+        """For the start of a run, if the policy is a Gaussian and the `colour` is not white's 0."""
+        if colour and isinstance(self.policy, NormalDistributionMLPPolicy):
+            self.noise = ColouredNoise(self.policy.action_width, colour)
+            self.settings.add("coloured_share")
 
     @property
     def feature_spec(self) -> EnvSpec:

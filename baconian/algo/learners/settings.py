@@ -13,6 +13,8 @@ from baconian.tf.tf_parameters import ParametersWithTensorflowVariable
 
 Schedules = Sequence[Mapping[str, Any]]
 
+_EARLY_SHARE = 0.2
+
 
 class Settings:
     """A scalar placeholder for each number in the template of `algo` that is not fixed.
@@ -87,3 +89,8 @@ def ramp(first: Any, last: Any, steps: Any, span: Any) -> Any:
     if isinstance(span, int | float):
         return first + (last - first) * (min(steps / span, 1.0) if span else 1.0)
     return first + (last - first) * tf.where(span > 0, tf.minimum(steps / span, 1.0), 1.0)
+
+
+def fading(first: Any, steps: Any, planned: Any) -> Any:
+    """From `first` to 0 over the start of a run; 0 throughout if its length is not `planned`."""
+    return 0.0 if planned is None else ramp(first, 0.0, steps, _EARLY_SHARE * planned)
