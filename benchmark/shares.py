@@ -4,6 +4,7 @@ It uses clocks around those few calls, as a profiler would slow Python and so in
 """
 
 import argparse
+import functools
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -13,7 +14,7 @@ from unittest.mock import patch
 from gymnasium.wrappers import TimeLimit
 
 import baconian
-from baconian.experiment import Agent
+from baconian.experiment.spec_agent import SpecAgent
 from baconian.tf.calls import GraphCall
 
 SPECS = Path(__file__).resolve().parent / "speed"
@@ -36,27 +37,31 @@ class Clock:
         return timed
 
 
+@functools.cache
+def is_compiled(call: GraphCall) -> bool:
+    return any("PartitionedCall" in output.op.type for output in call.outputs)
+
+
 def table_row(workload: str) -> str:
-    spec = SPECS / f"{workload}.json"
-    stepping, calling, plain_train = Clock(), Clock(), Agent.train
-    updating = 0.0
+    stepping, acting, updating = Clock(), Clock(), Clock()
+    plain_advance, plain_call = SpecAgent.advance, GraphCall.__call__
+    act, update = acting.around(plain_call), updating.around(plain_call)
     readings: list[tuple[float, ...]] = []
 
-    def train(agent: Agent) -> None:
-        nonlocal updating
-        before = calling.seconds
-        plain_train(agent)
-        updating += calling.seconds - before
-        acting = calling.seconds - updating
-        readings.append((time.perf_counter(), stepping.seconds, acting, updating))
+    def call(graph_call: GraphCall, *values: Any, **options: Any) -> Any:
+        return (update if is_compiled(graph_call) else act)(graph_call, *values, **options)
+
+    def advance(agent: SpecAgent, until: float = 0) -> None:
+        plain_advance(agent, until)
+        readings.append((time.perf_counter(), stepping.seconds, acting.seconds, updating.seconds))
 
     with (
-        patch.object(GraphCall, "__call__", calling.around(GraphCall.__call__)),
+        patch.object(GraphCall, "__call__", call),
         patch.object(TimeLimit, "step", stepping.around(TimeLimit.step)),
         patch.object(TimeLimit, "reset", stepping.around(TimeLimit.reset)),
-        patch.object(Agent, "train", train),
+        patch.object(SpecAgent, "advance", advance),
     ):
-        baconian.train(spec, device="cpu", quiet=True).close()
+        baconian.train(SPECS / f"{workload}.json", device="cpu", quiet=True).close()
 
     # The first updates compile, and an evaluation follows the last.
     first, last = readings[len(readings) // 4], readings[-1]

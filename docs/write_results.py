@@ -26,6 +26,7 @@ OUT_OPTION = re.compile(r" --out[ =]('[^']*'|\S+)")
 PLOTTED_TASKS = {
     "classic": ["LunarLander-v3"],
     "exploration": ["MountainCar-v0"],
+    "far-rewards": [],
     "goals": [],
     "images": [],
     "memory": ["PendulumAngle-v0"],

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.ops.gen_xla_ops import xla_optimization_barrier
 
+_WIDE = 2**15  # weights
+
 for_xla_on_cpu = contextvars.ContextVar("for_xla_on_cpu", default=False)
 under_a_tape = contextvars.ContextVar("under_a_tape", default=False)
 
@@ -23,7 +25,10 @@ def tracing(flag: contextvars.ContextVar[bool], value: bool = True) -> Iterator[
 def product(rows: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     if under_a_tape.get() and for_xla_on_cpu.get() and rows.shape.rank == kernel.shape.rank == 2:
         return _product_that_learns(rows, tf.convert_to_tensor(kernel))
-    # `tf.matmul` becomes a oneDNN kernel on CPU, whose set-up dwarfs one row's work.
+    # `tf.matmul` becomes a oneDNN kernel on CPU, whose set-up dwarfs a narrow row's work. But
+    # the other kernel wakes a second thread for a wide row, which costs far more.
+    if kernel.shape.num_elements() >= _WIDE:
+        return tf.matmul(rows, kernel)
     return tf.raw_ops.BatchMatMulV3(x=rows, y=kernel, Tout=tf.float32)
 
 
