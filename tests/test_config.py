@@ -171,3 +171,9 @@ def test_a_templates_own_default_is_not_sized(tmp_path):
     file.write_text('{"extends": "sac", "defaults": {"hidden_sizes": [5]}}')
     sized = load_template(file).sized_for(3)
     assert "hidden_sizes" not in sized and sized["batch_size"] == 128
+
+
+@pytest.mark.parametrize(("given", "ratio"), [({"train_iter": 2}, 2), ({"train_every": 1}, 1)])
+def test_half_of_the_update_ratio_is_never_sized(given, ratio):
+    config = resolve_spec("sac", "Any-v0", config=given).sized_for(3).config
+    assert config["train_iter"] / config["train_every"] == ratio

@@ -53,7 +53,9 @@ def test_each_released_algorithm_has_a_stored_run_whose_config_still_describes_i
     configs = [run / "config.json" for run in OF_SPECS]
     for file in configs:
         stored = json.loads(file.read_text())
-        assert stored["config"].items() <= resolve_spec(file).config.items()
+        config = resolve_spec(file).config
+        assert stored["config"].items() <= config.items()
+        assert not (config.get("noise_colour") or config.get("early_noise"))
     names = {resolve_spec(file).algorithm for file in configs}
     released = set(algorithm_names()) - {"ppo-recurrent", "qrdqn", "xqc"}
     assert names == {name for name in released if not name.endswith("-large")}

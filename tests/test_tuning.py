@@ -1,3 +1,4 @@
+import dataclasses
 import json
 from pathlib import Path
 from types import SimpleNamespace
@@ -141,3 +142,25 @@ def test_a_study_follows_a_metric_and_fails_a_trial_without_it(monkeypatch, caps
     said = capsys.readouterr().err
     assert "Trial 1: 1.50 (cost 3)" in said
     assert "Trial 2 failed: No evaluation in its second half had the metric 'cost'" in said
+
+
+def test_the_best_file_of_an_untuned_study_gives_the_settings_that_were_tried(tmp_path):
+    held = {"tuned": False, "gamma": 0.98}  # The tuned entry has that gamma too.
+    start = resolve_spec("sac", "Pendulum-v1", config=held).with_threads(1)
+    (tmp_path / "best.json").write_text(json.dumps(tuning._spec_file(start, {"tau": 0.1})))
+    assert resolve_spec(tmp_path / "best.json").with_threads(1).config == start.config | {
+        "tau": 0.1
+    }
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "dqn", "sac"])
+def test_a_study_of_the_first_release_goes_on_with_its_defaults(tmp_path, algorithm):
+    start = resolve_spec(algorithm, "Any-v0")
+    earlier = start.sized_for(1000).config | {"epsilon_decay_fraction": 0.1}
+    newer = {"tuned", "noise_colour", "early_noise"}
+    began = {k: earlier[k] for k in start.sized_for(1000).config.keys() - newer}
+    space = tuning._space_for(start, {}, None)
+    question = tuning._question(dataclasses.replace(start, config=began), space)
+    (tmp_path / "study.json").write_text(json.dumps(question))
+    config = tuning._start_in(tmp_path, start, space).config
+    assert began.items() <= config.items() and config["noise_colour"] == 0

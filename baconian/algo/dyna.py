@@ -34,6 +34,8 @@ __all__ = ["Dyna"]
 
 _FITTING, _LEARNING = "state_dynamics_training", "state_agent_training"
 _MASK_LENDERS = 1024  # real states, among which an imagined one finds its nearest
+# The learners' own defaults are for finding what lies far along a real episode.
+_PLAIN_EXPLORATION = {"noise_colour": 0, "early_noise": 0, "epsilon_decay_fraction": 0.1}
 _OWN_SETTINGS = {
     "train_every": "train_every",
     "rollout_steps": "rollouts",
@@ -283,8 +285,7 @@ def _default_learner(env_spec: EnvSpec, config: DictConfig, owner: str) -> Algo:
         raise InappropriateParameterSetting(
             f"{key} has no effect in learner_config. Set {_OWN_SETTINGS[key]} beside it."
         )
-    for key in template.settings.keys() & {"noise_colour", "early_noise"}:
-        settings.setdefault(key, 0)  # They help to find what lies far along a real episode.
+    settings = {k: v for k, v in _PLAIN_EXPLORATION.items() if k in template.settings} | settings
     own = {"xla": config("xla"), "warm_up_steps": 0}
     settings |= {key: value for key, value in own.items() if key in template.settings}
     learner: Any = import_class(class_reference_of(kind), Algo)

@@ -14,7 +14,7 @@ import numpy as np
 
 from baconian.common.state import Snapshot
 from baconian.config.dict_config import DictConfig
-from baconian.config.template import load_template
+from baconian.config.template import Template, load_template
 
 _RENAMED = {
     "actor_learning_rate": "actor_lr",
@@ -26,6 +26,8 @@ _RENAMED = {
     "train_iteration": "train_iter",
     "update_target_q_frequency": "target_update_every",
 }
+_NOISE = ("noise_colour", "early_noise")
+_CHANGED_DEFAULTS = (*_NOISE, "epsilon_decay_fraction", "hindsight_share", "reward_scaling")
 _SCALERS = ("state_input_scaler", "action_input_scaler", "state_output_scaler")
 _IGNORED_ARGUMENTS = {
     "FixedEpisodeLengthTerminalFunc": ("status",),
@@ -54,16 +56,28 @@ def upgraded_document(node: Any) -> Any:
 
 
 def upgraded_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """All those of a run. It had no hindsight or coloured noise, and only PPO scaled rewards."""
+    """All those of a run. Replay had no hindsight, and neither it nor AWR scaled rewards."""
     draws_steps = {"target_update_unit", "prioritised"} <= settings.keys()
     earlier: dict[str, Any] = {"hindsight_share": 0} if draws_steps else {}
     if settings.keys() & {"target_update_unit", "max_weight"}:
         earlier["reward_scaling"] = "none"
-    if {"target_entropy", "critics"} <= settings.keys() or "action_noise_type" in settings:
-        earlier |= {"noise_colour": 0, "early_noise": 0}
-    if settings.keys() & {"clipping_range", "epsilon_final"}:
-        earlier["noise_colour"] = 0
     return {**earlier, **settings}
+
+
+def settings_for(template: Template, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """`upgraded_settings`, with the plain noise that it had, if its `template` now has a choice."""
+    return {key: 0 for key in _NOISE if key in template.settings} | upgraded_settings(settings)
+
+
+def as_it_began(
+    template: Template, wanted: Mapping[str, Any], stored: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The `wanted` settings of a study. Where they leave a changed default, the `stored` holds."""
+    if "tuned" in stored:  # Only later releases have this setting.
+        return dict(wanted)
+    then, now = settings_for(template, stored), template.defaults()
+    changed = then.keys() & now.keys() & {*_CHANGED_DEFAULTS, *template.sized_keys}
+    return {**wanted, **{k: then[k] for k in changed if wanted.get(k, now[k]) == now[k]}}
 
 
 def upgraded_snapshot(snapshot: Snapshot) -> Snapshot:

@@ -15,7 +15,7 @@ from baconian.common.json_input import located, read_json_object, with_lower_cas
 from baconian.common.seeding import resolve_seed
 from baconian.config import format_1
 from baconian.config.registry import algorithm_names, class_reference_of, own_spelling
-from baconian.config.template import Template, load_template
+from baconian.config.template import Template, load_template, with_partners
 
 FORMAT_VERSION = 1
 DEFAULT_STEPS = 100_000
@@ -132,7 +132,7 @@ def resolve_spec(
             raise WrongTypeError(f"config must map settings to values; got {layer!r}.")
     try:
         from_file = template.check(
-            format_1.upgraded_settings(from_file) if is_of_a_run else from_file
+            format_1.settings_for(template, from_file) if is_of_a_run else from_file
         )
     except RepeatedKeyError as error:
         raise located(error, source) from None
@@ -160,7 +160,8 @@ def resolve_spec(
         raise InappropriateParameterSetting(
             "env_kwargs needs an environment that is given by its id."
         )
-    for key in template.sized_keys.difference(*map(template.check, (tuned, from_file, *given))):
+    chosen = {key for layer in (tuned, from_file, *given) for key in template.check(layer)}
+    for key in template.sized_keys - with_partners(chosen):
         del settings[key]
     seed = resolve_seed(_first(seed, stored.get("seed"), 0))
     origin = "weights" if has_weights else "spec"

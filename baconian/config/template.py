@@ -42,6 +42,7 @@ TEMPLATE_FOLDER = packaged_folder("config_templates", "config_templates")
 
 MOST_OF_A_COUNT = 2**31 - 1  # Graphs count in int32. Intervals stay on the host.
 
+_RATIO = {"train_every", "train_iter"}
 _TYPE_WORDS = {
     "array": "a list",
     "boolean": "true or false",
@@ -149,6 +150,11 @@ class Template:
         return replace(self, settings={**self.settings, **other.settings})
 
 
+def with_partners(keys: set[str]) -> set[str]:
+    """Two settings give the ratio of updates to steps, so neither is sized without the other."""
+    return keys | _RATIO if keys & _RATIO else keys
+
+
 def load_template(source: PathLike) -> Template:
     """The package's template of that name, or the one in that JSON file."""
     if Path(source).suffix == ".json":
@@ -181,11 +187,8 @@ def _build(name: str, content: Mapping[str, Any]) -> Template:
     actions, run = content.get("actions", parent.actions), {**parent.run, **content.get("run", {})}
     ranges = {**parent.search, **content.get("search", {})}
     search = {key: span for key, span in ranges.items() if key in settings and span is not None}
-    own = {
-        *content.get("properties", {}),
-        *content.get("defaults", {}),
-        *content.get("without", ()),
-    }
+    own = {key for part in ("properties", "defaults", "without") for key in content.get(part, ())}
+    own = with_partners(own)
     inherited_sizes = [{k: v for k, v in each.items() if k not in own} for each in parent.by_size]
     by_size = content.get("by_size", inherited_sizes)
     return Template(name, description, settings, tuned, tuple(actions), run, search, by_size)

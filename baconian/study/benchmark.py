@@ -1,6 +1,7 @@
 """Running a suite: check every entry, do the runs that are left, and write the report."""
 
 import dataclasses
+import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -11,7 +12,7 @@ from baconian.common.checks import whole_number
 from baconian.common.error import FolderInUseError, InappropriateParameterSetting
 from baconian.common.files import PathLike, write_json
 from baconian.common.folder_lock import FolderLock
-from baconian.config.spec import Spec, resolve_spec
+from baconian.config.spec import Spec, resolve_spec, template_of
 from baconian.core.run_folder import CONFIG
 from baconian.study.dispatch import Dispatcher
 from baconian.study.jobs import Job, JobFailed, Pool
@@ -125,9 +126,15 @@ def _runs_left(suite: Suite, out: Path) -> list[_Run]:
 
 
 def _check_same(run: _Run, stored: Spec) -> None:
+    wanted = with_limit_of(stored.config, run.entry.spec_for(run.seed))
+    if not wanted.is_rule:  # The task's size is unknown here, so any size's settings will do.
+        sizes = [entry["up_to"] for entry in template_of(wanted.algorithm).by_size]
+        each = [wanted.sized_for(size) for size in (*sizes, sys.maxsize)]
+        wanted = max(
+            each, key=lambda x: sum(item in stored.config.items() for item in x.config.items())
+        )
     ours, theirs = (
-        {**dataclasses.asdict(spec), **spec.config, "config": None}
-        for spec in (with_limit_of(stored.config, run.entry.spec_for(run.seed)), stored)
+        {**dataclasses.asdict(spec), **spec.config, "config": None} for spec in (wanted, stored)
     )
     for key in (key for key in ours if ours[key] != theirs.get(key)):
         raise FolderInUseError(

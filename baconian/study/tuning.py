@@ -18,6 +18,7 @@ from baconian.common.folder_lock import FolderLock
 from baconian.common.importing import import_extra
 from baconian.common.json_input import read_json_object
 from baconian.common.score import Aim, Score
+from baconian.config import format_1
 from baconian.config.spec import Spec, resolve_spec, template_of
 from baconian.config.template import load_template
 from baconian.study.benchmark import HOW_TO_GO_ON, check_specs, cores_for, run_with
@@ -251,10 +252,14 @@ def _start_in(folder: Path, start: Spec, space: SearchSpace) -> Spec:
     if (folder / STUDY).exists():
         stored = read_json_object(folder / STUDY)
         theirs = stored.get("start", {})
-        start = with_limit_of(theirs.get("config", {}), start)
+        began, template = theirs.get("config", {}), template_of(start.algorithm)
+        start = dataclasses.replace(
+            start, config=format_1.as_it_began(template, start.config, began)
+        )
+        start = with_limit_of(began, start)
         # A later release may have more settings than the study was made with.
         newer = {**start.config, **load_template("run").defaults()}
-        theirs = {**theirs, "config": {**newer, **theirs.get("config", {})}}
+        theirs = {**theirs, "config": {**newer, **began}}
         if {**stored, "start": theirs} != _question(start, space):
             raise FolderInUseError(
                 f"{folder} holds a study of another spec, length or search space, as its {STUDY} "
@@ -272,7 +277,9 @@ def _changed(start: Spec, settings: Mapping[str, Any], seed: int) -> Spec:
 def _spec_file(start: Spec, settings: Mapping[str, Any]) -> dict[str, Any]:
     """It names what was searched, and whatever else differs from the defaults for the task."""
     config = _changed(start, settings, 0).config
-    plain = resolve_spec(start.algorithm, start.env, start.steps).with_threads(1).config
+    switch = {} if config["tuned"] else {"tuned": False}
+    plain = resolve_spec(start.algorithm, start.env, start.steps, 0, switch).with_threads(1).config
+    settings = {**switch, **settings}
     own = {
         key: value
         for key, value in config.items()
