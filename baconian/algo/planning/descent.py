@@ -46,8 +46,8 @@ class PathDescent(Planner):
     )
 
     def __init__(self, world: World, horizon: int, xla: bool = True, delta: float = 0.01) -> None:
-        super().__init__(world, horizon, xla and not world.needs_host)
-        space = world.env_spec.action_space
+        super().__init__(horizon, world.action_width, xla and not world.needs_host)
+        self.world, space = world, world.env_spec.action_space
         assert isinstance(space, Box)
         self._delta = delta if world.needs_host else None
         self._low, self._high = space.flat_bounds

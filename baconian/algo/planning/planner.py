@@ -11,7 +11,6 @@ from typing import Any, ClassVar
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.dynamics.world import World
 from baconian.common.checks import all_finite
 from baconian.common.error import NonFiniteError
 from baconian.tf import draws
@@ -26,9 +25,8 @@ class Planner:
     SETTINGS: ClassVar[Mapping[str, tf.DType]]
     """The scalars that a search reads."""
 
-    def __init__(self, world: World, horizon: int, xla: bool) -> None:
-        self.world, self._horizon = world, horizon
-        self.path_shape = (horizon, world.action_width)
+    def __init__(self, horizon: int, action_width: int, xla: bool) -> None:
+        self._horizon, self.path_shape = horizon, (horizon, action_width)
         self.memory_size = plan_size(*self.path_shape)
         # Every way of acting calls this one function, so it is traced and compiled once.
         self._traced = tf.function(self._search, jit_compile=xla, autograph=False)
@@ -44,7 +42,7 @@ class Planner:
         """The first actions [B, A] of the best paths from `states`, and those paths as the memory.
 
         A search starts from what is left of its row's `memory`, unless that is zeros. Without a
-        `key`, the state decides its draws. An action is NaN if every path diverges.
+        `key`, its draws are from `greedy_keys`. An action is NaN if every path diverges.
         """
         size = self.memory_size - 1
 
@@ -60,7 +58,7 @@ class Planner:
             )
 
         if key is None:
-            keys = keys_of_states(states)
+            keys = self.greedy_keys(states)
         else:
             keys = draws.shifted(key, _KEYS_FOR_A_ROW * tf.range(tf.shape(states)[0])[:, None])
         rows = {"state": states, "memory": memory, "key": keys}
@@ -69,6 +67,10 @@ class Planner:
             plan, rows, fn_output_signature=tf.TensorSpec([size]), parallel_iterations=1
         )
         return paths[:, : self.path_shape[1]], tf.pad(paths, [[0, 0], [0, 1]], constant_values=1)
+
+    def greedy_keys(self, states: tf.Tensor) -> tf.Tensor:
+        """[B, 2]: each state decides its own."""
+        return keys_of_states(states)
 
     def best_path(self, start: Tensors, settings: Any) -> Tensors:
         """The "path" [H, A], and its "return", which is -inf if all have diverged.
