@@ -23,7 +23,6 @@ from baconian.algo.memory.rows import Batch
 from baconian.algo.memory.sources import Moment, Sequences
 from baconian.common.checks import typechecked
 from baconian.common.error import InappropriateParameterSetting
-from baconian.common.samples import Samples
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
 from baconian.tf.calls import Tensors
@@ -98,16 +97,6 @@ class RecurrentActorCritic(ActorCritic):
             choose = getattr(network, "likeliest", None)  # A critic is always given the actions.
             recall = functools.partial(along_episode, own_memory, choose)
             network.viewpoint = dataclasses.replace(network.viewpoint, recall=recall)
-
-    def train(
-        self, batch_data: Samples | None = None, *args: Any, **kwargs: Any
-    ) -> dict[str, float]:
-        """Makes `train_iter` updates, each on new sequences from replay."""
-        if batch_data is not None:
-            raise InappropriateParameterSetting(
-                f"{self.name} draws its sequences from replay: give the steps to append_to_memory."
-            )
-        return super().train(None, *args, **kwargs)
 
     @property
     def memory_size(self) -> int:

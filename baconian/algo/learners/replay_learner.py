@@ -23,6 +23,7 @@ from baconian.algo.networks.mlp_owner import MLPOwner
 from baconian.algo.networks.network_owner import NetworkOwner
 from baconian.algo.networks.viewpoint import Viewpoint
 from baconian.common.checks import check_finite_results, whole_number
+from baconian.common.error import InappropriateParameterSetting
 from baconian.common.memory import check_room
 from baconian.common.samples import Samples
 from baconian.common.state import Attributes, Parts, Role, Stateful
@@ -111,6 +112,7 @@ class ReplayLearner(Stateful):
         self._check_batch_fits()
         with self._algo.workspace.active(), tf.name_scope(self._algo.name):
             source = self.source_kind(memory.buffer, config)
+            memory.links_steps |= source.is_sequential
             self._passes = source if isinstance(source, Passes) else None
             # The frames of images are on the host, which XLA cannot call.
             xla = config("xla") and networks.encoder.suits_xla and memory.frames is None
@@ -136,6 +138,11 @@ class ReplayLearner(Stateful):
     ) -> dict[str, float]:
         """`fed` holds the settings, and is filled up with the call's other inputs."""
         memory, passes = self.memory, self._passes
+        if batch_data is not None and self.source_kind.is_sequential:
+            raise InappropriateParameterSetting(
+                f"{self._algo.name} draws its sequences from replay: give the steps to "
+                "append_to_memory."
+            )
         if train_iter is None:
             train_iter = round(fed["passes" if passes else "train_iter"])
         updates = whole_number("train_iter", train_iter, 1)
@@ -240,7 +247,7 @@ class ReplayLearner(Stateful):
         self.updates += calls * updates_each
 
     def _check_batch_fits(self) -> None:
-        factors = ("batch_size", "sequence_length", "action_samples")
+        factors = ("batch_size", "sequence_length", "horizon", "action_samples")
         sizes = {key: self._config(key) for key in factors if key in self._config}
         row_bytes = self.networks.bytes_per_row + 16 * self._algo.env_spec.flat_obs_dim
         check_room(math.prod(sizes.values()) * row_bytes, "An update", " or ".join(sizes))

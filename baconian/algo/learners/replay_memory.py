@@ -274,7 +274,7 @@ def _buffer_for(
     arguments = (config("replay_size"), env_spec.action_shape, observation_shape)
     if "sequence_length" in config:
         return SequenceReplayBuffer(*arguments)
-    if not config("prioritised"):
+    if not config.config_dict.get("prioritised"):
         return UniformRandomReplayBuffer(*arguments, mask_size=env_spec.mask_size)
     exponents = (config("priority_alpha"), config("priority_beta"), 0)
     return PrioritisedReplayBuffer(*arguments, *exponents, mask_size=env_spec.mask_size)

@@ -155,14 +155,21 @@ class BaseReplayBuffer(Stateful, Rebuildable):
         self, places: tf.Tensor, weights: tf.Tensor, gamma: tf.Tensor, n_step: int
     ) -> Batch:
         """Returns over `n_step` steps, or as many of them as the episode has in the table."""
-        steps = self.layout.split(self.table.rows.sparse_read(places))
+        steps = self.steps_at(places)
         batch = one_step_batch(steps, gamma, weights)
         for _ in range(n_step - 1):
-            follows = steps.sequels < 0  # A row with no sequel stays put, and so stays so.
-            places = (places - tf.cast(tf.minimum(steps.sequels, 0), tf.int32)) % self.limit
-            steps = self.layout.split(self.table.rows.sparse_read(places))
+            follows, places = self.sequels_of(places, steps)
+            steps = self.steps_at(places)
             batch = extended(batch, steps, follows, gamma)
         return batch
+
+    def steps_at(self, places: tf.Tensor) -> Columns:
+        return self.layout.split(self.table.rows.sparse_read(places))
+
+    def sequels_of(self, places: tf.Tensor, steps: Columns) -> tuple[tf.Tensor, tf.Tensor]:
+        """Whether the table has the sequel of each step, and its place, or else the step's own."""
+        distances = -tf.cast(tf.minimum(steps.sequels, 0), tf.int32)
+        return distances > 0, (places + distances) % self.limit
 
     def newest(self, count: int) -> Columns:
         return self.layout.split(self.table.read(self.table.newest(count)))

@@ -31,6 +31,9 @@ class Moment(NamedTuple):
 class Source:
     """The host may plan a call's batches in `feed`, which gives the values of `placeholders`."""
 
+    is_sequential = False
+    """Whether a batch holds runs of steps, which only the table can give."""
+
     def __init__(self, buffer: BaseReplayBuffer, config: DictConfig) -> None:
         self._buffer = buffer
         self._batch_size, self._n_step = config("batch_size"), config("n_step")
@@ -86,6 +89,7 @@ class Sequences(Source):
     """
 
     _buffer: SequenceReplayBuffer
+    is_sequential = True
 
     def __init__(self, buffer: BaseReplayBuffer, config: DictConfig) -> None:
         super().__init__(buffer, config)
@@ -112,6 +116,30 @@ class Sequences(Source):
         places, mask = (tf.gather(x[k], moment.index_in_call) for k in ("places", "is_learned"))
         batch = self._buffer.batch_at(places, mask / tf.reduce_sum(mask), x["gamma"], n_step=1)
         return places, batch._replace(states=batch.states[: self._batch_size])
+
+
+class Slices(Source):
+    """The first H = `horizon` steps from each of B uniform places, laid out as `Sequences` are.
+
+    They are drawn inside the call. Where an episode has fewer steps left, the rest have no weight.
+    """
+
+    is_sequential = True
+
+    def __init__(self, buffer: BaseReplayBuffer, config: DictConfig) -> None:
+        super().__init__(buffer, config)
+        self._length = config("horizon")
+
+    def batch(self, x: Tensors, moment: Moment) -> tuple[tf.Tensor, Batch]:
+        buffer, count = self._buffer, self._batch_size
+        places = buffer.draw(moment.new_key(), count, x["size"], tf.constant(0.0))[0]
+        steps = [(tf.ones([count], tf.bool), places)]
+        for _ in range(self._length - 1):
+            steps.append(buffer.sequels_of(steps[-1][1], buffer.steps_at(steps[-1][1])))
+        is_real, places = (tf.concat(each, axis=0) for each in zip(*steps, strict=True))
+        mask = tf.cast(is_real, tf.float32)
+        batch = buffer.batch_at(places, mask / tf.reduce_sum(mask), x["gamma"], n_step=1)
+        return places, batch._replace(states=batch.states[:count])
 
 
 class GivenRows(Source):
