@@ -59,6 +59,7 @@ from baconian.algo.ppo_recurrent import RecurrentPPO
 from baconian.algo.qrdqn import QRDQN
 from baconian.algo.rdpg import RDPG, RSVG
 from baconian.algo.sac import SAC
+from baconian.algo.tdmpc2 import TDMPC2
 from baconian.algo.value_func import (
     DiscreteMLPQValueFunction,
     MLPQValueFunction,
@@ -82,6 +83,7 @@ __all__ = [
     "RSVG",
     "SAC",
     "TD3",
+    "TDMPC2",
     "XQC",
     "ActorCritic",
     "Algo",

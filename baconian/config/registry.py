@@ -24,6 +24,7 @@ _CLASSES = {
     "mpc": "baconian.algo:ModelPredictiveControl",
     "pets": "baconian.algo:ModelPredictiveControl",
     "pets-large": "baconian.algo:ModelPredictiveControl",
+    "tdmpc2": "baconian.algo:TDMPC2",
     "ilqr": "baconian.algo:ILQR",
     "dyna": "baconian.algo:Dyna",
     "me-ppo": "baconian.algo:ModelEnsembleAlgo",

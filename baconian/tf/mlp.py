@@ -23,6 +23,13 @@ MLPConfig = Sequence[Mapping[str, Any]]
 
 MOST_LAYERS = 100
 
+
+def _mish(x: tf.Tensor) -> tf.Tensor:
+    """x tanh(softplus x), from one exponential. Past 20, the second factor rounds to 1."""
+    growth = tf.exp(tf.minimum(x, 20.0))
+    return x * (1 - 2 / (growth * (growth + 2) + 2))
+
+
 _ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
     "LINEAR": lambda x: x,
     "IDENTITY": lambda x: x,
@@ -30,6 +37,7 @@ _ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
     "LEAKY_RELU": tf.nn.leaky_relu,
     "ELU": tf.nn.elu,
     "SILU": lambda x: x * tf.sigmoid(x),
+    "MISH": _mish,
     "TANH": tf.tanh,
     "SIGMOID": tf.sigmoid,
     "SOFTMAX": tf.nn.softmax,

@@ -41,7 +41,7 @@ def truncated(quantiles: Sequence[tf.Tensor], dropped: int) -> tf.Tensor:
 
 def expectation(probabilities: tf.Tensor, atoms: np.ndarray) -> tf.Tensor:
     """[B]: the mean return under `probabilities` [B, N]."""
-    return tf.reduce_sum(probabilities * atoms, axis=1)
+    return tf.reduce_sum(probabilities * atoms, axis=-1)
 
 
 def of_lowest_mean(probabilities: Sequence[tf.Tensor], atoms: np.ndarray) -> tf.Tensor:
@@ -70,6 +70,18 @@ def projected(returns: tf.Tensor, probabilities: tf.Tensor, atoms: np.ndarray) -
     return tf.reshape(sums, [-1, len(atoms)])
 
 
+def two_hot(values: tf.Tensor, atoms: np.ndarray) -> tf.Tensor:
+    """[B, N]: sign(y) ln(1 + |y|) for each y of `values` [B], shared between its nearest atoms."""
+    squeezed = (tf.sign(values) * tf.math.log1p(tf.abs(values)))[:, None]
+    return projected(squeezed, tf.ones_like(squeezed), atoms)
+
+
+def from_two_hot(logits: tf.Tensor, atoms: np.ndarray) -> tf.Tensor:
+    """[...]: the values that `logits` [..., N] stand for, if they have learned from `two_hot`."""
+    squeezed = expectation(tf.nn.softmax(logits), atoms)
+    return tf.sign(squeezed) * tf.math.expm1(tf.abs(squeezed))
+
+
 def cross_entropy(logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
     """[B]: the loss of `logits` [B, N] against the probabilities `targets` [B, N]."""
-    return -tf.reduce_sum(tf.stop_gradient(targets) * tf.nn.log_softmax(logits), axis=1)
+    return -tf.reduce_sum(tf.stop_gradient(targets) * tf.nn.log_softmax(logits), axis=-1)

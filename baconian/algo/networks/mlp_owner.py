@@ -38,12 +38,17 @@ class MLPOwner(NetworkOwner):
         return {"network": self.network.signature(), **super().declare_state()}
 
     def build_network(
-        self, prefix: str, sizes: tuple[int, int], mlp_config: Layers, norms: Sequence[Any]
+        self,
+        prefix: str,
+        sizes: tuple[int, int],
+        mlp_config: Layers,
+        norms: Sequence[Any],
+        members: int | None = None,
     ) -> None:
-        """`sizes` are those of the input and the output, and `norms` the rest of `MLP`'s."""
+        """`sizes` are those of the input and the output, and the rest are `MLP`'s."""
         self.mlp_config = mlp_config
         if isinstance(mlp_config, Sequence):
-            self.network = MLP(prefix, sizes[0], mlp_config, *norms)
+            self.network = MLP(prefix, sizes[0], mlp_config, *norms, members=members)
         else:
             self.network = KerasRows(self.name, sizes[0], mlp_config, *norms)
         if self.network.widths[-1] != sizes[1]:
