@@ -268,6 +268,8 @@ class Dyna(ModelBasedAlgo):
             learner.init()
         self._imagination(explores=True)
         if isinstance(learner, ReplayAlgo) and "imagined_train_iter" in self.config:
+            if self.config("imagined_train_iter"):
+                learner.learner.check_takes_rows()
             learner.learner.update.prepare_for_given_rows()
 
 

@@ -138,11 +138,8 @@ class ReplayLearner(Stateful):
     ) -> dict[str, float]:
         """`fed` holds the settings, and is filled up with the call's other inputs."""
         memory, passes = self.memory, self._passes
-        if batch_data is not None and self.source_kind.is_sequential:
-            raise InappropriateParameterSetting(
-                f"{self._algo.name} draws its sequences from replay: give the steps to "
-                "append_to_memory."
-            )
+        if batch_data is not None:
+            self.check_takes_rows()
         if train_iter is None:
             train_iter = round(fed["passes" if passes else "train_iter"])
         updates = whole_number("train_iter", train_iter, 1)
@@ -163,6 +160,13 @@ class ReplayLearner(Stateful):
         if memory.bonus is not None:
             results |= memory.bonus.after_updates(results)
         return results
+
+    def check_takes_rows(self) -> None:
+        if self.source_kind.is_sequential:
+            raise InappropriateParameterSetting(
+                f"{self._algo.name} draws its sequences from replay: give the steps to "
+                "append_to_memory."
+            )
 
     def results_of(self, sums: np.ndarray, updates: int) -> dict[str, float]:
         results = self.update.summarised(sums.tolist(), updates)

@@ -143,7 +143,8 @@ class ReplayUpdate:
 
     def prepare_for_given_rows(self) -> None:
         """Builds the call that is otherwise built when `rows` are first given."""
-        _ = self._given
+        if not self._source.is_sequential:
+            _ = self._given
 
     @functools.cached_property
     def _given(self) -> CompiledCall:
