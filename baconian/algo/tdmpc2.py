@@ -53,8 +53,8 @@ class TDMPC2(ReplayAlgo):
         limit = config("value_limit")
         self.atoms = np.linspace(-limit, limit, config("atoms"), dtype=np.float32)
         self._build_networks()
-        model = [self.encode, self.embedding, self.dynamics, self.reward, self.critics]
-        self.descend_model = learner.add_descent("model", model, "model_lr")
+        model = [self.embedding, self.dynamics, self.reward, self.termination, self.critics]
+        self.descend_model = learner.add_descent("model", [self.encode, *model], "model_lr")
         self.descend_actor = learner.add_descent("actor", [self.actor], "actor_lr")
         self.value_scale = learner.add_variable("value_scale", np.ones((), np.float32))
         learner.source_kind = Slices
@@ -72,11 +72,6 @@ class TDMPC2(ReplayAlgo):
     def next_latents(self, latents: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
         """[R, L]: z' = f(z, a)."""
         return simplicial(self.dynamics(latents, actions))
-
-    def outcome_logits(self, latents: tf.Tensor, actions: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Those of a step's reward [R, N], and that of its ending the episode [R]."""
-        logits = self.reward(latents, actions)
-        return logits[:, :-1], logits[:, -1]
 
     def two_values(
         self, critics: PlainNetwork, latents: tf.Tensor, actions: tf.Tensor, key: tf.Tensor
@@ -99,8 +94,8 @@ class TDMPC2(ReplayAlgo):
 
     def outcomes(self, latents: tf.Tensor, actions: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """[R] each: the reward, and 1 where the episode is likelier to end than not."""
-        rewards, ends = self.outcome_logits(latents, actions)
-        return heads.from_two_hot(rewards, self.atoms), tf.cast(ends > 0, tf.float32)
+        rewards = heads.from_two_hot(self.reward(latents, actions), self.atoms)
+        return rewards, tf.cast(self.termination(latents, actions)[:, 0] > 0, tf.float32)
 
     def propose(self, latents: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
         return self.actor.choose(latents, key)
@@ -144,7 +139,8 @@ class TDMPC2(ReplayAlgo):
         for actions in tf.split(batch.actions, self.config("horizon")):
             path.append(self.next_latents(path[-1], actions))
         latents, following = tf.concat(path[:-1], axis=0), tf.concat(path[1:], axis=0)
-        rewards, ends = self.outcome_logits(latents, batch.actions)
+        rewards = self.reward(latents, batch.actions)
+        ends = self.termination(latents, batch.actions)[:, 0]
         rate = self.config("critic_dropout")
         dropout = Dropout(rate, moment.new_key()) if rate else None
         values = self.critics(latents, batch.actions, dropout=dropout)  # [critics, H * B, N]
@@ -207,11 +203,13 @@ class TDMPC2(ReplayAlgo):
             return PlainNetwork(spec, f"{name}_{role}", layers, True, unit_actions(spec), members)
 
         self.dynamics = of_steps("dynamics", self._layers(hidden, size))
-        self.reward = of_steps("reward", self._layers(hidden, atoms + 1, 0.0))
+        self.reward = of_steps("reward", self._layers(hidden, atoms, 0.0))
+        # It is small, since tasks that never end pay for it too.
+        self.termination = of_steps("termination", self._layers(hidden[:1], 1, 0.0))
         self.critics = of_steps("critics", self._layers(hidden, atoms, 0.0), config("critics"))
         layers = self._layers(hidden, 2 * spec.flat_action_dim, _POLICY_OUTPUT_GAIN)
         self.actor = SquashedNormalMLPPolicy(spec, f"{name}_actor", f"{name}_actor", layers)
-        for role in ("dynamics", "reward", "actor"):
+        for role in ("dynamics", "reward", "termination", "actor"):
             networks.add(role, getattr(self, role))
         self.target_critics = networks.add_with_target("critics", self.critics)
 
