@@ -245,9 +245,10 @@ class LatentSearch(_SampledSearch):
         return {**found, "path": tf.clip_by_value(path, self._proposal.low, self._proposal.high)}
 
     def _policy_paths(self, x: Tensors, key: tf.Tensor) -> tf.Tensor:
-        latents, steps = tf.tile(x["state"][None], [self._proposed, 1]), []
-        for step in range(self._horizon):
-            latents = self._model.next_latents(latents, steps[-1]) if steps else latents
+        latents = tf.tile(x["state"][None], [self._proposed, 1])
+        steps = [self._model.propose(latents, key)]
+        for step in range(1, self._horizon):
+            latents = self._model.next_latents(latents, steps[-1])
             steps.append(self._model.propose(latents, draws.shifted(key, -step)))
         return tf.stack(steps)
 
