@@ -10,7 +10,13 @@ from baconian.config import algorithm_names
 from baconian.config.template import load_template
 from baconian.testing import AlgorithmContract, MatchTarget
 from baconian.testing.contract import differences, ops_without_gpu_kernel
-from helpers import QUICK_REPLAY, REPLAY_FOR_THE_CONTRACT, ROLLOUTS_FOR_THE_CONTRACT, quick_train
+from helpers import (
+    LATENT_FOR_THE_CONTRACT,
+    QUICK_REPLAY,
+    REPLAY_FOR_THE_CONTRACT,
+    ROLLOUTS_FOR_THE_CONTRACT,
+    quick_train,
+)
 from toy_envs import Bandit, spaces
 
 needs_gpu_build = pytest.mark.skipif(
@@ -25,7 +31,7 @@ def having(setting):
 
 
 ON_POLICY, REPLAY, REGRESSING = having("kl_target"), having("n_step"), having("max_weight")
-PLANNING, IMAGINING = having("horizon"), having("learner")
+PLANNING, IMAGINING, LATENT = having("warm_start"), having("learner"), having("latent_size")
 RECURRENT, CATEGORICAL = having("burn_in"), having("atoms")
 DISCRETE = [name for name in REPLAY if "bounded" not in load_template(name).actions]
 
@@ -44,12 +50,18 @@ class TestReplay(AlgorithmContract):
     steps_to_learn, steps_to_update = 4000, 80
 
 
-@pytest.mark.parametrize("algorithm", CATEGORICAL)
+@pytest.mark.parametrize("algorithm", [x for x in CATEGORICAL if x not in LATENT])
 class TestCategorical(AlgorithmContract):
     """Each normalised layer takes seconds to build, so there is one."""
 
     config = MappingProxyType(TestReplay.config | {"hidden_sizes": [32], "atoms": 21})
     steps_to_learn, steps_to_update = 3000, 80
+
+
+@pytest.mark.parametrize("algorithm", LATENT)
+class TestLatent(AlgorithmContract):
+    config = LATENT_FOR_THE_CONTRACT
+    steps_to_learn, steps_to_update = 2000, 80
 
 
 @pytest.mark.parametrize("algorithm", RECURRENT)

@@ -55,7 +55,7 @@ def test_each_released_algorithm_has_a_stored_run_whose_config_still_describes_i
         stored = json.loads(file.read_text())
         assert stored["config"].items() <= resolve_spec(file).config.items()
     names = {resolve_spec(file).algorithm for file in configs}
-    released = set(algorithm_names()) - {"ppo-recurrent", "qrdqn", "xqc"}
+    released = set(algorithm_names()) - {"ppo-recurrent", "qrdqn", "tdmpc2", "xqc"}
     assert names == {name for name in released if not name.endswith("-large")}
 
 
