@@ -12,6 +12,8 @@ from baconian.algo.exploration import (
     ContrastiveRandomWalk,
     ExplorationBonus,
     RandomNetworkDistillation,
+    RenewedDistillation,
+    RenewedRandomWalk,
 )
 from baconian.algo.exploration.epsilon import EpsilonGreedy, ExplorationStrategy
 from baconian.algo.ilqr import ILQR, iLQRAlgoWrapper
@@ -120,6 +122,8 @@ __all__ = [
     "RandomNetworkDistillation",
     "RecurrentEncoder",
     "RecurrentPPO",
+    "RenewedDistillation",
+    "RenewedRandomWalk",
     "ReplayAlgo",
     "ReplayLearner",
     "RolloutAlgo",

@@ -1,8 +1,8 @@
 """Ways to explore: random actions, noise, and bonuses for any algorithm that uses replay."""
 
 from baconian.algo.exploration.bonus import ConstantBonus, ExplorationBonus
-from baconian.algo.exploration.distillation import RandomNetworkDistillation
-from baconian.algo.exploration.random_walk import ContrastiveRandomWalk
+from baconian.algo.exploration.distillation import RandomNetworkDistillation, RenewedDistillation
+from baconian.algo.exploration.random_walk import ContrastiveRandomWalk, RenewedRandomWalk
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
 
@@ -11,6 +11,8 @@ __all__ = [
     "ContrastiveRandomWalk",
     "ExplorationBonus",
     "RandomNetworkDistillation",
+    "RenewedDistillation",
+    "RenewedRandomWalk",
 ]
 
 
@@ -24,4 +26,8 @@ def bonus_for(env_spec: EnvSpec, config: DictConfig, owner: str) -> ExplorationB
             return RandomNetworkDistillation(env_spec, name=name)
         case "crw" | "crw-standardised" as form:
             return ContrastiveRandomWalk(env_spec, standardise=form != "crw", name=name)
+        case "rnd-renewed":
+            return RenewedDistillation(env_spec, name=name)
+        case "crw-renewed":
+            return RenewedRandomWalk(env_spec, name=name)
     return None

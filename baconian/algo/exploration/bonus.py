@@ -1,6 +1,6 @@
 """The base of the bonuses. B is the number of steps, and O the flat observation size."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +14,7 @@ from baconian.core.basic import Basic
 from baconian.core.blueprint import Rebuildable
 from baconian.core.env import EnvSpec
 from baconian.tf.calls import Tensors
+from baconian.tf.mlp import MLP, make_mlp_config
 from baconian.tf.variables import VariablesSlot
 from baconian.tf.workspace import current_workspace
 
@@ -27,6 +28,9 @@ class ExplorationBonus(Basic, Rebuildable):
     A subclass implements `compute`. If it learns, it lists its `variables` and implements `learn`.
     States come flat, standardised and clipped to ±5, however the algorithm's networks take them.
     """
+
+    is_renewed = False
+    """Whether `renewed` replaces the bonus of a step whenever it is drawn. If so, it fades too."""
 
     def __init__(self, env_spec: EnvSpec, name: str = "bonus") -> None:
         super().__init__(name)
@@ -48,6 +52,10 @@ class ExplorationBonus(Basic, Rebuildable):
 
     def compute(self, states: np.ndarray, next_states: np.ndarray) -> np.ndarray:
         """[B]: the bonus of each new step, from two arrays [B, O]."""
+        raise NotImplementedError
+
+    def renewed(self, states: tf.Tensor, next_states: tf.Tensor) -> tf.Tensor:
+        """[B]: what `compute` would give now, in the graph."""
         raise NotImplementedError
 
     def init(self) -> None:
@@ -75,3 +83,9 @@ class ConstantBonus(ExplorationBonus):
 
     def compute(self, states: np.ndarray, next_states: np.ndarray) -> np.ndarray:
         return np.ones(len(states))
+
+
+def network_of(name: str, env_spec: EnvSpec, widths: Sequence[int]) -> MLP:
+    """One that takes a state. The last of its `widths` is that of its output."""
+    layers = make_mlp_config(widths[:-1], widths[-1], "relu", orthogonal=False)
+    return MLP(name, env_spec.flat_obs_dim, layers)

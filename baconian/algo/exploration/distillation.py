@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.exploration.bonus import ExplorationBonus
+from baconian.algo.exploration.bonus import ExplorationBonus, network_of
+from baconian.algo.exploration.renewed import RenewedBonus
 from baconian.algo.maths import losses
 from baconian.algo.networks.mlp_owner import rows_placeholder
 from baconian.common.checks import typechecked
@@ -14,12 +15,13 @@ from baconian.common.scalers import RunningStandardScaler
 from baconian.common.state import Parts, Role
 from baconian.core.env import EnvSpec
 from baconian.tf.calls import GraphCall, Tensors
-from baconian.tf.mlp import MLP, make_mlp_config
+from baconian.tf.mlp import MLP
 from baconian.tf.optimizers import Adam, gradients_of
 
 if TYPE_CHECKING:
     from baconian.algo.memory.rows import Batch
 
+_ROLES = ("fixed", "trained")
 _FEWEST_ERRORS = 200  # The deviation of a few neighbouring states would make huge bonuses.
 
 
@@ -41,9 +43,8 @@ class RandomNetworkDistillation(ExplorationBonus):
         self._lr_share = lr_share
         self._errors_seen = RunningStandardScaler(1, epsilon=0.0, role=Role.LEARNER)
         size = env_spec.flat_obs_dim
-        layers = make_mlp_config(widths[:-1], widths[-1], "relu", orthogonal=False)
         with self.workspace.active(), tf.compat.v1.variable_scope(name):
-            self._fixed, self._trained = MLP("fixed", size, layers), MLP("trained", size, layers)
+            self._fixed, self._trained = (network_of(x, env_spec, widths) for x in _ROLES)
             self._adam = Adam("adam", self._trained.variables, join_small=True)
             states = rows_placeholder(size, "state")
             self._evaluate = GraphCall([states], [self._errors(states)])
@@ -68,4 +69,30 @@ class RandomNetworkDistillation(ExplorationBonus):
         return {**super().declare_state(), "errors": self._errors_seen}
 
     def _errors(self, states: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_mean(tf.square(self._trained(states) - self._fixed(states)), axis=1)
+        return _squared_errors(self._trained, self._fixed, states)
+
+
+class RenewedDistillation(RenewedBonus):
+    """The same error of the same two networks, as a `RenewedBonus`."""
+
+    @typechecked
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        widths: Sequence[int] = (64, 64, 32),
+        lr_share: float = 0.5,
+        weight_decay: float = 1e-4,
+        name: str = "rnd",
+    ) -> None:
+        super().__init__(env_spec, lr_share, weight_decay, name)
+        with self.workspace.active(), tf.compat.v1.variable_scope(name):
+            self._fixed, self._trained = (network_of(x, env_spec, widths) for x in _ROLES)
+        self.variables += self._fixed.variables
+        self.build(self._trained)
+
+    def errors(self, states: tf.Tensor, next_states: tf.Tensor) -> tf.Tensor:
+        return _squared_errors(self._trained, self._fixed, next_states)
+
+
+def _squared_errors(trained: MLP, fixed: MLP, states: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_mean(tf.square(trained(states) - fixed(states)), axis=1)

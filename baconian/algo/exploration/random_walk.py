@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.exploration.bonus import ExplorationBonus
+from baconian.algo.exploration.bonus import ExplorationBonus, network_of
+from baconian.algo.exploration.renewed import RenewedBonus
 from baconian.algo.maths import losses
 from baconian.algo.networks.mlp_owner import rows_placeholder
 from baconian.common.checks import typechecked
@@ -14,7 +15,7 @@ from baconian.common.scalers import RunningStandardScaler
 from baconian.common.state import Attributes, Parts, Role
 from baconian.core.env import EnvSpec
 from baconian.tf.calls import GraphCall, Tensors
-from baconian.tf.mlp import MLP, Dropout, make_mlp_config
+from baconian.tf.mlp import MLP, Dropout
 from baconian.tf.optimizers import Adam, gradients_of
 from baconian.tf.variables import assign, get_variable
 
@@ -54,9 +55,8 @@ class ContrastiveRandomWalk(ExplorationBonus):
         )
         self._clipped = self._restarts = 0
         size = env_spec.flat_obs_dim
-        layers = make_mlp_config(widths[:-1], widths[-1], "relu", orthogonal=False)
         with self.workspace.active(), tf.compat.v1.variable_scope(name):
-            self._encoder = MLP("encoder", size, layers)
+            self._encoder = network_of("encoder", env_spec, widths)
             self._adam = Adam("adam", self._encoder.variables, join_small=True)
             # Below 0 until there has been a loss.
             self._running_loss = get_variable("running_loss", np.array(-1, np.float32), False)
@@ -99,9 +99,7 @@ class ContrastiveRandomWalk(ExplorationBonus):
     def _costs(
         self, states: tf.Tensor, next_states: tf.Tensor, dropout: Dropout | None = None
     ) -> tf.Tensor:
-        both = self._encoder(tf.concat([states, next_states], axis=0), dropout)
-        features, next_features = tf.split(both, 2)
-        return losses.round_trip_cost(features, next_features, self._temperature)
+        return _walk_costs(self._encoder, states, next_states, self._temperature, dropout)
 
     def _restart(self) -> None:
         self._restarts += 1
@@ -109,3 +107,37 @@ class ContrastiveRandomWalk(ExplorationBonus):
         seed = self.workspace.scope.seed_for("restart", self.name, self._restarts)
         weights = self._encoder.fresh_weights(np.random.default_rng(seed))
         assign(self.workspace.session, self._encoder.variables, weights)
+
+
+class RenewedRandomWalk(RenewedBonus):
+    """The same cost, of a smaller encoder without dropout or restarts, as a `RenewedBonus`."""
+
+    @typechecked
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        widths: Sequence[int] = (64, 64, 16),
+        lr_share: float = 0.2,
+        weight_decay: float = 3e-3,
+        name: str = "crw",
+    ) -> None:
+        super().__init__(env_spec, lr_share, weight_decay, name)
+        with self.workspace.active(), tf.compat.v1.variable_scope(name):
+            self._encoder = network_of("encoder", env_spec, widths)
+        self.build(self._encoder)
+
+    def errors(self, states: tf.Tensor, next_states: tf.Tensor) -> tf.Tensor:
+        return _walk_costs(self._encoder, states, next_states)
+
+
+def _walk_costs(
+    encoder: MLP,
+    states: tf.Tensor,
+    next_states: tf.Tensor,
+    temperature: float = 1.0,
+    dropout: Dropout | None = None,
+) -> tf.Tensor:
+    features, next_features = tf.split(
+        encoder(tf.concat([states, next_states], axis=0), dropout), 2
+    )
+    return losses.round_trip_cost(features, next_features, temperature)

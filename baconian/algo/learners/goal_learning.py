@@ -98,7 +98,7 @@ class GoalLearning(Stateful):
             raise InappropriateParameterSetting(
                 f"Batches from {type(plain).__name__} cannot be given new goals."
             )
-        has_bonus = memory.bonus is not None
+        has_bonus = memory.bonus is not None and memory.bonuses is None
         relabel = Relabelling(functions, self._space, memory.buffer, memory.frames, has_bonus)
         if self._hindsight is None:
             passes, share = (

@@ -32,6 +32,7 @@ from baconian.tf.tf_parameters import ParametersWithTensorflowVariable
 from baconian.tf.variables import assign, get_variable
 
 _NEVER = 2**31 - 1
+_BONUS_SHARE_OF_RUN = 0.75  # In the rest, the values become those of the task alone.
 
 
 class ReplayLearner(Stateful):
@@ -173,11 +174,14 @@ class ReplayLearner(Stateful):
         return fed
 
     def paced(self, settings: Mapping[str, Any], steps: Any, planned: Any) -> dict[str, Any]:
-        """The rates as they have decayed, and priority_beta as it has grown."""
+        """The rates and a renewed bonus as they have decayed, and priority_beta as it has grown."""
         decay = ramp(1.0, settings["final_lr_fraction"], steps, planned)
         paced = {name: settings[name] * decay for name in self._rates}
         if self._config.config_dict.get("prioritised"):
             paced["priority_beta"] = ramp(settings["priority_beta"], 1.0, steps, planned)
+        if (bonus := self.memory.bonus) is not None and bonus.is_renewed:
+            span = None if planned is None else _BONUS_SHARE_OF_RUN * planned
+            paced["bonus_scale"] = ramp(settings["bonus_scale"], 0.0, steps, span)
         return paced
 
     # For a loop in the graph, which stores steps and learns from them without the host.

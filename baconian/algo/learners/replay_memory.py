@@ -65,6 +65,9 @@ class ReplayMemory(Stateful):
             stored_widths = widths if self.frames is None else self.frames.widths
             self.buffer.origin.columns = wide_columns(space, stored_widths)
         self.bonus = bonus
+        is_apart = bonus is not None and (bonus.is_renewed or config("reward_scaling") != "none")
+        self.bonuses = self.buffer.keep_bonuses() if is_apart else None
+        """None too if bonuses never change and are in the task's unit: those join the rewards."""
         inputs = [self.observations, *([] if bonus is None else [bonus.observations])]
         self._scaled_inputs = [each for each in inputs if each.scales]
         self.rewards = RewardUnit(config)
@@ -103,9 +106,13 @@ class ReplayMemory(Stateful):
         for steps, rows in zip(runs, all_rows, strict=True):
             if self.bonus is not None:
                 seen = map(self.bonus.observations, (steps.state_set, steps.new_state_set))
-                self.layout.split(rows).rewards[:] += bonus_scale * self.bonus(*seen)
+                bonuses = self.bonus(*seen)
+                if self.bonuses is None:
+                    self.layout.split(rows).rewards[:] += bonus_scale * bonuses
             self.rewards.follow(steps)
             self.buffer.add_rows(rows, self.buffer.link(steps, rows) if self.links_steps else None)
+            if self.bonuses is not None:
+                self.bonuses.note(bonuses)
             if frames is not None:
                 frames.note_stored(len(rows), self.buffer.nb_entries)
         self.refresh_scaler()
@@ -164,6 +171,8 @@ class ReplayMemory(Stateful):
                 f"Training starts once the replay buffer has had {self.fewest_steps} steps."
             )
         self.refresh_scaler()  # A script may have filled the buffer itself.
+        if self.buffer.bonuses is not None:
+            self.buffer.bonuses.catch_up()
 
     def as_rows(self, samples: Samples) -> np.ndarray:
         """Rows to train on without storing them. They fit the scaler only if nothing else has."""

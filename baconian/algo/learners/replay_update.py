@@ -87,9 +87,11 @@ class ReplayUpdate:
             self._inputs["bonus_moments"] = memory.bonus.observations
         self.moments = {name: each.moments_placeholder() for name, each in self._inputs.items()}
         self.moments["reward_unit"] = tf.compat.v1.placeholder(tf.float32, [2], "reward_unit")
-        self._rewards = memory.rewards
+        self._rewards, self._bonuses = memory.rewards, memory.bonuses
         call = tf.compat.v1.placeholder(tf.int32, [len(Call._fields)], "call")
         self._shared = {**settings.placeholders, **self.moments, "call": call}
+        if self._bonuses is not None:
+            self._shared["usual_reward"] = tf.compat.v1.placeholder(tf.float32, [], "usual_reward")
         self._compile()
         self.input_names = set(self._moving.inputs)
 
@@ -106,6 +108,8 @@ class ReplayUpdate:
         `values` holds those of the settings, and is filled up with the other inputs.
         """
         values.update(self.present_moments(), call=call)
+        if self._bonuses is not None:
+            values["usual_reward"] = self._rewards.usual_reward
         if rows is not None:
             return self._given(values | {"rows": pad_rows(rows)})["sums"]
         values.update(self._source.feed(call.updates, call[-2:]))  # It may read the table.
@@ -172,7 +176,9 @@ class ReplayUpdate:
             moment = Moment(_keys_of(key, index).__next__, call.done, index)
             places, batch = source.batch(x, moment)
             rewards, unit = in_units(batch.rewards, x["reward_unit"], self._config("n_step"))
-            seen = self._seen(batch, x, "moments")._replace(rewards=rewards)
+            if self._bonuses is not None and batch.bonuses is not None:
+                rewards += settings["bonus_scale"] * batch.bonuses * x["usual_reward"]
+            seen = self._seen(batch, x, "moments")._replace(rewards=rewards, bonuses=None)
             logs, td_errors = self._learn(seen, moment)
             if (mean_q := logs.get("mean_q")) is not None:
                 logs = {**logs, "mean_q": _times(mean_q, unit)}
@@ -180,6 +186,10 @@ class ReplayUpdate:
                 if places is not None:  # A bonus is paid for single steps, so it learns from them.
                     batch = self._buffer.batch_at(places, batch.weights, x["gamma"], n_step=1)
                 seen = self._seen(batch, x, "bonus_moments")
+                if self._bonus.is_renewed and self._bonuses is not None and places is not None:
+                    self._bonuses.replace(
+                        places, self._bonus.renewed(seen.states, seen.next_states)
+                    )
                 logs = {
                     **logs,
                     **self._bonus.learn(seen, moment.new_key(), settings[self._value_rate]),

@@ -50,6 +50,11 @@ class RewardUnit(Stateful):
             return 1.0, 0.0
         return self._unit, 1 / _LARGEST_REWARD if self._unit else 1.0
 
+    @property
+    def usual_reward(self) -> float:
+        """In units. Where the unit is that of returns, it is the reward that adds up to one."""
+        return horizon_scale(self._config("gamma")) if self.kind == "returns" else 1.0
+
     def follow(self, steps: TransitionData) -> None:
         """Notes their discounted returns so far, for the next `update`."""
         if self.kind != "returns":

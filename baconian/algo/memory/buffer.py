@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from baconian.algo.memory.bonus_column import BonusColumn
 from baconian.algo.memory.links import Links
 from baconian.algo.memory.origin import Origin
 from baconian.algo.memory.rows import Batch, Columns, RowLayout, extended, one_step_batch
@@ -45,7 +46,8 @@ class BaseReplayBuffer(Stateful, Rebuildable):
         self.layout = RowLayout(self.obs_shape, self.action_shape, mask_size)
         self.origin = Origin()
         self.links = Links()
-        workspace = current_workspace()
+        self.bonuses: BonusColumn | None = None
+        self._workspace = workspace = current_workspace()
         self._keys = KeyStream(workspace.scope.next_seed("replay"))
         with workspace.active(), tf.name_scope("replay"):
             extra_bytes = round(self._EXTRA_BYTES_PER_ROW * self.limit)
@@ -115,6 +117,7 @@ class BaseReplayBuffer(Stateful, Rebuildable):
     def declare_state(self) -> Parts:
         return {
             "rows": _RowsSlot(self),
+            **({} if self.bonuses is None else {"bonuses": self.bonuses}),
             "origin": self.origin,
             "count": Attributes(self, Role.PROGRESS, "steps_added"),
             "keys": self._keys,
@@ -129,6 +132,16 @@ class BaseReplayBuffer(Stateful, Rebuildable):
 
     def note_errors(self, places: tf.Tensor, td_errors: tf.Tensor) -> None:
         """Receives, in the graph, the errors that an update found at `places`."""
+
+    def keep_bonuses(self) -> BonusColumn:
+        """From now on, each row has an exploration bonus beside it."""
+        if self.bonuses is None:
+            with self._workspace.active(), tf.name_scope("bonuses"):
+                self.bonuses = BonusColumn(self.table)
+        return self.bonuses
+
+    def bonuses_at(self, places: tf.Tensor) -> tf.Tensor | None:
+        return None if self.bonuses is None else self.bonuses.at(places)
 
     def rows_for(self, steps: Columns) -> np.ndarray:
         """The rows that stand for `steps`."""
@@ -156,12 +169,13 @@ class BaseReplayBuffer(Stateful, Rebuildable):
     ) -> Batch:
         """Returns over `n_step` steps, or as many of them as the episode has in the table."""
         steps = self.layout.split(self.table.rows.sparse_read(places))
-        batch = one_step_batch(steps, gamma, weights)
+        batch = one_step_batch(steps, gamma, weights, self.bonuses_at(places))
         for _ in range(n_step - 1):
             follows = steps.sequels < 0  # A row with no sequel stays put, and so stays so.
             places = (places - tf.cast(tf.minimum(steps.sequels, 0), tf.int32)) % self.limit
             steps = self.layout.split(self.table.rows.sparse_read(places))
-            batch = extended(batch, steps, follows, gamma)
+            later = one_step_batch(steps, gamma, weights, self.bonuses_at(places))
+            batch = extended(batch, later, follows)
         return batch
 
     def newest(self, count: int) -> Columns:

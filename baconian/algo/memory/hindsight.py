@@ -59,7 +59,8 @@ class Hindsight(Source):
         if self._passes is None:
             weights = weights ** x["priority_beta"] / self._batch_size
         stored = self._buffer.batch_at(places, weights, x["gamma"], self._n_step)
-        relabelled = one_step_batch(self._buffer.layout.split(rows), x["gamma"], weights)
+        steps, bonuses = self._buffer.layout.split(rows), self._buffer.bonuses_at(places)
+        relabelled = one_step_batch(steps, x["gamma"], weights, bonuses)
 
         def either(new: tf.Tensor | None, old: tf.Tensor) -> tf.Tensor | None:
             if new is None:

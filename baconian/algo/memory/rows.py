@@ -29,7 +29,8 @@ class Batch(NamedTuple):
     """What an update learns from: Q(states, actions) is rewards + discounts * V(next_states).
 
     `weights` [B] average over the rows, and are 0 for padding. In a task with action masks,
-    `allowed` and `next_allowed` are those of the two states, as booleans.
+    `allowed` and `next_allowed` are those of the two states, as booleans. Any `bonuses` are summed
+    over the steps as the rewards are, and are part of those by the time an algorithm sees them.
     """
 
     states: tf.Tensor
@@ -40,6 +41,7 @@ class Batch(NamedTuple):
     weights: tf.Tensor
     allowed: tf.Tensor | None = None
     next_allowed: tf.Tensor | None = None
+    bonuses: tf.Tensor | None = None
 
 
 class RowLayout:
@@ -73,22 +75,28 @@ class RowLayout:
         return [*columns[:3], *masks, columns.rewards[:, None], columns.sequels[:, None]]
 
 
-def one_step_batch(steps: Columns, gamma: tf.Tensor, weights: tf.Tensor) -> Batch:
+def one_step_batch(
+    steps: Columns, gamma: tf.Tensor, weights: tf.Tensor, bonuses: tf.Tensor | None = None
+) -> Batch:
     discounts = tf.where(steps.sequels > 0, 0.0, gamma)
     masks = () if steps.masks is None else (steps.masks > 0, steps.new_masks > 0)
     columns = (steps.states, steps.actions, steps.rewards, discounts, steps.new_states)
-    return Batch(*columns, weights, *masks)
+    return Batch(*columns, weights, *masks)._replace(bonuses=bonuses)
 
 
-def extended(batch: Batch, steps: Columns, follows: tf.Tensor, gamma: tf.Tensor) -> Batch:
-    """`batch` with returns that are one step longer, in the rows where `steps` `follows` it."""
-    later = one_step_batch(steps, gamma, batch.weights)
+def extended(batch: Batch, later: Batch, follows: tf.Tensor) -> Batch:
+    """`batch` with returns that are one step longer, in the rows where `later` `follows` it."""
+
+    def summed(so_far: tf.Tensor, more: tf.Tensor) -> tf.Tensor:
+        return so_far + tf.where(follows, batch.discounts * more, 0.0)
+
     if batch.next_allowed is not None:
         batch = batch._replace(
             next_allowed=tf.where(follows[:, None], later.next_allowed, batch.next_allowed)
         )
     return batch._replace(
-        rewards=batch.rewards + tf.where(follows, batch.discounts * later.rewards, 0.0),
+        rewards=summed(batch.rewards, later.rewards),
+        bonuses=None if batch.bonuses is None else summed(batch.bonuses, later.bonuses),
         discounts=tf.where(follows, batch.discounts * later.discounts, batch.discounts),
         next_states=tf.where(follows[:, None], later.next_states, batch.next_states),
     )
