@@ -14,6 +14,8 @@ from baconian.algo import (
     ContrastiveRandomWalk,
     DiscreteMLPQValueFunction,
     EpsilonGreedy,
+    RenewedDistillation,
+    UniformRandomReplayBuffer,
 )
 from baconian.algo.maths import losses
 from baconian.common import (
@@ -30,10 +32,11 @@ from baconian.config import DictConfig
 from baconian.core import EnvSpec
 from baconian.envs import make
 from baconian.experiment import Agent
+from baconian.testing import CombinationLock, ScaledReward, SixRooms
 from baconian.tf import MLP, Workspace, make_mlp_config
 from baconian.tf.mlp import Dropout
 from baconian.tf.variables import assign
-from helpers import QUICK_REPLAY, new_algo, rows_of, steps_of
+from helpers import QUICK_REPLAY, change, new_algo, rows_of, steps_of
 from toy_envs import Counter
 
 pytestmark = pytest.mark.usefixtures("workspace")
@@ -143,6 +146,10 @@ def stored_rewards(algo):
     return take_snapshot(algo.declare_state())["replay/rows"]["rows"][:, -2]
 
 
+def stored_bonuses(algo):
+    return take_snapshot(algo.declare_state())["replay/bonuses"]["bonuses"]
+
+
 def test_distillation_pays_for_the_unfamiliar_and_keeps_what_it_paid():
     dqn = new_algo(DQN, PLANE, bonus="rnd", learning_rate=0.02)
     dqn.append_to_memory(cloud(0, 4))
@@ -196,10 +203,10 @@ def test_the_encoder_learns_and_starts_afresh_below_its_threshold():
     assert dqn.train(steps)["bonus_loss"] > 15
 
 
-def test_a_bonus_reaches_the_replay_table_but_not_the_reported_returns():
+def test_a_bonus_is_stored_apart_from_the_rewards_and_the_reported_returns():
     config = {**QUICK_REPLAY, "bonus": "constant", "bonus_scale": 3}
     with baconian.train("dqn", Counter, 40, out="run", config=config, quiet=True) as agent:
-        assert set(stored_rewards(agent.algo)) == {4}
+        assert set(stored_rewards(agent.algo)) == set(stored_bonuses(agent.algo)) == {1}
         assert agent.evaluate(2).mean_return == 2
     assert {row["return"] for row in rows_of("run/episodes.csv")} == {"2.0"}
 
@@ -215,3 +222,141 @@ def test_a_bonus_learns_from_single_steps_under_longer_returns():
     dqn.init()
     dqn.append_to_memory(steps_of(PLANE, *(([t, t], 0, [t + 1] * 2, False, 0) for t in range(40))))
     assert dqn.train()["stride"] == pytest.approx(1 / np.arange(40).std(), rel=1e-3)
+
+
+class Probe(DQN):
+    """It reports the least and the largest reward that it is given."""
+
+    def learn(self, batch, moment):
+        logs, errors = super().learn(batch, moment)
+        ends = {"least": tf.reduce_min(batch.rewards), "largest": tf.reduce_max(batch.rewards)}
+        return logs | ends, errors
+
+
+def given_rewards(algo):
+    results = algo.train(train_iter=1)
+    return pytest.approx([results["least"], results["largest"]], rel=1e-5)
+
+
+def episode(*rewards):
+    last = len(rewards) - 1
+    steps = (([t, 0], 0, [t + 1, 0], t == last, reward) for t, reward in enumerate(rewards))
+    return steps_of(PLANE, *steps)
+
+
+@pytest.mark.parametrize("prize", [1e-6, 1e6])
+def test_a_bonus_is_worth_the_same_share_of_any_prize_before_and_after_the_first(prize):
+    settings = {"bonus": "constant", "bonus_scale": 0.25, "gamma": 0.5, "batch_size": 64}
+    dqn = new_algo(Probe, PLANE, reward_scaling="rewards", n_step=2, **settings)
+    for _ in range(32):
+        dqn.append_to_memory(episode(0, 0))
+    assert given_rewards(dqn) == [0.25, 0.25 + 0.5 * 0.25]
+    learned = dqn.q_values([1, 0])
+    for _ in range(32):
+        dqn.append_to_memory(episode(0, prize))
+    # What the networks learned stays, and is now reported in the task's unit.
+    np.testing.assert_allclose(dqn.q_values([1, 0]), prize * learned, rtol=1e-5)
+    assert given_rewards(dqn) == [0.25, 1 + 0.25]
+    assert given_rewards(change(dqn, bonus_scale=2)) == [2, 2 + 0.5 * (1 + 2)]
+
+
+def test_in_the_unit_of_returns_a_bonus_of_1_adds_up_to_that_unit():
+    dqn = new_algo(Probe, PLANE, reward_scaling="returns", bonus="constant", gamma=0.9, n_step=1)
+    dqn.append_to_memory(episode(*[0] * 8))
+    assert given_rewards(dqn) == [0.1, 0.1]
+
+
+def test_steps_that_a_script_puts_in_its_own_buffer_get_no_bonus():
+    buffer = UniformRandomReplayBuffer(8, (), (2,))
+    values = DiscreteMLPQValueFunction(PLANE, "q", "q", make_mlp_config([], 2))
+    config = {**QUICK_REPLAY, "n_step": 1}
+    dqn = Probe(PLANE, config, values, replay_buffer=buffer, bonus=ConstantBonus(PLANE))
+    dqn.init()
+    dqn.append_to_memory(episode(*[0] * 8))
+    buffer.append([0, 0], [0, 0], 0, 0, False)
+    dqn.append_to_memory(episode(0, 0))
+    assert stored_bonuses(dqn).tolist() == [1, 1, 1, 1, 1, 0, 1, 1]
+    for _ in range(8):
+        buffer.append([0, 0], [0, 0], 0, 0, False)
+    assert given_rewards(dqn) == [0, 0]
+
+
+@pytest.mark.parametrize("bonus", ["rnd-renewed", "crw-renewed"])
+def test_a_renewed_bonus_moves_to_the_steps_that_are_rare_now(bonus):
+    space = EnvSpec(spaces.Discrete(3), spaces.Discrete(2))
+    settings = {"bonus": bonus, "batch_size": 32, "replay_size": 64, "n_step": 1}
+    dqn = new_algo(Probe, space, learning_rate=0.004, **settings)
+    for common, rare in ((0, 1), (1, 0)):
+        places = [common] * 60 + [rare] * 4
+        dqn.append_to_memory(steps_of(space, *((x, 0, x, False, 0) for x in places)))
+        dqn.train(train_iter=400)
+        usual, unusual = np.split(stored_bonuses(dqn) + 1, [60])
+        assert unusual.mean() > 1.5 * usual.mean()
+
+
+def test_a_renewed_bonus_is_the_root_of_an_error_over_its_mean_and_fades():
+    class Known(RenewedDistillation):
+        def errors(self, states, next_states):
+            return tf.where(next_states[:, 0] > 0, 100.0, 4.0)
+
+    values = DiscreteMLPQValueFunction(PLANE, "q", "q", make_mlp_config([], 2))
+    config = {**QUICK_REPLAY, "batch_size": 64, "replay_size": 64, "n_step": 1}
+    dqn = Probe(PLANE, config, values, bonus=Known(PLANE, widths=[1]))
+    dqn.init()
+    low, high = (([x, 0], 0, [x, 0], False, 0) for x in (-1, 1))
+    dqn.append_to_memory(steps_of(PLANE, *[low, high] * 32))
+    assert not stored_bonuses(dqn).any()
+    dqn.train(steps_of(PLANE, *[low] * 7, high), train_iter=1)  # The mean root is 24 / 8.
+    dqn.train(train_iter=1)
+    assert np.unique(stored_bonuses(dqn)) == pytest.approx([2 / 3 - 1, 0, 2])  # 0 if not drawn
+    dqn.planned_steps = 256  # 64 steps are a third of three quarters of these.
+    assert given_rewards(dqn) == [-1 / 3 * 2 / 3, 2 * 2 / 3]
+    dqn.planned_steps = 80
+    assert given_rewards(dqn) == [0, 0]
+
+
+class PaidAtStep70(CombinationLock):
+    def step(self, action):
+        observation, _, opens, is_late, info = super().step(action)
+        return observation, float(is_late), opens, is_late, info
+
+
+@pytest.mark.filterwarnings("ignore:Too few steps")
+@pytest.mark.parametrize("algorithm", ["dqn-rnd", "dqn-crw"])
+def test_a_sparse_run_is_the_same_in_any_unit_and_resumes_exactly(algorithm):
+    def task(factor):
+        return lambda: ScaledReward(PaidAtStep70(), factor)
+
+    config = {**QUICK_REPLAY, "eval_episodes": 0, "replay_size": 200}
+    options = {"config": config, "quiet": True}
+    with baconian.train(algorithm, task(2.0**20), 300, **options) as large:  # These round alike.
+        with baconian.train(algorithm, task(2.0**-20), 1, out="run", **options) as stopped:
+            stopped.algo.planned_steps = 300
+            stopped.learn(39)
+            assert stopped.algo.learner.updates and not stored_rewards(stopped.algo).any()
+        with baconian.resume("run", 300, env=task(2.0**-20), quiet=True) as small:
+            assert stored_rewards(small.algo).any()
+            np.testing.assert_array_equal(stored_bonuses(large.algo), stored_bonuses(small.algo))
+            values = [each.algo.q_values([0, 1, 2]) for each in (large, small)]
+    np.testing.assert_array_equal(values[0], 2.0**40 * values[1])
+
+
+def played(env, actions):
+    """The last step's observation, and the reward and both ends of each step that has any."""
+    env.reset()
+    steps = [env.step(action) for action in actions]
+    return steps[-1][0], {t: step[1:4] for t, step in enumerate(steps, 1) if any(step[1:4])}
+
+
+def test_the_rooms_pay_at_the_end_of_the_way_through_their_doors():
+    moves = {"u": 0, "r": 1, "d": 2, "l": 3}
+    way = "ddd" + "r" * 6 + "uu" + "r" * 8 + "d" * 8 + "l" * 4 + "uu" + "l" * 8 + "d"
+    assert played(SixRooms(), map(moves.get, way)) == (8 * 17 + 2, {42: (1, True, False)})
+    assert played(SixRooms(), [0, 3] + [1] * 198) == (4, {200: (0, False, True)})
+
+
+def test_the_lock_pays_for_its_whole_code_and_starts_again_after_a_slip():
+    lock = CombinationLock()
+    slip = [*lock.code[:13], (lock.code[13] + 1) % 4]
+    assert played(lock, slip + lock.code) == (14, {28: (1, True, False)})
+    assert played(lock, slip * 5) == (0, {70: (0, False, True)})

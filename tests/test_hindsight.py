@@ -13,6 +13,7 @@ import baconian
 from baconian.algo import DQN
 from baconian.algo.memory.goal_function import GoalFunction
 from baconian.algo.memory.hindsight import Hindsight
+from baconian.algo.memory.sources import Moment
 from baconian.common.error import InappropriateParameterSetting, NonFiniteError
 from baconian.common.spaces import from_gymnasium
 from baconian.common.state import restore, take_snapshot
@@ -158,10 +159,22 @@ def test_priorities_choose_the_steps_and_four_in_five_get_new_goals(workspace):
     assert fed["is_relabelled"].mean() == pytest.approx(0.8, abs=0.05)
 
 
-def test_a_bonus_stays_in_the_reward(workspace):
+def test_a_bonus_stays_in_an_unscaled_reward(workspace):
     dqn = change(walker(bonus="constant"), bonus_scale=0.25)
     walk(dqn, (0, 0), (0, 1))
     assert set(relabelled(dqn).rewards) == {0.25, -0.75}
+
+
+def test_a_step_with_a_new_goal_has_its_own_bonus_and_none_of_later_steps(workspace):
+    dqn = walker(bonus="constant", reward_scaling="rewards", n_step=2)
+    walk(dqn, (0, 0), (0, 1))
+    assert set(relabelled(dqn).rewards) == {0, -1}
+    source = dqn.learner.goals.source
+    fed = {name: tf.constant(values) for name, values in source.feed(1, (0, 0)).items()}
+    fed |= {"gamma": 0.5, "priority_beta": 0.0, "places": tf.constant([[0, 0]])}
+    fed["is_relabelled"] = tf.constant([[True, False]])
+    _, batch = source.batch(fed, Moment(None, 0, 0))
+    assert workspace.session.run(batch.bonuses).tolist() == [1, 1.5]
 
 
 def test_goals_keep_digits_that_float32_lacks(workspace):

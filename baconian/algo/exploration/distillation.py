@@ -80,7 +80,7 @@ class RenewedDistillation(RenewedBonus):
         self,
         env_spec: EnvSpec,
         widths: Sequence[int] = (64, 64, 32),
-        lr_share: float = 0.5,
+        lr_share: float = 1.0,
         weight_decay: float = 1e-4,
         name: str = "rnd",
     ) -> None:

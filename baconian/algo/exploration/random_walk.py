@@ -117,7 +117,7 @@ class RenewedRandomWalk(RenewedBonus):
         self,
         env_spec: EnvSpec,
         widths: Sequence[int] = (64, 64, 16),
-        lr_share: float = 0.2,
+        lr_share: float = 1.0,
         weight_decay: float = 3e-3,
         name: str = "crw",
     ) -> None:

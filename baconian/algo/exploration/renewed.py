@@ -21,7 +21,7 @@ _MEAN_DECAY = 0.99
 
 
 class RenewedBonus(ExplorationBonus):
-    """min(root of a step's error / running mean of that root in replay - 1, 1).
+    """min(root of a step's error / running mean of that root in replay - 1, 2).
 
     So it is about 0 on average, and makes an episode's end neither tempting nor feared. A subclass
     implements `errors`, and calls `build` with the network that learns to lower them.
@@ -52,7 +52,7 @@ class RenewedBonus(ExplorationBonus):
 
     def renewed(self, states: tf.Tensor, next_states: tf.Tensor) -> tf.Tensor:
         ratios = _roots(self.errors(states, next_states)) / self._mean_root
-        return tf.where(self._mean_root > 0, tf.minimum(ratios - 1, 1.0), 0.0)
+        return tf.where(self._mean_root > 0, tf.minimum(ratios - 1, 2.0), 0.0)
 
     def learn(self, batch: "Batch", key: tf.Tensor, value_lr: tf.Tensor) -> Tensors:
         def loss_of() -> tuple[tf.Tensor, tf.Tensor]:
