@@ -25,7 +25,7 @@ TABLE = re.compile(r"(<!-- suite (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 OUT_OPTION = re.compile(r" --out[ =]('[^']*'|\S+)")
 PLOTTED_TASKS = {
     "classic": ["LunarLander-v3"],
-    "exploration": ["MountainCar-v0"],
+    "exploration": ["SixRooms-v0", "CombinationLock-v0"],
     "goals": [],
     "images": [],
     "memory": ["PendulumAngle-v0"],

@@ -24,8 +24,8 @@ _MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))
 class SixRooms(gymnasium.Env[int, Any]):
     """Walk up, right, down or left through six rooms, which narrow doors join in one winding line.
 
-    An observation is the number of your cell. The middle of the last room pays 1
-    and ends the episode, so the best return is 1. It is 42 steps away, and an episode has 200.
+    An observation is the number of your cell. The middle of the last room pays 1 and ends the
+    episode, so the best return is 1. It is 42 steps away, and an episode has 200.
     """
 
     _LENGTH = 200

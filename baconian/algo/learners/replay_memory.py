@@ -67,7 +67,7 @@ class ReplayMemory(Stateful):
         self.bonus = bonus
         is_apart = bonus is not None and (bonus.is_renewed or config("reward_scaling") != "none")
         self.bonuses = self.buffer.keep_bonuses() if is_apart else None
-        """None too if bonuses never change and are in the task's unit: those join the rewards."""
+        """Also None for a bonus that is paid once in the task's unit, which joins the reward."""
         inputs = [self.observations, *([] if bonus is None else [bonus.observations])]
         self._scaled_inputs = [each for each in inputs if each.scales]
         self.rewards = RewardUnit(config)
