@@ -1,6 +1,6 @@
-"""Runs Stable-Baselines3's defaults on the suite `untuned`, and compares them with the stored ours.
+"""Runs Stable-Baselines3's defaults on the suite `untuned`, and compares them with our runs of it.
 
-Each of its runs is added to `results/untuned-sb3.json` as it ends, and is not made again.
+Both libraries' returns go to `results/untuned/`. A run of theirs that is there is not made again.
 """
 
 import argparse
@@ -16,7 +16,7 @@ from baconian.common.files import write_json
 from baconian.study.statistics import estimate
 from baconian.study.suite import Entry, load_suite
 
-OURS, THEIRS = HERE / "results" / "untuned.json", HERE / "results" / "untuned-sb3.json"
+OURS, THEIRS = (HERE / "results" / "untuned" / f"{name}.json" for name in ("baconian", "sb3"))
 SOLVED = {
     "CartPole-v1": 475,
     "Acrobot-v1": -100,
@@ -46,13 +46,11 @@ def their_returns(entries: list[Entry], seeds: int, python: Path) -> dict[str, l
     return {label: by_seed[:seeds] for label, by_seed in returns.items()}
 
 
-def our_returns(seeds: int) -> dict[str, list[float]]:
-    returns: dict[str, list[float]] = {}
-    for run in json.loads(OURS.read_bytes())["runs"]:
-        returns.setdefault(f"{run['name']} on {run['task']}", []).append(run["last"])
-    if min(map(len, returns.values())) < seeds:
-        raise SystemExit(f"{OURS} has fewer than {seeds} seeds.")
-    return {label: by_seed[:seeds] for label, by_seed in returns.items()}
+def our_returns(folder: Path) -> dict[str, list[float]]:
+    runs = baconian.results(folder).runs.sort_values("seed").groupby(["name", "task"], sort=False)
+    returns = {f"{name} on {task}": own["last"].tolist() for (name, task), own in runs}
+    write_json(OURS, returns)
+    return returns
 
 
 def print_tables(entries: list[Entry], libraries: list[dict[str, list[float]]]) -> None:
@@ -83,12 +81,13 @@ def random_return(task: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("folder", type=Path, help="that of the finished suite")
     parser.add_argument("--peers", type=Path, default=PEERS)
     arguments = parser.parse_args()
     entries = list(load_suite("untuned").entries)
-    theirs = their_returns(entries, arguments.seeds, peers_python(arguments.peers))
-    print_tables(entries, [our_returns(arguments.seeds), theirs])
+    ours = our_returns(arguments.folder)
+    seeds = min(map(len, ours.values()))
+    print_tables(entries, [ours, their_returns(entries, seeds, peers_python(arguments.peers))])
 
 
 if __name__ == "__main__":

@@ -33,7 +33,6 @@ PLOTTED_TASKS = {
     "model-based": ["Pendulum-v1"],
     "mujoco": ["HalfCheetah-v5", "Hopper-v5"],
     "practical": ["Taxi-v4"],
-    "untuned": [],
 }
 
 

@@ -82,7 +82,8 @@ class ReplayMemory(Stateful):
         self._most_at_once = max(self.buffer.limit, config("train_every"))
         if vars(self.buffer.layout) != vars(self.layout):
             raise InappropriateParameterSetting(f"The replay buffer does not fit {env_spec}.")
-        if buffer and config("prioritised") and not isinstance(buffer, PrioritisedReplayBuffer):
+        is_prioritised = config.config_dict.get("prioritised")
+        if buffer and is_prioritised and not isinstance(buffer, PrioritisedReplayBuffer):
             raise InappropriateParameterSetting("prioritised is set, but replay_buffer is not.")
         if self.buffer.limit < self._batch_size:
             raise InappropriateParameterSetting(
