@@ -21,7 +21,7 @@ _MAZE = (
 _MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))
 
 
-class SixRooms(gymnasium.Env[int, Any]):
+class SixRooms(gymnasium.Env[Any, Any]):
     """Walk up, right, down or left through six rooms, which narrow doors join in one winding line.
 
     An observation is the number of your cell. The middle of the last room pays 1 and ends the
@@ -54,7 +54,7 @@ class SixRooms(gymnasium.Env[int, Any]):
         return self._row * len(_MAZE[0]) + self._column
 
 
-class CombinationLock(gymnasium.Env[int, Any]):
+class CombinationLock(gymnasium.Env[Any, Any]):
     """Press four keys in the order of a `code` of that `length`. A wrong key starts it again.
 
     An observation is the number of right keys so far. The last one pays 1 and ends the episode, so
