@@ -1,11 +1,12 @@
 """Writing episodes to a `.npz` file, and reading them from one or from a Minari data set."""
 
+import contextlib
 import io
 import os
 import re
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from baconian.common.files import PathLike, write_atomically
 from baconian.common.importing import import_extra
 from baconian.common.sample_data import HasSpaces, TrajectoryData, TransitionData
 from baconian.common.samples import Samples, add_steps
+from baconian.common.spaces import Box, Discrete, Space
 
 _MINARI_ID = re.compile(r"([-\w]+/)*[-\w]+-v\d+")
 _UNREADABLE = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error)
@@ -46,15 +48,55 @@ def reserve_file(path: PathLike) -> Path:
     return file
 
 
-def load_episodes(source: PathLike | Sequence[PathLike], env_spec: HasSpaces) -> TransitionData:
+class Recording:
+    """Steps that have been read from a `source` or several, and are not yet fitted to any spaces.
+
+    `columns` is as the setting `data_columns`.
+    """
+
+    def __init__(self, source: Any, columns: Mapping[str, Any] | None = None) -> None:
+        sources = [source] if isinstance(source, str | os.PathLike) else source
+        self._parts = []
+        self.notes: list[str] = []
+        """Sentences on what was left out or assumed."""
+        for each in sources:
+            with _blamed_on(each):
+                self._parts.append((each, _read(each)))
+
+    def spaces(self, observations: Any = None, actions: Any = None) -> tuple[Space, Space, bool]:
+        """Those of the observations and the actions, and whether there are masks.
+
+        The arguments are as the settings `data_observations` and `data_actions`.
+        """
+        arrays = self._parts[0][1]
+        seen, taken = arrays["observations"], arrays["actions"]
+        low, high = taken.min(axis=0), taken.max(axis=0)
+        is_whole = taken.dtype.kind in "iu"
+        choices = Discrete(high - low + 1, start=low) if is_whole else Box(low, high)
+        return Box(-np.inf, np.inf, seen.shape[1:]), choices, MASK_NAMES[0] in arrays
+
+    def steps(self, env_spec: HasSpaces) -> TransitionData:
+        """Checked against those spaces, with one whole episode after another."""
+        steps = TransitionData(env_spec)
+        for each, arrays in self._parts:
+            with _blamed_on(each):
+                steps.union(steps_of(arrays, env_spec))
+        return steps
+
+
+def load_episodes(
+    source: Any, env_spec: HasSpaces, columns: Mapping[str, Any] | None = None
+) -> TransitionData:
     """The checked steps of a file, of a local Minari data set by folder or id, or of several."""
-    steps = TransitionData(env_spec)
-    for each in [source] if isinstance(source, str | os.PathLike) else source:
-        try:
-            steps.union(steps_of(_read(each), env_spec))
-        except DataError as error:
-            raise DataError(f"{each} is refused: {error}.") from None
-    return steps
+    return Recording(source, columns).steps(env_spec)
+
+
+@contextlib.contextmanager
+def _blamed_on(source: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{source} is refused: {error}.") from None
 
 
 def _read(source: PathLike) -> dict[str, np.ndarray]:
