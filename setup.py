@@ -53,6 +53,8 @@ setup(
         "robotics": ["gymnasium-robotics>=1.4"],
         "ray": ["ray>=2.61,<3"],
         "minari": ["minari[hdf5]>=0.5.3", "pillow"],
+        "wandb": ["wandb>=0.19.10"],
+        "mlflow": ["mlflow>=3"],
         "tune": ["optuna>=4"],
         "gpu": ["tensorflow[and-cuda]"],
         "dev": [

@@ -3,6 +3,10 @@
 import baconian.tf  # noqa: F401 - first, for its quick import of TensorFlow
 from baconian.algo.algo import Algo, SamplingPlan
 from baconian.algo.awr import AWR
+from baconian.algo.bc import BC
+from baconian.algo.iql import IQL
+from baconian.algo.td3_bc import TD3BC
+from baconian.algo.learners.fixed_data_algo import FixedDataAlgo
 from baconian.algo.ddpg import DDPG, TD3
 from baconian.algo.dqn import DQN
 from baconian.algo.dyna import Dyna
@@ -74,6 +78,10 @@ from baconian.algo.xqc import XQC
 
 __all__ = [
     "AWR",
+    "BC",
+    "IQL",
+    "TD3BC",
+    "FixedDataAlgo",
     "DDPG",
     "DQN",
     "ILQR",

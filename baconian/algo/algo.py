@@ -13,7 +13,7 @@ import tensorflow as tf
 from baconian.common.checks import whole_number
 from baconian.common.error import InappropriateParameterSetting, UsageError
 from baconian.common.precision import check_actions_resolved
-from baconian.common.sample_data import TrajectoryData
+from baconian.common.sample_data import TrajectoryData, TransitionData
 from baconian.common.samples import Samples
 from baconian.common.seeding import KeyStream, derive_seed
 from baconian.common.state import Attributes, Parts, Role, restore, take_snapshot, walk
@@ -22,6 +22,7 @@ from baconian.config.dict_config import DictConfig
 from baconian.config.template import load_template
 from baconian.core.basic import Basic
 from baconian.core.blueprint import Rebuildable
+from baconian.core.data_set import DataSet
 from baconian.core.env import EnvSpec
 from baconian.core.per_asker import StreamPerAsker
 from baconian.core.recorder import Recorder
@@ -50,6 +51,11 @@ class SamplingPlan:
     keeps_samples: bool = False
     """If `train` leaves its samples stored, the run makes up the calls that rounding would lose."""
 
+    @classmethod
+    def without_steps(cls, updates: int) -> Self:
+        """For calls of that many `updates`. Each comes as their count begins, so none is missed."""
+        return cls(updates, store_every=1, start_train_after=1, takes_steps=False)
+
 
 class Algo(Basic, Rebuildable):
     """The base of the algorithms.
@@ -63,6 +69,8 @@ class Algo(Basic, Rebuildable):
 
     parameters: Any = None
     config: DictConfig
+    data_set: DataSet | None = None
+    """What its setting `data` names, if anything."""
     is_on_policy = False
     """Whether it learns only from samples of its present policy."""
     predicts_plain_actions = False
@@ -162,6 +170,10 @@ class Algo(Basic, Rebuildable):
         Each takes packed observations. "value" and "action_probabilities" take their masks too,
         and "q_values" the actions. Either may be None.
         """
+        return {}
+
+    def losses_on(self, steps: TransitionData) -> dict[str, float]:
+        """Those of its losses that it can measure on `steps`, without learning from them."""
         return {}
 
     def append_to_memory(self, samples: Samples) -> None:

@@ -69,6 +69,7 @@ class AWR(RolloutAlgo):
         self.add_networks(policy, value_func, encoder)
         self.exchange = Exchange(config("workers"))
         self.memory = StoredPaths(env_spec, config, self.exchange, self._check_steps)
+        self.data_set = self.memory.data_set
         self._rewards = RewardUnit(config, self.exchange)
         self._progress = 0  # in a run's steps
         self._error_weight = 1.0  # in the critic's loss

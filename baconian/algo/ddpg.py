@@ -34,7 +34,7 @@ class DDPG(NoisyActorCritic):
             mean_q = pop_art.unnormalised(mean_q, pop_art.online)
 
         def improve_actor() -> tf.Tensor:
-            return self.descend_actor(lambda: self.actor_loss(fit.encoded, batch.weights))
+            return self.descend_actor(lambda: self.improvement_loss(fit.encoded, batch))
 
         if (delay := self.config("policy_delay")) == 1:
             actor_loss = improve_actor()
@@ -55,6 +55,10 @@ class DDPG(NoisyActorCritic):
 
     def next_actions(self, features: tf.Tensor, moment: Moment) -> tf.Tensor:
         return self.target_actor(features)
+
+    def improvement_loss(self, features: tf.Tensor, batch: Batch) -> tf.Tensor:
+        """What the actor descends, for a subclass that needs more of the batch."""
+        return self.actor_loss(features, batch.weights)
 
     def actor_loss(self, features: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
         """The mean of -Q(s, mu(s))."""

@@ -92,11 +92,16 @@ class Dyna(ModelBasedAlgo):
         config: DictConfig,
         name: str | None = None,
         task: TensorEnv | None = None,
+        *,
+        reward_func: Reward = None,
+        terminal_func: Terminal = None,
     ) -> Self:
         super().check_actions(env_spec)
         name = name or str(cls.template).replace("-", "_")
         model = default_model(env_spec, config, name, task)
-        return cls(env_spec, model, _default_learner(env_spec, config, name), config, name)
+        functions = cls.functions_for(model, config, name, reward_func, terminal_func)
+        learner = _default_learner(env_spec, config, name)
+        return cls(env_spec, model, learner, config, name, **functions)
 
     def act(self, sight: Sight, key: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
         """That of `model_free_algo`, whose `observations` scale the states."""

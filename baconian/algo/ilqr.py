@@ -53,9 +53,14 @@ class ILQR(PlanningAlgo):
         config: DictConfig,
         name: str = "ilqr",
         task: TensorEnv | None = None,
+        *,
+        reward_func: Reward = None,
+        terminal_func: Terminal = None,
     ) -> Self:
         cls.check_actions(env_spec)
-        return cls(env_spec, default_model(env_spec, config, name, task), config, name)
+        model = default_model(env_spec, config, name, task)
+        functions = cls.functions_for(model, config, name, reward_func, terminal_func)
+        return cls(env_spec, model, config, name, **functions)
 
     def make_planner(self) -> PathDescent:
         world, horizon = self._world, self.config("horizon")

@@ -56,10 +56,15 @@ class ModelPredictiveControl(PlanningAlgo):
 
     @classmethod
     def from_config(
-        cls, env_spec: EnvSpec, config: DictConfig, name: str = "mpc", task: TensorEnv | None = None
+        cls, env_spec: EnvSpec, config: DictConfig, name: str = "mpc", task: TensorEnv | None = None,
+        *,
+        reward_func: Reward = None,
+        terminal_func: Terminal = None,
     ) -> Self:
         cls.check_actions(env_spec)
-        return cls(env_spec, default_model(env_spec, config, name, task), config, name=name)
+        model = default_model(env_spec, config, name, task)
+        functions = cls.functions_for(model, config, name, reward_func, terminal_func)
+        return cls(env_spec, model, config, name=name, **functions)
 
     def make_planner(self) -> PathSearch:
         return PathSearch(self._world, self.config, self.policy)

@@ -41,7 +41,7 @@ def train(arguments: Namespace) -> None:
     import_tensorflow_quietly()
     from baconian.experiment import api
 
-    name = re.sub(r"[^\w.-]+", "-", f"{spec.algorithm}-{spec.env}-seed{spec.seed}")
+    name = re.sub(r"[^\w.-]+", "-", f"{spec.algorithm}-{spec.env or 'data'}-seed{spec.seed}")
     out = arguments.out or str(unused_folder(Path("runs", name)))
     api.train(
         *choices,
@@ -49,6 +49,7 @@ def train(arguments: Namespace) -> None:
         settings,
         eval_env=arguments.eval_env,
         init_from=arguments.init_from,
+        track=arguments.track,
         device=arguments.device,
         quiet=arguments.quiet,
     ).close()
@@ -61,8 +62,8 @@ def resume(arguments: Namespace) -> None:
     from baconian.experiment import api
 
     run, quiet = arguments.run, arguments.quiet
-    envs = {"env": arguments.env, "eval_env": arguments.eval_env}
-    api.resume(run, arguments.steps, **envs, device=arguments.device, quiet=quiet).close()
+    given = {"env": arguments.env, "eval_env": arguments.eval_env, "track": arguments.track}
+    api.resume(run, arguments.steps, **given, device=arguments.device, quiet=quiet).close()
     _say_finished(run, quiet)
 
 
@@ -135,5 +136,12 @@ def _print_settings(template: Template) -> None:
 
 
 def _say_finished(out: str, quiet: bool) -> None:
-    if not quiet:
-        print(f"Done. To evaluate: {RunFolder(out).command('evaluate')}", file=sys.stderr)
+    if quiet:
+        return
+    folder = RunFolder(out)
+    spec = folder.read_spec()
+    if spec.env is None and spec.config.get("data") and "held_out" in spec.config:
+        advice = f"To export: {folder.command('export')} policy.onnx --format onnx"
+    else:
+        advice = f"To evaluate: {folder.command('evaluate')}{'' if spec.env else ' --env ID'}"
+    print(f"Done. {advice}", file=sys.stderr)

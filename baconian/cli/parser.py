@@ -45,6 +45,14 @@ def build_parser() -> argparse.ArgumentParser:
 
     for command in (train, resume):
         command.add_argument("--eval-env", metavar="ID", help="evaluate here instead")
+        command.add_argument(
+            "--track",
+            action="append",
+            default=[],
+            type=str.lower,
+            choices=("wandb", "mlflow"),
+            help="send the settings and the progress there too",
+        )
 
     evaluate, record = add("evaluate", commands.evaluate), add("record", commands.record)
     for command in (evaluate, record):

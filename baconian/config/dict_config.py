@@ -64,6 +64,11 @@ class DictConfig:
         else:
             self._values.update(checked)
 
+    @property
+    def constants(self) -> Mapping[str, Any]:
+        """What can be read like a setting, though its template offers no choice."""
+        return self._template.constants if self._template else {}
+
     def __contains__(self, key: str) -> bool:
         return self.spelling_of(key) in self._values or key in self._extras
 
@@ -73,6 +78,8 @@ class DictConfig:
         except KeyError:
             if key in self._extras:
                 return self._extras[key]
+            if key in self.constants:
+                return self.constants[key]
             raise KeyError(f"{self.cls_name} has no setting {key!r}.") from None
 
     __call__ = __getitem__

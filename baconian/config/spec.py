@@ -75,9 +75,12 @@ class Spec:
         run_keys = load_template("run").settings
         return {key: value for key, value in self.config.items() if key not in run_keys}
 
+    def with_settings(self, **settings: Any) -> "Spec":
+        return replace(self, config={**self.config, **settings})
+
     def with_threads(self, count: int) -> "Spec":
         """With that many, unless it sets its own."""
-        return replace(self, config={**self.config, "threads": self.config["threads"] or count})
+        return self.with_settings(threads=self.config["threads"] or count)
 
     def sized_for(self, numbers: int) -> "Spec":
         """With all its settings, for a task with that many in an observation and an action."""

@@ -7,7 +7,8 @@ changes through `defaults`. It inherits the tuned settings unless it has its own
 least the count of numbers in an observation and an action. They are inherited too, but for the keys
 to which a template gives a default of its own.
 `shares` takes single settings from other templates, as lists of keys by template, and `without`
-lists inherited ones to leave out.
+lists inherited ones to leave out. `constants` leaves some out too, and gives the values that shared
+code then reads for them.
 `actions` lists the kinds of action space that it fits, and `run` gives its own defaults for `steps`
 and the settings of a run. A setting marked `names_env` defaults to the environment's id, if that is
 among its choices. One of type object is changed key by key, and `outer.inner` names such a key,
@@ -69,6 +70,7 @@ class Template:
     run: Mapping[str, Any] = field(default_factory=dict)
     search: Mapping[str, Any] = field(default_factory=dict)
     by_size: Sequence[Mapping[str, Any]] = ()
+    constants: Mapping[str, Any] = field(default_factory=dict)
 
     def defaults(self) -> dict[str, Any]:
         return {key: copy.deepcopy(schema["default"]) for key, schema in self.settings.items()}
@@ -173,7 +175,8 @@ def _packaged(name: str) -> Template:
 def _build(name: str, content: Mapping[str, Any]) -> Template:
     parent = load_template(content["extends"]) if "extends" in content else Template("", "", {}, {})
     settings = {**content.get("properties", {})}
-    inherited = {k: v for k, v in parent.settings.items() if k not in content.get("without", ())}
+    left_out = {*content.get("without", ()), *content.get("constants", ())}
+    inherited = {k: v for k, v in parent.settings.items() if k not in left_out}
     for source, keys in content.get("shares", {}).items():
         inherited |= {key: load_template(source).settings[key] for key in keys}
     for key, schema in inherited.items():
@@ -191,7 +194,10 @@ def _build(name: str, content: Mapping[str, Any]) -> Template:
     own = with_partners(own)
     inherited_sizes = [{k: v for k, v in each.items() if k not in own} for each in parent.by_size]
     by_size = content.get("by_size", inherited_sizes)
-    return Template(name, description, settings, tuned, tuple(actions), run, search, by_size)
+    constants = {**parent.constants, **content.get("constants", {})}
+    constants = {key: value for key, value in constants.items() if key not in settings}
+    parts = (tuned, tuple(actions), run, search, by_size, constants)
+    return Template(name, description, settings, *parts)
 
 
 def describe(schema: Mapping[str, Any]) -> str:

@@ -90,7 +90,8 @@ def to_blueprint(value: Any, argument: str = "") -> Any:
     if isinstance(value, DictConfig):
         return {"settings": to_blueprint(value.config_dict, argument), "of": value.cls_name}
     if isinstance(value, EnvSpec):
-        return {"env_spec": to_blueprint([value.obs_space, value.action_space, value.has_masks])}
+        flags = [value.has_masks, value.is_from_data]
+        return {"env_spec": to_blueprint([value.obs_space, value.action_space, *flags])}
     if type(value).__module__ == scalers.__name__:  # What it has learned is saved as state.
         return {"scaler": type(value).__name__, "arguments": value.constructor_arguments()}
     if isinstance(value, Rebuildable):

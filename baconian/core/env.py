@@ -15,7 +15,7 @@ from baconian.common.error import (
     UsageError,
 )
 from baconian.common.seeding import resolve_seed
-from baconian.common.spaces import Dict, Discrete, Space, from_gymnasium
+from baconian.common.spaces import Box, Dict, Discrete, Space, from_gymnasium
 from baconian.core.basic import Basic
 from baconian.core.recorder import Recorder
 
@@ -26,7 +26,8 @@ TRUNCATED = "TimeLimit.truncated"
 class EnvSpec:
     """An observation space and an action space, which is all that an algorithm needs to know.
 
-    If it `has_masks`, each observation comes with a mask of the actions that are allowed.
+    If it `has_masks`, each observation comes with a mask of the actions that are allowed. If it
+    `is_from_data`, its actions are those that a recording covers, and a task may have more.
     """
 
     obs_space: Space
@@ -37,9 +38,10 @@ class EnvSpec:
         obs_space: gymnasium.Space[Any],
         action_space: gymnasium.Space[Any],
         has_masks: bool = False,
+        is_from_data: bool = False,
     ) -> None:
         self.obs_space, self.action_space = obs_space, action_space  # type: ignore[assignment]
-        self.has_masks = has_masks
+        self.has_masks, self.is_from_data = has_masks, is_from_data
         if has_masks and not self.choices.width:
             raise InappropriateParameterSetting(f"{action_space} has no choices to mask.")
 
@@ -108,8 +110,24 @@ class EnvSpec:
         if not sees_alike or self.action_space != other.action_space:
             raise error(f"{owner} was built for {self}, but {other_owner} has {other}.")
 
+    def check_acts_in(self, task: "EnvSpec") -> None:
+        """`check_fits`, but actions from data need only lie among those of the `task`."""
+        is_covered = self.is_from_data and _covers(task.action_space, self.action_space)
+        masks_fit = self.mask_size in (0, task.choices.width)
+        if not (is_covered and masks_fit and self.obs_space.layout == task.obs_space.layout):
+            self.check_fits(task)
+
     def __repr__(self) -> str:
         return f"observations {self.obs_space} and actions {self.action_space}"
+
+
+def _covers(whole: Space, part: Space) -> bool:
+    if isinstance(whole, Box) and isinstance(part, Box):
+        return all(map(whole.contains, part.bounds))
+    if whole.options is None or part.options is None or whole.item_shape != part.item_shape:
+        return False
+    (first, count), (own_first, own_count) = whole.options, part.options
+    return bool(((first <= own_first) & (own_first + own_count <= first + count)).all())
 
 
 class Env(Basic, gymnasium.Env[Any, Any]):

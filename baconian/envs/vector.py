@@ -97,7 +97,7 @@ class VectorEnv(Basic):
         """Asking for it makes the environments."""
         if self._back_end is None:
             with self._closed_on_failure():
-                self.env_spec.check_fits(finding.spaces_of(self.instances))
+                self.env_spec.check_acts_in(finding.spaces_of(self.instances))
                 self._back_end = self._new_back_end()
             if self._back_end.has_time_limit:
                 self._time_limit = None

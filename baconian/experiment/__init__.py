@@ -10,6 +10,7 @@ from baconian.experiment.experiment import Experiment
 from baconian.experiment.exporting import export
 from baconian.experiment.flow import Flow, TrainTestFlow, create_train_test_flow
 from baconian.experiment.handle import AgentHandle
+from baconian.experiment.reviewing import Review
 from baconian.experiment.runners import duplicate_exp_runner, single_exp_runner
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "Experiment",
     "Flow",
     "MEPPO_Flow",
+    "Review",
     "RunControl",
     "StopAtReturn",
     "TrainTestFlow",

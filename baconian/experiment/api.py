@@ -1,13 +1,17 @@
 """`baconian.train`, `baconian.resume` and `baconian.load`."""
 
 import contextlib
-import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import gymnasium
 
 from baconian.algo.encoders import SUPPLIED, Network
+from baconian.algo.learners.model_based import Reward, Terminal
+from baconian.algo.learners.planning_algo import PlanningAlgo
+from baconian.core.blueprint import unsaved_arguments
+from baconian.experiment.run_data import can_learn_without_env, without_frames
+from baconian.experiment.trackers import trackers_named, trackers_of
 from baconian.common.checks import whole_number
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.files import PathLike
@@ -35,8 +39,11 @@ def train(
     *,
     eval_env: EnvSource | None = None,
     network: Network | None = None,
+    reward_func: Reward = None,
+    terminal_func: Terminal = None,
     init_from: PathLike | None = None,
     callbacks: Callbacks = (),
+    track: str | Iterable[str] = (),
     device: str = "auto",
     quiet: bool = False,
 ) -> AgentHandle:
@@ -46,26 +53,50 @@ def train(
     environment or a function that makes one, and `eval_env` is another for the evaluations.
     `config` overrides settings, and `init_from` is a run or checkpoint whose weights and scalers to
     start from. `network` is an encoder of your own: a function of tensors, or a Keras model.
-    `callbacks` watch the run, and may end it early.
+    `reward_func` and `terminal_func` are for an algorithm with a model. `callbacks` watch the run,
+    and may end it early. `track` is "wandb", "mlflow" or both.
     """
-    callbacks = as_callbacks(callbacks)
-    named = env if env is None or isinstance(env, str) else OwnEnv(_lookalike_of(env))
-    resolved = resolve_spec(spec, named, steps, seed, config, has_weights=init_from is not None)
+    callbacks, (config, frames) = as_callbacks(callbacks), without_frames(config)
+
+    def resolved_for(env: EnvSource | None) -> Spec:
+        named = env if env is None or isinstance(env, str) else OwnEnv(_lookalike_of(env))
+        return resolve_spec(spec, named, steps, seed, config, has_weights=init_from is not None)
+
+    resolved = resolved_for(env)
+    if env is None and resolved.env is None:
+        _check_needs_no_env(resolved)
+        env = resolved.config["eval_env"] if eval_env is None else eval_env  # It has the spaces.
+        resolved = resolved.with_settings(eval_episodes=0) if env is None else resolved_for(env)
     if network is not None:
         resolved = _with_supplied_encoder(resolved)
-    if env is None and resolved.env is None:
-        raise InappropriateParameterSetting("Give an environment: --env ID, or env=... in Python.")
+    trackers = trackers_named(track)
     if out is not None:
         RunFolder(out).check_unused()
     start = None if init_from is None else find_checkpoint(init_from)
 
-    experiment = SpecExperiment.new(resolved, RunEnvs(env, eval_env), device, network)
+    supply = _given(network=network, data=frames, reward_func=reward_func, terminal_func=terminal_func)
+    experiment = SpecExperiment.new(resolved, RunEnvs(env, eval_env), device, supply)
     with _closed_on_failure(experiment, quiet):
         if start is not None:
             start.restore({MODEL: experiment.agent.algo}, [Role.MODEL])
-        experiment.callbacks = callbacks
+        experiment.callbacks, experiment.trackers = callbacks, trackers
         experiment.learn_until(resolved.steps, out)
     return AgentHandle(experiment)
+
+
+def _given(**arguments: Any) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if value is not None}
+
+
+def _check_needs_no_env(spec: Spec) -> None:
+    if can_learn_without_env(spec):
+        return
+    message = "Give an environment: --env ID, or env=... in Python."
+    if "data_actions" in spec.config:
+        message = f"Give {spec.algorithm} an environment with --env ID, or data with --set data=FILE."
+    elif spec.config.get("data"):
+        message += f" {spec.algorithm} mixes data with its own steps. For data alone, use iql."
+    raise InappropriateParameterSetting(message)
 
 
 def _lookalike_of(env: EnvSource) -> str | None:
@@ -79,7 +110,7 @@ def _with_supplied_encoder(spec: Spec) -> Spec:
         raise InappropriateParameterSetting(
             f"{spec.algorithm} takes no network: only the model-free algorithms have an encoder."
         )
-    return dataclasses.replace(spec, config={**spec.config, "encoder": SUPPLIED})
+    return spec.with_settings(encoder=SUPPLIED)
 
 
 def resume(
@@ -91,11 +122,13 @@ def resume(
     device: str = "auto",
     supply: Mapping[str, Any] | None = None,
     callbacks: Callbacks = (),
+    track: str | Iterable[str] = (),
     quiet: bool = False,
 ) -> AgentHandle:
     """Carries a run on from its latest checkpoint, to `steps` in all or else to its own total.
 
-    `env`, `eval_env` and `supply` are as for `load`, and `callbacks` as for `train`.
+    `env`, `eval_env` and `supply` are as for `load`, and `callbacks` as for `train`. The run's
+    trackers go on, and `track` adds more.
     """
     folder, callbacks = RunFolder(path), as_callbacks(callbacks)
     if folder.read_spec().origin == "script":
@@ -115,6 +148,8 @@ def resume(
                 )
             run.continue_in(folder)
             run.callbacks = callbacks
+            trackers = {x.name: x for x in (*trackers_of(folder.path), *trackers_named(track))}
+            run.trackers = list(trackers.values())
             if total > done or status.get("status") != "finished":
                 run.run_until(total)
     return AgentHandle(run)
@@ -129,7 +164,7 @@ def _reopened(
             checkpoint.info["spec"]["env"] = own
         return SpecExperiment.restored(checkpoint, given, device, supply)
     spec = resolve_spec(folder.path / CONFIG)  # Stopped before its first checkpoint: start over.
-    experiment = SpecExperiment.new(spec, given, device, supply.get("network"))
+    experiment = SpecExperiment.new(spec, given, device, supply)
     experiment.agent.algo.planned_steps = spec.steps
     return experiment
 
@@ -142,19 +177,32 @@ def load(
     eval_env: EnvSource | None = None,
     device: str = "auto",
     supply: Mapping[str, Any] | None = None,
+    reward_func: Reward = None,
+    terminal_func: Terminal = None,
     quiet: bool = False,
 ) -> AgentHandle:
     """Opens one checkpoint, or a run's "latest", "best" or given step.
 
     `env` is for evaluating and training on, in place of the run's own, and `eval_env` for
     evaluating alone. `supply` gives the constructor arguments that cannot be saved, such as
-    functions, by name.
+    functions, by name. With `reward_func` or `terminal_func`, a planner aims at a new goal.
     """
     found = find_checkpoint(path, checkpoint)
     is_elsewhere = eval_env is None and found.info.get("spec", {}).get("config", {}).get("eval_env")
     given = RunEnvs(env, env if is_elsewhere else eval_env)
-    experiment = SpecExperiment.restored(found, given, device, dict(supply or {}))
-    experiment.quiet = quiet
+    goal = _given(reward_func=reward_func, terminal_func=terminal_func)
+    stored = found.blueprint.get("arguments", {})
+    # A function that could not be saved is needed to build the agent. Any other is replaced after.
+    needed = {name: each for name, each in goal.items() if unsaved_arguments(stored.get(name))}
+    experiment = SpecExperiment.restored(found, given, device, {**(supply or {}), **needed})
+    with _closed_on_failure(experiment, quiet):
+        if goal != needed:
+            if not isinstance(algo := experiment.agent.algo, PlanningAlgo):
+                raise InappropriateParameterSetting(
+                    f"{experiment.spec.algorithm} cannot take a new goal without new training. "
+                    "pets, mpc and ilqr can, as they plan through a model of the states."
+                )
+            algo.aim_at(**goal)
     return AgentHandle(experiment)
 
 

@@ -216,7 +216,7 @@ class Experiment(Basic):
             settings = (self._spec, self.out, self._save, self._total, self.quiet)
             monitor = Monitor(self.agent, *settings, self._unlogged)
             self._control = RunControl(self.agent)
-            with monitor.watching(self.flow), calling_back(self.callbacks, self._control):
+            with self._watched_by(monitor), calling_back(self.callbacks, self._control):
                 self._launch(stop)
                 if not stop.is_asked:
                     self._conclude(monitor)
@@ -227,6 +227,9 @@ class Experiment(Basic):
             if is_stopped and self._folder:
                 how = self._folder.how_to_resume()
                 print(f"Saved step {self.agent.step_count}. To go on: {how}", file=sys.stderr)
+
+    def _watched_by(self, monitor: Monitor) -> contextlib.AbstractContextManager[None]:
+        return monitor.watching(self.flow)
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:

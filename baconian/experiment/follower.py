@@ -44,7 +44,7 @@ class Follower:
         with Workspace(spec.seed, "cpu", spec.config["threads"]).active() as workspace:
             algo = from_blueprint(recipe.blueprint, {})
             algo.exchange.rank = rank
-            envs = training_envs(spec, cloudpickle.loads(recipe.pickled_maker), algo)
+            envs = training_envs(spec, cloudpickle.loads(recipe.pickled_maker), algo.env_spec)
             self.agent = SpecAgent(spec, algo, envs)
             algo.init()
         workspace.graph.finalize()

@@ -14,6 +14,7 @@ from baconian.envs.maker import EnvSource
 from baconian.envs.vector import VectorEnv
 from baconian.envs.viewer import Viewer
 from baconian.experiment.callbacks import Callbacks, as_callbacks
+from baconian.experiment.reviewing import Review
 from baconian.experiment.spec_experiment import SpecExperiment
 
 
@@ -85,6 +86,11 @@ class AgentHandle:
         with viewer or contextlib.nullcontext(), self._envs(env, viewer) as envs:
             seed = seed_of(seed, "evaluation")
             return self._agent.evaluate(episodes, deterministic=deterministic, seed=seed, env=envs)
+
+    def review(self) -> Review:
+        """What its data says of a policy that has no environment to be evaluated in."""
+        with self._agent.turns.taken():
+            return self.experiment.review()
 
     def record(
         self,

@@ -133,7 +133,7 @@ def _perform(
     if resolved.is_rule:
         return _perform_rule(resolved, episodes)
     if kind == "check":
-        with contextlib.closing(SpecExperiment.new(resolved, RunEnvs(), device, None)) as run:
+        with contextlib.closing(SpecExperiment.new(resolved, RunEnvs(), device, {})) as run:
             run.prepare_for(resolved.steps)
         return {}
     options: dict[str, Any] = {"device": device, "callbacks": parent, "quiet": True}

@@ -66,6 +66,7 @@ class Monitor:
         self._agent, self._settings, self._save = agent, spec.config, save
         self._last_step = last_step
         self._unlogged, self._saved_at = unlogged, time.monotonic()
+        self._began = self._saved_at - unlogged.seconds
         self._log = RunLog(folder, agent.step_count, unlogged.seconds) if folder else None
         self._display = None if quiet else ProgressDisplay(agent.step_count, last_step)
         best = RunCheckpoints(folder).best() if folder else None
@@ -74,6 +75,9 @@ class Monitor:
         self._records: dict[str, Any] = {}
         self._recent_returns: deque[float] = deque(maxlen=_EPISODES_SHOWN)
         self._evaluation: EvaluationResult | None = None
+        self.more_figures: Callable[[], dict[str, float]] = dict
+        """Is asked for each row of progress."""
+        self.row_listeners: list[Callable[[int, dict[str, float]], None]] = []
 
     @property
     def present_evaluation(self) -> EvaluationResult | None:
@@ -169,9 +173,15 @@ class Monitor:
         if unlogged.returns:
             unlogged.scalars["train_return"] = statistics.fmean(unlogged.returns)
         unlogged.scalars |= {INFO + k: total / n for k, (total, n) in unlogged.metrics.items()}
+        unlogged.scalars |= self.more_figures()
         if self._log:
             self._log.add_progress(self._agent.step_count, unlogged.scalars)
+        for listener in self.row_listeners:
+            listener(self._agent.step_count, {"seconds": self._seconds(), **unlogged.scalars})
         unlogged.scalars, unlogged.returns, unlogged.metrics = {}, [], {}
+
+    def _seconds(self) -> float:
+        return self._log.seconds if self._log else time.monotonic() - self._began
 
     def _write_checkpoint(self, is_periodic: bool) -> None:
         if self._log:

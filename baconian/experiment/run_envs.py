@@ -86,8 +86,8 @@ def _first(*sources: EnvSource | None) -> EnvSource:
 
 def _no_env() -> NoReturn:
     raise InappropriateParameterSetting(
-        "This run names no environment, as it was given an object or a function, and no id. "
-        "Give one: --env ID, or env=... in Python."
+        "This run names no environment, as it learned from data alone, or was given an object or "
+        "a function. Give one: --env ID, or env=... in Python."
     )
 
 

@@ -13,6 +13,7 @@ from baconian.common.error import InappropriateParameterSetting
 from baconian.common.seeding import derive_seed
 from baconian.common.state import Attributes, Parts, Role
 from baconian.config.spec import Spec
+from baconian.core.env import EnvSpec
 from baconian.core.logger import Logger
 from baconian.core.status import count_calls
 from baconian.envs.block import Block
@@ -256,13 +257,13 @@ class SpecAgent(Agent):
         self._note_block(before, samples, sum(each.calls for each in rounds), ended)
 
 
-def training_envs(spec: Spec, maker: EnvMaker, algo: Algo | None = None) -> VectorEnv:
+def training_envs(spec: Spec, maker: EnvMaker, env_spec: EnvSpec | None = None) -> VectorEnv:
     return VectorEnv(
         maker,
         spec.config["num_envs"],
         spec.config["env_workers"],
         seed=derive_seed(spec.seed, "training envs"),
-        env_spec=algo.env_spec if algo else None,
+        env_spec=env_spec,
         finds_masks=spec.config["action_masks"],
         summed=spec.config["sum_info"],
     )

@@ -3,13 +3,19 @@
 import contextlib
 import copy
 import dataclasses
+import inspect
 import math
+import sys
 import warnings
-from collections.abc import Iterator
-from typing import Self
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
 
 from baconian.algo.algo import Algo
-from baconian.algo.encoders import Network
+from baconian.algo.learners.fixed_data_algo import FixedDataAlgo
+from baconian.common.sample_data import TransitionData
+from baconian.experiment.reviewing import Review, Reviewer
+from baconian.experiment.run_data import RunData, can_learn_without_env
+from baconian.experiment.trackers import Tracker, tracking
 from baconian.common.error import (
     CheckpointError,
     InappropriateParameterSetting,
@@ -57,36 +63,46 @@ class SpecExperiment(Experiment):
     flow: SpecFlow
     _stop: DeferredStop
 
-    def __init__(self, spec: Spec, algo: Algo, envs: VectorEnv, given: RunEnvs) -> None:
+    def __init__(
+        self, spec: Spec, algo: Algo, envs: VectorEnv, given: RunEnvs, data: RunData
+    ) -> None:
         kind = Leader if algo.exchange.workers > 1 else SpecAgent
         agent = kind(spec, algo, envs, given.evaluating(spec, envs))
         super().__init__("experiment", agent, envs, SpecFlow(agent, self._evaluate))
-        self._spec, self._given = spec, given
+        self._spec, self._given, self._data = spec, given, data
+        self.trackers: list[Tracker] = []
+        is_reviewed = algo.env_spec.is_from_data and "held_out" in spec.config
+        self._reviewer = Reviewer(algo, spec.config, spec.seed) if is_reviewed else None
+        self._last_review: Review | None = None
+        if algo.data_set and spec.origin != "script":
+            algo.data_set.read = self._steps_to_train_on
 
     @classmethod
-    def new(cls, spec: Spec, given: RunEnvs, device: str, network: Network | None) -> Self:
+    def new(cls, spec: Spec, given: RunEnvs, device: str, supply: Mapping[str, Any]) -> Self:
+        """`supply` has what no setting can hold: `data`, and arguments for `from_config`."""
         algo_class = import_class(class_reference_of(spec.algorithm), Algo)
         if spec.config.get("workers", 1) > 1:  # They share the cores.
             spec = spec.with_threads(1)
+        own = dict(supply)
+        data = RunData(spec, own.pop("data", None))
+        _check_takes(algo_class, spec, own)
+        has_no_env = given.env is None and spec.env is None and not spec.config["eval_episodes"]
+        found: Any = data.read(None).env_spec if has_no_env and can_learn_without_env(spec) else None
         workspace = Workspace(spec.seed, device, spec.config["threads"])
-        envs = training_envs(spec, given.training(spec))
-        spec = dataclasses.replace(spec, config={**spec.config, "num_envs": envs.num_envs})
+        envs = training_envs(spec, given.training(spec), found)
+        spec = spec.with_settings(num_envs=envs.num_envs)
         try:
             spec = spec.sized_for(envs.env_spec.flat_obs_dim + envs.env_spec.flat_action_dim)
+            _heed_masks_only_if_taken(algo_class, envs)
+            if issubclass(algo_class, FixedDataAlgo) and spec.config["data"]:
+                rows = len(data.read(envs.env_spec))
+                spec = spec.with_settings(replay_size=max(rows, spec.config["batch_size"]))
             config = DictConfig.completed(template_of(spec.algorithm), spec.algorithm_settings)
-            if envs.env_spec.has_masks and not algo_class.takes_masks():
-                warnings.warn(
-                    f"The task has action masks, and {algo_class.__name__}.predict takes no "
-                    "action_mask, so it may choose forbidden actions.",
-                    stacklevel=3,
-                )
-                spaces = (envs.env_spec.obs_space, envs.env_spec.action_space)
-                envs.read_as(EnvSpec(*spaces), envs.reader.summed)
             with workspace.active():
-                own = {} if network is None else {"network": network}
-                task = task_argument(algo_class, spec, envs)
+                task = {} if found else task_argument(algo_class, spec, envs)
                 algo = algo_class.from_config(envs.env_spec, config, **own, **task)
-                return cls(spec.with_threads(workspace.threads), algo, envs, given)._finalised()
+                spec = spec.with_threads(workspace.threads)
+                return cls(spec, algo, envs, given, data)._finalised()
         except BaseException:
             envs.close()
             raise
@@ -100,11 +116,12 @@ class SpecExperiment(Experiment):
         workspace = Workspace(
             spec.seed if spec else 0, device, spec.config["threads"] if spec else 1
         )
+        frames = supply.pop("data", None)
         with workspace.active():
             algo = algo_of(checkpoint, with_task(supply, checkpoint, spec, given.env))
             spec = spec or Spec.of_script(class_reference(type(algo)), None, DEFAULT_STEPS, 0, {})
-            envs = training_envs(spec, given.training(spec), algo)
-            experiment = cls(spec, algo, envs, given)._finalised()
+            envs = training_envs(spec, given.training(spec), algo.env_spec)
+            experiment = cls(spec, algo, envs, given, RunData(spec, frames))._finalised()
 
         if spec.origin == "script":
             experiment._take_over_from_script(checkpoint)
@@ -161,6 +178,20 @@ class SpecExperiment(Experiment):
             return contextlib.nullcontext(self.agent.test_envs)
         return self._given.evaluating(self._spec, self.agent.train_envs, source, viewer)
 
+    def review(self) -> Review:
+        if self._reviewer is None:
+            raise UsageError(
+                "Only a policy that learned from data with no environment has a review. Use "
+                "evaluate."
+            )
+        if not self._reviewer.has_steps:  # Only the newest checkpoints keep them.
+            self._steps_to_train_on()
+        return self._reviewer.review()
+
+    def declare_state(self) -> Parts:
+        review = {"review": self._reviewer} if self._reviewer else {}
+        return {**super().declare_state(), **review}
+
     def continue_in(self, folder: RunFolder) -> None:
         """Takes `folder` as this run's own."""
         self._folder = folder
@@ -177,6 +208,26 @@ class SpecExperiment(Experiment):
         _check_aim(self._spec)
         super()._check_ready()
         self.agent.check_ready()
+        self._say("\n".join(self._data.notes))
+        self._data.notes = []
+
+    def _steps_to_train_on(self) -> TransitionData:
+        steps = self._data.take(self.agent.algo.env_spec)
+        return self._reviewer.hold_out(steps) if self._reviewer else steps
+
+    def _say(self, text: object) -> None:
+        if text and not self.quiet:
+            print(text, file=sys.stderr)
+
+    @contextlib.contextmanager
+    def _watched_by(self, monitor: Monitor) -> Iterator[None]:
+        self._last_review = None
+        if reviewer := self._reviewer:
+            monitor.more_figures = lambda: (self._last_review or reviewer.review(False)).figures()
+        with tracking(self.trackers, self._spec, self.out) as send, monitor.watching(self.flow):
+            monitor.row_listeners.append(send)
+            yield
+        self._say(self._last_review)
 
     def _open_test_envs(self) -> None:
         if self.spec.config["eval_episodes"]:
@@ -256,9 +307,31 @@ class SpecExperiment(Experiment):
             self.agent.evaluate(settings["eval_episodes"], seed=seed, most_cuts=most_cuts)
 
     def _conclude(self, monitor: Monitor) -> None:
+        if self._reviewer:
+            self._last_review = self.review()
         if monitor.present_evaluation is None and self.spec.config["eval_episodes"]:
             with contextlib.suppress(SamplingPaused):
                 self._evaluate()
+
+
+def _check_takes(algo_class: type[Algo], spec: Spec, arguments: Mapping[str, Any]) -> None:
+    for name in arguments.keys() & {"reward_func", "terminal_func"}:
+        if name not in inspect.signature(algo_class.from_config).parameters:
+            raise InappropriateParameterSetting(
+                f"{spec.algorithm} takes no {name}: only the algorithms with a model of the "
+                "states do, such as pets."
+            )
+
+
+def _heed_masks_only_if_taken(algo_class: type[Algo], envs: VectorEnv) -> None:
+    if envs.env_spec.has_masks and not algo_class.takes_masks():
+        warnings.warn(
+            f"The task has action masks, and {algo_class.__name__}.predict takes no "
+            "action_mask, so it may choose forbidden actions.",
+            stacklevel=4,
+        )
+        spaces = (envs.env_spec.obs_space, envs.env_spec.action_space)
+        envs.read_as(EnvSpec(*spaces), envs.reader.summed)
 
 
 def _check_aim(spec: Spec) -> None:

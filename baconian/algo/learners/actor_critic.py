@@ -156,25 +156,27 @@ class ActorCritic(ReplayAlgo):
         """What the critics take, from the encoder's features of the batch's states."""
         return encoded
 
+    def flat_actions(self, actions: tf.Tensor) -> tf.Tensor:
+        """A batch's actions as critics take them, with each choice one-hot."""
+        return Flattener(self.env_spec.action_space).in_graph(actions)
+
+    def critics_loss(self, batch: Batch, targets: Any) -> tuple[Any, ...]:
+        """The summed loss, each critic's values, the encoder's features, and what they saw."""
+        batch = batch._replace(actions=self.flat_actions(batch.actions))
+        encoded = self.encode(batch.states)
+        seen = self.for_critics(encoded, batch)
+        fits = [self.critic_loss(critic, seen, batch, targets) for critic in self.critics]
+        terms, values = zip(*fits, strict=True)
+        loss = tf.add_n([*terms, *(critic.regularisation() for critic in self.critics)])
+        penalty = self.encode.regularisation(batch.states, batch.weights)
+        return loss + penalty, values, encoded, seen
+
     def fit_critics(self, batch: Batch, targets: Any, means: tf.Tensor | None = None) -> CriticFit:
         """One step of all the critics. `targets` are [B], or [B, N] for N samples of each.
 
         They may be anything else that `critic_loss` takes, if their `means` [B] are given too.
         """
-        batch = batch._replace(
-            actions=Flattener(self.env_spec.action_space).in_graph(batch.actions)
-        )
-
-        def loss_of() -> tuple[Any, ...]:
-            encoded = self.encode(batch.states)
-            seen = self.for_critics(encoded, batch)
-            fits = [self.critic_loss(critic, seen, batch, targets) for critic in self.critics]
-            terms, values = zip(*fits, strict=True)
-            loss = tf.add_n([*terms, *(critic.regularisation() for critic in self.critics)])
-            penalty = self.encode.regularisation(batch.states, batch.weights)
-            return loss + penalty, values, encoded, seen
-
-        loss, values, *features = self.descend_critics(loss_of)
+        loss, values, *features = self.descend_critics(lambda: self.critics_loss(batch, targets))
         expected = heads.mean_of(targets) if means is None else means
         errors = tf.add_n([tf.abs(value - expected) for value in values]) / len(values)
         return CriticFit(loss, losses.normalised_mean(values[0], batch.weights), errors, *features)

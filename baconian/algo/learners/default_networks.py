@@ -79,8 +79,8 @@ def default_multivariate_policy(
 def default_critic(
     env_spec: EnvSpec, config: DictConfig, owner: str, quantiles: int = 1
 ) -> MLPQValueFunction:
-    """It sees each action in units where the bounds are -1 and 1."""
-    input_norm = unit_actions(env_spec)
+    """It sees a Box action in units where the bounds are -1 and 1."""
+    input_norm = unit_actions(env_spec) if isinstance(env_spec.action_space, Box) else None
     arguments = _arguments(f"{owner}_critic", config, quantiles, output_gain=1.0)
     return MLPQValueFunction(env_spec, **arguments, input_norm=input_norm, quantiles=quantiles)
 

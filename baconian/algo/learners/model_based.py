@@ -21,7 +21,7 @@ from baconian.algo.dynamics.world import World
 from baconian.common.sample_data import TransitionData
 from baconian.common.samples import Samples, add_steps, separate_runs
 from baconian.common.state import Attributes, Parts, Role
-from baconian.config.dict_config import construct_dict_config
+from baconian.config.dict_config import DictConfig, construct_dict_config
 from baconian.core.env import Env, EnvSpec
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
@@ -77,6 +77,15 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
             [], {}, f"{name}_parameters", source_config=config, variable_role=Role.LEARNER
         )
         MultiPlaceholderInput.__init__(self, [], parameters)
+
+    @classmethod
+    def functions_for(
+        cls, model: DynamicsModel, config: DictConfig, name: str, reward: Reward, terminal: Terminal
+    ) -> dict[str, Any]:
+        """The constructor's keywords in a run, where a reward alone leaves the default ends."""
+        if reward is not None and terminal is None:
+            terminal = default_terminal(model.env_spec, config, name, exact_task(model, config))
+        return {} if terminal is None else {"reward_func": reward, "terminal_func": terminal}
 
     @register_counter_info_to_status_decorator(1, "init", under_status="INITED")
     def init(self, source_obj: Self | None = None) -> None:

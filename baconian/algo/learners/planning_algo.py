@@ -11,7 +11,7 @@ from baconian.algo.dynamics import ContinuousMLPGlobalDynamicsModel
 from baconian.algo.dynamics.world import World
 from baconian.algo.learners.acting import Acting, Sight
 from baconian.algo.learners.acting_algo import ActingAlgo
-from baconian.algo.learners.model_based import ModelBasedAlgo
+from baconian.algo.learners.model_based import ModelBasedAlgo, Reward, Terminal
 from baconian.algo.learners.settings import Settings
 from baconian.algo.networks.observation_input import ObservationInput
 from baconian.algo.planning.planner import Planner, no_path_error, plan_size
@@ -19,6 +19,8 @@ from baconian.common.error import NonFiniteError
 from baconian.common.precision import PrecisionWatch
 from baconian.common.samples import Samples, separate_runs
 from baconian.common.state import Parts
+from baconian.core.data_set import DataSet
+from baconian.tf.calls import extending
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
 
@@ -36,6 +38,7 @@ class PlanningAlgo(ModelBasedAlgo, ActingAlgo):
         self.settings = Settings(self)
         self.settings.add("warm_start")
         self.acting = Acting(self, self, warms_up=True, traces=False)
+        self.data_set = DataSet.named_in(self.env_spec, self.config)
         self._built_for: World | None = None
         self._precision = PrecisionWatch(self.env_spec.obs_space, self.name)
 
@@ -78,7 +81,19 @@ class PlanningAlgo(ModelBasedAlgo, ActingAlgo):
 
     # What agents and scripts call.
 
+    def aim_at(self, reward_func: Reward = None, terminal_func: Terminal = None) -> None:
+        """Plans for this reward or these ends from now on, through the model that it has."""
+        reward = self._world.reward if reward_func is None else reward_func
+        terminal = self._world.terminal if terminal_func is None else terminal_func
+        with extending(self.workspace):
+            self.set_terminal_reward_function_for_dynamics_env(terminal, reward)
+
+    def prepare_to_train(self) -> None:
+        self._read_data()
+
     def sampling_plan(self, num_envs: int) -> SamplingPlan:
+        if self.data_set:
+            return SamplingPlan.without_steps(self.config("dynamics_model_train_iter"))
         first = self.warm_up_steps if math.isfinite(self.warm_up_steps) else 0
         every = max(self.config("model_train_every"), 1) if self._world.learns else num_envs
         return SamplingPlan(every, num_envs, int(first), keeps_samples=True)
@@ -118,12 +133,17 @@ class PlanningAlgo(ModelBasedAlgo, ActingAlgo):
         super().train()
         if not self._world.learns:
             return {}
+        self._read_data()
         is_mlp = isinstance(self.dynamics_model, ContinuousMLPGlobalDynamicsModel)
         return self._fit(batch_data, "mlp_dynamics" if is_mlp else self.dynamics_model.name)
 
     def declare_state(self) -> Parts:
         """With the plans of tests too, since a script's `predict` goes on from those."""
         return {**super().declare_state(), **self.acting.carried.declared_as("memory")}
+
+    def _read_data(self) -> None:
+        if self.data_set and not len(self.memory):
+            self.append_to_memory(self.data_set.read())
 
     def _reversed_reward(self) -> dict[str, float]:
         """The settings that turn a reward into a cost, or a cost into a reward."""

@@ -1,7 +1,7 @@
 """The base of the algorithms that learn from replay. B is the number of rows."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import tensorflow as tf
 
@@ -21,6 +21,7 @@ from baconian.common.files import PathLike
 from baconian.common.samples import Samples
 from baconian.common.state import Parts
 from baconian.config.dict_config import DictConfig, construct_dict_config
+from baconian.core.data_set import DataSet
 from baconian.core.env import EnvSpec
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import count_calls, register_counter_info_to_status_decorator
@@ -35,6 +36,9 @@ class ReplayAlgo(ActingAlgo):
 
     In those, flat observations become features through `encode`, or for targets `target_encode`.
     """
+
+    mixes_in_data: ClassVar[bool] = True
+    """Whether the setting `data` gives half of each batch, or else fills the table."""
 
     def __init__(
         self,
@@ -51,7 +55,9 @@ class ReplayAlgo(ActingAlgo):
         self.check_actions(env_spec)
         super().__init__(env_spec, name)
         self.bonus, self.encoder = bonus or bonus_for(env_spec, config, name), encoder
-        self.learner = learner = ReplayLearner(self, replay_buffer, self.bonus, encoder)
+        self.data_set = DataSet.named_in(env_spec, config)
+        learner = ReplayLearner(self, replay_buffer, self.bonus, encoder, self.mixes_in_data)
+        self.learner = learner
         self.observations, self.replay_buffer = learner.memory.observations, learner.memory.buffer
         self.scaler, self.settings = self.observations.scaler, learner.settings
         self.encode, self.target_encode = learner.networks.encoder, learner.networks.target_encoder
@@ -127,6 +133,7 @@ class ReplayAlgo(ActingAlgo):
     def prepare_to_train(self) -> None:
         self.learner.goals.check_ready()
         self.learner.memory.rewards.warn_if_overruled()
+        self.learner.read_data()
         self.learner.memory.reserve(self.last_step)
 
     @register_counter_info_to_status_decorator(1, "init", under_status="INITED")
@@ -147,7 +154,7 @@ class ReplayAlgo(ActingAlgo):
     def append_to_memory(self, samples: Samples) -> None:
         """A `TransitionData` continues the one before it. Each trajectory stands alone."""
         with self.learner.storage.using(None):
-            self.learner.memory.append(samples, self.setting("bonus_scale"))
+            self.learner.memory.append(samples, self.setting("bonus_scale") if self.bonus else 0.0)
         self.note_samples(samples)
 
     @record_return_decorator(which_recorder="self")

@@ -48,9 +48,14 @@ class ReplayLearner(Stateful):
         buffer: BaseReplayBuffer | None,
         bonus: ExplorationBonus | None,
         encoder: Encoder | None,
+        mixes_in_data: bool = True,
     ) -> None:
         self._algo, self._config, spec = algo, algo.config, algo.env_spec
         self.memory = ReplayMemory(spec, self._config, buffer, bonus, bool(encoder))
+        if not mixes_in_data:  # Draws are with replacement, so even a short log will do.
+            self.memory.fewest_steps = 1
+        elif algo.data_set:
+            self.memory.keep_data_apart()
         self.storage = storage = self.memory.buffer.table.storage
         view = Viewpoint(
             spec.obs_space,
@@ -113,6 +118,10 @@ class ReplayLearner(Stateful):
         self._check_batch_fits()
         with self._algo.workspace.active(), tf.name_scope(self._algo.name):
             source = self.source_kind(memory.buffer, config)
+            if memory.data and type(source) is not Draws:
+                raise InappropriateParameterSetting(
+                    f"data cannot be mixed into batches from {type(source).__name__}."
+                )
             memory.links_steps |= source.is_sequential
             self._passes = source if isinstance(source, Passes) else None
             # The frames of images are on the host, which XLA cannot call.
@@ -146,6 +155,7 @@ class ReplayLearner(Stateful):
         updates = whole_number("train_iter", train_iter, 1)
         rows = None if batch_data is None else memory.as_rows(batch_data)
         if rows is None:
+            self.read_data()
             memory.check_ready(is_emptied_by_updates=passes is not None)
             self.update.draw_from(self.goals.source)
             updates *= passes.batches_in_a_pass if passes else 1
@@ -162,6 +172,11 @@ class ReplayLearner(Stateful):
             results |= memory.bonus.after_updates(results)
         return results
 
+    def read_data(self) -> None:
+        """Takes in what the setting `data` names, unless it has, or a checkpoint has brought it."""
+        if (data_set := self._algo.data_set) and self.memory.lacks_data:
+            self.memory.take_data(data_set.read())
+
     def check_takes_rows(self) -> None:
         if self.source_kind.is_sequential:
             raise InappropriateParameterSetting(
@@ -176,7 +191,7 @@ class ReplayLearner(Stateful):
 
     def steady(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """The `settings` as the graph takes them."""
-        fed = dict(settings)
+        fed = {**self._config.constants, **settings}
         for name, value in self.in_place_of_null.items():
             if fed[name] is None:
                 fed[name] = value
@@ -201,7 +216,7 @@ class ReplayLearner(Stateful):
         memory = self.memory
         needs_host = memory.bonus or memory.frames is not None or len(memory.buffer.origin.columns)
         fits = 2 * steps_at_once <= memory.buffer.limit
-        draws_in_graph = type(self.goals.source) is Draws
+        draws_in_graph = type(self.goals.source) is Draws and memory.data is None
         return draws_in_graph and self._has_own_buffer and fits and not needs_host
 
     def planned_calls(self, added: np.ndarray) -> Call:

@@ -10,6 +10,7 @@ import numpy as np
 from baconian.algo.exploration import ExplorationBonus
 from baconian.algo.learners.reward_unit import RewardUnit
 from baconian.algo.memory.buffer import BaseReplayBuffer, UniformRandomReplayBuffer
+from baconian.algo.memory.data_rows import DataRows
 from baconian.algo.memory.frames import Frames
 from baconian.algo.memory.prioritised import PrioritisedReplayBuffer
 from baconian.algo.memory.rows import Columns, RowLayout
@@ -78,6 +79,8 @@ class ReplayMemory(Stateful):
         self.links_steps = config("n_step") > 1 or isinstance(self.buffer, SequenceReplayBuffer)
         self.variants: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray] | None] | None = None
         """From stored states' numbers, those of others that updates make, and their rewards."""
+        self.data: DataRows | None = None
+        """Recorded steps beside the table, if batches are to mix the two."""
         self._scaled_steps = 0
         self._most_at_once = max(self.buffer.limit, config("train_every"))
         if vars(self.buffer.layout) != vars(self.layout):
@@ -95,6 +98,28 @@ class ReplayMemory(Stateful):
         steps = min(last_step or 0, self.buffer.limit) - self.buffer.nb_entries
         frame_bytes = 0 if self.frames is None else self.frames.bytes_per_step * max(steps, 0)
         self.buffer.table.reserve(frame_bytes)
+
+    def keep_data_apart(self) -> None:
+        for obstacle, name in ((self.frames, "images"), (self.bonus, "an exploration bonus")):
+            if obstacle is not None:
+                raise InappropriateParameterSetting(
+                    f"data cannot be mixed into online training with {name}."
+                )
+        self.data = DataRows(self.layout, self._batch_size)
+
+    @property
+    def lacks_data(self) -> bool:
+        return not (len(self.data.rows) if self.data else self.buffer.nb_entries)
+
+    def take_data(self, steps: TransitionData) -> None:
+        """Into the table, unless it is kept apart. Either way the scalers see it."""
+        if self.data is None:
+            self.append(steps, bonus_scale=0.0)
+            return
+        self.data.rows = self._rows_of(steps, self._env_spec.obs_space.to_numbers)
+        self.rewards.follow(steps)
+        self.rewards.update(steps.reward_set)
+        self.observations.update(steps.state_set)
 
     def append(self, samples: Samples, bonus_scale: float) -> None:
         runs, frames = separate_runs(samples), self.frames
@@ -196,6 +221,7 @@ class ReplayMemory(Stateful):
         return {
             **({} if self.bonus is None else {"bonus": self.bonus}),
             **({} if self.frames is None else {"images": self.frames}),
+            **({} if self.data is None else {"data": self.data}),
             "observations": self.observations,
             "replay": self.buffer,
             "rewards": self.rewards,

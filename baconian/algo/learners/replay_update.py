@@ -80,7 +80,7 @@ class ReplayUpdate:
         self._learn, self._move_targets = learn, move_targets
         self._settings, self._value_rate, self._links_steps = settings, rates[0], memory.links_steps
         self._buffer, self._bonus, self._frames = memory.buffer, memory.bonus, memory.frames
-        self._source, self._config, self._xla = source, config, xla
+        self._source, self._config, self._xla, self._data = source, config, xla, memory.data
         self._workspace = current_workspace()
         self._inputs = {"moments": memory.observations}
         if memory.bonus is not None:
@@ -113,6 +113,8 @@ class ReplayUpdate:
         if rows is not None:
             return self._given(values | {"rows": pad_rows(rows)})["sums"]
         values.update(self._source.feed(call.updates, call[-2:]))  # It may read the table.
+        if self._data:
+            values.update(self._data.feed(call.updates, call[-2:]))
         values.update(self._buffer.table.take_waiting(self._links_steps))
         return (self._moving if call.first_move < call.updates else self._still)(values)["sums"]
 
@@ -125,6 +127,27 @@ class ReplayUpdate:
         """One call's updates as part of a larger job, which is fed `moments`. It adds to `sums`."""
         return self._updates(self._source, self.moments, call, sums)
 
+    def measuring(
+        self, losses_of: Callable[[Batch, Moment], Tensors]
+    ) -> Callable[[dict[str, Any], np.ndarray], dict[str, float]]:
+        """A function from the settings and some rows to their `losses_of`. It changes nothing."""
+        given = GivenRows(self._buffer, self._config)
+
+        def job(x: Tensors) -> Tensors:
+            moment = Moment(_keys_of(tf.zeros(2, tf.int32), 0).__next__, *[tf.constant(0)] * 2)
+            _, batch = given.batch({**x, "size": tf.shape(x["rows"])[0]}, moment)
+            rewards, _ = in_units(batch.rewards, x["reward_unit"], n_step=1)
+            return losses_of(self._seen(batch, x, "moments")._replace(rewards=rewards), moment)
+
+        with extending(self._workspace):
+            call = CompiledCall(job, {**self._shared, **given.placeholders()}, xla=False)
+
+        def measure(values: dict[str, Any], rows: np.ndarray) -> dict[str, float]:
+            found = call({**values, **self.present_moments(), "rows": rows})
+            return {name: float(loss) for name, loss in found.items()}
+
+        return measure
+
     def summarised(self, sums: list[float], updates: int) -> dict[str, float]:
         results, remaining = {}, iter(sums)
         for name, is_sometimes in self._logged.items():
@@ -136,6 +159,7 @@ class ReplayUpdate:
     def _compile(self) -> None:
         source, config, table = self._source, self._config, self._buffer.table
         inputs = {**self._shared, **source.placeholders()}
+        inputs |= self._data.placeholders() if self._data else {}
         job = functools.partial(self._job, source)
         prelude = table.linking_prelude if self._links_steps else table.prelude
         self._moving = self._still = CompiledCall(job, inputs, self._xla, prelude)
@@ -170,12 +194,14 @@ class ReplayUpdate:
         moves_targets: bool = True,
     ) -> tf.Tensor:
         settings, key = self._settings, tf.stack(call[-2:])
-        x = {**inputs, **{k: settings[k] for k in _OF_SOURCES if k in settings.placeholders}}
+        x = {**inputs, **{k: settings[k] for k in _OF_SOURCES if k in settings}}
         x["size"] = call.size
 
         def update(index: tf.Tensor, sums: tf.Tensor) -> tf.Tensor:
             moment = Moment(_keys_of(key, index).__next__, call.done, index)
             places, batch = source.batch(x, moment)
+            if self._data and places is not None:
+                places, batch = self._data.mixed_into(places, batch, x, moment)
             rewards, unit = in_units(batch.rewards, x["reward_unit"], self._config("n_step"))
             if self._bonuses is not None and batch.bonuses is not None:
                 rewards += settings["bonus_scale"] * batch.bonuses * x["usual_reward"]
@@ -196,7 +222,8 @@ class ReplayUpdate:
                     **self._bonus.learn(seen, moment.new_key(), settings[self._value_rate]),
                 }
             if places is not None:
-                self._buffer.note_errors(places, td_errors)
+                drawn = td_errors[: places.shape[0]] if self._data else td_errors
+                self._buffer.note_errors(places, drawn)
             if moves_targets:
                 since_first = index - call.first_move
                 is_due = (since_first >= 0) & tf.equal(since_first % call.move_every, 0)

@@ -34,11 +34,16 @@ class Settings:
                 self.add(name, tf.float32 if "number" in kinds else tf.int32)
 
     def __getitem__(self, name: str) -> tf.Tensor:
+        if name in (constants := self._algo.config.constants):
+            return tf.constant(constants[name])
         self._read.add(name)
         placeholder = self.placeholders[name]
         if name in self._stand_ins:
             return tf.cast(self._stand_ins[name], placeholder.dtype)
         return placeholder
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.placeholders or name in self._algo.config.constants
 
     def add(self, name: str, dtype: tf.DType = tf.float32, shape: Sequence[int] = ()) -> None:
         """One more, whose value the algorithm gives in `fed_settings` or `paced`."""

@@ -63,6 +63,11 @@ def huber(errors: tf.Tensor) -> tf.Tensor:
     return tf.where(sizes < 1, 0.5 * tf.square(errors), sizes - 0.5)
 
 
+def expectile(errors: tf.Tensor, level: tf.Tensor) -> tf.Tensor:
+    """[B]: the square of target - estimate, times `level` if that is above 0, or else 1 - level."""
+    return tf.where(errors > 0, level, 1 - level) * tf.square(errors)
+
+
 def gaussian_loss(errors: tf.Tensor, log_variances: tf.Tensor) -> tf.Tensor:
     """For each error, its negative log-likelihood times its deviation (Seitzer et al., 2022).
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from baconian.common.episode_files import load_episodes
 from baconian.common.sample_data import TransitionData
 from baconian.common.samples import Samples, add_steps, separate_runs
 from baconian.common.state import Attributes, Parts, Role, Stateful
 from baconian.config.dict_config import DictConfig
+from baconian.core.data_set import DataSet
 from baconian.core.env import EnvSpec
 from baconian.tf.exchange import Exchange
 
@@ -26,9 +26,10 @@ class StoredPaths(Stateful):
         exchange: Exchange,
         check: Callable[[TransitionData], None],
     ) -> None:
-        self._env_spec, self._file, self._check = env_spec, config("data"), check
+        self._env_spec, self._check = env_spec, check
+        self.data_set = DataSet.named_in(env_spec, config)
         self.steps = TransitionData(env_spec)
-        self.is_fixed = self._file is not None
+        self.is_fixed = self.data_set is not None
         self.limit = exchange.share_of(config("replay_size"))
         self._new_steps = 0  # the newest of the steps, which no update has yet seen
 
@@ -49,8 +50,8 @@ class StoredPaths(Stateful):
 
     def read_file(self, exchange: Exchange) -> None:
         """Stores this worker's share of whole episodes, unless a checkpoint has brought it."""
-        if self.is_fixed and not len(self.steps):
-            steps = load_episodes(self._file, self._env_spec)
+        if self.data_set and not len(self.steps):
+            steps = self.data_set.read()
             starts = np.maximum.accumulate(np.arange(len(steps)) * steps.start_set)
             self.append(steps.take(starts * exchange.workers // len(steps) == exchange.rank))
 

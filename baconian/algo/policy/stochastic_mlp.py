@@ -43,6 +43,12 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         """[B]: the log-probability that the environment receives `actions` [B, K]."""
         return distribution.log_prob(actions)
 
+    def surprise(
+        self, states: tf.Tensor, actions: tf.Tensor, allowed: tf.Tensor | None
+    ) -> tf.Tensor:
+        """[B]: minus the log-likelihood of `actions`, given as replay stores them."""
+        return -self.log_likelihood(self.distribution(states, allowed), actions - self._firsts)
+
     def overshoot(self, distribution: Distribution) -> tf.Tensor | float:
         """[B]: half the squared distance of a Gaussian's mean from its bounds."""
         return 0.0

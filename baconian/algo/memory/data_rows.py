@@ -1,0 +1,50 @@
+"""Recorded steps that make up half of each batch, as in RLPD (Ball et al., 2023).
+
+U is the number of updates in a call, and B the rows in a batch.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from baconian.algo.memory.rows import Batch, RowLayout, one_step_batch
+from baconian.algo.memory.sources import Moment
+from baconian.common.state import GrowingArrays, Parts, Role, Stateful
+from baconian.tf.calls import Tensors, placeholders
+from baconian.tf.loops import pad_rows
+
+
+class DataRows(Stateful):
+    """The `rows` stay on the host, where new steps never push them out.
+
+    They have one-step returns, since the steps after them were another policy's.
+    """
+
+    def __init__(self, layout: RowLayout, batch_size: int) -> None:
+        self.rows = np.empty((0, layout.width), np.float32)
+        self._layout, self._batch_size, self._count = layout, batch_size, batch_size // 2
+
+    def placeholders(self) -> Tensors:
+        return placeholders({"data_rows": (tf.float32, [None, self._count, self._layout.width])})
+
+    def feed(self, updates: int, key: Sequence[int]) -> dict[str, Any]:
+        rng = np.random.default_rng([*key, 2])  # apart from the draws of a source
+        drawn = self.rows[rng.integers(len(self.rows), size=(updates, self._count))]
+        return {"data_rows": pad_rows(drawn, at_least=1)}
+
+    def mixed_into(
+        self, places: tf.Tensor, batch: Batch, x: Tensors, moment: Moment
+    ) -> tuple[tf.Tensor, Batch]:
+        """Every second row of `batch`, with its place, and then as many of its own."""
+        steps = self._layout.split(tf.gather(x["data_rows"], moment.index_in_call))
+        own = one_step_batch(steps, x["gamma"], tf.fill([self._count], 1 / self._batch_size))
+
+        def joined(drawn: tf.Tensor | None, recorded: tf.Tensor) -> tf.Tensor | None:
+            return None if drawn is None else tf.concat([drawn[::2], recorded], axis=0)
+
+        return places[::2], tf.nest.map_structure(joined, batch, own)
+
+    def declare_state(self) -> Parts:
+        return {"rows": GrowingArrays(self, Role.BULK, "rows")}

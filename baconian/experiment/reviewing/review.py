@@ -1,0 +1,130 @@
+"""Held-out losses, the gap to the data's actions, and an estimate of a policy's return."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from baconian.algo.algo import Algo
+from baconian.algo.networks.observation_input import ObservationInput
+from baconian.common.images import has_images
+from baconian.common.sample_data import TransitionData
+from baconian.common.seeding import derive_seed
+from baconian.common.spaces import Box, Space
+from baconian.common.state import Parts, Stateful
+from baconian.common.subsets import at_most, split_off
+from baconian.experiment.reviewing.fitted_q import Features, estimated_values
+
+_MOST_BYTES = 2**26  # of the steps that an estimate is fitted to
+_MOST_MEASURED = 2048
+_HIGHEST_GAMMA = 0.995  # Beyond it, a fit would need far more updates.
+_HELD_OUT = "held_out_"
+
+
+@dataclass(frozen=True)
+class Review:
+    """What the data says of a policy. None of it is a score.
+
+    `action_gap` is the mean distance from the data's actions, as a share of each one's range, or
+    for choices the share that differ. It is measured on the `held_out_steps`, if there are any.
+    The two values are returns from the data's starting states, discounted by `gamma`.
+    """
+
+    held_out_steps: int
+    held_out_losses: dict[str, float]
+    action_gap: float
+    gamma: float
+    estimated_value: float | None = None
+    data_value: float | None = None
+
+    def figures(self) -> dict[str, float]:
+        """By their columns in `progress.csv`."""
+        losses = {_HELD_OUT + name: loss for name, loss in self.held_out_losses.items()}
+        values = {"estimated_value": self.estimated_value, "data_value": self.data_value}
+        known = {name: value for name, value in values.items() if value is not None}
+        return {**losses, "action_gap": self.action_gap, **known}
+
+    def __str__(self) -> str:
+        losses = ", ".join(f"{k.replace('_', ' ')} {x:.4g}" for k, x in self.held_out_losses.items())
+        where = f"{self.held_out_steps:,} held-out steps" if self.held_out_steps else "the data"
+        lines = [
+            "With no environment, this policy has no true score.",
+            *([f"  Losses on {where}: {losses}."] if losses else []),
+            f"  Its actions differ from the logged ones by {self.action_gap:.1%}, on {where}.",
+        ]
+        if self.estimated_value is not None:
+            lines += [
+                f"  Estimated return, discounted by {self.gamma:g}: {self.estimated_value:.4g}. "
+                f"The data's own: {self.data_value:.4g}.",
+                "  That is a fitted Q estimate. The more the actions differ, the less it is worth.",
+            ]
+        return "\n".join(lines)
+
+
+class Reviewer(Stateful):
+    """Keeps some of a run's steps from `algo`, and a sample of them all for the estimate."""
+
+    def __init__(self, algo: Algo, settings: Mapping[str, Any], seed: int) -> None:
+        self._algo, self._settings, self._seed = algo, settings, derive_seed(seed, "estimate")
+        self._held_out, self._sample = (TransitionData(algo.env_spec) for _ in range(2))
+
+    @property
+    def has_steps(self) -> bool:
+        return len(self._sample) > 0
+
+    def hold_out(self, steps: TransitionData) -> TransitionData:
+        """Gives the rest, to train on."""
+        rest, self._held_out = split_off(steps, self._settings["held_out"])
+        row_bytes = sum(each[:1].nbytes for each in steps.as_dict().values())
+        self._sample = at_most(steps, max(_MOST_BYTES // row_bytes, 1))
+        return rest
+
+    def review(self, with_estimate: bool = True) -> Review:
+        algo, steps = self._algo, self._held_out if len(self._held_out) else self._sample
+        steps = steps.take(slice(None, None, -(-len(steps) // _MOST_MEASURED)))
+        gamma = min(algo.setting("gamma"), _HIGHEST_GAMMA)
+        is_possible = self._settings["estimate_updates"] and not has_images(algo.env_spec.obs_space)
+        with algo.looking():
+            losses = algo.losses_on(steps) if len(self._held_out) else {}
+            choices = self._choices(steps.state_set, *steps.masks()[:1])
+            values = self._values(gamma) if with_estimate and is_possible else ()
+        gap = _mean_gap(algo.env_spec.action_space, choices, steps.action_set)
+        return Review(len(self._held_out), losses, gap, gamma, *values)
+
+    def declare_state(self) -> Parts:
+        return {"held_out": self._held_out, "sample": self._sample}
+
+    def _choices(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
+        """The policy's greedy actions. An episode's last mask may be empty."""
+        spec, pieces = self._algo.env_spec, []
+        for first in range(0, len(states), _MOST_MEASURED):
+            rows, options = slice(first, first + _MOST_MEASURED), {}
+            if masks is not None:
+                options["action_mask"] = masks[rows] | spec.choices.are_empty(masks[rows])[:, None]
+            chosen = self._algo.predict(states[rows], batch_flag=True, deterministic=True, **options)
+            pieces.append(spec.action_space.as_batch(chosen)[0])
+        return np.concatenate(pieces)
+
+    def _values(self, gamma: float) -> tuple[float, float]:
+        steps, spec = self._sample, self._algo.env_spec
+        masks = steps.masks() or [None, None]
+        states, acts = ObservationInput(spec.obs_space, clip=10), ObservationInput(spec.action_space)
+        states.update(steps.state_set)
+        acts.update(steps.action_set)
+        both = (steps.state_set, steps.new_state_set)
+        actions = (steps.action_set, *map(self._choices, both, masks))
+        features = Features(*map(states, both), *map(acts, actions))
+        updates = self._settings["estimate_updates"]
+        return estimated_values(steps, features, gamma, updates, self._seed)
+
+
+def _mean_gap(space: Space, chosen: np.ndarray, logged: np.ndarray) -> float:
+    gaps = []
+    for leaf, *pair in zip(space.leaves, *map(space.split_leaves, (chosen, logged)), strict=True):
+        ours, theirs = (leaf.to_numbers(each).astype(float) for each in pair)
+        if isinstance(leaf, Box):
+            gaps.append(np.abs(ours - theirs) / (2 * leaf.centre_and_half_width[1]))
+        else:
+            gaps.append(ours != theirs)
+    return float(np.hstack(gaps).mean())
