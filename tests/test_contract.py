@@ -32,6 +32,8 @@ def having(setting):
 
 ON_POLICY, REPLAY, REGRESSING = having("kl_target"), having("n_step"), having("max_weight")
 PLANNING, IMAGINING, LATENT = having("warm_start"), having("learner"), having("latent_size")
+FIXED = ["bc", "td3-bc", "iql"]  # They take no steps, and have test_fixed_data.py.
+REPLAY, REGRESSING = ([x for x in names if x not in FIXED] for names in (REPLAY, REGRESSING))
 RECURRENT, CATEGORICAL = having("burn_in"), having("atoms")
 DISCRETE = [name for name in REPLAY if "bounded" not in load_template(name).actions]
 
@@ -135,7 +137,7 @@ class TestImaginedOnPolicy(AlgorithmContract):
 
 def test_the_contract_covers_the_registry():
     small = {name.removesuffix("-large") for name in algorithm_names()}
-    assert {*ON_POLICY, *REPLAY, *REGRESSING, *PLANNING, *IMAGINING} == small
+    assert {*ON_POLICY, *REPLAY, *REGRESSING, *PLANNING, *IMAGINING, *FIXED} == small
 
 
 def test_every_option_of_replay_resumes_bit_for_bit_under_xla():

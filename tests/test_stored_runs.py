@@ -106,6 +106,9 @@ def test_a_scripts_own_checkpoint_and_records_open():
         assert stored.algo.config.config_dict == settings | {
             "hindsight_share": None,
             "reward_scaling": "none",
+            "noise_colour": 0,
+            "data": None,
+            "data_columns": {},
         }
     figure = SingleExpLogDataLoader(run).plot_res(
         "dqn/TRAIN", "average_loss", "train_counter", "plots", save_flag=True

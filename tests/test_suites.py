@@ -45,11 +45,12 @@ def unbroken(tmp_path_factory):
         return essence_of(out), agent.evaluate(3, seed=7).mean_return
 
 
-def test_the_packages_suites_load_and_smoke_has_every_algorithm():
+def test_the_packages_suites_load_and_smoke_has_every_algorithm_that_needs_no_data():
     suites = {name: load_suite(name) for name in suite_names()}
     assert {"smoke", "classic", "model-based", "exploration", "mujoco"} <= suites.keys()
     names = {entry.spec.algorithm for entry in suites["smoke"].entries}
-    assert names == {name for name in algorithm_names() if not name.endswith("-large")}
+    with_data = {entry.spec.algorithm for entry in suites["fixed-data"].entries}
+    assert names | with_data == {name for name in algorithm_names() if not name.endswith("-large")}
 
 
 def test_a_suite_as_people_save_it_is_the_clean_one():

@@ -182,9 +182,8 @@ def test_the_loop_in_the_graph_learns_what_the_hosts_does_and_resumes_exactly(
 
 def test_a_changed_setting_or_task_takes_effect_and_a_nan_is_named():
     env = Corridor()
-    with train(
-        "dqn", env, 60, {**REPLAY, "xla": False, "scale_observations": False}, out="run"
-    ) as agent:
+    config = {**REPLAY, "xla": False, "scale_observations": False, "epsilon_final": 1.0}
+    with train("dqn", env, 60, config, out="run") as agent:  # Standing still would earn nothing.
         agent.algo.parameters.set("learning_rate", 0.0)
         env.pay, before = 100.0, agent.algo.q_values(env.reset(seed=0)[0])
         agent.learn(60)
