@@ -23,6 +23,7 @@ setup(
         **{name: ["*.json"] for name in DATA},
     },
     install_requires=[
+        "charset-normalizer>=3.3",
         "cloudpickle>=3",
         "filelock>=3.16",
         "gymnasium>=1.4,<2",
@@ -33,6 +34,7 @@ setup(
         "pandas>=2.2",
         "platformdirs>=4",
         "psutil>=5.9",
+        "pyarrow>=17",
         "scipy>=1.13",
         "setuptools",  # tensorflow-probability imports distutils, which Python 3.12 dropped
         "tensorboard",

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from minari.data_collector import EpisodeBuffer
 
 from baconian.cli import main
-from baconian.common import error, load_episodes, save_episodes
+from baconian.common import Recording, error, load_episodes, save_episodes
 from baconian.core import EnvSpec
 from baconian.envs import Sampler, VectorEnv
 from helpers import TESTS, steps_of
@@ -187,6 +187,7 @@ def test_a_minari_data_set_is_found_by_id_or_folder(tmp_path, monkeypatch):
             [2, 0, 2, 1],
         )
         assert (steps.terminated_set.argmax(), steps.truncated_set.argmax()) == (1, 3)
+    assert Recording("toy/mixed-v0").spaces() == (MIXED, spaces.Discrete(2), False)
     with pytest.raises(error.DataError, match=r"in actions, row 1, 1 lies outside"):
         load_episodes("toy/mixed-v0", EnvSpec(MIXED, spaces.Discrete(1)))
 

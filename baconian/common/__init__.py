@@ -1,7 +1,7 @@
 """Errors, spaces, sample data, scalers, schedules and the state interface. No TensorFlow."""
 
 from baconian.common import error, spaces
-from baconian.common.episode_files import load_episodes, save_episodes
+from baconian.common.episode_files import Recording, load_episodes, save_episodes
 from baconian.common.noise import (
     ActionNoise,
     AgentActionNoiseWrapper,
@@ -48,6 +48,7 @@ __all__ = [
     "OrnsteinUhlenbeckActionNoise",
     "PeriodicalEventSchedule",
     "PiecewiseScheduler",
+    "Recording",
     "Role",
     "RunningMinMaxScaler",
     "RunningStandardScaler",

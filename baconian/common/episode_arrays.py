@@ -1,6 +1,7 @@
 """Recorded steps as named arrays, and the checks that such arrays from outside must pass."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,16 @@ from baconian.common.spaces import Box, Dict, Discrete, MultiBinary, Space, Tupl
 
 NAMES = ("observations", "actions", "rewards", "next_observations", "terminations", "truncations")
 MASK_NAMES = ("action_masks", "next_action_masks")
-_REWARD, _FLAG = Box(-np.inf, np.inf, (), np.float64), Discrete(2)
+REWARD, FLAG = Box(-np.inf, np.inf, (), np.float64), Discrete(2)
 _LARGEST = np.finfo(np.float32).max
+
+
+class RowError(DataError):
+    """A fault in the row at this place of a batch. Its catcher knows what the user calls it."""
+
+    def __init__(self, row: int, fault: str) -> None:
+        super().__init__(fault)
+        self.row = row
 
 
 def arrays_of(steps: TransitionData) -> dict[str, np.ndarray]:
@@ -26,45 +35,105 @@ def arrays_of(steps: TransitionData) -> dict[str, np.ndarray]:
 
 
 def steps_of(arrays: Mapping[str, np.ndarray], env_spec: HasSpaces) -> TransitionData:
-    """An episode is cut where its rows stop, or where the next row does not start at its end."""
-    count = _common_length(arrays)
+    _check_lengths(arrays)
     states, new_states = (
         _checked(name, arrays[name], env_spec.obs_space, boxes_bind=False)
         for name in ("observations", "next_observations")
     )
-    terminated, truncated = (_checked(name, arrays[name], _FLAG) > 0 for name in NAMES[-2:])
-    breaks = (new_states[:-1] != states[1:]).any(axis=tuple(range(1, states.ndim)))
-    done = terminated | truncated | np.append(breaks, True)
-    steps = TransitionData(env_spec)
-    steps.extend(
-        {
-            "state_set": states.reshape(count, *steps.obs_shape),
-            "action_set": _checked("actions", arrays["actions"], env_spec.action_space),
-            "new_state_set": new_states.reshape(count, *steps.obs_shape),
-            "reward_set": _checked("rewards", arrays["rewards"], _REWARD),
-            "done_set": done,
-            "truncated_set": done & ~terminated,
-            "start_set": np.roll(done, 1),
-            "env_index_set": np.zeros(count, int),
-            **_masks_in(arrays, env_spec.mask_size),
-        }
+    terminated, truncated = (_checked(name, arrays[name], FLAG) > 0 for name in NAMES[-2:])
+    actions = _checked("actions", arrays["actions"], env_spec.action_space)
+    rewards = _checked("rewards", arrays["rewards"], REWARD)
+    size = env_spec.mask_size
+    masks = [
+        _checked(name, arrays[name], MultiBinary(size)) > 0 if size and name in arrays else None
+        for name in MASK_NAMES
+    ]
+    steps = joined_steps(
+        env_spec, states, actions, rewards, new_states, terminated, truncated, masks
     )
-    if masks := steps.masks():
-        is_forbidden = Choices(env_spec.action_space).are_forbidden(steps.action_set, masks[0])
-        for row in np.flatnonzero(is_forbidden):
-            raise DataError(f"in actions, row {row}, {steps.action_set[row]} is masked out")
+    with _in_array("actions"):
+        check_allowed(steps)
     return steps
 
 
-def _masks_in(arrays: Mapping[str, np.ndarray], size: int) -> dict[str, np.ndarray]:
-    return {
-        set_name: _checked(name, arrays[name], MultiBinary(size))
-        for set_name, name in zip(MASK_SETS, MASK_NAMES, strict=True)
-        if size and name in arrays
+def joined_steps(
+    env_spec: HasSpaces,
+    states: np.ndarray,
+    actions: np.ndarray,
+    rewards: np.ndarray,
+    new_states: np.ndarray,
+    terminated: np.ndarray,
+    truncated: np.ndarray,
+    masks: Sequence[np.ndarray | None],
+) -> TransitionData:
+    """Takes over packed batches. Where masks are left out, they allow every action.
+
+    An episode is cut where its rows stop, or where the next row does not start at its end.
+    """
+    count = len(rewards)
+    breaks = (new_states[:-1] != states[1:]).any(axis=tuple(range(1, states.ndim)))
+    done = terminated | truncated | np.append(breaks, True)
+    sets = {
+        "state_set": states.reshape(count, *env_spec.obs_shape),
+        "action_set": actions,
+        "new_state_set": new_states.reshape(count, *env_spec.obs_shape),
+        "reward_set": rewards,
+        "done_set": done,
+        "truncated_set": done & ~terminated,
+        "start_set": np.roll(done, 1),
+        "env_index_set": np.zeros(count, np.int64),
     }
+    if size := env_spec.mask_size:
+        for name, given in zip(MASK_SETS, masks or (None, None), strict=True):
+            sets[name] = np.ones((count, size), bool) if given is None else given
+    return TransitionData(env_spec).followed_by([sets])
 
 
-def _common_length(arrays: Mapping[str, np.ndarray]) -> int:
+def check_allowed(steps: TransitionData) -> None:
+    if masks := steps.masks():
+        is_forbidden = Choices(steps.action_space).are_forbidden(steps.action_set, masks[0])
+        for row in np.flatnonzero(is_forbidden):
+            raise RowError(row, f"{steps.action_set[row]} is masked out")
+
+
+def check_arrays(arrays: Mapping[str, np.ndarray]) -> None:
+    """The checks that need no spaces."""
+    _check_lengths(arrays)
+    for name in ("observations", "actions", "next_observations"):
+        _check_numbers(name, arrays[name])
+
+
+def check_finite(rows: np.ndarray) -> None:
+    if rows.dtype.kind == "f":
+        _refuse(rows, ~(np.abs(rows) <= _LARGEST), "is not a finite float32")
+
+
+def fit_numbers(
+    rows: np.ndarray, leaf: Space, boxes_bind: bool, entry: int | None = None
+) -> np.ndarray:
+    """A copy of finite `rows` in the type of `leaf`. With `entry`, they are that one of an item."""
+    dtype = leaf.item_dtype
+    if dtype.kind == "f":
+        boxes_bind |= rows.dtype.kind != "f"  # as for pixels, where the task has shares of 1
+        _refuse(rows, np.abs(rows) > np.finfo(dtype).max, f"is too large for {dtype}")
+        rows = rows.astype(dtype, copy=False)  # Precision alone puts no value outside.
+    elif leaf is not FLAG:
+        _refuse(rows, rows % 1 != 0, "is not a whole number")
+    if leaf is FLAG:
+        _refuse(rows, (rows != 0) & (rows != 1), "is not true or false")
+    elif boxes_bind or dtype.kind != "f":
+        low, high = (side if entry is None else side.flat[entry] for side in _limits(leaf))
+        _refuse(rows, (rows < low) | (rows > high), f"lies outside {leaf}")
+    return rows.astype(dtype)
+
+
+def blur_in(dtype: np.dtype, rows: np.ndarray) -> str | None:
+    """Describes the first entry of `rows` that would lose its differences in `dtype`, if any."""
+    is_narrowed = dtype.kind == "f" and dtype.itemsize <= 4 <= rows.itemsize and rows.dtype != dtype
+    return blurred(rows.reshape(len(rows), -1)) if is_narrowed else None
+
+
+def _check_lengths(arrays: Mapping[str, np.ndarray]) -> None:
     if missing := [name for name in NAMES if name not in arrays]:
         raise DataError(f"it lacks {', '.join(missing)}; it has {', '.join(arrays) or 'nothing'}")
     names = [name for name in (*NAMES, *MASK_NAMES) if name in arrays]
@@ -79,7 +148,6 @@ def _common_length(arrays: Mapping[str, np.ndarray]) -> int:
             )
     if not usual:
         raise DataError("it has no rows")
-    return usual
 
 
 def _checked(name: str, rows: np.ndarray, space: Space, boxes_bind: bool = True) -> np.ndarray:
@@ -94,31 +162,32 @@ def _checked(name: str, rows: np.ndarray, space: Space, boxes_bind: bool = True)
             raise DataError(f"{name} has the field {min(extra)!r}, which {space} lacks")
         return packed
 
-    if rows.dtype.kind not in "biuf":
+    if rows.dtype.names:
         raise DataError(f"{name} holds {rows.dtype}, where numbers are needed")
+    _check_numbers(name, rows)
     if rows.shape[1:] != space.item_shape and not rows[0].size == space.number_count == 1:
         raise DataError(f"{name} has rows of shape {rows.shape[1:]}, not {space.item_shape}")
-    rows = rows.reshape(len(rows), *space.item_shape)
-    if rows.dtype.kind == "f":
-        _refuse(name, rows, ~(np.abs(rows) <= _LARGEST), "is not a finite float32")
-    if space.item_dtype.kind == "f":
-        boxes_bind |= rows.dtype.kind != "f"  # as for pixels, where the task has shares of 1
-        rows = _as_floats(name, rows, space.item_dtype)  # Precision alone puts no value outside.
-    else:
-        _refuse(name, rows, rows % 1 != 0, "is not a whole number")
-    if boxes_bind or space.item_dtype.kind != "f":
-        low, high = _limits(space)
-        where = "is not true or false" if space is _FLAG else f"lies outside {space}"
-        _refuse(name, rows, (rows < low) | (rows > high), where)
-    return rows.astype(space.item_dtype)
+    if fault := blur_in(space.item_dtype, rows):
+        raise DataError(f"in {name}, {fault}, which the task's {space.item_dtype} would lose")
+    with _in_array(name):
+        return fit_numbers(rows.reshape(len(rows), *space.item_shape), space, boxes_bind)
 
 
-def _as_floats(name: str, rows: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    _refuse(name, rows, np.abs(rows) > np.finfo(dtype).max, f"is too large for {dtype}")
-    is_narrowed = dtype.itemsize <= 4 <= rows.itemsize and rows.dtype != dtype
-    if is_narrowed and (fault := blurred(rows.reshape(len(rows), -1))):
-        raise DataError(f"in {name}, {fault}, which the task's {dtype} would lose")
-    return rows.astype(dtype)
+def _check_numbers(name: str, rows: np.ndarray) -> None:
+    for field in rows.dtype.names or ():
+        _check_numbers(f"{name}[{field!r}]", rows[field])
+    if not rows.dtype.names and rows.dtype.kind not in "biuf":
+        raise DataError(f"{name} holds {rows.dtype}, where numbers are needed")
+    with _in_array(name):
+        check_finite(rows)
+
+
+@contextlib.contextmanager
+def _in_array(name: str) -> Iterator[None]:
+    try:
+        yield
+    except RowError as error:
+        raise DataError(f"in {name}, row {error.row}, {error}") from None
 
 
 def _limits(space: Space) -> tuple[Any, Any]:
@@ -129,7 +198,7 @@ def _limits(space: Space) -> tuple[Any, Any]:
     return firsts, firsts + sizes - 1
 
 
-def _refuse(name: str, rows: np.ndarray, faults: np.ndarray, complaint: str) -> None:
+def _refuse(rows: np.ndarray, faults: np.ndarray, complaint: str) -> None:
     if faults.any():
         place = tuple(np.argwhere(faults)[0])
-        raise DataError(f"in {name}, row {place[0]}, {rows[place]} {complaint}")
+        raise RowError(place[0], f"{rows[place]!s} {complaint}")

@@ -1,27 +1,30 @@
-"""Writing episodes to a `.npz` file, and reading them from one or from a Minari data set."""
+"""Writing episodes to a `.npz` file, and reading them from one, from tables or from Minari."""
 
 import contextlib
 import io
 import os
-import re
-import zipfile
-import zlib
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from baconian.common.episode_arrays import MASK_NAMES, NAMES, arrays_of, steps_of
-from baconian.common.error import DataError, FolderInUseError, LogPathOrFileNotExistedError
+from baconian.common.array_files import ArrayFile, read_arrays
+from baconian.common.data_spaces import spaces_of
+from baconian.common.episode_arrays import arrays_of
+from baconian.common.error import DataError, FolderInUseError, WrongTypeError
 from baconian.common.files import PathLike, write_atomically
-from baconian.common.importing import import_extra
 from baconian.common.sample_data import HasSpaces, TrajectoryData, TransitionData
 from baconian.common.samples import Samples, add_steps
-from baconian.common.spaces import Box, Discrete, Space
+from baconian.common.shell import printable
+from baconian.common.spaces import Space
 
-_MINARI_ID = re.compile(r"([-\w]+/)*[-\w]+-v\d+")
-_UNREADABLE = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error)
+if TYPE_CHECKING:
+    from baconian.common.tables.table import Table
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 
 def save_episodes(path: PathLike, samples: Samples) -> None:
@@ -51,115 +54,88 @@ def reserve_file(path: PathLike) -> Path:
 class Recording:
     """Steps that have been read from a `source` or several, and are not yet fitted to any spaces.
 
-    `columns` is as the setting `data_columns`.
+    A source is a DataFrame, the path of a table or a `.npz` file, or a local Minari data set by
+    folder or id. `columns` is as the setting `data_columns`.
     """
 
     def __init__(self, source: Any, columns: Mapping[str, Any] | None = None) -> None:
-        sources = [source] if isinstance(source, str | os.PathLike) else source
-        self._parts = []
-        self.notes: list[str] = []
-        """Sentences on what was left out or assumed."""
-        for each in sources:
-            with _blamed_on(each):
-                self._parts.append((each, _read(each)))
+        sources = list(source) if isinstance(source, list | tuple) else [source]
+        if not sources:
+            raise DataError("The list of data is empty.")
+        self._columns = columns or {}
+        self._first_table: Table | None = None
+        self._parts: list[tuple[str, Table | ArrayFile]] = []
+        for place, each in enumerate(sources):
+            name = _name_of(each, place if len(sources) > 1 else None)
+            with _blamed_on(name):
+                self._parts.append((name, self._read(each)))
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on what was left out or assumed. `steps` may add one."""
+        by_source = [dict.fromkeys(part.notes) for _, part in self._parts]
+        notes = (
+            note if all(note in other for other in by_source) else f"{name}: {note}"
+            for name, part in self._parts
+            for note in part.notes
+        )
+        return list(dict.fromkeys(notes))
 
     def spaces(self, observations: Any = None, actions: Any = None) -> tuple[Space, Space, bool]:
         """Those of the observations and the actions, and whether there are masks.
 
         The arguments are as the settings `data_observations` and `data_actions`.
         """
-        arrays = self._parts[0][1]
-        seen, taken = arrays["observations"], arrays["actions"]
-        low, high = taken.min(axis=0), taken.max(axis=0)
-        is_whole = taken.dtype.kind in "iu"
-        choices = Discrete(high - low + 1, start=low) if is_whole else Box(low, high)
-        return Box(-np.inf, np.inf, seen.shape[1:]), choices, MASK_NAMES[0] in arrays
+        evidence = []
+        for name, part in self._parts:
+            with _blamed_on(name):
+                evidence.append(part.evidence())
+        return spaces_of(evidence, observations, actions)
 
     def steps(self, env_spec: HasSpaces) -> TransitionData:
         """Checked against those spaces, with one whole episode after another."""
-        steps = TransitionData(env_spec)
-        for each, arrays in self._parts:
-            with _blamed_on(each):
-                steps.union(steps_of(arrays, env_spec))
-        return steps
+        blocks = []
+        for name, part in self._parts:
+            with _blamed_on(name):
+                blocks.append(part.steps(env_spec).as_dict())
+        return TransitionData(env_spec).followed_by(blocks)
+
+    def _read(self, source: Any) -> "Table | ArrayFile":
+        if isinstance(source, str | os.PathLike):
+            path = Path(source).expanduser()
+            if path.is_file() and path.suffix.lower() in _WORKBOOK_SUFFIXES:
+                raise DataError("it is a workbook. Save its sheet as CSV")
+            if not (path.is_file() and path.suffix.lower() in _TABLE_SUFFIXES):
+                return read_arrays(source)
+            source = path
+        from baconian.common.tables.table import Table  # pyarrow would slow every start
+
+        table = Table(source, self._columns, like=self._first_table)
+        self._first_table = self._first_table or table
+        return table
 
 
 def load_episodes(
     source: Any, env_spec: HasSpaces, columns: Mapping[str, Any] | None = None
 ) -> TransitionData:
-    """The checked steps of a file, of a local Minari data set by folder or id, or of several."""
+    """The checked steps of a file, a DataFrame or a local Minari data set, or of several."""
     return Recording(source, columns).steps(env_spec)
 
 
+def _name_of(source: Any, place: int | None) -> str:
+    if isinstance(source, str | os.PathLike):
+        return printable(str(source))
+    pandas = sys.modules.get("pandas")  # Whoever has a DataFrame has imported it.
+    if pandas is None or not isinstance(source, pandas.DataFrame):
+        raise WrongTypeError(
+            f"Data is a path, a pandas DataFrame or a list of those, not {type(source).__name__}."
+        )
+    return "The DataFrame" if place is None else f"The DataFrame data[{place}]"
+
+
 @contextlib.contextmanager
-def _blamed_on(source: PathLike) -> Iterator[None]:
+def _blamed_on(name: str) -> Iterator[None]:
     try:
         yield
     except DataError as error:
-        raise DataError(f"{source} is refused: {error}.") from None
-
-
-def _read(source: PathLike) -> dict[str, np.ndarray]:
-    path = Path(source).expanduser()
-    if path.is_file():
-        return _read_npz(path)
-    if path.is_dir():
-        return _read_minari(path)
-    if _MINARI_ID.fullmatch(str(source)):
-        root = Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).expanduser()
-        if (root / source).is_dir():
-            return _read_minari(root / source)
-        raise LogPathOrFileNotExistedError(
-            f"There is no file {source}, and no such Minari data set in {root}. "
-            f"To fetch one: minari download {source}"
-        )
-    raise LogPathOrFileNotExistedError(f"There is no data file {source}.")
-
-
-def _read_npz(path: Path) -> dict[str, np.ndarray]:
-    if not zipfile.is_zipfile(path):
-        raise DataError("it is not a whole .npz file")
-    arrays, name = {}, "its list of arrays"
-    try:
-        with np.load(path, allow_pickle=False) as file:
-            for name in file:  # Other arrays are only named, for they may be large or pickled.
-                arrays[name] = np.asarray(file[name] if name in (*NAMES, *MASK_NAMES) else ())
-    except _UNREADABLE as error:
-        raise DataError(f"{name} cannot be read ({error})") from None
-    return arrays
-
-
-def _read_minari(folder: Path) -> dict[str, np.ndarray]:
-    folder = folder / "data" if (folder / "data").is_dir() else folder
-    if not (folder / "metadata.json").is_file():
-        raise DataError("it is a folder, but no Minari data set")
-    storage = import_extra("minari.dataset.minari_storage", "minari", "A Minari data set")
-    try:
-        # Minari would find missing spaces by running the entry point that the data set names.
-        if not {"observation_space", "action_space"} <= set(
-            storage.MinariStorage.read_raw_metadata(folder)
-        ):
-            raise ValueError("its metadata gives no spaces")
-        data = storage.MinariStorage.read(folder)
-        episodes = [_episode_arrays(e) for e in data.get_episodes(range(data.total_episodes))]
-    except (*_UNREADABLE, KeyError, ImportError) as error:
-        raise DataError(f"Minari cannot read it ({error})") from None
-    if not episodes:
-        raise DataError("it has no rows")
-    return {name: np.concatenate([episode[name] for episode in episodes]) for name in NAMES}
-
-
-def _episode_arrays(episode: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    arrays = {name: _as_array(episode[name]) for name in NAMES if name != "next_observations"}
-    seen = arrays["observations"]  # They include the last one, which no action answers.
-    return arrays | {"observations": seen[:-1], "next_observations": seen[1:]}
-
-
-def _as_array(rows: Any) -> np.ndarray:
-    """A dict or tuple of arrays as one structured array."""
-    if not isinstance(rows, Mapping | tuple):
-        return np.asarray(rows)
-    items = rows.items() if isinstance(rows, Mapping) else enumerate(rows)
-    parts = {str(key): _as_array(part) for key, part in items}
-    fields = [(key, part.dtype, part.shape[1:]) for key, part in parts.items()]
-    return np.asarray(np.rec.fromarrays(list(parts.values()), dtype=fields))
+        raise DataError(f"{name} is refused: {error}.") from None
