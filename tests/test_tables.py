@@ -149,6 +149,8 @@ def test_the_notes_say_what_became_of_each_column_and_row():
         "Left out, as no other row is of the same episode: row 6 and 1 more.",
         "Starting a new episode under the name of one that ended: row 6.",
     ]
+    interleaved = Recording(saved(AS_SAVED["interleaved"]))
+    assert interleaved.notes[-1].endswith("after rows of others: row 5 and 1 more.")
 
 
 @pytest.mark.parametrize(
@@ -184,6 +186,7 @@ def test_the_notes_say_what_became_of_each_column_and_row():
         (CLEAN.replace("3.125", '"3,125"'), "row 4, column 'obs_1', '3,125' may have a decimal"),
         (GERMAN.replace("3,125", "3.125"), "row 4, column 'obs_1', '3.125' may have a decimal"),
         (text("obs\taction\treward", "1,234\t0\t1", "5\t1\t1"), "'1,234' may have a decimal"),
+        (text("obs;action;reward", "1.234;0;1", "5;1;1"), "'1.234' may have a decimal"),
         (CLEAN + "Total,12.5,2011.375,0.75,10,1\n", "row 7 is marked 'Total'"),
         (with_column("note", "", "", '"so', "", ""), "row 4, column 'note', an open quote"),
         (
@@ -223,6 +226,9 @@ def test_rows_and_marks_are_tracked_through_a_file_of_many_blocks():
     rows = [f"{at};1,250;1;{'é' * 200}" for at in range(6000)]
     top = ["obs;action;reward;note", " ", *rows[:3000], ";", *rows[3000:]]
     assert set(steps_in(saved(text(*top))).action_set.flat) == {1.25}
+    exact = EnvSpec(spaces.Box(0, 1, (1,), np.float64), spaces.Box(0, 2, (1,)))
+    later = load_episodes(saved(text(*top, "0,1;0;0;")), exact).new_state_set
+    assert later.ravel().tolist() == [*range(1, 6000), 0.1]
     with pytest.raises(error.DataError, match="row 6004, column 'reward', '-' is not a number"):
         Recording(saved(text(*top, "0;0;-;")))
     with pytest.raises(error.DataError, match="row 3, column 'action', '1,250' may have"):
@@ -261,6 +267,7 @@ def test_next_observations_pair_by_name_and_a_jump_cuts_the_episode():
         ([1.0, 3, 2], None, spaces.Discrete(3, start=1)),
         ([[0, -1], [1, 0], [0, 1]], None, spaces.MultiDiscrete([2, 3], start=[0, -1])),
         ([0, 50, 100], None, spaces.Box(0, 100, (1,))),
+        ([1e30, 1e30], None, spaces.Box(1e30, 1e30, (1,))),
         (list(range(30)), None, spaces.Box(0, 29, (1,))),
         ([[0, 0.1], [1, 0.3]], None, spaces.Box(*np.float32([[0, 0.1], [1, 0.3]]))),
         ([1, 3], "Discrete", spaces.Discrete(3, start=1)),

@@ -107,7 +107,8 @@ def _are_few_and_consecutive(batches: Batches) -> bool:
 
 def _with_all_options(space: Space, taken: Batches, masked: Evidence, setting: Any) -> Space:
     """Masks show that the actions are choices, and the options that were never taken."""
-    if isinstance(space, Dict | Tuple) or str(setting).lower() == "continuous":
+    is_settled = isinstance(space, Dict | Tuple) or str(setting).lower() == "continuous"
+    if is_settled or _span(taken) > MOST_CHOICES:
         return space
     low, high = _range_of(taken)
     if Choices(covered := _choices(low, high)).width == masked.mask_size:
@@ -213,7 +214,8 @@ def _range_of(batches: Batches) -> tuple[np.ndarray, np.ndarray]:
 def _span(batches: Batches) -> float:
     """The most whole numbers that an entry ranges over."""
     low, high = _range_of(batches)
-    return float(np.max(high - low)) + 1
+    are_countable = np.abs([low, high]).max() < 2**53
+    return float(np.max(high - low)) + 1 if are_countable else math.inf
 
 
 def _are_whole(batches: Batches) -> bool:

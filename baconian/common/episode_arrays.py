@@ -93,7 +93,7 @@ def check_allowed(steps: TransitionData) -> None:
     if masks := steps.masks():
         is_forbidden = Choices(steps.action_space).are_forbidden(steps.action_set, masks[0])
         for row in np.flatnonzero(is_forbidden):
-            raise RowError(row, f"{steps.action_set[row]} is masked out")
+            raise RowError(int(row), f"{steps.action_set[row]} is masked out")
 
 
 def check_arrays(arrays: Mapping[str, np.ndarray]) -> None:

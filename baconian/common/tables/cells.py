@@ -80,15 +80,13 @@ class NumberReader:
         return self._read_text(as_text(cells), name_of)[:, None]
 
     def check_no_doubt(self, separator: str) -> None:
-        """With no cell to tell, the mark is a point, or either in a file with semicolons."""
-        marks = self._sure_marks or ({".", ","} if separator == ";" else {"."})
-        if not self._sure_marks and len(self._first_doubts) > 1:
-            marks = set()
+        """With no cell to tell, the mark is a point, or a comma in a file with semicolons."""
+        marks = self._sure_marks or {"," if separator == ";" else "."}
         for mark, doubt in self._first_doubts.items():
-            if mark not in marks or self._sure_marks - {mark}:
+            if marks != {mark}:
                 raise DataError(
-                    f"{doubt} may have a decimal mark or a thousands separator. Save the numbers "
-                    "with decimal points, and without thousands separators"
+                    f"{doubt} may have a decimal mark or a thousands separator. Save the table "
+                    "with commas between cells, decimal points, and no thousands separators"
                 )
 
     def _read_lists(self, cells: pa.Array, name_of: Callable[[int], str]) -> np.ndarray:

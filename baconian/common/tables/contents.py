@@ -40,6 +40,21 @@ class Part:
             self.names, self.numbers = [self.names[at] for at in columns], self.numbers[:, columns]
 
 
+class _GrowingNumbers:
+    """It grows in place, as joining blocks takes twice the memory. Float32 while that is exact."""
+
+    def __init__(self) -> None:
+        self._held = array.array("f")
+
+    def add(self, numbers: np.ndarray) -> None:
+        if self._held.typecode == "f" and not _fit_float32(numbers):
+            self._held = array.array("d", self._held)
+        self._held.frombytes(numbers.astype(self._held.typecode).tobytes())
+
+    def as_rows(self, width: int) -> np.ndarray:
+        return np.asarray(self._held).reshape(-1, width)
+
+
 @dataclasses.dataclass
 class Contents:
     """The rows of a table that are not empty."""
@@ -61,14 +76,15 @@ def read_contents(sheet: Sheet, stated: Stated) -> Contents:
 
 
 class _Reader:
+    """Gathers the blocks of one sheet. Columns are known by their places in its header."""
+
     def __init__(self, sheet: Sheet, stated: Stated) -> None:
         self._sheet, self._stated = sheet, stated
         self._places = places_by_role(sheet.names, stated)
         self._episode_places = self._places.pop("episode", [])
         self._number_places = {place for own in self._places.values() for place in own}
         self._reader = NumberReader()
-        # These grow in place, where joining the blocks at the end would take twice the memory.
-        self._numbers = {role: array.array("d") for role in self._places}
+        self._numbers = {role: _GrowingNumbers() for role in self._places}
         self._rows, self._episodes = array.array("q"), array.array("q")
         self._widths: dict[int, int] = {}
         self._episode_codes: dict[str, int] = {}
@@ -90,10 +106,11 @@ class _Reader:
         block = _without_empty_rows(block)
         if not len(block.rows):
             return
-        self._check_quotes(block)
         for role, places in self._places.items():
             columns = [self._numbers_in(block, place, role) for place in places]
-            self._numbers[role].frombytes(np.hstack(columns).tobytes())
+            self._numbers[role].add(np.hstack(columns))
+        if self._sheet.separator:
+            self._check_quotes(block)
         self._episodes.frombytes(self._episodes_in(block).astype(np.int64).tobytes())
         self._rows.frombytes(block.rows.astype(np.int64).tobytes())
         if self._last_block is None:  # Cells that are lists have now shown their lengths.
@@ -143,13 +160,14 @@ class _Reader:
 
     def _check_quotes(self, block: Block) -> None:
         """A quote that is never closed makes the rows after it part of its cell."""
-        for place, cells in enumerate(block.columns if self._sheet.separator else []):
-            if place not in self._number_places or place in self._first_text or not self._rows:
-                separators = np.asarray(pc.count_substring(cells, self._sheet.separator))
-                for index in np.flatnonzero(separators >= len(block.columns) - 1):
-                    if re.search("[\r\n]", strings_of(cells[index : index + 1])[0]):
-                        cell = self._sheet.cell_name(block.rows[index], self._label(place))
-                        raise DataError(f"in {cell}, an open quote takes in the rows below")
+        for place, cells in enumerate(block.columns):
+            if place in self._number_places and place not in self._first_text:
+                continue  # Such a cell would not have passed for a number.
+            separators = np.asarray(pc.count_substring(cells, self._sheet.separator))
+            for index in np.flatnonzero(separators >= len(block.columns) - 1):
+                if re.search("[\r\n]", strings_of(cells[index : index + 1])[0]):
+                    cell = self._sheet.cell_name(block.rows[index], self._label(place))
+                    raise DataError(f"in {cell}, an open quote takes in the rows below")
 
     def _check_no_totals(self, last: Block) -> None:
         for cells in filter(is_text, last.columns):
@@ -166,7 +184,7 @@ class _Reader:
             for place in self._places[role]
             for item in range(self._widths[place])
         ]
-        part = Part(names, np.asarray(self._numbers[role]).reshape(-1, len(names)))
+        part = Part(names, self._numbers[role].as_rows(len(names)))
         kept = [at for at, place in enumerate(places) if place not in self._first_text]
         for at, place in enumerate(places):
             if place in self._first_text and not (kept and np.isnan(part.numbers[:, at]).all()):
@@ -193,6 +211,11 @@ class _Reader:
 
     def _label(self, place: int) -> str:
         return self._sheet.names[place] or f"(unnamed {place + 1})"
+
+
+def _fit_float32(numbers: np.ndarray) -> bool:
+    with np.errstate(over="ignore"):
+        return np.array_equal(numbers.astype(np.float32), numbers, equal_nan=True)
 
 
 def _without_empty_rows(block: Block) -> Block:

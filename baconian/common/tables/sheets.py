@@ -64,7 +64,7 @@ class FrameSheet(Sheet):
 
     def __init__(self, frame: "pd.DataFrame") -> None:
         self._frame = frame
-        self._levels = [
+        self._levels: list[Any] = [
             name for name in frame.index.names if name is not None and name not in frame.columns
         ]
         labels = [*self._levels, *frame.columns]

@@ -62,7 +62,8 @@ class Table:
         has_next_obs = ~self._are_empty("next_obs")
         self._links = link_rows(contents.episodes, flags[0], flags[1], is_bare, has_next_obs)
         self._check_values(has_next_obs)
-        self._note_links(has_names=contents.episodes.any())
+        self._fill_next_obs(has_next_obs)
+        self._note_links(has_names=bool(contents.episodes.any()))
 
     def evidence(self) -> Evidence:
         seen = [self._parts[role].numbers for role in ("obs", "next_obs") if role in self._parts]
@@ -159,9 +160,15 @@ class Table:
         if "next_obs" in self._parts:
             is_needed = has_next_obs[links.steps] | ~links.is_last
             self._check_filled("next_obs", links.steps[is_needed])
-            seen, later = (self._parts[role].numbers for role in ("obs", "next_obs"))
-            later[~has_next_obs] = seen[~has_next_obs]
-            later[links.steps[~is_needed]] = seen[links.successors[~is_needed]]
+
+    def _fill_next_obs(self, has_next_obs: np.ndarray) -> None:
+        """Where an episode's end leaves it empty, the successor's own observation stands in."""
+        if "next_obs" in self._parts and not has_next_obs.all():
+            links, seen, later = self._links, self._parts["obs"].numbers, self._parts["next_obs"]
+            later.numbers = later.numbers.astype(np.result_type(seen, later.numbers), copy=False)
+            successors = np.arange(len(seen))
+            successors[links.steps] = links.successors
+            later.numbers[~has_next_obs] = seen[successors[~has_next_obs]]
 
     def _check_filled(self, role: str, rows: np.ndarray) -> None:
         for name, numbers in self._columns(role, rows):
@@ -180,6 +187,8 @@ class Table:
         self._note(links.lone_rows, "Left out, as no other row is of the same episode")
         if has_names:
             self._note(links.restarts, "Starting a new episode under the name of one that ended")
+        is_resumed = links.successors > links.steps + 1
+        self._note(links.successors[is_resumed], "Going on with an episode after rows of others")
         if "next_obs" in self._parts:
             rows, following = links.steps[~links.is_last], links.successors[~links.is_last]
             jumps = np.zeros(len(rows), bool)

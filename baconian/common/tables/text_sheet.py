@@ -3,9 +3,9 @@
 import csv
 import io
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import charset_normalizer
 import numpy as np
@@ -18,9 +18,10 @@ from baconian.common.tables.sheets import Block, Sheet
 from baconian.common.tables.wording import counted
 
 _SEPARATORS = ",;\t|"
-_SAMPLE_BYTES, _SAMPLE_ROWS = 2**17, 100
-# Unicode, and what Windows saves as "ANSI". Among all code pages, a few accents are misjudged.
-_ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 cp932 gb18030 cp949"
+_SAMPLE_BYTES, _MOST_SAMPLE_BYTES = 120_000, 130_000  # The csv module takes no longer cell.
+_SAMPLE_ROWS = 100
+# A table has too few words to tell one code page from another, so only the commonest is tried.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
 
 
 class _Row(NamedTuple):
@@ -41,7 +42,9 @@ class TextSheet(Sheet):
         if not headers:
             raise DataError("it has no rows")
         self.separator, self._header = max(headers, key=lambda x: _likeness(x[1], stated))
-        below = (row.cells for row in readings[self.separator][self._header.number :])
+        below = [row.cells for row in readings[self.separator][self._header.number :]]
+        if not below and share == 1:
+            raise DataError("it has no rows")
         names = _as_wide_as(self._header.cells, next(filter(any, below), []))
         super().__init__(names, int(len(sample.splitlines()) / share))
         if above := self._header.number - 1:
@@ -67,13 +70,12 @@ class TextSheet(Sheet):
                     rows = kept + np.searchsorted(kept_before_skips, kept, side="right")
                     yield Block(rows + self._header.number + 1, batch.columns)
                     start += len(batch)
-        except pa.ArrowInvalid as error:
+        except pa.ArrowInvalid:
             if ragged:
                 raise self._ragged(ragged[0]) from None
-            if "Empty CSV file" not in str(error) and "Could not skip" not in str(error):
-                raise
+            raise
 
-    def _open(self, on_odd_row: object) -> pyarrow.csv.CSVStreamingReader:
+    def _open(self, on_odd_row: Callable[[Any], str]) -> pyarrow.csv.CSVStreamingReader:
         """Every cell comes as text, since only the whole table tells how numbers are written."""
         places = list(map(str, range(len(self.names))))
         return pyarrow.csv.open_csv(
@@ -107,11 +109,12 @@ def _sample_of(path: Path) -> tuple[str, str, float]:
     """The start of the file as text, its encoding, and the share of the file that it is."""
     with path.open("rb") as file:
         start = file.read(_SAMPLE_BYTES)
-        while start[-1:] >= b"\x80" and (more := file.read(4)):  # so as to cut no character
+        # The sample ends on an ASCII byte, so that no character is cut in two.
+        while start[-1:] >= b"\x80" and len(start) < _MOST_SAMPLE_BYTES and (more := file.read(4)):
             start += more
-    found = charset_normalizer.from_bytes(start, cp_isolation=_ENCODINGS.split()).best()
+    found = charset_normalizer.from_bytes(start, cp_isolation=_ENCODINGS).best()
     if found is None:
-        raise DataError("it is not text in an encoding that can be told. Save it as UTF-8")
+        raise DataError("it is not text in Unicode or Windows-1252. Save it as UTF-8")
     encoding = "utf8" if found.encoding in ("ascii", "utf_8") else found.encoding
     return str(found), encoding, len(start) / max(path.stat().st_size, 1)
 
