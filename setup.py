@@ -53,6 +53,7 @@ setup(
         "robotics": ["gymnasium-robotics>=1.4"],
         "ray": ["ray>=2.61,<3"],
         "minari": ["minari[hdf5]>=0.5.3", "pillow"],
+        "onnx": ["tf2onnx>=1.17,<1.18", "onnxruntime>=1.20"],
         "tune": ["optuna>=4"],
         "gpu": ["tensorflow[and-cuda]"],
         "dev": [
@@ -62,6 +63,8 @@ setup(
             "ale-py>=0.11",
             "av>=14",
             "opencv-python-headless",
+            "tf2onnx>=1.17,<1.18",
+            "onnxruntime>=1.20",
             "build",
             "hypothesis",
             "import-linter>=2.6",

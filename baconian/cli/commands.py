@@ -78,7 +78,7 @@ def record(arguments: Namespace) -> None:
 
 
 def export(arguments: Namespace) -> None:
-    """Write a saved agent's policy as a model that plain TensorFlow loads."""
+    """Write a saved agent's policy as a SavedModel, an ONNX file or a LiteRT file."""
     import_tensorflow_quietly()
     from baconian.experiment import export
 

@@ -72,9 +72,14 @@ def build_parser() -> argparse.ArgumentParser:
     export = add("export", commands.export)
     _add_checkpoint(export)
     _add_env(export, "for its action wrappers' bounds, if the run names no environment")
-    export.add_argument("out", metavar="OUT", help="the new folder, or for tflite the new file")
     export.add_argument(
-        "--format", type=str.lower, choices=("savedmodel", "tflite"), default="savedmodel"
+        "out", metavar="OUT", help="the new folder, or for onnx and tflite the new file"
+    )
+    export.add_argument(
+        "--format",
+        type=str.lower,
+        choices=("savedmodel", "onnx", "tflite"),
+        help="default: onnx or tflite if OUT ends in that, and else savedmodel",
     )
 
     for command in (benchmark, tune):

@@ -1,4 +1,4 @@
-"""`baconian.export`: a policy as a model that needs only TensorFlow, or only LiteRT."""
+"""`baconian.export`: a policy as a model that needs only TensorFlow, LiteRT or ONNX Runtime."""
 
 from baconian.experiment.exporting.api import export
 

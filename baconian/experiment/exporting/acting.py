@@ -4,25 +4,31 @@ import inspect
 import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from baconian.algo.algo import Algo
-from baconian.algo.dyna import Dyna
 from baconian.common.choices import MASK, Choices
 from baconian.common.error import UsageError
 from baconian.common.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
 from baconian.core.env import EnvSpec
-from baconian.experiment.exporting import litert
+from baconian.experiment.exporting import float32
 from baconian.experiment.exporting.action_wrappers import ActionMap
+from baconian.experiment.exporting.agent_parts import actor_of
+from baconian.experiment.exporting.guards import Guard
 from baconian.tf.excerpt import Excerpt
 from baconian.tf.workspace import Session
 
+MEMORY = "memory"
 _LARGEST_CHOICE = 2**24  # An algorithm's graph holds choices in float32.
 
+Act = Callable[[tf.Tensor], tuple[dict[str, tf.Tensor], tf.Tensor]]
+"""From the memory to the action's parts by name, and the next memory."""
+Player = Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]]
+"""One step of a written model, from inputs to outputs, with any `MEMORY` among both."""
 _Checks = dict[str, tf.Tensor]
 """Each error's message, and whether all is well."""
 
@@ -32,19 +38,38 @@ class ActingGraph(NamedTuple):
 
     inputs: dict[str, tf.Tensor]
     outputs: list[str]
+    memory_size: int
     excerpt: Excerpt
+
+    def rebuilt(self) -> tuple[dict[str, tf.Tensor], Act]:
+        """Placeholders for the `inputs` in the current graph, and the policy that reads them."""
+        apply = self.excerpt.rebuilt()
+        inputs = {
+            name: tf.compat.v1.placeholder(x.dtype, x.shape, name)
+            for name, x in self.inputs.items()
+        }
+
+        def act(memory: tf.Tensor) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
+            *parts, later = apply(*inputs.values(), memory)
+            return dict(zip(self.outputs, parts, strict=True)), later
+
+        return inputs, act
+
+    def memory_placeholder(self) -> tf.Tensor:
+        return tf.compat.v1.placeholder(tf.float32, [None, self.memory_size], MEMORY)
 
 
 def acting_graph(
-    algo: Algo, wrappers: Sequence[ActionMap], session: Session, is_lite: bool
+    algo: Algo, wrappers: Sequence[ActionMap], session: Session, precision: tf.DType, guard: Guard
 ) -> ActingGraph:
-    spec, precision = algo.env_spec, tf.float32 if is_lite else tf.float64
+    """In float32 it moves the means of the algorithm's scaler, so `algo` is spent afterwards."""
+    spec, is_narrow = algo.env_spec, precision == tf.float32
     leaves = dict(zip(_input_names(spec), spec.obs_space.leaves, strict=True))
     space = wrappers[-1].space if wrappers else spec.action_space
     for leaf in (*leaves.values(), *spec.action_space.leaves):
         _check_choices_fit(leaf)
-    if is_lite and wrappers and isinstance(space, Box) and space.item_dtype == np.float64:
-        litert.check_digits("the action", *space.centre_and_half_width)
+    if is_narrow and wrappers and isinstance(space, Box) and space.item_dtype == np.float64:
+        float32.check_digits("the action", *space.centre_and_half_width)
 
     inputs = {
         name: tf.compat.v1.placeholder(_dtype_of(leaf, precision), [None, *leaf.item_shape])
@@ -60,15 +85,15 @@ def acting_graph(
             inputs[MASK] = tf.compat.v1.placeholder(tf.bool, [None, spec.mask_size])
         flags = tf.reshape(tf.cast(inputs[MASK], tf.float32), [-1, spec.mask_size])
         checks |= _checks_of_mask(flags, tf.shape(next(iter(columns.values())))[0], spec.choices)
-        masks.append(_checked(flags, checks, is_lite) > 0)
-    if is_lite:
-        for name, offset in litert.take_offsets_from_scaler(algo, leaves).items():
+        masks.append(_checked(flags, checks, guard) > 0)
+    if is_narrow:
+        for name, offset in float32.take_offsets_from_scaler(algo, leaves).items():
             columns[name] = _minus(columns[name], offset)
     numbers = tf.concat([tf.cast(column, precision) for column in columns.values()], axis=1)
 
-    rows, next_memory = algo.act_in_graph(_checked(numbers, checks, is_lite), memory, *masks)
+    rows, next_memory = algo.act_in_graph(_checked(numbers, checks, guard), memory, *masks)
     message = "The action is not finite: an observation is too large, or a weight is not finite."
-    rows = _checked(rows, {message: _all_finite(rows)}, is_lite)
+    rows = _checked(rows, {message: _all_finite(rows)}, guard)
     with tf.control_dependencies([rows]):  # A step that fails leaves a kept memory as it was.
         next_memory = tf.identity(next_memory)
     rows = _clipped(tf.cast(rows, precision), spec.action_space)
@@ -79,7 +104,7 @@ def acting_graph(
         for leaf, piece in _by_leaf(rows, space)
     ]
     excerpt = Excerpt(session, [*inputs.values(), memory], [*actions, next_memory])
-    return ActingGraph(inputs, _output_names(space), excerpt)
+    return ActingGraph(inputs, _output_names(space), algo.memory_size, excerpt)
 
 
 def _by_leaf(rows: tf.Tensor, space: Space) -> Iterator[tuple[Space, tf.Tensor]]:
@@ -89,7 +114,7 @@ def _by_leaf(rows: tf.Tensor, space: Space) -> Iterator[tuple[Space, tf.Tensor]]
 
 
 def _check_takes_mask(algo: Algo) -> None:
-    for part in (algo, algo.model_free_algo) if isinstance(algo, Dyna) else (algo,):
+    for part in (algo, actor_of(algo)):
         try:
             inspect.signature(part.act_in_graph).bind("numbers", "memory", "allowed")
         except TypeError:
@@ -149,14 +174,10 @@ def _all_finite(values: tf.Tensor) -> tf.Tensor:
     return tf.reduce_all(tf.math.is_finite(values))
 
 
-def _checked(value: tf.Tensor, checks: _Checks, is_lite: bool) -> tf.Tensor:
+def _checked(value: tf.Tensor, checks: _Checks, guard: Guard) -> tf.Tensor:
     """`value`, which the model gives only if all the checks pass."""
     for message, is_sound in checks.items():
-        if is_lite:
-            value = litert.failing_unless(is_sound, value)
-        else:
-            with tf.control_dependencies([tf.raw_ops.Assert(condition=is_sound, data=[message])]):
-                value = tf.identity(value)
+        value = guard(value, is_sound, message)
     return value
 
 
@@ -179,13 +200,13 @@ def _clipped(rows: tf.Tensor, space: Space) -> tf.Tensor:
 
 def _input_names(spec: EnvSpec) -> list[str]:
     """A Dict's keys, joined by _ where they nest. All else is `observation`, and its place."""
-    names = ["memory", *[MASK] * spec.has_masks]  # The signature `step` takes the first.
+    names = [MEMORY, *[MASK] * spec.has_masks]  # The signature `step` takes the first.
     reserved = len(names)
     for path in _paths(spec.obs_space):
         name = _joined(path)
         if not name[:1].isalpha():
             name = f"observation_{name}".rstrip("_")
-        names.append(MASK if path == (MASK,) and spec.has_masks else _unused(name, names))
+        names.append(MASK if path == (MASK,) and spec.has_masks else unused_name(name, names))
     return names[reserved:]
 
 
@@ -193,7 +214,7 @@ def _output_names(space: Space) -> list[str]:
     """`action`, followed by the keys or places of a part."""
     names: list[str] = []
     for path in _paths(space):
-        names.append(_unused(_joined(("action", *path)), names))
+        names.append(unused_name(_joined(("action", *path)), names))
     return names
 
 
@@ -209,5 +230,5 @@ def _joined(path: tuple[Any, ...]) -> str:
     return re.sub(r"\W", "_", "_".join(map(str, path)), flags=re.ASCII)
 
 
-def _unused(name: str, taken: Sequence[str]) -> str:
+def unused_name(name: str, taken: Sequence[str]) -> str:
     return next(n for i in itertools.count() if (n := name + "_" * i) not in taken)

@@ -27,6 +27,8 @@ class ActionMap(NamedTuple):
 
     apply: _Apply
     space: Space
+    original: Callable[[Any], Any]
+    """The wrapper's own method, for one action."""
 
 
 def action_wrappers_of(spec: Spec, env: EnvSource | None, actions: Space) -> list[ActionMap]:
@@ -51,7 +53,9 @@ def action_wrappers_of(spec: Spec, env: EnvSource | None, actions: Space) -> lis
             )
         layers: list[Any] = [layer for layer in layers_of(task) if type(layer) in _IN_GRAPH]
         return [
-            ActionMap(_IN_GRAPH[type(layer)](layer), from_gymnasium(layer.env.action_space))
+            ActionMap(
+                _IN_GRAPH[type(layer)](layer), from_gymnasium(layer.env.action_space), layer.action
+            )
             for layer in layers[: len(inside)]  # Any that lie deeper are the environment's own.
         ]
 

@@ -1,33 +1,26 @@
-"""Writing a policy's graph as a SavedModel, with its signatures."""
+"""Writing a policy's graph as a SavedModel, with its signatures, and running that."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-from baconian.experiment.exporting.acting import ActingGraph
+from baconian.common.quiet import hushed
+from baconian.experiment.exporting.acting import MEMORY, Act, ActingGraph, Player
 from baconian.tf.workspace import Workspace
 
-_Act = Callable[[tf.Tensor], tuple[dict[str, tf.Tensor], tf.Tensor]]
-"""From the memory to the action's parts by name, and the next memory."""
 _Signature = tuple[dict[str, tf.Tensor], dict[str, tf.Tensor]]
 
 
-def write_saved_model(graph: ActingGraph, memory_size: int, folder: Path) -> None:
+def write_saved_model(graph: ActingGraph, folder: Path) -> None:
     v1 = tf.compat.v1
     with Workspace(seed=0, device="cpu", graph=tf.Graph()) as workspace:
-        rebuilt = graph.excerpt.rebuilt()
-        observation = {
-            key: v1.placeholder(x.dtype, x.shape, key) for key, x in graph.inputs.items()
-        }
-
-        def act(memory: tf.Tensor) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
-            *parts, later = rebuilt(*observation.values(), memory)
-            return dict(zip(graph.outputs, parts, strict=True)), later
-
-        if memory_size:
-            signatures = _remembering(act, observation, memory_size)
+        observation, act = graph.rebuilt()
+        if graph.memory_size:
+            signatures = _remembering(act, observation, graph)
         else:
             action, _ = act(tf.zeros([0, 0]))
             signatures = {"serving_default": (observation, action)}
@@ -46,14 +39,32 @@ def write_saved_model(graph: ActingGraph, memory_size: int, folder: Path) -> Non
         builder.save()
 
 
+@contextlib.contextmanager
+def saved_model_player(graph: ActingGraph, folder: Path) -> Iterator[Player]:
+    with Workspace(seed=0, device="cpu", graph=tf.Graph()) as workspace:
+        session = workspace.session
+        with hushed():
+            loaded = tf.compat.v1.saved_model.load(session, [tf.saved_model.SERVING], str(folder))
+        signature = loaded.signature_def["step" if graph.memory_size else "serving_default"]
+        outputs = {name: tensor.name for name, tensor in signature.outputs.items()}
+
+        def play(inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+            return session.run(outputs, {signature.inputs[k].name: x for k, x in inputs.items()})
+
+        yield play
+
+
 def _tensor_info(tensor: tf.Tensor) -> Any:
     """TensorFlow's own helper for this prints a notice of deprecation."""
     dtype, shape = tensor.dtype.as_datatype_enum, tensor.shape.as_proto()
     return tf.compat.v1.TensorInfo(name=tensor.name, dtype=dtype, tensor_shape=shape)
 
 
-def _remembering(act: _Act, observation: dict[str, tf.Tensor], size: int) -> dict[str, _Signature]:
+def _remembering(
+    act: Act, observation: dict[str, tf.Tensor], graph: ActingGraph
+) -> dict[str, _Signature]:
     """`serving_default` and `reset` keep the memory as the agent does. `step` leaves it to you."""
+    size = graph.memory_size
     blank = tf.zeros([0, size])
     kept = tf.compat.v1.Variable(blank, name="kept_memory", shape=[None, size], use_resource=True)
     count = tf.shape(next(iter(observation.values())))[0]
@@ -66,10 +77,10 @@ def _remembering(act: _Act, observation: dict[str, tf.Tensor], size: int) -> dic
         action = tf.nest.map_structure(tf.identity, action)
     with tf.control_dependencies([kept.assign(blank, read_value=False)]):
         forgotten = tf.identity(size)
-    memory = tf.compat.v1.placeholder(tf.float32, [None, size], "memory")
+    memory = graph.memory_placeholder()
     stepped, next_memory = act(memory)
     return {
         "serving_default": (observation, action),
         "reset": ({}, {"memory_size": forgotten}),
-        "step": ({**observation, "memory": memory}, {**stepped, "memory": next_memory}),
+        "step": ({**observation, MEMORY: memory}, {**stepped, MEMORY: next_memory}),
     }
