@@ -171,6 +171,8 @@ def _checks_of_mask(flags: tf.Tensor, count: tf.Tensor, choices: Choices) -> _Ch
 
 
 def _all_finite(values: tf.Tensor) -> tf.Tensor:
+    if values.dtype == tf.float16:  # ONNX cannot test these.
+        values = tf.cast(values, tf.float32)
     return tf.reduce_all(tf.math.is_finite(values))
 
 

@@ -36,11 +36,8 @@ def write_onnx(graph: ActingGraph, file: Path) -> None:
     # tf2onnx leaves an operation that it does not know as it is.
     if unknown := {node.op_type for node in model.graph.node if not onnx.defs.has(node.op_type)}:
         raise _refusal(f"it lacks {', '.join(sorted(unknown))}")
-    for ends, tensors in ((model.graph.input, inputs), (model.graph.output, outputs)):
-        for end in ends:
-            shape = ["rows", *tensors[end.name].shape[1:]]
-            kind = end.type.tensor_type.elem_type
-            end.CopyFrom(onnx.helper.make_tensor_value_info(end.name, kind, shape))
+    _mend_pads(onnx, model.graph)
+    _state_shapes(onnx, model.graph, inputs | outputs)
     file.write_bytes(model.SerializeToString())
 
 
@@ -67,7 +64,27 @@ def _extra(module: str) -> Any:
 
 
 def _refusal(reason: str) -> UsageError:
-    return UsageError(f"ONNX cannot hold this policy: {reason}. Use savedmodel.")
+    return UsageError(f"ONNX cannot hold this policy: {reason.rstrip('.')}. Use savedmodel.")
+
+
+def _mend_pads(onnx: Any, graph: Any) -> None:
+    """tf2onnx pads booleans, such as a mask, as floats, but leaves the filling a boolean."""
+    flags = {x.name: x for x in graph.initializer if x.data_type == onnx.TensorProto.BOOL}
+    for node in graph.node:
+        if node.op_type == "Pad" and node.input[-1] in flags:
+            filling = onnx.numpy_helper.to_array(flags[node.input[-1]]).astype(np.float32)
+            node.input[-1] = f"{node.name}/filling"
+            graph.initializer.append(onnx.numpy_helper.from_array(filling, node.input[-1]))
+    used = {name for node in graph.node for name in node.input}
+    for name in flags.keys() - used:  # ONNX Runtime would warn of it.
+        graph.initializer.remove(flags[name])
+
+
+def _state_shapes(onnx: Any, graph: Any, tensors: dict[str, tf.Tensor]) -> None:
+    """tf2onnx gives each input and output its own unknown number of rows."""
+    for end in (*graph.input, *graph.output):
+        shape, kind = ["rows", *tensors[end.name].shape[1:]], end.type.tensor_type.elem_type
+        end.CopyFrom(onnx.helper.make_tensor_value_info(end.name, kind, shape))
 
 
 def _output_names(graph: ActingGraph) -> dict[str, str]:
