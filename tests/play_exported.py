@@ -1,48 +1,66 @@
-"""Compares exported models with the actions saved beside them, and cannot import baconian."""
+"""Compares exported models with the actions saved beside them, and cannot import baconian.
+
+If all of them are ONNX files, it cannot import TensorFlow either.
+"""
 
 import sys
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
-
-sys.modules["baconian"] = None
 
 
-def steps_of(name):
-    with np.load(f"{name}.npz") as file:
-        arrays = dict(file)
-    actions = arrays.pop("action")
-    return [({key: x[t] for key, x in arrays.items()}, actions[t]) for t in range(len(actions))]
+def play_onnx(path, steps):
+    import onnxruntime
+
+    session, kept = onnxruntime.InferenceSession(path), {}
+    shapes = {end.name: end.shape for end in session.get_inputs()}
+    if "memory" in shapes:
+        rows = len(next(iter(steps[0].values())))
+        kept["memory"] = np.zeros((rows, shapes["memory"][1]), np.float32)
+    for inputs in steps:
+        action, *later = session.run(["action", *["next_memory"] * len(kept)], inputs | kept)
+        kept = dict(zip(kept, later, strict=True))
+        yield action
 
 
-def check(name, found, expected):
-    assert (found.shape, found.dtype) == (expected.shape, expected.dtype), (name, found, expected)
-    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5, err_msg=name)
-    gaps[name] = max(gaps.get(name, 0), np.abs(found - expected).max())
+def play_litert(path, steps):
+    import tensorflow as tf
+
+    run = tf.lite.Interpreter(path).get_signature_runner()
+    for inputs in steps:
+        singles = {k: x.astype("f") if x.dtype.kind == "f" else x for k, x in inputs.items()}
+        yield run(**singles)["action"]
 
 
-gaps = {}
-for name in sys.argv[1:]:
-    model = tf.saved_model.load(name)
-    signatures, memory = model.signatures, None
-    for observation, expected in steps_of(name):
-        inputs = {key: tf.constant(x) for key, x in observation.items()}
-        check(name, signatures["serving_default"](**inputs)["action"].numpy(), expected)
+def play_saved_model(path, steps):
+    import tensorflow as tf
+
+    model = tf.saved_model.load(path)
+    signatures, steps = model.signatures, tf.nest.map_structure(tf.constant, steps)
+    actions = [signatures["serving_default"](**inputs)["action"].numpy() for inputs in steps]
     if "step" in signatures:
-        memory = tf.zeros([len(expected), signatures["reset"]()["memory_size"]])
-        for observation, expected in steps_of(name):
-            inputs = {key: tf.constant(x) for key, x in observation.items()}
+        memory = tf.zeros([len(actions[0]), signatures["reset"]()["memory_size"]])
+        for inputs, first in zip(steps, actions, strict=True):
             stepped = signatures["step"](**inputs, memory=memory)
             memory = stepped["memory"]
-            for action in (stepped["action"], signatures["serving_default"](**inputs)["action"]):
-                check(name, action.numpy(), expected)
-    if Path(lite := f"{name}.tflite").exists():
-        run = tf.lite.Interpreter(lite).get_signature_runner()
-        for observation, expected in steps_of(name):
-            singles = {
-                k: x.astype("f") if x.dtype.kind == "f" else x for k, x in observation.items()
-            }
-            check(lite, run(**singles)["action"], expected)
-for name, gap in gaps.items():
-    print(name, gap)
+            for again in (stepped["action"], signatures["serving_default"](**inputs)["action"]):
+                np.testing.assert_allclose(again, first, rtol=0, atol=1e-5, err_msg=path)
+    return actions
+
+
+def check(path):
+    with np.load(Path(path).with_suffix(".npz")) as file:
+        arrays = dict(file)
+    expected = arrays.pop("action")
+    steps = [{key: x[t] for key, x in arrays.items()} for t in range(len(expected))]
+    play = {".onnx": play_onnx, ".tflite": play_litert, "": play_saved_model}[Path(path).suffix]
+    found = np.stack(list(play(path, steps)))
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5, err_msg=path, strict=True)
+    print(path, np.abs(found - expected).max())
+
+
+sys.modules["baconian"] = None
+if all(path.endswith(".onnx") for path in sys.argv[1:]):
+    sys.modules["tensorflow"] = None
+for path in sys.argv[1:]:
+    check(path)

@@ -3,8 +3,10 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+import onnxruntime
 import pytest
 import tensorflow as tf
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 
 import baconian
 from baconian.algo import ModelPredictiveControl
@@ -18,33 +20,41 @@ from model_helpers import LINE
 from toy_envs import Bandit, spaces
 
 STORED = TESTS / "stored_runs"
+ENDINGS = ("", ".tflite", ".onnx")
 
 pytestmark = pytest.mark.filterwarnings(
     r"ignore:\s*Warning. tf.lite.Interpreter is deprecated", "ignore:.*precision lowered"
 )
 
 
-def export_with_actions(run, name, inputs=("observation",), lite=False):
-    """Three steps of two episodes, for `play_exported.py`."""
-    assert main(["export", str(run), name]) == 0
-    if lite:
-        assert main(["export", str(run), f"{name}.tflite", "--format", "tflite"]) == 0
+def export_with_actions(run, name, inputs=("observation",), endings=("",)):
+    """The models' paths. Beside them are three steps of two episodes, for `play_exported.py`."""
+    paths = [name + ending for ending in endings]
+    for path in paths:
+        assert main(["export", str(run), path]) == 0
     with baconian.load(run) as agent:
-        space, rng = agent.algo.env_spec.obs_space, np.random.default_rng(0)
-        steps = np.stack([space.sample_batch(2, rng) for _ in range(3)])
-        actions = np.stack([agent.predict(batch) for batch in steps])
-    np.savez(name, action=actions, **dict(zip(inputs, space.split_leaves(steps), strict=True)))
-    return name
+        spec, rng = agent.algo.env_spec, np.random.default_rng(0)
+        steps = np.stack([spec.obs_space.sample_batch(2, rng) for _ in range(3)])
+        arrays = dict(zip(inputs, spec.obs_space.split_leaves(steps), strict=True))
+        masks = [None] * 3
+        if spec.has_masks:
+            masks = arrays["action_mask"] = np.arange(6 * spec.mask_size).reshape(3, 2, -1) % 2 > 0
+        actions = [agent.predict(x, action_mask=mask) for x, mask in zip(steps, masks, strict=True)]
+    np.savez(name, action=np.stack(actions), **arrays)
+    return paths
+
+
+def check_played(paths):
+    played = run_python(TESTS / "play_exported.py", *paths)
+    assert played.returncode == 0, played.stderr
+    assert len(played.stdout.splitlines()) == len(paths)
 
 
 def test_exported_policies_act_as_the_agents_do_without_the_package():
-    names = [
-        export_with_actions(STORED / f"format-1-{name}", name)
-        for name in ("mbpo", "rsvg", "pets", "ilqr")
-    ]
-    names.append(
-        export_with_actions(STORED / "format-1-dqn", "dqn", ("image", "position"), lite=True)
-    )
+    paths = export_with_actions(STORED / "format-1-rsvg", "rsvg", endings=("", ".onnx"))
+    for name in ("mbpo", "pets", "ilqr"):
+        paths += export_with_actions(STORED / f"format-1-{name}", name)
+    paths += export_with_actions(STORED / "format-1-dqn", "dqn", ("image", "position"), ENDINGS)
     parts = {
         "front camera": spaces.Box(0, 255, (16, 16, 1), np.uint8),
         "memory": spaces.Tuple([spaces.Discrete(3, start=1), spaces.Box(-1, 1, (2, 1))]),
@@ -54,21 +64,20 @@ def test_exported_policies_act_as_the_agents_do_without_the_package():
         scramble(agent.algo.policy)
         agent.save("mixed run")
     inputs = ("front_camera", "memory_0", "memory_1")
-    names.append(export_with_actions("mixed run", "mixed [1] é", inputs, lite=True))
+    export_with_actions("mixed run", "mixed [1] é", inputs, ENDINGS)
+    for ending in (*ENDINGS, ".npz"):  # TensorFlow cannot load from such a path.
+        Path(f"mixed [1] é{ending}").rename(f"mixed{ending}")
+    paths += [f"mixed{ending}" for ending in ENDINGS]
 
     # Float32 could not tell these observations apart.
     precise = Bandit(spaces.Box(1e9, 1e9 + 1, (2,), float), spaces.Box(1, 3, (2, 1), float))
     with baconian.train("td3", precise, 20, config=QUICK_REPLAY, quiet=True) as agent:
         scramble(agent.algo.actor)
         agent.save("precise run")
-    names.append(export_with_actions("precise run", "precise"))
-    names[-2] = str(Path(names[-2]).rename("mixed"))  # TensorFlow cannot load from such a path.
-    for end in ("npz", "tflite"):
-        Path(f"mixed [1] é.{end}").rename(f"mixed.{end}")
+    paths += export_with_actions("precise run", "precise", endings=("", ".onnx"))
 
-    played = run_python(TESTS / "play_exported.py", *names)
-    assert played.returncode == 0, played.stderr
-    assert len(played.stdout.splitlines()) == len(names) + 2
+    check_played([path for path in paths if path.endswith(".onnx")])
+    check_played([path for path in paths if not path.endswith(".onnx")])
 
 
 def test_a_planners_key_in_the_graph_is_the_checksum_of_its_state(workspace):
@@ -96,10 +105,11 @@ def test_what_cannot_be_exported_says_why_and_leaves_nothing(workspace):
 
 
 def models_of(run, **options):
-    """The SavedModel and the LiteRT model as functions, each with the error that it raises."""
+    """The model in each format as a function, with the error that it raises."""
     baconian.export(run, "model", **options)
     baconian.export(run, "model.tflite", format="tflite", **options)
-    saved = tf.saved_model.load("model")
+    baconian.export(run, "model.onnx", **options)
+    saved, session = tf.saved_model.load("model"), onnxruntime.InferenceSession("model.onnx")
     lite = tf.lite.Interpreter("model.tflite").get_signature_runner()
 
     def act(**inputs):
@@ -107,10 +117,18 @@ def models_of(run, **options):
         outputs = saved.signatures["serving_default"](**tensors)
         return unwrapped({name: x.numpy() for name, x in outputs.items()})
 
+    def act_in_onnx(**inputs):
+        names = [end.name for end in session.get_outputs()]
+        return unwrapped(dict(zip(names, session.run(names, inputs), strict=True)))
+
     def unwrapped(outputs):
         return outputs.get("action", outputs)
 
-    return [(act, tf.errors.InvalidArgumentError), (lambda **x: unwrapped(lite(**x)), RuntimeError)]
+    return [
+        (act, tf.errors.InvalidArgumentError),
+        (lambda **x: unwrapped(lite(**x)), RuntimeError),
+        (act_in_onnx, (InvalidArgument, Fail)),
+    ]
 
 
 def save_scrambled(env, **config):
@@ -139,7 +157,7 @@ def test_a_model_keeps_the_digits_of_large_inputs_and_refuses_what_lies_outside_
         for name, value in faults:
             spoilt = sound[name].copy()
             spoilt[-1] = value
-            with pytest.raises(refusal, match=f"A value of {name}|index out of bounds"):
+            with pytest.raises(refusal, match=f"A.value.of.{name}|index out of bounds"):
                 act(**sound | {name: spoilt})
         np.testing.assert_allclose(act(**sound), expected, atol=1e-4)
 
@@ -175,7 +193,8 @@ def test_a_model_takes_a_mask_or_finds_it_in_the_observation(algorithm):
     for act, refusal in models_of("run"):
         np.testing.assert_array_equal(act(**inputs, action_mask=masks), expected)
         for words, mask in faults.items():
-            with pytest.raises(refusal, match=f"{words}|index out of bounds|failed to prepare"):
+            pattern = words.replace(" ", "[ _]")
+            with pytest.raises(refusal, match=f"{pattern}|index out of bounds|failed to prepare"):
                 act(**inputs, action_mask=mask)
 
 
