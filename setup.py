@@ -57,6 +57,7 @@ setup(
         "minari": ["minari[hdf5]>=0.5.3", "pillow"],
         "wandb": ["wandb>=0.19.10"],
         "mlflow": ["mlflow>=3"],
+        "onnx": ["tf2onnx>=1.17,<1.18", "onnxruntime>=1.20"],
         "tune": ["optuna>=4"],
         "gpu": ["tensorflow[and-cuda]"],
         "dev": [
@@ -66,6 +67,10 @@ setup(
             "ale-py>=0.11",
             "av>=14",
             "opencv-python-headless",
+            "tf2onnx>=1.17,<1.18",
+            "onnxruntime>=1.20",
+            "wandb>=0.19.10",
+            "mlflow-skinny>=3",
             "build",
             "hypothesis",
             "import-linter>=2.6",
