@@ -25,8 +25,10 @@ TABLE = re.compile(r"(<!-- suite (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 OUT_OPTION = re.compile(r" --out[ =]('[^']*'|\S+)")
 PLOTTED_TASKS = {
     "classic": ["LunarLander-v3"],
+    "dm-control": [],
     "exploration": ["SixRooms-v0", "CombinationLock-v0"],
     "far-rewards": [],
+    "fixed-data": [],
     "goals": [],
     "images": [],
     "memory": ["PendulumAngle-v0"],

@@ -31,7 +31,7 @@ class TQC(SAC):
         seen = self.target_encode(states)
         quantiles = [critic.outputs(seen, actions) for critic in self.target_critics]
         kept = heads.truncated(quantiles, self.config("dropped_quantiles"))
-        soft_returns = kept - self.temperature.value() * log_probs[:, None]
+        soft_returns = kept - self.target_temperature() * log_probs[:, None]
         return heads.backed_up(batch.rewards, batch.discounts, soft_returns)
 
     def critic_loss(

@@ -3,8 +3,9 @@ import sys
 
 import pytest
 
+from baconian.cli import main
 from baconian.testing import AlgorithmContract
-from helpers import REPLAY_FOR_THE_CONTRACT, ROLLOUTS_FOR_THE_CONTRACT, TESTS
+from helpers import REPLAY_FOR_THE_CONTRACT, ROLLOUTS_FOR_THE_CONTRACT, TESTS, run_python
 
 BRIEFLY = {
     "ppo_from_parts.py": (["--steps", "4096"], -2000, -1),
@@ -24,11 +25,13 @@ BRIEFLY = {
     "load_and_evaluate.py": ([str(TESTS / "stored_runs/format-1-ppo"), "Pendulum-v1"], -2000, 0),
     "own_tensor_env.py": (["--steps", "200000"], 40, 100),
     "keep_a_stockroom.py": (["--steps", "8192"], 0, 300),
+    "write_a_log.py": ([], -120, -90),
+    "hold_another_angle.py": ([], 0.25, 0.35),
     "sweep.py": (["--steps", "1024", "--seeds", "1"], 8, 500),
 }
 EXAMPLES = TESTS.parent / "examples"
-ALGORITHMS = ("reinforce", "tqc", "smooth_ppo", "keras_sac")
-SCRIPTS = sorted(path for path in EXAMPLES.glob("*.py") if path.stem not in ALGORITHMS)
+NOT_ALONE = ("reinforce", "tqc", "smooth_ppo", "keras_sac", "run_on_a_device")
+SCRIPTS = sorted(path for path in EXAMPLES.glob("*.py") if path.stem not in NOT_ALONE)
 
 
 @pytest.fixture(autouse=True)
@@ -42,6 +45,15 @@ def test_each_example_runs_and_reports_its_result(path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [str(path), *arguments])
     runpy.run_path(str(path), run_name="__main__")
     assert lowest <= float(capsys.readouterr().out.rpartition(":")[2]) <= highest
+
+
+def test_a_policy_from_the_log_beats_the_thermostat_on_a_device():
+    assert run_python(EXAMPLES / "write_a_log.py").returncode == 0
+    settings = ["--set", "data=log.csv", "--set", "estimate_updates=0", "--steps", "4000"]
+    main(["train", "iql", *settings, "--out", "run"])
+    main(["export", "run", "policy.onnx", "--format", "onnx"])
+    shown = run_python(EXAMPLES / "run_on_a_device.py", "policy.onnx").stdout
+    assert float(shown.rpartition(":")[2]) > -60  # The thermostat earns -107.
 
 
 @pytest.mark.parametrize("algorithm", ["reinforce:Reinforce"])

@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 import baconian
-from baconian.algo import SAC
+from baconian.algo import SAC, FixedDataAlgo
 from baconian.cli import main
 from baconian.common import error, load_episodes
 from baconian.common.spaces import Box
@@ -88,7 +88,9 @@ def test_iql_joins_two_episodes_and_its_values_are_the_expectiles():
     """Choice 4 leads from state 0 to state 1, where it pays 1. Choice 3 ends with 0.2, or 0."""
     steps = np.tile([[0, 3, 0.2, 0, 1], [0, 4, 0, 1, 0], [1, 3, 0, 1, 1], [1, 4, 1, 1, 1]], (50, 1))
     seen, taken, rewards, following, ends = steps.T
-    data = write_steps("log.npz", seen[:, None], taken.astype(int), rewards, following[:, None], ends)
+    data = write_steps(
+        "log.npz", seen[:, None], taken.astype(int), rewards, following[:, None], ends
+    )
     config = {"gamma": 0.5, "expectile": 0.8, "held_out": 0, "estimate_updates": 1500}
     with train("iql", data, 1500, config=config, out="run") as agent:
         states = [[0.0], [1.0]]
@@ -112,6 +114,18 @@ def test_both_estimates_run_on_past_an_episode_that_is_cut_short():
     assert review.estimated_value == pytest.approx(100 / (1 - 0.9), rel=0.02)
     assert review.data_value == pytest.approx(100 * taken.mean() / (1 - 0.9), rel=0.05)
     assert "estimate" in str(review)
+
+
+@pytest.mark.parametrize(
+    ("length", "ends", "gamma"),
+    [(24, False, 0.9), (200, False, 0.98), (600, False, 0.99), (24, True, 0.99), (1, False, 0.99)],
+)
+def test_the_discount_follows_episodes_that_are_all_cut_short(length, ends, gamma):
+    places = np.arange(1200.0)[:, None] % length
+    is_last = ends & (places[:, 0] == length - 1)
+    data = write_steps("log.npz", places, np.zeros(1200), np.zeros(1200), places + 1, is_last)
+    steps = load_episodes(data, EnvSpec(Box(0, 1000, (1,)), gymnasium.spaces.Discrete(2)))
+    assert FixedDataAlgo.gamma_for(steps) == gamma
 
 
 def test_td3_bcs_loss_is_the_papers():
@@ -162,7 +176,9 @@ def test_a_data_frame_trains_with_no_environment_and_then_plays_in_one():
 def test_the_command_says_what_it_took_the_data_to_be_and_gives_no_score(capsys):
     Path("log.csv").write_text("Obs;Action;Reward\n" + "0,5;1;2\n1,5;2;0\n" * 30)
     settings = ["data=log.csv", "xla=false", "actor_train_iter=2", "critic_train_iter=2"]
-    main(["train", "awr", "--steps", "2", *(f"--set={x}" for x in [*settings, "estimate_updates=0"])])
+    main(
+        ["train", "awr", "--steps", "2", *(f"--set={x}" for x in [*settings, "estimate_updates=0"])]
+    )
     said = capsys.readouterr().err
     for words in ("59 steps", "Discrete(2, start=1)", "no true score", "runs/awr-data-seed0"):
         assert words in said

@@ -4,9 +4,6 @@ import baconian.tf  # noqa: F401 - first, for its quick import of TensorFlow
 from baconian.algo.algo import Algo, SamplingPlan
 from baconian.algo.awr import AWR
 from baconian.algo.bc import BC
-from baconian.algo.iql import IQL
-from baconian.algo.td3_bc import TD3BC
-from baconian.algo.learners.fixed_data_algo import FixedDataAlgo
 from baconian.algo.ddpg import DDPG, TD3
 from baconian.algo.dqn import DQN
 from baconian.algo.dyna import Dyna
@@ -21,9 +18,11 @@ from baconian.algo.exploration import (
 )
 from baconian.algo.exploration.epsilon import EpsilonGreedy, ExplorationStrategy
 from baconian.algo.ilqr import ILQR, iLQRAlgoWrapper
+from baconian.algo.iql import IQL
 from baconian.algo.learners.acting import Sight
 from baconian.algo.learners.actor_critic import ActorCritic
 from baconian.algo.learners.default_networks import default_critic
+from baconian.algo.learners.fixed_data_algo import FixedDataAlgo
 from baconian.algo.learners.model_based import ModelBasedAlgo
 from baconian.algo.learners.replay_algo import ReplayAlgo
 from baconian.algo.learners.replay_learner import ReplayLearner
@@ -65,6 +64,7 @@ from baconian.algo.ppo_recurrent import RecurrentPPO
 from baconian.algo.qrdqn import QRDQN
 from baconian.algo.rdpg import RDPG, RSVG
 from baconian.algo.sac import SAC
+from baconian.algo.td3_bc import TD3BC
 from baconian.algo.tdmpc2 import TDMPC2
 from baconian.algo.value_func import (
     DiscreteMLPQValueFunction,
@@ -79,12 +79,10 @@ from baconian.algo.xqc import XQC
 __all__ = [
     "AWR",
     "BC",
-    "IQL",
-    "TD3BC",
-    "FixedDataAlgo",
     "DDPG",
     "DQN",
     "ILQR",
+    "IQL",
     "MBPO",
     "MPO",
     "PPO",
@@ -93,6 +91,7 @@ __all__ = [
     "RSVG",
     "SAC",
     "TD3",
+    "TD3BC",
     "TDMPC2",
     "XQC",
     "ActorCritic",
@@ -113,6 +112,7 @@ __all__ = [
     "EpsilonGreedy",
     "ExplorationBonus",
     "ExplorationStrategy",
+    "FixedDataAlgo",
     "ImageEncoder",
     "LQRPolicy",
     "MLPQValueFunction",

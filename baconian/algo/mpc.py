@@ -56,7 +56,11 @@ class ModelPredictiveControl(PlanningAlgo):
 
     @classmethod
     def from_config(
-        cls, env_spec: EnvSpec, config: DictConfig, name: str = "mpc", task: TensorEnv | None = None,
+        cls,
+        env_spec: EnvSpec,
+        config: DictConfig,
+        name: str = "mpc",
+        task: TensorEnv | None = None,
         *,
         reward_func: Reward = None,
         terminal_func: Terminal = None,

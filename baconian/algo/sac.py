@@ -67,7 +67,13 @@ class SAC(ActorCritic):
         states = batch.next_states
         features = (self.encode(states), self.target_encode(states))
         values, log_probs = self.outlook(self.target_critics, *features, batch.next_allowed, moment)
-        return batch.rewards + batch.discounts * (values - self.temperature.value() * log_probs)
+        return batch.rewards + batch.discounts * (values - self.target_temperature() * log_probs)
+
+    def target_temperature(self) -> tf.Tensor | float:
+        """The alpha of a target. RLPD drops it, lest entropy outweigh a demonstration's reward."""
+        is_counted = self.config("entropy_in_target")
+        is_counted = self.data_set is None if is_counted is None else is_counted
+        return self.temperature.value() if is_counted else 0.0
 
     def actor_loss(
         self, features: tf.Tensor, batch: Batch, moment: Moment

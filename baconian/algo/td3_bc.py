@@ -3,10 +3,14 @@
 import tensorflow as tf
 
 from baconian.algo.ddpg import TD3
+from baconian.algo.learners.default_networks import default_critic
 from baconian.algo.learners.fixed_data_algo import FixedDataAlgo
 from baconian.algo.maths import losses
 from baconian.algo.memory.rows import Batch
 from baconian.algo.memory.sources import Moment
+from baconian.algo.value_func import MLPQValueFunction
+from baconian.config.dict_config import DictConfig
+from baconian.core.env import EnvSpec
 from baconian.tf.calls import Tensors
 
 _LEAST_VALUE = 1e-8  # Data may hold no reward at all.
@@ -16,6 +20,11 @@ class TD3BC(FixedDataAlgo, TD3):
     """TD3+BC (Fujimoto and Gu, 2021)."""
 
     template, default_name = "td3-bc", "td3_bc"
+
+    @classmethod
+    def make_critic(cls, spec: EnvSpec, config: DictConfig, owner: str) -> MLPQValueFunction:
+        """Normalised layers bound its values of actions that the data lacks (Ball et al., 2023)."""
+        return default_critic(spec, config, owner, layer_norm=True)
 
     def improvement_loss(self, features: tf.Tensor, batch: Batch) -> tf.Tensor:
         """-alpha Q(s, mu(s)) / mean |Q| + (mu(s) - a)², where each action spans [-1, 1]."""

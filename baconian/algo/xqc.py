@@ -85,7 +85,7 @@ class XQC(SAC):
         for critic in self.target_critics:
             with critic.network.training(key):
                 outlooks.append(tf.nn.softmax(_joint_logits(critic, now, following)[1]))
-        soft_returns = self.atoms - self.temperature.value() * log_probs[:, None]  # [B, N]
+        soft_returns = self.atoms - self.target_temperature() * log_probs[:, None]  # [B, N]
         returns = heads.backed_up(batch.rewards, batch.discounts, soft_returns)
         lowest = heads.of_lowest_mean(outlooks, self.atoms)
         return Backup(heads.projected(returns, lowest, self.atoms), features, actions)

@@ -107,7 +107,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _add_benchmark(parser: argparse.ArgumentParser) -> None:
-    suites = "smoke, classic, model-based, exploration, mujoco, memory or images"
+    suites = "the name of one of ours, such as smoke, classic or mujoco"
     parser.add_argument("suite", metavar="SUITE", help=f"JSON file, or {suites}")
     parser.add_argument("--out", metavar="DIR", help="folder (default: runs/SUITE)")
     parser.add_argument("--seeds", type=_count, metavar="N", help="seeds 0 to N-1 for every entry")

@@ -5,7 +5,7 @@ template may have `tuned` settings by environment, and may `extend` another, who
 changes through `defaults`. It inherits the tuned settings unless it has its own.
 `by_size` lists settings for small tasks: a run takes those of the first entry whose `up_to` is at
 least the count of numbers in an observation and an action. They are inherited too, but for the keys
-to which a template gives a default of its own.
+to which a template gives a default of its own. A run may choose a setting marked `by_data` too.
 `shares` takes single settings from other templates, as lists of keys by template, and `without`
 lists inherited ones to leave out. `constants` leaves some out too, and gives the values that shared
 code then reads for them.
@@ -83,8 +83,9 @@ class Template:
 
     @property
     def sized_keys(self) -> set[str]:
-        """The settings whose default depends on the task's size."""
-        return {key for entry in self.by_size for key in entry} - {"up_to"}
+        """The settings whose default depends on the task's size, or on its data."""
+        by_data = {key for key, schema in self.settings.items() if schema.get("by_data")}
+        return {key for entry in self.by_size for key in entry} - {"up_to"} | by_data
 
     def sized_for(self, numbers: int) -> dict[str, Any]:
         """Their values, for a task with that many in an observation and an action."""

@@ -9,14 +9,12 @@ import gymnasium
 from baconian.algo.encoders import SUPPLIED, Network
 from baconian.algo.learners.model_based import Reward, Terminal
 from baconian.algo.learners.planning_algo import PlanningAlgo
-from baconian.core.blueprint import unsaved_arguments
-from baconian.experiment.run_data import can_learn_without_env, without_frames
-from baconian.experiment.trackers import trackers_named, trackers_of
 from baconian.common.checks import whole_number
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.files import PathLike
 from baconian.common.state import Role
 from baconian.config.spec import OwnEnv, Spec, resolve_spec
+from baconian.core.blueprint import unsaved_arguments
 from baconian.core.env import Env
 from baconian.core.run_folder import CONFIG, STATUS, RunFolder
 from baconian.envs.maker import EnvSource
@@ -24,8 +22,10 @@ from baconian.envs.registration import lookalike_id
 from baconian.experiment.callbacks import Callbacks, as_callbacks
 from baconian.experiment.handle import AgentHandle
 from baconian.experiment.run_checkpoints import RunCheckpoints, find_checkpoint
+from baconian.experiment.run_data import can_learn_without_env, without_frames
 from baconian.experiment.run_envs import RunEnvs
 from baconian.experiment.spec_experiment import SpecExperiment
+from baconian.experiment.trackers import trackers_named, trackers_of
 from baconian.tf.checkpoint import MODEL
 
 
@@ -74,7 +74,9 @@ def train(
         RunFolder(out).check_unused()
     start = None if init_from is None else find_checkpoint(init_from)
 
-    supply = _given(network=network, data=frames, reward_func=reward_func, terminal_func=terminal_func)
+    supply = _given(
+        network=network, data=frames, reward_func=reward_func, terminal_func=terminal_func
+    )
     experiment = SpecExperiment.new(resolved, RunEnvs(env, eval_env), device, supply)
     with _closed_on_failure(experiment, quiet):
         if start is not None:
@@ -93,7 +95,9 @@ def _check_needs_no_env(spec: Spec) -> None:
         return
     message = "Give an environment: --env ID, or env=... in Python."
     if "data_actions" in spec.config:
-        message = f"Give {spec.algorithm} an environment with --env ID, or data with --set data=FILE."
+        message = (
+            f"Give {spec.algorithm} an environment with --env ID, or data with --set data=FILE."
+        )
     elif spec.config.get("data"):
         message += f" {spec.algorithm} mixes data with its own steps. For data alone, use iql."
     raise InappropriateParameterSetting(message)

@@ -12,10 +12,6 @@ from typing import Any, Self
 
 from baconian.algo.algo import Algo
 from baconian.algo.learners.fixed_data_algo import FixedDataAlgo
-from baconian.common.sample_data import TransitionData
-from baconian.experiment.reviewing import Review, Reviewer
-from baconian.experiment.run_data import RunData, can_learn_without_env
-from baconian.experiment.trackers import Tracker, tracking
 from baconian.common.error import (
     CheckpointError,
     InappropriateParameterSetting,
@@ -24,6 +20,7 @@ from baconian.common.error import (
 )
 from baconian.common.files import PathLike
 from baconian.common.importing import class_reference, import_class
+from baconian.common.sample_data import TransitionData
 from baconian.common.score import Aim
 from baconian.common.seeding import derive_seed
 from baconian.common.state import Parts, restore, take_snapshot
@@ -41,11 +38,14 @@ from baconian.envs.viewer import Viewer
 from baconian.experiment.experiment import STEP_LIMIT, Experiment
 from baconian.experiment.leader import Leader
 from baconian.experiment.monitor import Monitor, listening
+from baconian.experiment.reviewing import Review, Reviewer
 from baconian.experiment.run_checkpoints import RunCheckpoints
+from baconian.experiment.run_data import RunData, can_learn_without_env
 from baconian.experiment.run_envs import RunEnvs
 from baconian.experiment.spec_agent import SpecAgent, training_envs
 from baconian.experiment.spec_flow import SpecFlow
 from baconian.experiment.task_as_model import task_argument, with_task
+from baconian.experiment.trackers import Tracker, tracking
 from baconian.tf.checkpoint import MODEL, Checkpoint, write_checkpoint
 from baconian.tf.workspace import Workspace
 
@@ -87,16 +87,17 @@ class SpecExperiment(Experiment):
         data = RunData(spec, own.pop("data", None))
         _check_takes(algo_class, spec, own)
         has_no_env = given.env is None and spec.env is None and not spec.config["eval_episodes"]
-        found: Any = data.read(None).env_spec if has_no_env and can_learn_without_env(spec) else None
+        found: Any = (
+            data.read(None).env_spec if has_no_env and can_learn_without_env(spec) else None
+        )
         workspace = Workspace(spec.seed, device, spec.config["threads"])
         envs = training_envs(spec, given.training(spec), found)
         spec = spec.with_settings(num_envs=envs.num_envs)
         try:
-            spec = spec.sized_for(envs.env_spec.flat_obs_dim + envs.env_spec.flat_action_dim)
             _heed_masks_only_if_taken(algo_class, envs)
             if issubclass(algo_class, FixedDataAlgo) and spec.config["data"]:
-                rows = len(data.read(envs.env_spec))
-                spec = spec.with_settings(replay_size=max(rows, spec.config["batch_size"]))
+                spec = _fitted_to(data.read(envs.env_spec), spec)
+            spec = spec.sized_for(envs.env_spec.flat_obs_dim + envs.env_spec.flat_action_dim)
             config = DictConfig.completed(template_of(spec.algorithm), spec.algorithm_settings)
             with workspace.active():
                 task = {} if found else task_argument(algo_class, spec, envs)
@@ -222,6 +223,8 @@ class SpecExperiment(Experiment):
     @contextlib.contextmanager
     def _watched_by(self, monitor: Monitor) -> Iterator[None]:
         self._last_review = None
+        if self.trackers:
+            self._say(f"Sending progress to {' and '.join(each.name for each in self.trackers)}.")
         if reviewer := self._reviewer:
             monitor.more_figures = lambda: (self._last_review or reviewer.review(False)).figures()
         with tracking(self.trackers, self._spec, self.out) as send, monitor.watching(self.flow):
@@ -312,6 +315,12 @@ class SpecExperiment(Experiment):
         if monitor.present_evaluation is None and self.spec.config["eval_episodes"]:
             with contextlib.suppress(SamplingPaused):
                 self._evaluate()
+
+
+def _fitted_to(steps: TransitionData, spec: Spec) -> Spec:
+    gamma = spec.config.get("gamma", FixedDataAlgo.gamma_for(steps))
+    rows = max(len(steps), spec.config.get("batch_size", 1))
+    return spec.with_settings(gamma=gamma, replay_size=rows)
 
 
 def _check_takes(algo_class: type[Algo], spec: Spec, arguments: Mapping[str, Any]) -> None:

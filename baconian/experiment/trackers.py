@@ -19,7 +19,7 @@ from baconian.common.json_input import read_json_object
 from baconian.config.spec import Spec
 
 _PROJECT = "baconian"
-_SECONDS_TO_FINISH = 30
+_SECONDS_TO_FINISH = 60
 
 Row = Mapping[str, float]
 
@@ -47,8 +47,13 @@ class _WeightsAndBiases(_Client):
     def __init__(self, package: Any, run_id: str | None, name: str, settings: Any) -> None:
         # By default it would send the terminal's output, the git state and the machine's too.
         sparing = package.Settings(
-            console="off", disable_git=True, save_code=False, x_disable_meta=True,
-            x_disable_stats=True, x_save_requirements=False, quiet=True,
+            console="off",
+            disable_git=True,
+            save_code=False,
+            x_disable_meta=True,
+            x_disable_stats=True,
+            x_save_requirements=False,
+            quiet=True,
         )
         self._run = package.init(
             project=os.environ.get("WANDB_PROJECT", _PROJECT),
@@ -91,7 +96,9 @@ class _MLflow(_Client):
         found = client.get_experiment_by_name(title)
         experiment = found.experiment_id if found else client.create_experiment(title)
         run_id = client.create_run(experiment, run_name=name).info.run_id
-        client.log_batch(run_id, params=[self._entities.Param(k, str(x)) for k, x in settings.items()])
+        client.log_batch(
+            run_id, params=[self._entities.Param(k, str(x)) for k, x in settings.items()]
+        )
         return run_id
 
 
@@ -140,12 +147,19 @@ class Tracker:
             self._give_up(repr(self._failure or TimeoutError("It did not answer.")))
 
     def _send(self, spec: Spec, folder: Path | None) -> None:
-        facts = {"algorithm": spec.algorithm, "env": spec.env, "steps": spec.steps, "seed": spec.seed}
+        facts = {
+            "algorithm": spec.algorithm,
+            "env": spec.env,
+            "steps": spec.steps,
+            "seed": spec.seed,
+        }
         try:
             if folder:
                 self._run_id = read_json_object(_file_of(self.name, folder))["id"]
             title = folder.name if folder else spec.algorithm
-            client = _CLIENTS[self.name](self._package, self._run_id, title, {**facts, **spec.config})
+            client = _CLIENTS[self.name](
+                self._package, self._run_id, title, {**facts, **spec.config}
+            )
             self._run_id = client.run_id
             if folder:
                 write_json(_file_of(self.name, folder), {"id": client.run_id})
@@ -158,7 +172,9 @@ class Tracker:
     def _give_up(self, reason: str) -> None:
         if not self._has_given_up:
             self._has_given_up = True
-            warnings.warn(f"{self.name} lacks rows of this run, which goes on. {reason}", stacklevel=1)
+            warnings.warn(
+                f"{self.name} lacks rows of this run, which goes on. {reason}", stacklevel=1
+            )
 
 
 @contextlib.contextmanager

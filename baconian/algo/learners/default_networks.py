@@ -77,11 +77,13 @@ def default_multivariate_policy(
 
 
 def default_critic(
-    env_spec: EnvSpec, config: DictConfig, owner: str, quantiles: int = 1
+    env_spec: EnvSpec, config: DictConfig, owner: str, quantiles: int = 1, layer_norm: bool = False
 ) -> MLPQValueFunction:
     """It sees a Box action in units where the bounds are -1 and 1."""
     input_norm = unit_actions(env_spec) if isinstance(env_spec.action_space, Box) else None
     arguments = _arguments(f"{owner}_critic", config, quantiles, output_gain=1.0)
+    for layer in arguments["mlp_config"][:-1] if layer_norm else ():
+        layer["NORM"] = "LAYER"
     return MLPQValueFunction(env_spec, **arguments, input_norm=input_norm, quantiles=quantiles)
 
 

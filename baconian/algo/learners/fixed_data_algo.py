@@ -12,7 +12,11 @@ from baconian.algo.memory.sources import Moment
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.sample_data import TransitionData
 from baconian.common.samples import Samples, separate_runs
+from baconian.common.subsets import places_in_episodes
 from baconian.tf.calls import Tensors
+
+_LOWEST_GAMMA, _HIGHEST_GAMMA, _HORIZONS_IN_AN_EPISODE = 0.9, 0.99, 4
+_SHORTEST_EPISODE = 5  # Shorter ones are more likely shuffled steps.
 
 
 class FixedDataAlgo(ReplayAlgo):
@@ -22,6 +26,19 @@ class FixedDataAlgo(ReplayAlgo):
     """
 
     mixes_in_data = False
+
+    @staticmethod
+    def gamma_for(steps: TransitionData) -> float:
+        """Data whose episodes are all cut short says little of what lies further ahead than one.
+
+        Values that reach much further are guesses, whose errors drown the gaps between actions.
+        """
+        longest = int(places_in_episodes(steps).max()) + 1
+        if steps.terminated_set.any() or longest < _SHORTEST_EPISODE:
+            return _HIGHEST_GAMMA
+        return round(
+            min(max(1 - _HORIZONS_IN_AN_EPISODE / longest, _LOWEST_GAMMA), _HIGHEST_GAMMA), 4
+        )
 
     def losses(self, batch: Batch, moment: Moment) -> Tensors:
         """The scalars that `learn` descends, by name, without a step."""

@@ -20,9 +20,9 @@ from baconian.common.precision import PrecisionWatch
 from baconian.common.samples import Samples, separate_runs
 from baconian.common.state import Parts
 from baconian.core.data_set import DataSet
-from baconian.tf.calls import extending
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
+from baconian.tf.calls import extending
 
 
 class PlanningAlgo(ModelBasedAlgo, ActingAlgo):

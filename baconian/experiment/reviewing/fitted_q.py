@@ -98,7 +98,9 @@ def _fitted(arrays: dict[str, np.ndarray], updates: int, seed: int) -> np.ndarra
                 return ()
 
             repeat(tf.constant(updates), update, ())
-            return {"values": tf.clip_by_value(values(network, x["asked"]), *tf.unstack(x["reach"]))}
+            return {
+                "values": tf.clip_by_value(values(network, x["asked"]), *tf.unstack(x["reach"]))
+            }
 
         inputs = placeholders({name: (tf.float32, x.shape) for name, x in arrays.items()})
         call = CompiledCall(job, inputs)

@@ -46,7 +46,9 @@ class Review:
         return {**losses, "action_gap": self.action_gap, **known}
 
     def __str__(self) -> str:
-        losses = ", ".join(f"{k.replace('_', ' ')} {x:.4g}" for k, x in self.held_out_losses.items())
+        losses = ", ".join(
+            f"{k.replace('_', ' ')} {x:.4g}" for k, x in self.held_out_losses.items()
+        )
         where = f"{self.held_out_steps:,} held-out steps" if self.held_out_steps else "the data"
         lines = [
             "With no environment, this policy has no true score.",
@@ -102,14 +104,19 @@ class Reviewer(Stateful):
             rows, options = slice(first, first + _MOST_MEASURED), {}
             if masks is not None:
                 options["action_mask"] = masks[rows] | spec.choices.are_empty(masks[rows])[:, None]
-            chosen = self._algo.predict(states[rows], batch_flag=True, deterministic=True, **options)
+            chosen = self._algo.predict(
+                states[rows], batch_flag=True, deterministic=True, **options
+            )
             pieces.append(spec.action_space.as_batch(chosen)[0])
         return np.concatenate(pieces)
 
     def _values(self, gamma: float) -> tuple[float, float]:
         steps, spec = self._sample, self._algo.env_spec
-        masks = steps.masks() or [None, None]
-        states, acts = ObservationInput(spec.obs_space, clip=10), ObservationInput(spec.action_space)
+        masks: list[Any] = steps.masks() or [None, None]
+        states, acts = (
+            ObservationInput(spec.obs_space, clip=10),
+            ObservationInput(spec.action_space),
+        )
         states.update(steps.state_set)
         acts.update(steps.action_set)
         both = (steps.state_set, steps.new_state_set)
