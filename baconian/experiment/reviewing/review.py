@@ -112,7 +112,7 @@ class Reviewer(Stateful):
 
     def _values(self, gamma: float) -> tuple[float, float]:
         steps, spec = self._sample, self._algo.env_spec
-        masks: list[Any] = steps.masks() or [None, None]
+        masks: Any = steps.masks() or (None, None)
         states, acts = (
             ObservationInput(spec.obs_space, clip=10),
             ObservationInput(spec.action_space),
