@@ -23,8 +23,8 @@ def ours(algorithm: str, **settings: object) -> tuple[float, float]:
         tempfile.TemporaryDirectory() as out,
         baconian.train(algorithm, ENV, UPDATES, 0, out, config, quiet=True) as agent,
     ):
-        first, *_, last = pd.read_csv(Path(out, "progress.csv")).itertuples()
-        pace = (last.step - first.step) / (last.seconds - first.seconds)  # type: ignore[operator]
+        first, *_, last = pd.read_csv(Path(out, "progress.csv")).to_dict("records")
+        pace = (last["step"] - first["step"]) / (last["seconds"] - first["seconds"])
         return agent.evaluate(EPISODES).mean_return, pace
 
 

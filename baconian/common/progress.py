@@ -1,5 +1,6 @@
 """Progress on standard error: a bar on a terminal, and occasional lines elsewhere."""
 
+import contextlib
 import math
 import sys
 import time
@@ -49,7 +50,8 @@ class ProgressDisplay:
                 postfix=text,
                 initial=self._first_step,
             )
-            print(line, file=sys.stderr)
+            with contextlib.suppress(OSError):  # The terminal may have closed.
+                print(line, file=sys.stderr)
 
     @staticmethod
     def say(line: str) -> None:

@@ -47,6 +47,10 @@ class Slot(ABC):
     def read(self) -> Values:
         """The present values. Arrays may be views, valid until the owner next changes."""
 
+    def read_for_disk(self) -> Values:
+        """`read`, in which a value may be `LongRows`. `write` then gets those as `StoredRows`."""
+        return self.read()
+
     @abstractmethod
     def check(self, values: Values) -> None:
         """Raises `ValueError` if `values` do not fit, so that `write` never fails halfway."""
@@ -191,11 +195,14 @@ def walk(parts: Parts, roles: Collection[Role] = tuple(Role)) -> Iterator[tuple[
             yield name, part
 
 
-def take_snapshot(parts: Parts, roles: Collection[Role] = tuple(Role)) -> Snapshot:
+def take_snapshot(
+    parts: Parts, roles: Collection[Role] = tuple(Role), for_disk: bool = False
+) -> Snapshot:
     slots, batched = dict(walk(parts, roles)), dict[str, Values]()
     for kind, batch in _batches(slots).items():
         batched.update(zip(batch, kind.read_all(list(batch.values())), strict=True))
-    return {path: batched[path] if path in batched else slot.read() for path, slot in slots.items()}
+    readers = {path: slot.read_for_disk if for_disk else slot.read for path, slot in slots.items()}
+    return {path: batched[path] if path in batched else read() for path, read in readers.items()}
 
 
 def _batches(slots: Mapping[str, Slot]) -> dict[type[BatchedSlot], dict[str, BatchedSlot]]:

@@ -1,10 +1,11 @@
-"""Putting off Ctrl-C and SIGTERM until the run has saved itself."""
+"""Putting off Ctrl-C, SIGTERM and SIGHUP until the run has saved itself."""
 
 import signal
 import threading
 import time
 from typing import Any, Self
 
+STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 _SECONDS_OF_ECHO = 1  # A launcher may pass on a signal that the whole group has had already.
 
 
@@ -21,7 +22,7 @@ class DeferredStop:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():  # Only it may set handlers.
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in STOP_SIGNALS:
                 if signal.getsignal(number) not in (signal.SIG_IGN, None):
                     self._previous[number] = signal.signal(number, self._note)
         return self

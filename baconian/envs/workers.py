@@ -15,6 +15,7 @@ import numpy as np
 
 from baconian._quarantine import is_in_a_run, quarantine_runs
 from baconian.common.error import UsageError, WorkerError
+from baconian.common.stop_signals import STOP_SIGNALS
 from baconian.envs.instances import Instances
 from baconian.envs.outcomes import Fault, Info, Outcomes, Reader, Shown, metrics_in
 from baconian.envs.pool import Pool
@@ -127,7 +128,7 @@ def _serve(
     shared: SharedArrays,
     indices: list[int],
 ) -> None:
-    for stop in (signal.SIGINT, signal.SIGTERM):  # The whole group gets them; the parent decides.
+    for stop in STOP_SIGNALS:  # The whole group gets them; the parent decides.
         signal.signal(stop, signal.SIG_IGN)
     with contextlib.ExitStack() as stack:
         try:

@@ -226,7 +226,8 @@ class Experiment(Basic):
             self._report("stopped" if is_stopped else "finished")
             if is_stopped and self._folder:
                 how = self._folder.how_to_resume()
-                print(f"Saved step {self.agent.step_count}. To go on: {how}", file=sys.stderr)
+                with contextlib.suppress(OSError):  # The terminal may have closed.
+                    print(f"Saved step {self.agent.step_count}. To go on: {how}", file=sys.stderr)
 
     def _watched_by(self, monitor: Monitor) -> contextlib.AbstractContextManager[None]:
         return monitor.watching(self.flow)

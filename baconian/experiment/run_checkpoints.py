@@ -3,6 +3,7 @@
 Each manifest holds its own step and evaluation, so there is no index that a crash could outdate.
 """
 
+import contextlib
 import itertools
 import warnings
 from collections.abc import Mapping
@@ -33,6 +34,7 @@ from baconian.tf.checkpoint_series import list_series, remove_checkpoint
 
 _NAME = "step"
 _KEPT_WITH_BULK = 2  # the newest, and one to fall back on
+_TRIES_TO_HOLD = 3
 
 
 class RunCheckpoints:
@@ -79,7 +81,7 @@ class RunCheckpoints:
             # Saving one step again, after a stop, must not forget that it was best or periodic.
             info = twin.info | {k: v for k, v in info.items() if v is not None and v is not False}
         folder = self._folder / f"{_NAME}-{info['step']:09d}"
-        write_checkpoint(folder, parts, info)
+        write_checkpoint(folder, parts, info, shares=True)
         by_step[info["step"]] = Checkpoint(folder)
         newest_first = [by_step[step] for step in sorted(by_step, reverse=True)]
         best = _best_of(newest_first)
@@ -125,7 +127,7 @@ def find_checkpoint(path: PathLike, which: str | int = "latest") -> Checkpoint:
 
     It is safe to build what it describes: see docs/trust.md.
     """
-    checkpoint = _chosen(path, which)
+    checkpoint = _held(path, which)
     if not is_in_a_run(Path(path).expanduser()):  # Then its files would pass for the user's own.
         checkpoint.verify()
         raise CheckpointError(
@@ -135,6 +137,16 @@ def find_checkpoint(path: PathLike, which: str | int = "latest") -> Checkpoint:
     distrust(checkpoint.folder)
     hold_to_config(checkpoint)
     return checkpoint
+
+
+def _held(path: PathLike, which: str | int) -> Checkpoint:
+    """With its files open, since a run that is still training may remove it at any moment."""
+    for _ in range(_TRIES_TO_HOLD):
+        with contextlib.suppress(DamagedCheckpointError, LogPathOrFileNotExistedError):
+            checkpoint = _chosen(path, which)
+            checkpoint.open_files()
+            return checkpoint
+    return _chosen(path, which)  # The fault is lasting, and may lie in a file that is not needed.
 
 
 def _chosen(path: PathLike, which: str | int) -> Checkpoint:
@@ -156,7 +168,7 @@ def _chosen(path: PathLike, which: str | int) -> Checkpoint:
             try:
                 Checkpoint(path)
             except DamagedCheckpointError as error:
-                warnings.warn(f"{error} It may have been the best.", stacklevel=4)
+                warnings.warn(f"{error} It may have been the best.", stacklevel=5)
         if best := run.best():
             return best
         raise LogPathOrFileNotExistedError(f'{path} has no evaluated checkpoint: use "latest".')

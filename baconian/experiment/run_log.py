@@ -3,10 +3,11 @@
 import contextlib
 import csv
 import io
+import itertools
 import os
 import time
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from baconian.core.run_folder import EPISODES, INFO, PROGRESS, TENSORBOARD
 from baconian.envs.episodes import Episode
 
 PROGRESS_COLUMNS = ("step", "seconds", "train_return", "eval_return", "eval_return_std")
+_ROWS_AT_ONCE = 1024
 
 
 class _Table:
@@ -29,17 +31,18 @@ class _Table:
     def __init__(self, path: Path, columns: Sequence[str], step: int) -> None:
         self._path = path
         self._columns = list(columns)
-        rows = [row for row in self._read() if self.number_in(row, "step") <= step]
-        self.last_row = rows[-1] if rows else {}
-        self._rewrite(rows)
+        self.last_row: Mapping[str, Any] = {}
+        """Of those that it kept."""
+        with self._reading() as rows:
+            self._rewrite(row for row in rows if self.number_in(row, "step") <= step)
 
     def append(self, row: Mapping[str, Any]) -> None:
         if not set(row) <= set(self._columns):
             self.close()
-            rows = self._read()
-            # Sorted, since a stop can change the order in which a row's figures come.
-            self._columns += sorted(row.keys() - self._columns)
-            self._rewrite(rows)
+            with self._reading() as rows:
+                # Sorted, since a stop can change the order in which a row's figures come.
+                self._columns += sorted(row.keys() - self._columns)
+                self._rewrite(rows)
         try:
             self._writer.writerow(row)
             self._file.flush()
@@ -49,7 +52,8 @@ class _Table:
 
     def merge_with_last(self, row: Mapping[str, Any]) -> None:
         self.close()
-        *earlier, last = self._read()
+        with self._reading() as rows:
+            *earlier, last = rows
         self._rewrite(earlier)
         self.append({**last, **row})
 
@@ -69,24 +73,37 @@ class _Table:
                 f"{self._path} has a row with no {column}. Mend the file, or move it away."
             ) from None
 
-    def _read(self) -> list[dict[str, str]]:
-        # As bytes, since reading text would change a line break in a column's name.
-        text = (self._path.read_bytes() if self._path.exists() else b"").decode(
-            "utf-8-sig", "replace"
-        )
-        text = text.replace("\0", "")  # A power cut can leave those at the end.
-        reader = csv.DictReader(io.StringIO(text if "\n" in text else "", newline=""))
-        self._columns = list(reader.fieldnames or self._columns)
-        rows = list(reader)
-        # So can a crash leave half a row. An editor may drop just the last line's end.
-        is_cut = rows and not text.endswith("\n") and None in rows[-1].values()
-        return rows[:-1] if is_cut else rows
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[Iterator[dict[str, str]]]:
+        """Takes the file's columns, and gives its rows one by one, as there may be millions."""
+        is_line_whole = True
+
+        def lines() -> Generator[str, None, None]:
+            nonlocal is_line_whole
+            if self._path.exists():
+                with self._path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+                    for place, line in enumerate(file):
+                        line = line.replace("\0", "")  # A power cut can leave those at the end.
+                        is_line_whole = line.endswith(("\n", "\r"))
+                        if place or is_line_whole:
+                            yield line
+
+        with contextlib.closing(lines()) as text:
+            reader = csv.DictReader(text)
+            self._columns = list(reader.fieldnames or self._columns)
+            # So can a crash leave half a row. An editor may drop just the last line's end.
+            yield (row for row in reader if is_line_whole or None not in row.values())
 
     def _rewrite(self, rows: Iterable[Mapping[str, Any]]) -> None:
-        text = io.StringIO()
-        text.write(",".join(map(_quoted, self._columns)) + "\n")
-        csv.DictWriter(text, self._columns, lineterminator="\n").writerows(rows)
-        write_atomically(self._path, text.getvalue().encode())
+        def blocks() -> Iterator[bytes]:
+            yield (",".join(map(_quoted, self._columns)) + "\n").encode()
+            while some := list(itertools.islice(remaining, _ROWS_AT_ONCE)):
+                text, self.last_row = io.StringIO(), some[-1]
+                csv.DictWriter(text, self._columns, lineterminator="\n").writerows(some)
+                yield text.getvalue().encode()
+
+        remaining = iter(rows)
+        write_atomically(self._path, blocks())
         self._file = self._path.open("a", encoding="utf-8", newline="")
         self._writer = csv.DictWriter(self._file, self._columns, lineterminator="\n")
 

@@ -120,7 +120,9 @@ class _Search:
         self._aim = Aim.of(start.config)
         self._interval = start.config["eval_every"] or start.steps
         patience = math.ceil(_SHARE_BEFORE_PRUNING * start.steps / self._interval)
-        journal = optuna.storages.journal.JournalFileBackend(str(folder.absolute() / JOURNAL))
+        journals, file = optuna.storages.journal, str(folder.absolute() / JOURNAL)
+        # The usual lock is a symbolic link, which most accounts on Windows cannot make.
+        journal = journals.JournalFileBackend(file, journals.JournalFileOpenLock(file))
         self.study = optuna.create_study(
             storage=optuna.storages.JournalStorage(journal),
             pruner=optuna.pruners.MedianPruner(_TRIALS_BEFORE_PRUNING, patience),

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-import threading
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -18,7 +18,8 @@ Tensors = Mapping[str, tf.Tensor]
 
 UNINITIALISED_ERRORS = (tf.errors.FailedPreconditionError, tf.errors.NotFoundError)
 
-_host = threading.local()  # Our sessions run their ops in the calling thread.
+_host_errors: dict[str, BaseException] = {}
+"""By the tag that TensorFlow's error quotes, since a GPU's session calls back from any thread."""
 
 
 def placeholders(kinds: Mapping[str, Any]) -> dict[str, tf.Tensor]:
@@ -100,9 +101,9 @@ class GraphCall:
             return self._prepared(*map(np.asarray, values, self._dtypes))
         except UNINITIALISED_ERRORS as error:
             raise not_initialised() from error
-        except tf.errors.OpError:
-            if host_error := vars(_host).pop("error", None):
-                raise host_error from None
+        except tf.errors.OpError as error:
+            for tag in filter(error.message.__contains__, list(_host_errors)):
+                raise _host_errors.pop(tag) from None
             raise
 
 
@@ -115,8 +116,8 @@ def call_host(
         try:
             return function(*arrays)
         except BaseException as error:  # Ctrl-C too
-            _host.error = error
-            raise
+            _host_errors[tag := uuid.uuid4().hex] = error
+            raise RuntimeError(f"[{tag}] {error!r}") from error
 
     return tf.numpy_function(guarded, tensors, tf.as_dtype(dtype))
 

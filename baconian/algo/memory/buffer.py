@@ -10,6 +10,7 @@ from baconian.algo.memory.bonus_column import BonusColumn
 from baconian.algo.memory.links import Links
 from baconian.algo.memory.origin import Origin
 from baconian.algo.memory.rows import Batch, Columns, RowLayout, extended, one_step_batch
+from baconian.algo.memory.rows_slot import RowsSlot
 from baconian.algo.memory.table import Table
 from baconian.common.checks import all_finite, whole_number
 from baconian.common.error import (
@@ -17,9 +18,10 @@ from baconian.common.error import (
     NonFiniteError,
     ShapeNotCompatibleError,
 )
+from baconian.common.long_rows import SavedPiece
 from baconian.common.sample_data import MASK_SETS, TransitionData
 from baconian.common.seeding import KeyStream
-from baconian.common.state import Attributes, Parts, Role, Slot, Stateful, Values, check_keys
+from baconian.common.state import Attributes, Parts, Role, Stateful
 from baconian.core.blueprint import Rebuildable
 from baconian.tf import draws
 from baconian.tf.calls import GraphCall
@@ -46,6 +48,7 @@ class BaseReplayBuffer(Stateful, Rebuildable):
         self.layout = RowLayout(self.obs_shape, self.action_shape, mask_size)
         self.origin = Origin()
         self.links = Links()
+        self._saved: list[SavedPiece] = []
         self.bonuses: BonusColumn | None = None
         self._workspace = workspace = current_workspace()
         self._keys = KeyStream(workspace.scope.next_seed("replay"))
@@ -116,7 +119,7 @@ class BaseReplayBuffer(Stateful, Rebuildable):
 
     def declare_state(self) -> Parts:
         return {
-            "rows": _RowsSlot(self),
+            "rows": RowsSlot(self.table, self.links, self.layout, self._saved),
             **({} if self.bonuses is None else {"bonuses": self.bonuses}),
             "origin": self.origin,
             "count": Attributes(self, Role.PROGRESS, "steps_added"),
@@ -225,42 +228,3 @@ def _shaped(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
         return np.reshape(np.asarray(values, float), shape)
     except ValueError as error:
         raise ShapeNotCompatibleError(f"{name} does not fit the replay buffer: {error}") from None
-
-
-class _RowsSlot(Slot):
-    """The rows, oldest first. A buffer with another limit takes the newest that it can hold."""
-
-    def __init__(self, buffer: BaseReplayBuffer) -> None:
-        super().__init__(Role.BULK)
-        self._buffer, self.table = buffer, buffer.table
-
-    def read(self) -> Values:
-        table = self.table
-        rows = np.empty((0, table.width), np.float32)
-        return {
-            "rows": table.read(table.newest(table.size)) if table.size else rows,
-            "position": table.position,
-            "open_steps": [
-                [env, table.rows_added - number]
-                for env, (number, _) in sorted(self._buffer.links.open.items())
-                if table.rows_added - number <= table.size
-            ],
-        }
-
-    def check(self, values: Values) -> None:
-        check_keys(values, ("rows", "position", "open_steps"))
-        if values["rows"].shape[1:] != (self.table.width,):
-            raise ValueError("its steps have another shape")
-
-    def write(self, values: Values) -> None:
-        table, rows = self.table, values["rows"][-self.table.limit :]
-        table.clear(values["position"] % table.limit if len(rows) == table.limit else 0)
-        if len(rows):
-            table.add(rows)
-            table.flush()
-        led_to = self._buffer.layout.split(rows).new_states
-        self._buffer.links.open = {
-            env: (table.rows_added - age, led_to[-age].tobytes())
-            for env, age, *_ in values["open_steps"]  # Format 1 adds a checksum.
-            if age <= len(rows)
-        }

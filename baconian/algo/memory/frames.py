@@ -6,8 +6,8 @@ B is the number of observations, S the count of one's numbers, and W the width t
 import heapq
 import itertools
 import math
-from collections import OrderedDict
-from collections.abc import Callable
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import tensorflow as tf
@@ -15,12 +15,14 @@ import tensorflow as tf
 from baconian.algo.networks.observation_input import rows_dtype
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.images import ImageForm, image_form
+from baconian.common.long_rows import LEAST_PIECE_BYTES, LongRows, Numbers, SavedPiece, StoredRows
 from baconian.common.spaces import Space
 from baconian.common.state import Parts, Role, Slot, Stateful, Values, check_keys
 from baconian.tf.calls import call_host
 
 _MOST_FRAMES = 2**24  # as many whole numbers as float32 tells apart
 _COLOURS = 3
+_SERIAL_BYTES = 8
 
 
 class Frames(Stateful):
@@ -45,12 +47,18 @@ class Frames(Stateful):
         self._free: list[int] = []
         self._steps = 0
         self._lent: list[bytes] = []
+        self._serials: dict[int, int] = {}  # by number. Unlike those, none is used twice.
+        self._next_serial = 0
+        self._saved: defaultdict[int, list[SavedPiece]] = defaultdict(list)  # by a frame's size
+        self._unread: Values | None = None
 
     def __len__(self) -> int:
+        self._fill()
         return len(self._frames)
 
     def keep(self, observations: np.ndarray, coming_steps: int) -> np.ndarray:
         """[B, W], for packed observations among the next `coming_steps` that go into the table."""
+        self._fill()
         last_step = self._steps + coming_steps
 
         def number_of(frame: bytes) -> int:
@@ -64,12 +72,14 @@ class Frames(Stateful):
 
     def note_stored(self, steps: int, table_size: int) -> None:
         """Forgets the frames that the table no longer shows, now that it has `steps` more."""
+        self._fill()
         self._steps += steps
         while self._last_steps:
             number, last_step = next(iter(self._last_steps.items()))
             if last_step > self._steps - table_size:
                 break
-            del self._last_steps[number], self._numbers[self._frames.pop(number)]
+            del self._last_steps[number], self._serials[number]
+            del self._numbers[self._frames.pop(number)]
             heapq.heappush(self._free, number)
 
     def lend(self, observations: np.ndarray) -> np.ndarray:
@@ -86,6 +96,7 @@ class Frames(Stateful):
 
     def expand(self, rows: np.ndarray) -> np.ndarray:
         """From [B, W] to the observations' numbers [B, S]."""
+        self._fill()
         pieces = np.split(rows, np.cumsum(self.widths[:-1], dtype=int), axis=1)
         for place, form in enumerate(self._forms):
             if form:
@@ -123,7 +134,25 @@ class Frames(Stateful):
                 f"Replay holds at most {_MOST_FRAMES:,} different frames. Lower replay_size."
             )
         self._frames[number], self._numbers[frame] = frame, number
+        self._serials[number], self._next_serial = self._next_serial, self._next_serial + 1
         return number
+
+    def _fill(self) -> None:
+        """Takes in what a checkpoint has brought, which acting never needs."""
+        if (values := self._unread) is None:
+            return
+        numbers = values["numbers"].tolist()
+        serials = values["serials"].tolist() if "serials" in values else range(len(numbers))
+        self._frames = dict(_frames_in(values, dict(zip(serials, numbers, strict=True))))
+        self._numbers = {frame: number for number, frame in self._frames.items()}
+        self._serials = dict(zip(numbers, serials, strict=True))
+        self._last_steps = OrderedDict(zip(numbers, (-values["ages"]).tolist(), strict=True))
+        self._free = sorted(set(range(max(numbers, default=0))) - set(numbers))
+        self._steps, self._next_serial, self._unread = (
+            0,
+            values.get("next_serial", len(numbers)),
+            None,
+        )
 
 
 def _stacks_last(form: ImageForm) -> bool:
@@ -146,33 +175,82 @@ def _new_bytes(image: Space) -> int:
     return math.prod(shape[1:] if is_stack else shape)
 
 
+def _frames_in(values: Values, numbers: dict[int, int]) -> Iterator[tuple[int, bytes]]:
+    """Each frame with its number. `numbers` has those by serial."""
+    if "pixels" in values:
+        edges = itertools.pairwise([0, *np.cumsum(values["sizes"]).tolist()])
+        frames = (values["pixels"][start:end].tobytes() for start, end in edges)
+        yield from zip(numbers.values(), frames, strict=True)
+    for rows in (value for value in values.values() if isinstance(value, StoredRows)):
+        for row in itertools.chain.from_iterable(rows.blocks()):
+            serial = int.from_bytes(row[:_SERIAL_BYTES].tobytes())
+            if serial in numbers:
+                yield numbers[serial], row[_SERIAL_BYTES:].tobytes()
+
+
 class _FramesSlot(Slot):
+    """Few frames are one array of `pixels`. Many are long rows, each a serial and a frame."""
+
     def __init__(self, frames: Frames) -> None:
         super().__init__(Role.BULK)
         self._owner = frames
 
     def read(self) -> Values:
-        owner = self._owner
-        frames = [owner._frames[number] for number in owner._last_steps]
-        return {
-            "numbers": np.array(list(owner._last_steps), np.int64),
-            "ages": owner._steps - np.array(list(owner._last_steps.values()), np.int64),
-            "sizes": np.array(list(map(len, frames)), np.int64),
-            "pixels": np.frombuffer(b"".join(frames), np.uint8),
+        values = self._without_pixels()
+        frames = map(self._owner._frames.__getitem__, self._owner._last_steps)
+        return {**values, "pixels": np.frombuffer(b"".join(frames), np.uint8)}
+
+    def read_for_disk(self) -> Values:
+        owner, values = self._owner, self._without_pixels()
+        if values["sizes"].sum() <= LEAST_PIECE_BYTES:
+            return self.read()
+        serials = np.fromiter(map(owner._serials.__getitem__, owner._last_steps), np.int64)
+        long = {
+            f"pixels_{size}": self._long(serials[is_own], values["numbers"][is_own], size)
+            for size in self._sizes
+            if (is_own := values["sizes"] == size).any()
         }
+        return {**values, **long, "serials": serials, "next_serial": owner._next_serial}
 
     def check(self, values: Values) -> None:
-        check_keys(values, ("numbers", "ages", "sizes", "pixels"))
-        own_sizes = set(map(_frame_bytes, filter(None, self._owner._forms)))
-        if not set(values["sizes"].tolist()) <= own_sizes:
+        sizes = set(values.get("sizes", np.empty(0)).tolist())
+        long = ("serials", "next_serial", *(f"pixels_{size}" for size in sizes))
+        check_keys(
+            values, ("numbers", "ages", "sizes", *(long if "serials" in values else ["pixels"]))
+        )
+        if not sizes <= self._sizes:
             raise ValueError("its images have another size")
 
     def write(self, values: Values) -> None:
-        owner, numbers = self._owner, values["numbers"].tolist()
-        edges = itertools.pairwise([0, *np.cumsum(values["sizes"]).tolist()])
-        frames = [values["pixels"][start:end].tobytes() for start, end in edges]
-        owner._frames = dict(zip(numbers, frames, strict=True))
-        owner._numbers = dict(zip(frames, numbers, strict=True))
-        owner._last_steps = OrderedDict(zip(numbers, (-values["ages"]).tolist(), strict=True))
-        owner._free = sorted(set(range(max(numbers, default=0))) - set(numbers))
-        owner._steps = 0
+        owner = self._owner
+        owner._unread = values
+        for size in self._sizes:
+            rows = values.get(f"pixels_{size}")
+            owner._saved[size][:] = rows.shareable if rows else []
+        if "pixels" in values:
+            owner._fill()
+
+    @property
+    def _sizes(self) -> set[int]:
+        return set(map(_frame_bytes, filter(None, self._owner._forms)))
+
+    def _without_pixels(self) -> dict[str, np.ndarray]:
+        owner = self._owner
+        owner._fill()
+        return {
+            "numbers": np.fromiter(owner._last_steps, np.int64),
+            "ages": owner._steps - np.fromiter(owner._last_steps.values(), np.int64),
+            "sizes": np.fromiter((len(owner._frames[n]) for n in owner._last_steps), np.int64),
+        }
+
+    def _long(self, serials: np.ndarray, numbers: np.ndarray, size: int) -> LongRows:
+        order, frames = np.argsort(serials), self._owner._frames
+        serials, numbers = serials[order], numbers[order]
+
+        def read(some: Numbers) -> np.ndarray:
+            pairs = zip(some, numbers[np.searchsorted(serials, some)].tolist(), strict=True)
+            rows = (int(serial).to_bytes(_SERIAL_BYTES) + frames[n] for serial, n in pairs)
+            return np.frombuffer(b"".join(rows), np.uint8).reshape(len(some), -1)
+
+        form = (np.dtype(np.uint8), _SERIAL_BYTES + size)
+        return LongRows(serials, read, *form, len(serials), self._owner._saved[size])

@@ -3,8 +3,8 @@
 New rows wait on the host, and go in at the start of the next call that reads the table.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -17,6 +17,15 @@ from baconian.tf.workspace import Session
 
 _MOST_ROWS = 2**31 - 1
 _MOST_WAITING = 1024
+
+
+class _Unread(NamedTuple):
+    """The newest `count` rows of `blocks`, which has `total`, belong at `place` and after it."""
+
+    blocks: Callable[[], Iterator[np.ndarray]]
+    total: int
+    count: int  # type: ignore[assignment]
+    place: int
 
 
 class Table:
@@ -38,6 +47,7 @@ class Table:
         self._behind: list[Any] = []
         self._waiting_count = 0
         self._has_room = False
+        self._unread: _Unread | None = None
 
     def build_calls(self) -> None:
         """`prelude` stores the waiting rows, and `linking_prelude` links them too."""
@@ -51,6 +61,7 @@ class Table:
             )
         inputs, operations = self.linking_prelude
         self._write = GraphCall(list(inputs.values()), [], operations)
+        self._put = GraphCall(list(new.values()), [], self.prelude.operations[:1])
         places = tf.compat.v1.placeholder(tf.int32, [None], "places")
         self._read = GraphCall([places], [self.rows.sparse_read(places)])
 
@@ -74,7 +85,7 @@ class Table:
         if self._has_room and not extra_bytes:
             return
         self.bytes_needed = self._own_bytes + extra_bytes
-        free = free_bytes() + 4 * self.size * self.width
+        free = free_bytes() + 4 * self._size_in_memory * self.width
         if self.bytes_needed > free:
             raise self._too_large(f"{in_gigabytes(free)} are free")
         try:
@@ -92,17 +103,25 @@ class Table:
         if self._waiting_count >= _MOST_WAITING:
             self.flush()
 
+    def add_later(self, blocks: Callable[[], Iterator[np.ndarray]], total: int, count: int) -> None:
+        """Fills an empty table with the newest `count` of `total` rows, once any row is needed.
+
+        `on_store` is not told of them.
+        """
+        self._unread = _Unread(blocks, total, count, self.position)
+        self.note_written(count)
+
     def note_written(self, count: int) -> None:
         self.rows_added += count
         self.position = (self.position + count) % self.limit
         self.size = min(self.size + count, self.limit)
 
     def session(self) -> Session:
-        return self.storage.session(may_be_blank=self.size <= self._waiting_count)
+        return self.storage.session(may_be_blank=self._size_in_memory <= self._waiting_count)
 
     def take_waiting(self, with_links: bool) -> dict[str, Any]:
         """The inputs of a prelude, which the caller must now run in `session`."""
-        self.session()
+        self._filled_session()
         waiting, behind = self._waiting, self._behind
         self._waiting, self._behind, self._waiting_count = [], [], 0
         rows = self._joined(waiting, np.float32, self.width)
@@ -115,7 +134,7 @@ class Table:
 
     def flush(self) -> Session:
         """Stores the waiting rows, and returns the session that has them."""
-        session = self.session()
+        session = self._filled_session()
         if self._waiting:
             self._write(*self.take_waiting(with_links=True).values(), sess=session)
         return session
@@ -130,7 +149,23 @@ class Table:
 
     def clear(self, position: int = 0) -> None:
         self._waiting, self._behind, self._waiting_count = [], [], 0
-        self.size, self.position = 0, position
+        self.size, self.position, self._unread = 0, position, None
+
+    @property
+    def _size_in_memory(self) -> int:
+        return self.size - (self._unread.count if self._unread else 0)
+
+    def _filled_session(self) -> Session:
+        session = self.session()
+        if unread := self._unread:
+            ahead = unread.count - unread.total  # Until it is 0, the rows are too old.
+            for block in unread.blocks():
+                rows = block[max(-ahead, 0) :]
+                places = (unread.place + max(ahead, 0) + np.arange(len(rows))) % self.limit
+                self._put(places, rows, sess=session)
+                ahead += len(block)
+            self._unread = None
+        return session
 
     def _joined(self, pieces: list[np.ndarray], dtype: type, *shape: int) -> np.ndarray:
         rows = (
