@@ -16,7 +16,7 @@ import numpy as np
 import baconian
 from baconian.common import TransitionData
 
-SPACES = {
+SPACES: dict[str, Any] = {
     "vectors": gymnasium.spaces.Box(0, 1, (624,)),  # A row is then 5,000 bytes.
     "frames": gymnasium.spaces.Box(0, 255, (1, 84, 84), np.uint8),
 }
@@ -26,7 +26,7 @@ _AT_ONCE = 1000
 Figures = dict[str, float]
 
 
-class Noise(gymnasium.Env[np.ndarray, int]):
+class Noise(gymnasium.Env[Any, Any]):
     def __init__(self, kind: str) -> None:
         self.observation_space, self.action_space = SPACES[kind], gymnasium.spaces.Discrete(2)
 
