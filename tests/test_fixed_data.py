@@ -1,6 +1,9 @@
 """Learning from recorded steps, with an environment and without one."""
 
+import json
+import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -15,6 +18,8 @@ from baconian.common import error, load_episodes
 from baconian.common.spaces import Box
 from baconian.common.subsets import at_most, split_off
 from baconian.core import EnvSpec
+from baconian.study.benchmark import _check_same
+from baconian.study.suite import load_suite
 from baconian.testing import MatchTarget
 from baconian.testing.contract import differences
 from helpers import QUICK_REPLAY, rows_of
@@ -173,6 +178,33 @@ def test_a_data_frame_trains_with_no_environment_and_then_plays_in_one():
         assert resumed.algo.learner.updates == 20
 
 
+def test_later_runs_keep_to_the_spaces_that_an_earlier_one_had():
+    train("bc", aiming_log(50), 10, base=PLAIN, out="first").close()
+    narrow = write_steps("narrow.npz", np.zeros((2, 1)), [[0.0], [0.5]], np.zeros(2))
+    with train("bc", narrow, 10, base=PLAIN, init_from="first") as agent:
+        assert agent.algo.env_spec.action_space.low < -0.9
+    train("bc", narrow, 10, MatchTarget, {"eval_episodes": 0}, PLAIN, out="run").close()
+    shutil.rmtree("run/checkpoints")
+    with pytest.raises(error.UsageError, match="names no environment"):
+        baconian.resume("run", 20)
+
+
+def test_a_suite_knows_its_runs_whose_settings_the_data_chose():
+    places = np.arange(48.0)[:, None] % 24
+    seen = np.tile(places, 3)
+    data = write_steps("log.npz", seen, 0 * places, np.zeros(48), seen + 1, ends=False)
+    entry = {"algorithm": "bc", "env": "Pendulum-v1", "config": {**PLAIN, "data": data}}
+    Path("suite.json").write_text(json.dumps({"steps": 10, "seeds": 1, "entries": [entry]}))
+    (entry,) = load_suite("suite.json").entries
+    with baconian.train("bc", "Pendulum-v1", 10, config=entry.spec.config, quiet=True) as agent:
+        stored = agent.experiment.spec
+    assert (stored.config["gamma"], stored.config["replay_size"]) == (0.9, 48)
+    _check_same(
+        SimpleNamespace(entry=entry, seed=0),
+        stored.with_settings(threads=entry.spec_for(0).config["threads"]),
+    )
+
+
 def test_the_command_says_what_it_took_the_data_to_be_and_gives_no_score(capsys):
     Path("log.csv").write_text("Obs;Action;Reward\n" + "0,5;1;2\n1,5;2;0\n" * 30)
     settings = ["data=log.csv", "xla=false", "actor_train_iter=2", "critic_train_iter=2"]
@@ -208,6 +240,11 @@ def test_a_planner_fits_a_log_and_takes_a_new_goal_with_no_further_step():
         assert agent.predict([0.1]) == pytest.approx(0.4, abs=0.03)
     with baconian.load("run", reward_func=towards(-0.5)) as agent:
         assert agent.predict([0.1]) == pytest.approx(-0.6, abs=0.03)
+    shutil.rmtree("run/checkpoints")
+    with pytest.raises(error.UsageError, match="was given a reward_func"):
+        baconian.resume("run", 2)
+    with baconian.resume("run", 2, supply={"reward": towards(0.5)}, quiet=True) as agent:
+        assert agent.predict([0.1]) == pytest.approx(0.4, abs=0.03)
     train("mpc", data, 1, base=model, out="learned").close()
     with baconian.load("learned", reward_func=towards(0.0)) as agent:
         assert agent.predict([0.7]) == pytest.approx(-0.7, abs=0.03)

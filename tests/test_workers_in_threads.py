@@ -102,6 +102,19 @@ def test_fixed_data_is_shared_by_episodes_and_learned_as_by_one_worker(gaps):
                 np.testing.assert_allclose(three.algo.get_params()[name], weights, atol=1e-5)
 
 
+def test_workers_with_no_environment_leave_out_the_same_held_out_steps(gaps):
+    rows = np.random.default_rng(0).uniform(-1, 1, (40, 3))
+    np.savetxt("log.csv", rows, delimiter=",", header="obs,action,reward", comments="")
+    settings = {"data": "log.csv", "held_out": 0.3, "estimate_updates": 0}
+    settings |= {"batch_size": None, "xla": False}
+    with (
+        train(12, "one", None, workers=1, **settings) as one,
+        train(12, "two", None, workers=2, **settings) as two,
+    ):
+        for name, weights in one.algo.get_params().items():
+            np.testing.assert_allclose(two.algo.get_params()[name], weights, atol=1e-5)
+
+
 @pytest.mark.parametrize("kills_workers", [True, False], ids=["with the workers", "twice"])
 def test_an_interrupt_during_an_update_is_a_stop_and_no_failure(kills_workers, monkeypatch):
     monkeypatch.setattr(stop_signals, "_SECONDS_OF_ECHO", -1)

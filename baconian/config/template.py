@@ -84,8 +84,11 @@ class Template:
     @property
     def sized_keys(self) -> set[str]:
         """The settings whose default depends on the task's size, or on its data."""
-        by_data = {key for key, schema in self.settings.items() if schema.get("by_data")}
-        return {key for entry in self.by_size for key in entry} - {"up_to"} | by_data
+        return {key for entry in self.by_size for key in entry} - {"up_to"} | self.keys_by_data
+
+    @property
+    def keys_by_data(self) -> set[str]:
+        return {key for key, schema in self.settings.items() if schema.get("by_data")}
 
     def sized_for(self, numbers: int) -> dict[str, Any]:
         """Their values, for a task with that many in an observation and an action."""

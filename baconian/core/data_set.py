@@ -5,6 +5,7 @@ from collections.abc import Callable
 from baconian.common.episode_files import load_episodes
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.sample_data import TransitionData
+from baconian.common.subsets import split_off
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
 
@@ -26,7 +27,10 @@ class DataSet:
 
     def _from_files(self) -> TransitionData:
         source = check_named(self._config("data"))
-        return load_episodes(source, self._env_spec, self._config("data_columns"))
+        steps = load_episodes(source, self._env_spec, self._config("data_columns"))
+        if self._env_spec.is_from_data and "held_out" in self._config:  # as a run's leader does
+            return split_off(steps, self._config("held_out"))[0]
+        return steps
 
 
 def check_named(source: str | list[str]) -> str | list[str]:

@@ -98,6 +98,7 @@ class VectorEnv(Basic):
         if self._back_end is None:
             with self._closed_on_failure():
                 self.env_spec.check_acts_in(finding.spaces_of(self.instances))
+                self._warn_of_unknown_masks()
                 self._back_end = self._new_back_end()
             if self._back_end.has_time_limit:
                 self._time_limit = None
@@ -262,6 +263,15 @@ class VectorEnv(Basic):
 
             return InGraph(self.episodes, instances.first_bare, self.reader)
         return Singles(self.episodes, instances, self.reader, self.workers, not self.is_for_tests)
+
+    def _warn_of_unknown_masks(self) -> None:
+        own = self.env_spec
+        if own.is_from_data and not own.has_masks and finding.spec_of(self.instances).has_masks:
+            warnings.warn(
+                "The task has action masks, and the agent's data had none, so it may choose "
+                "forbidden actions.",
+                stacklevel=1,
+            )
 
     def _fit_native_batch(self, is_free: bool) -> bool:
         """Takes its number of environments, if that `is_free` to change. Gives whether it has."""

@@ -15,7 +15,7 @@ from baconian.common.files import PathLike
 from baconian.common.state import Role
 from baconian.config.spec import OwnEnv, Spec, resolve_spec
 from baconian.core.blueprint import unsaved_arguments
-from baconian.core.env import Env
+from baconian.core.env import Env, EnvSpec
 from baconian.core.run_folder import CONFIG, STATUS, RunFolder
 from baconian.envs.maker import EnvSource
 from baconian.envs.registration import lookalike_id
@@ -24,9 +24,9 @@ from baconian.experiment.handle import AgentHandle
 from baconian.experiment.run_checkpoints import RunCheckpoints, find_checkpoint
 from baconian.experiment.run_data import can_learn_without_env, without_frames
 from baconian.experiment.run_envs import RunEnvs
-from baconian.experiment.spec_experiment import SpecExperiment
+from baconian.experiment.spec_experiment import FUNCTIONS, SpecExperiment
 from baconian.experiment.trackers import trackers_named, trackers_of
-from baconian.tf.checkpoint import MODEL
+from baconian.tf.checkpoint import MODEL, Checkpoint
 
 
 def train(
@@ -77,7 +77,13 @@ def train(
     supply = _given(
         network=network, data=frames, reward_func=reward_func, terminal_func=terminal_func
     )
-    experiment = SpecExperiment.new(resolved, RunEnvs(env, eval_env), device, supply)
+    needed = {*resolved.config["supplied"], *(name for name in FUNCTIONS if name in supply)}
+    if env is not None and can_learn_without_env(resolved):
+        needed = needed - {"env"} if isinstance(env, str) else needed | {"env"}
+    resolved = resolved.with_settings(supplied=sorted(needed))
+    experiment = SpecExperiment.new(
+        resolved, RunEnvs(env, eval_env), device, supply, _spaces_of(start)
+    )
     with _closed_on_failure(experiment, quiet):
         if start is not None:
             start.restore({MODEL: experiment.agent.algo}, [Role.MODEL])
@@ -88,6 +94,12 @@ def train(
 
 def _given(**arguments: Any) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if value is not None}
+
+
+def _spaces_of(start: Checkpoint | None) -> EnvSpec | None:
+    """Weights suit only the range of actions that they learned in, whatever new data covers."""
+    spec = start and start.env_spec
+    return spec and EnvSpec(spec.obs_space, spec.action_space, spec.has_masks, is_from_data=True)
 
 
 def _check_needs_no_env(spec: Spec) -> None:

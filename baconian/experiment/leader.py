@@ -9,6 +9,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator
 
+import cloudpickle
 import gymnasium
 
 from baconian.algo.algo import Algo
@@ -23,6 +24,7 @@ from baconian.envs.native import Native
 from baconian.envs.sampler import SamplingPaused
 from baconian.envs.vector import VectorEnv
 from baconian.experiment.follower import OWN_ROLES, SHARED_ROLES, EndedEpisodes, Follower, Recipe
+from baconian.experiment.run_envs import RunEnvs
 from baconian.experiment.spec_agent import SpecAgent
 
 
@@ -109,7 +111,13 @@ class Leader(SpecAgent):
     def _recipe(self) -> Recipe:
         envs = self.train_envs
         registration = gymnasium.registry.get(envs.env_id or "")
-        return Recipe(self.spec, to_blueprint(self.algo), envs.instances.recipe(), registration)
+        has_none = self.algo.env_spec.is_from_data  # Its maker then only says so.
+        maker = (
+            cloudpickle.dumps(RunEnvs().training(self.spec))
+            if has_none
+            else envs.instances.recipe()
+        )
+        return Recipe(self.spec, to_blueprint(self.algo), maker, registration)
 
     def _bringing_up_to_date(self) -> Callable[[Follower], None]:
         if self.algo.parameters is not None:

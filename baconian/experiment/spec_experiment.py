@@ -49,6 +49,7 @@ from baconian.experiment.trackers import Tracker, tracking
 from baconian.tf.checkpoint import MODEL, Checkpoint, write_checkpoint
 from baconian.tf.workspace import Workspace
 
+FUNCTIONS = ("reward_func", "terminal_func")
 _MOST_CUT_STEPS = 100_000
 """A run's evaluation ends once episodes that never end have taken this many steps."""
 
@@ -78,18 +79,26 @@ class SpecExperiment(Experiment):
             algo.data_set.read = self._steps_to_train_on
 
     @classmethod
-    def new(cls, spec: Spec, given: RunEnvs, device: str, supply: Mapping[str, Any]) -> Self:
-        """`supply` has what no setting can hold: `data`, and arguments for `from_config`."""
+    def new(
+        cls,
+        spec: Spec,
+        given: RunEnvs,
+        device: str,
+        supply: Mapping[str, Any],
+        spaces: EnvSpec | None = None,
+    ) -> Self:
+        """`supply` has what no setting can hold: `data`, and arguments for `from_config`.
+
+        A run with no environment has these `spaces`, or else those of its data.
+        """
         algo_class = import_class(class_reference_of(spec.algorithm), Algo)
         if spec.config.get("workers", 1) > 1:  # They share the cores.
             spec = spec.with_threads(1)
-        own = dict(supply)
-        data = RunData(spec, own.pop("data", None))
-        _check_takes(algo_class, spec, own)
-        has_no_env = given.env is None and spec.env is None and not spec.config["eval_episodes"]
-        found: Any = (
-            data.read(None).env_spec if has_no_env and can_learn_without_env(spec) else None
-        )
+        own, data = _arguments_for(algo_class, spec, supply), RunData(spec, supply.get("data"))
+        has_env = not (given.env is spec.env is None) or "env" in spec.config["supplied"]
+        found: Any = None
+        if not has_env and can_learn_without_env(spec):
+            found = data.read(spaces).env_spec
         workspace = Workspace(spec.seed, device, spec.config["threads"])
         envs = training_envs(spec, given.training(spec), found)
         spec = spec.with_settings(num_envs=envs.num_envs)
@@ -318,18 +327,29 @@ class SpecExperiment(Experiment):
 
 
 def _fitted_to(steps: TransitionData, spec: Spec) -> Spec:
-    gamma = spec.config.get("gamma", FixedDataAlgo.gamma_for(steps))
-    rows = max(len(steps), spec.config.get("batch_size", 1))
-    return spec.with_settings(gamma=gamma, replay_size=rows)
+    rows = max(len(steps), spec.config["batch_size"])
+    fitted = {"gamma": FixedDataAlgo.gamma_for(steps), "replay_size": rows}
+    return spec.with_settings(**{k: value for k, value in fitted.items() if k not in spec.config})
 
 
-def _check_takes(algo_class: type[Algo], spec: Spec, arguments: Mapping[str, Any]) -> None:
-    for name in arguments.keys() & {"reward_func", "terminal_func"}:
-        if name not in inspect.signature(algo_class.from_config).parameters:
+def _arguments_for(algo_class: type[Algo], spec: Spec, supply: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `from_config`. A checkpoint asks for a function by a shorter name."""
+    arguments = {"network": supply["network"]} if "network" in supply else {}
+    for name in FUNCTIONS:
+        function = supply.get(name, supply.get(name.removesuffix("_func")))
+        if function is not None:
+            arguments[name] = function
+            if name not in inspect.signature(algo_class.from_config).parameters:
+                raise InappropriateParameterSetting(
+                    f"{spec.algorithm} takes no {name}: only the algorithms with a model of the "
+                    "states do, such as pets."
+                )
+        elif name in spec.config["supplied"]:
             raise InappropriateParameterSetting(
-                f"{spec.algorithm} takes no {name}: only the algorithms with a model of the "
-                "states do, such as pets."
+                f"This run was given a {name}, which cannot be saved. Give it again: {name}=... "
+                f"to train, or supply={{{name!r}: ...}} to resume."
             )
+    return arguments
 
 
 def _heed_masks_only_if_taken(algo_class: type[Algo], envs: VectorEnv) -> None:

@@ -130,7 +130,7 @@ class Tracker:
         self._failure: Exception | None = None
         self._has_given_up = False
         if folder and not (file := _file_of(self.name, folder)).exists():
-            write_json(file, {"id": self._run_id})
+            write_json(file, {"id": None})
         self._thread = threading.Thread(target=self._send, args=(spec, folder), daemon=True)
         self._thread.start()
 

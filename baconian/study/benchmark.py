@@ -128,7 +128,10 @@ def _runs_left(suite: Suite, out: Path) -> list[_Run]:
 def _check_same(run: _Run, stored: Spec) -> None:
     wanted = with_limit_of(stored.config, run.entry.spec_for(run.seed))
     if not wanted.is_rule:  # The task's size is unknown here, so any size's settings will do.
-        sizes = [entry["up_to"] for entry in template_of(wanted.algorithm).by_size]
+        template = template_of(wanted.algorithm)
+        chosen = template.keys_by_data & stored.config.keys() - wanted.config.keys()
+        wanted = wanted.with_settings(**{key: stored.config[key] for key in chosen})
+        sizes = [entry["up_to"] for entry in template.by_size]
         each = [wanted.sized_for(size) for size in (*sizes, sys.maxsize)]
         wanted = max(
             each, key=lambda x: sum(item in stored.config.items() for item in x.config.items())

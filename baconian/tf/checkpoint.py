@@ -197,13 +197,6 @@ def _checksum(manifest: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()
 
 
-def _env_spec_in(blueprint: Any) -> EnvSpec | None:
-    """The one that the saved object was built with. No class is imported to read it."""
-    arguments = (blueprint or {}).get("arguments", {}).values()
-    specs = (x for x in arguments if isinstance(x, dict) and x.keys() == {"env_spec"})
-    return from_blueprint(next(specs, None), {})
-
-
 def _close_all(streams: Mapping[str, BinaryIO]) -> None:
     for stream in streams.values():
         stream.close()
@@ -250,6 +243,13 @@ class Checkpoint:
         """The saved object, built in the current workspace and still without its values."""
         upgrade = format_1.upgraded_arguments if self._is_of_format_1 else None
         return from_blueprint(self.blueprint, supplied, upgrade)
+
+    @property
+    def env_spec(self) -> EnvSpec | None:
+        """The one that the saved object was built with. No class is imported to read it."""
+        arguments = (self.blueprint or {}).get("arguments", {}).values()
+        specs = (x for x in arguments if isinstance(x, dict) and x.keys() == {"env_spec"})
+        return from_blueprint(next(specs, None), {})
 
     @property
     def has_bulk(self) -> bool:
@@ -319,7 +319,7 @@ class Checkpoint:
 
     def _check_spaces(self, model: object) -> None:
         """Weights of the right shapes may yet have been learned for other inputs or actions."""
-        ours, theirs = getattr(model, "env_spec", None), _env_spec_in(self.blueprint)
+        ours, theirs = getattr(model, "env_spec", None), self.env_spec
         if isinstance(ours, EnvSpec) and theirs is not None:
             theirs.check_fits(ours, f"The checkpoint {self.folder}", "this task", CheckpointError)
 

@@ -144,6 +144,7 @@ class PlanningAlgo(ModelBasedAlgo, ActingAlgo):
     def _read_data(self) -> None:
         if self.data_set and not len(self.memory):
             self.append_to_memory(self.data_set.read())
+            self._steps_at_fit = self._steps  # Errors before the first fit would say nothing.
 
     def _reversed_reward(self) -> dict[str, float]:
         """The settings that turn a reward into a cost, or a cost into a reward."""
