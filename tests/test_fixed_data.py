@@ -14,7 +14,7 @@ import tensorflow as tf
 import baconian
 from baconian.algo import SAC, FixedDataAlgo
 from baconian.cli import main
-from baconian.common import error, load_episodes
+from baconian.common import Recording, error, load_episodes
 from baconian.common.spaces import Box
 from baconian.common.subsets import at_most, split_off
 from baconian.core import EnvSpec
@@ -22,7 +22,7 @@ from baconian.study.benchmark import _check_same
 from baconian.study.suite import load_suite
 from baconian.testing import MatchTarget
 from baconian.testing.contract import differences
-from helpers import QUICK_REPLAY, rows_of
+from helpers import QUICK_REPLAY, rows_of, weights_of
 
 SMALL = {"hidden_sizes": [32, 32], "batch_size": 64, "actor_lr": 0.003, "estimate_updates": 0}
 PLAIN = {**SMALL, "hidden_sizes": [8], "batch_size": 8, "train_iter": 10, "xla": False}
@@ -203,6 +203,37 @@ def test_a_suite_knows_its_runs_whose_settings_the_data_chose():
         SimpleNamespace(entry=entry, seed=0),
         stored.with_settings(threads=entry.spec_for(0).config["threads"]),
     )
+
+
+def test_an_error_code_in_a_log_is_named_and_never_sets_the_range_of_actions():
+    rows = np.random.default_rng(0).uniform(900, 2000, (200, 3))
+    rows[40, 0] = rows[70, 1] = 65535
+    np.savetxt("log.csv", rows, delimiter=",", header="obs,action_rpm,reward", comments="")
+    with pytest.raises(error.DataError, match=r"row 72, column .action_rpm.*state the range"):
+        train("bc", "log.csv", 10)
+    with pytest.warns(UserWarning, match="Entry 0 of the data's observations is 65535"):
+        train("bc", "log.csv", 10, base=PLAIN, config={"data_actions": [0, 70000]}).close()
+
+
+@pytest.mark.parametrize("kind", [str, "datetime64[s]"])
+def test_a_log_with_its_newest_row_first_is_refused(kind):
+    times = pd.date_range("2024-01-01", periods=9, freq="h").astype(kind)
+    frame = pd.DataFrame({"time": times, "obs": range(9), "action": 0.5, "reward": 0.0})
+    Recording(frame)
+    with pytest.raises(error.DataError, match=r"column .time. runs back in time"):
+        Recording(frame[::-1])
+
+
+def test_one_long_log_is_judged_from_all_along_it_and_a_longer_run_learns_on():
+    rewards = np.where(np.arange(2000) < 100, 10.0, 0.0)
+    seen = np.append(rewards, 0)[:, None]
+    data = write_steps("log.npz", seen[:-1], np.arange(2000) % 2, rewards, seen[1:], ends=False)
+    config = {"gamma": 0.5, "estimate_updates": 300}
+    with train("bc", data, 10, base=PLAIN, config=config) as agent:
+        before = weights_of(agent.algo.actor)
+        assert agent.review().data_value == pytest.approx(rewards.mean() / (1 - 0.5), rel=0.02)
+        agent.experiment._reviewer = None  # It would fit the estimate again.
+        assert (weights_of(agent.learn(10).algo.actor) != before).any()
 
 
 def test_the_command_says_what_it_took_the_data_to_be_and_gives_no_score(capsys):

@@ -7,12 +7,14 @@ from baconian.common.sample_data import TransitionData
 
 def subset(steps: TransitionData, rows: np.ndarray) -> TransitionData:
     """Those `rows`. Wherever they skip, an episode counts as cut short."""
-    part = steps.take(rows)
-    is_last = np.diff(rows, append=-1) != 1
-    part.truncated_set[is_last & ~part.done_set] = True
-    part.done_set[is_last] = True
-    part.start_set[:] = np.roll(part.done_set, 1)
-    return part
+    return _cut(steps.take(rows), np.diff(rows, append=-1) != 1)
+
+
+def _cut(steps: TransitionData, is_last: np.ndarray) -> TransitionData:
+    steps.truncated_set[is_last & ~steps.done_set] = True
+    steps.done_set[is_last] = True
+    steps.start_set[:] = np.roll(steps.done_set, 1)
+    return steps
 
 
 def places_in_episodes(steps: TransitionData) -> np.ndarray:
@@ -32,6 +34,11 @@ def split_off(steps: TransitionData, share: float) -> tuple[TransitionData, Tran
     order = np.random.default_rng(0).permutation(len(sizes))
     is_split_off = np.isin(stretches, order[np.cumsum(sizes[order]) <= wanted])
     return subset(steps, np.flatnonzero(~is_split_off)), subset(steps, np.flatnonzero(is_split_off))
+
+
+def cut_every(steps: TransitionData, length: int) -> TransitionData:
+    """A copy in which longer episodes are cut short into stretches of that `length`."""
+    return _cut(steps.get_copy(), places_in_episodes(steps) % length == length - 1)
 
 
 def at_most(steps: TransitionData, count: int) -> TransitionData:

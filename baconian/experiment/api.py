@@ -98,8 +98,9 @@ def _given(**arguments: Any) -> dict[str, Any]:
 
 def _spaces_of(start: Checkpoint | None) -> EnvSpec | None:
     """Weights suit only the range of actions that they learned in, whatever new data covers."""
-    spec = start and start.env_spec
-    return spec and EnvSpec(spec.obs_space, spec.action_space, spec.has_masks, is_from_data=True)
+    if start is None or (spec := start.env_spec) is None:
+        return None
+    return EnvSpec(spec.obs_space, spec.action_space, spec.has_masks, is_from_data=True)
 
 
 def _check_needs_no_env(spec: Spec) -> None:

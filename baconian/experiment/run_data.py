@@ -1,16 +1,22 @@
 """The recorded steps of a spec's run: read once, and described to the user."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from baconian.common.episode_files import Recording
-from baconian.common.error import InappropriateParameterSetting
+from baconian.common.error import DataError, InappropriateParameterSetting
+from baconian.common.glitches import fences
 from baconian.common.sample_data import TransitionData
+from baconian.common.spaces import Box
 from baconian.config.spec import Spec
 from baconian.core.data_set import SUPPLIED_DATA, check_named
 from baconian.core.env import EnvSpec
 
 _STATED_SPACES = ("data_observations", "data_actions")
+_SPANS_OF_AN_ACTION, _SPANS_OF_AN_OBSERVATION = 3, 20
 
 
 class RunData:
@@ -29,6 +35,7 @@ class RunData:
         settings = self._settings
         source = check_named(settings["data"]) if self._frames is None else self._frames
         recording = Recording(source, settings["data_columns"])
+        has_open_range = env_spec is None and settings["data_actions"] is None
         if env_spec is None:
             observations, actions, has_masks = recording.spaces(*map(settings.get, _STATED_SPACES))
             has_masks = has_masks and settings["action_masks"]
@@ -39,6 +46,9 @@ class RunData:
                     f"{key} has no use with an environment, which has spaces of its own."
                 )
         self._steps = steps = recording.steps(env_spec)
+        if has_open_range:
+            _check_no_glitch_sets_the_range(recording, steps, env_spec)
+        _warn_of_glitches(steps)
         self.notes = [_summary_of(steps), *recording.notes]
         if env_spec.is_from_data:
             masks = ", with masks" if env_spec.has_masks else ""
@@ -64,9 +74,46 @@ def can_learn_without_env(spec: Spec) -> bool:
     return "data_actions" in spec.config and spec.config["data"] is not None
 
 
+def _check_no_glitch_sets_the_range(
+    recording: Recording, steps: TransitionData, env_spec: EnvSpec
+) -> None:
+    """Networks measure an action against its range, in which all the real ones would look alike."""
+    if not isinstance(space := env_spec.action_space, Box):
+        return
+    low, high = fences(steps.action_set, _SPANS_OF_AN_ACTION)
+    if (space.low < low).any() or (space.high > high).any():
+        bounds = (np.maximum(space.low, low), np.minimum(space.high, high))
+        usual = Box(
+            *(each.astype(space.item_dtype) for each in bounds), dtype=space.item_dtype.type
+        )
+        try:
+            recording.steps(EnvSpec(env_spec.obs_space, usual))  # It names the row.
+        except DataError as error:
+            raise DataError(
+                f"{error} That is far from nearly all the other actions. Mend the value, or if it "
+                "is real, state the range: --set data_actions=[LOW,HIGH]."
+            ) from None
+
+
+def _warn_of_glitches(steps: TransitionData) -> None:
+    """A rare state may be real, so it is kept."""
+    if isinstance(space := steps.obs_space, Box) and space.item_dtype.kind == "f":
+        seen = space.to_numbers(steps.state_set)
+        for entry in range(seen.shape[1]):
+            low, high = fences(numbers := seen[:, entry], _SPANS_OF_AN_OBSERVATION)
+            if len(far := numbers[(numbers < low) | (numbers > high)]):
+                warnings.warn(
+                    f"Entry {entry} of the data's observations is {far[0]:g} in places, far from "
+                    "nearly all its other values. If that is an error code, take it out: it "
+                    "spoils the scaling.",
+                    stacklevel=1,
+                )
+
+
 def _summary_of(steps: TransitionData) -> str:
     episodes, ended = steps.done_set.sum(), steps.terminated_set.sum()
+    mean_return = steps.reward_set.sum() / episodes
     return (
-        f"The data has {len(steps):,} steps in {episodes:,} episodes, of which {ended:,} "
-        f"terminated. Their mean return is {steps.reward_set.sum() / episodes:.6g}."
+        f"The data has {len(steps):,} steps in {episodes:,} episode{'s' * (int(episodes) != 1)}, "
+        f"of which {ended:,} terminated. Their mean return is {mean_return:.6g}."
     )

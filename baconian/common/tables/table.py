@@ -25,6 +25,7 @@ from baconian.common.spaces import Space
 from baconian.common.tables.columns import FLAGS, Stated, checked_setting, key_of, numbers_in
 from baconian.common.tables.contents import Contents, read_contents
 from baconian.common.tables.links import link_rows
+from baconian.common.tables.order import check_time_runs_on
 from baconian.common.tables.sheets import FrameSheet, ParquetSheet, Sheet
 from baconian.common.tables.text_sheet import TextSheet
 from baconian.common.tables.wording import counted, listed, quoted
@@ -62,6 +63,9 @@ class Table:
         has_next_obs = ~self._are_empty("next_obs")
         self._links = link_rows(contents.episodes, flags[0], flags[1], is_bare, has_next_obs)
         self._check_values(has_next_obs)
+        if "next_obs" not in self._parts:
+            linked = (self._links.steps, self._links.successors)
+            check_time_runs_on(self._sheet, *(self._rows[each] for each in linked))
         self._fill_next_obs(has_next_obs)
         self._note_links(has_names=bool(contents.episodes.any()))
 

@@ -1,7 +1,7 @@
 """Held-out losses, the gap to the data's actions, and an estimate of a policy's return."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,14 @@ from baconian.common.sample_data import TransitionData
 from baconian.common.seeding import derive_seed
 from baconian.common.spaces import Box, Space
 from baconian.common.state import Parts, Stateful
-from baconian.common.subsets import at_most, split_off
+from baconian.common.subsets import at_most, cut_every, split_off
 from baconian.experiment.reviewing.fitted_q import Features, estimated_values
 
 _MOST_BYTES = 2**26  # of the steps that an estimate is fitted to
 _MOST_MEASURED = 2048
 _HIGHEST_GAMMA = 0.995  # Beyond it, a fit would need far more updates.
+_WIDE_GAP, _WIDE_GAP_OF_CHOICES = 0.25, 0.5
+_FEWEST_STARTS, _STARTS_IN_A_LONG_LOG = 20, 200
 _HELD_OUT = "held_out_"
 
 
@@ -37,6 +39,8 @@ class Review:
     gamma: float
     estimated_value: float | None = None
     data_value: float | None = None
+    strays_far: bool = False
+    """Whether the gap is so wide that the policy may reach states which the data never shows."""
 
     def figures(self) -> dict[str, float]:
         """By their columns in `progress.csv`."""
@@ -61,6 +65,12 @@ class Review:
                 f"The data's own: {self.data_value:.4g}.",
                 "  That is a fitted Q estimate. The more the actions differ, the less it is worth.",
             ]
+        if self.strays_far:
+            lines.append(
+                "  Take care: this policy acts very unlike the log. It may run into failures that "
+                "the log never shows, and that no estimate can count. A lower beta or alpha keeps "
+                "it nearer."
+            )
         return "\n".join(lines)
 
 
@@ -92,7 +102,9 @@ class Reviewer(Stateful):
             choices = self._choices(steps.state_set, *steps.masks()[:1])
             values = self._values(gamma) if with_estimate and is_possible else ()
         gap = _mean_gap(algo.env_spec.action_space, choices, steps.action_set)
-        return Review(len(self._held_out), losses, gap, gamma, *values)
+        wide = _WIDE_GAP_OF_CHOICES if algo.env_spec.choices.width else _WIDE_GAP
+        review = Review(len(self._held_out), losses, gap, gamma, *values)
+        return replace(review, strays_far=gap > wide)
 
     def declare_state(self) -> Parts:
         return {"held_out": self._held_out, "sample": self._sample}
@@ -112,6 +124,8 @@ class Reviewer(Stateful):
 
     def _values(self, gamma: float) -> tuple[float, float]:
         steps, spec = self._sample, self._algo.env_spec
+        if steps.start_set.sum() < _FEWEST_STARTS and not steps.terminated_set.any():
+            steps = cut_every(steps, -(-len(steps) // _STARTS_IN_A_LONG_LOG))  # One start is luck.
         masks: Any = steps.masks() or (None, None)
         states, acts = (
             ObservationInput(spec.obs_space, clip=10),
