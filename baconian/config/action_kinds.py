@@ -24,8 +24,10 @@ def kind_of(space: Space) -> str | None:
     return "multiple" if isinstance(space, MultiDiscrete | MultiBinary) else None
 
 
-def algorithms_for(actions: Space, observations: Space | None = None) -> list[str]:
-    """Those that learn a model need observations that are a floating-point Box."""
+def algorithms_for(
+    actions: Space, observations: Space | None = None, need_data: bool = False
+) -> list[str]:
+    """Those that take steps, or else those that `need_data`. A model must see a Box of floats."""
     suits_models = observations is None or kind_of(observations) in ("bounded", "unbounded")
     templates = {name: load_template(name) for name in algorithm_names()}
     return [
@@ -33,13 +35,15 @@ def algorithms_for(actions: Space, observations: Space | None = None) -> list[st
         for name, template in templates.items()
         if kind_of(actions) in template.actions
         and (suits_models or "model" not in template.settings)
+        and ("train_every" in template.constants) == need_data
     ]
 
 
 def what_fits(space: Space) -> str:
     """A sentence that names the algorithms for the actions of `space`, or says how to get some."""
     if names := algorithms_for(space):
-        return f"These algorithms fit: {', '.join(names)}."
+        fixed = algorithms_for(space, need_data=True)
+        return f"These algorithms fit: {', '.join(names)}. On fixed data: {', '.join(fixed)}."
     return (
         "Wrap the environment so that its actions are a floating-point Box, Discrete, "
         "MultiDiscrete or MultiBinary, or a Dict or Tuple of those."

@@ -57,9 +57,7 @@ def upgraded_document(node: Any) -> Any:
 
 def upgraded_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """All those of a run. Replay had no hindsight, and neither it nor AWR scaled rewards."""
-    if "tuned" in settings:  # Only later releases have this setting.
-        return dict(settings)
-    draws_steps = {"target_update_unit", "prioritised"} <= settings.keys()
+    draws_steps = {"target_update_unit", "prioritised", "warm_up_steps"} <= settings.keys()
     earlier: dict[str, Any] = {"hindsight_share": 0} if draws_steps else {}
     if settings.keys() & {"target_update_unit", "max_weight"}:
         earlier["reward_scaling"] = "none"
@@ -75,7 +73,7 @@ def as_it_began(
     template: Template, wanted: Mapping[str, Any], stored: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The `wanted` settings of a study. Where they leave a changed default, the `stored` holds."""
-    if "tuned" in stored:
+    if "tuned" in stored:  # Only later releases have this setting.
         return dict(wanted)
     then, now = settings_for(template, stored), template.defaults()
     changed = then.keys() & now.keys() & {*_CHANGED_DEFAULTS, *template.sized_keys}
