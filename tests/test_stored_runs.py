@@ -57,7 +57,15 @@ def test_each_released_algorithm_has_a_stored_run_whose_config_still_describes_i
         assert stored["config"].items() <= config.items()
         assert not (config.get("noise_colour") or config.get("early_noise"))
     names = {resolve_spec(file).algorithm for file in configs}
-    released = set(algorithm_names()) - {"ppo-recurrent", "qrdqn", "tdmpc2", "xqc", "bc", "td3-bc", "iql"}
+    released = set(algorithm_names()) - {
+        "ppo-recurrent",
+        "qrdqn",
+        "tdmpc2",
+        "xqc",
+        "bc",
+        "td3-bc",
+        "iql",
+    }
     assert names == {name for name in released if not name.endswith("-large")}
 
 
