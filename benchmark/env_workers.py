@@ -32,7 +32,7 @@ def main() -> None:
                 agent.learn(STEPS)
                 own.append(time.perf_counter() - started)
         speeds = " | ".join(f"{STEPS / statistics.median(own):,.0f}" for own in seconds)
-        print(f"| {task} | {speeds} | {ratios(*seconds)} |")
+        print(f"| {task} | {speeds} | {ratios(seconds[0], seconds[1])} |")
         for agent in agents:
             agent.close()
 
