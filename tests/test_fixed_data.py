@@ -50,6 +50,25 @@ def aiming_log(count=3000, offset=0.0, scale=1.0, pay=1.0):
     return write_steps("log.npz", offset + scale * seen, offset + scale * taken, rewards)
 
 
+def weighted_mean_actions(states, settings):
+    """What IQL must learn from `aiming_log`: the mean action under its weights, by quadrature."""
+    actions, level = np.linspace(-1, 1, 401), settings("expectile")
+
+    def advantages(seen):
+        q = -np.abs(actions - seen)
+        v = q.mean(axis=1, keepdims=True)
+        for _ in range(50):
+            weights = np.where(q > v, level, 1 - level)
+            v = np.average(q, axis=1, weights=weights, keepdims=True)
+        return q - v
+
+    size = np.sqrt(np.square(advantages(np.linspace(-0.8, 0.8, 81)[:, None])).mean())
+    weights = np.minimum(
+        np.exp(settings("beta") * advantages(states) / size), settings("max_weight")
+    )
+    return (weights @ actions / weights.sum(axis=1))[:, None]
+
+
 def train(algorithm, data, steps, env=None, config=None, base=SMALL, **options):
     config = {**base, "data": data, **(config or {})}
     return baconian.train(algorithm, env, steps, config=config, quiet=True, **options)
@@ -70,7 +89,9 @@ def test_it_improves_on_random_actions_in_any_units(algorithm, units):
     with train(algorithm, aiming_log(3000, *units), 1500) as agent:
         chosen = (agent.predict(offset + scale * wanted) - offset) / scale
         low, high = agent.algo.env_spec.action_space.bounds
-    np.testing.assert_allclose(chosen, wanted, atol=0.15)  # Cloning would give 0 throughout.
+        best = weighted_mean_actions(wanted, agent.algo.config) if algorithm == "iql" else wanted
+    assert best[-1] > 0.4, "Cloning would give 0 throughout."
+    np.testing.assert_allclose(chosen, best, atol=0.07 if algorithm == "iql" else 0.15)
     assert offset - scale <= low < high <= offset + scale
 
 
