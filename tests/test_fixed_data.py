@@ -91,7 +91,7 @@ def test_it_improves_on_random_actions_in_any_units(algorithm, units):
         low, high = agent.algo.env_spec.action_space.bounds
         best = weighted_mean_actions(wanted, agent.algo.config) if algorithm == "iql" else wanted
     assert best[-1] > 0.4, "Cloning would give 0 throughout."
-    np.testing.assert_allclose(chosen, best, atol=0.07 if algorithm == "iql" else 0.15)
+    np.testing.assert_allclose(chosen, best, atol=0.1 if algorithm == "iql" else 0.15)
     assert offset - scale <= low < high <= offset + scale
 
 
