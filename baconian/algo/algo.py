@@ -151,6 +151,16 @@ class Algo(Basic, Rebuildable):
         """`predict(obs, batch_flag=False, deterministic=False)`: an action for each observation."""
         raise NotImplementedError
 
+    def predict_packed(
+        self, observations: np.ndarray, masks: np.ndarray | None, deterministic: bool = True
+    ) -> np.ndarray:
+        """`predict` from one packed batch to another. It is given `masks` only if there are any."""
+        options = {} if masks is None else {"action_mask": masks}
+        actions = self.predict(
+            observations, batch_flag=True, deterministic=deterministic, **options
+        )
+        return self.env_spec.action_space.as_batch(actions)[0]
+
     @property
     def memory_size(self) -> int:
         """How many numbers `act_in_graph` carries from one step of an episode to the next."""

@@ -17,10 +17,10 @@ def _cut(steps: TransitionData, is_last: np.ndarray) -> TransitionData:
     return steps
 
 
-def places_in_episodes(steps: TransitionData) -> np.ndarray:
-    """How many steps of its episode come before each."""
-    rows = np.arange(len(steps))
-    return rows - np.maximum.accumulate(rows * steps.start_set)
+def places_in_episodes(starts: np.ndarray) -> np.ndarray:
+    """How many steps of its episode come before each, from the flags of those that start one."""
+    rows = np.arange(len(starts))
+    return rows - np.maximum.accumulate(rows * starts)
 
 
 def split_off(steps: TransitionData, share: float) -> tuple[TransitionData, TransitionData]:
@@ -29,7 +29,7 @@ def split_off(steps: TransitionData, share: float) -> tuple[TransitionData, Tran
     Neighbouring steps are alike, so it takes whole episodes, or long stretches of the long ones.
     """
     wanted = int(share * len(steps))
-    stretches = np.cumsum(places_in_episodes(steps) % max(wanted // 2, 1) == 0) - 1
+    stretches = np.cumsum(places_in_episodes(steps.start_set) % max(wanted // 2, 1) == 0) - 1
     sizes = np.bincount(stretches)
     order = np.random.default_rng(0).permutation(len(sizes))
     is_split_off = np.isin(stretches, order[np.cumsum(sizes[order]) <= wanted])
@@ -38,7 +38,7 @@ def split_off(steps: TransitionData, share: float) -> tuple[TransitionData, Tran
 
 def cut_every(steps: TransitionData, length: int) -> TransitionData:
     """A copy in which longer episodes are cut short into stretches of that `length`."""
-    return _cut(steps.get_copy(), places_in_episodes(steps) % length == length - 1)
+    return _cut(steps.get_copy(), places_in_episodes(steps.start_set) % length == length - 1)
 
 
 def at_most(steps: TransitionData, count: int) -> TransitionData:

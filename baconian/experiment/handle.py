@@ -44,12 +44,8 @@ class AgentHandle:
         spec = self.algo.env_spec
         observations, is_single = spec.obs_space.as_batch(obs)
         masks = spec.masks_for(observations, action_mask)
-        options = {"deterministic": deterministic} | (
-            {} if masks is None else {"action_mask": masks}
-        )
         with self.algo.looking():
-            actions = self.algo.predict(observations, batch_flag=True, **options)
-        actions, _ = spec.action_space.as_batch(actions)
+            actions = self.algo.predict_packed(observations, masks, deterministic)
         return spec.action_space.unpack(actions[0]) if is_single else actions
 
     def value(self, obs: Any, action_mask: Any = None) -> Any:

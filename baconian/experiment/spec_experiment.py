@@ -95,7 +95,7 @@ class SpecExperiment(Experiment):
         if spec.config.get("workers", 1) > 1:  # They share the cores.
             spec = spec.with_threads(1)
         own, data = _arguments_for(algo_class, spec, supply), RunData(spec, supply.get("data"))
-        has_env = not (given.env is spec.env is None) or "env" in spec.config["supplied"]
+        has_env = given.env is not None or spec.env is not None or "env" in spec.config["supplied"]
         found: Any = None
         if not has_env and can_learn_without_env(spec):
             found = data.read(spaces).env_spec

@@ -13,6 +13,7 @@ from baconian.common.checks import typechecked, whole_number
 from baconian.common.error import InappropriateParameterSetting, MemoryBufferLessThanBatchSizeError
 from baconian.common.samples import Samples
 from baconian.common.state import Parts
+from baconian.common.subsets import places_in_episodes
 from baconian.core.env import EnvSpec
 from baconian.core.recorder import record_return_decorator
 from baconian.tf.variables import assign, get_variable
@@ -68,7 +69,7 @@ class LocalLinearDynamicsModel(LinearModel, LocalDynamicsModel, TrainableDynamic
     def train(self, batch_data: Samples, **_: Any) -> dict[str, float]:
         """Fits the prior to all of `batch_data`, and then each linear model to its own steps."""
         steps = StepRows.to_fit(batch_data, self.env_spec, self.name, self.prior.fewest_steps)
-        times = _times_in_episode(steps.continues)
+        times = places_in_episodes(~np.roll(steps.continues, 1))
         if self.horizon and times.max() < self.horizon - 1:
             raise MemoryBufferLessThanBatchSizeError(
                 f"{self.name} has too little data: it needs an episode of {self.horizon} steps."
@@ -100,9 +101,3 @@ class LocalLinearDynamicsModel(LinearModel, LocalDynamicsModel, TrainableDynamic
         both = np.column_stack([slopes, mean[width:] - slopes @ mean[:width]])
         (whitener,), (log_scale,) = whitening(covariance[None, :width, :width])
         return both, mean[:width], whitener, log_scale + np.log(count)
-
-
-def _times_in_episode(continues: np.ndarray) -> np.ndarray:
-    places = np.arange(len(continues))
-    starts = np.where(np.roll(continues, 1), 0, places)
-    return places - np.maximum.accumulate(starts)

@@ -33,7 +33,7 @@ class FixedDataAlgo(ReplayAlgo):
 
         Values that reach much further are guesses, whose errors drown the gaps between actions.
         """
-        longest = int(places_in_episodes(steps).max()) + 1
+        longest = int(places_in_episodes(steps.start_set).max()) + 1
         if steps.terminated_set.any() or longest < _SHORTEST_EPISODE:
             return _HIGHEST_GAMMA
         return round(

@@ -44,11 +44,13 @@ class RowsSlot(Slot):
         }
 
     def check(self, values: Values) -> None:
-        is_long = isinstance(rows := values.get("rows", ()), StoredRows)
-        check_keys(values, (*_KEYS, "size", "led_to") if is_long else _KEYS)
-        if ((rows.width,) if isinstance(rows, StoredRows) else np.shape(rows)[1:]) != (
-            self._table.width,
-        ):
+        if isinstance(rows := values.get("rows", ()), StoredRows):
+            check_keys(values, (*_KEYS, "size", "led_to"))
+            fits = rows.width == self._table.width
+        else:
+            check_keys(values, _KEYS)
+            fits = np.shape(rows)[1:] == (self._table.width,)
+        if not fits:
             raise ValueError("its steps have another shape")
 
     def write(self, values: Values) -> None:

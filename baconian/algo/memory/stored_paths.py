@@ -7,6 +7,7 @@ import numpy as np
 from baconian.common.sample_data import TransitionData
 from baconian.common.samples import Samples, add_steps, separate_runs
 from baconian.common.state import Attributes, Parts, Role, Stateful
+from baconian.common.subsets import places_in_episodes
 from baconian.config.dict_config import DictConfig
 from baconian.core.data_set import DataSet
 from baconian.core.env import EnvSpec
@@ -52,7 +53,7 @@ class StoredPaths(Stateful):
         """Stores this worker's share of whole episodes, unless a checkpoint has brought it."""
         if self.data_set and not len(self.steps):
             steps = self.data_set.read()
-            starts = np.maximum.accumulate(np.arange(len(steps)) * steps.start_set)
+            starts = np.arange(len(steps)) - places_in_episodes(steps.start_set)
             self.append(steps.take(starts * exchange.workers // len(steps) == exchange.rank))
 
     def take_new(self) -> int:

@@ -70,9 +70,7 @@ def _finite_episodes(
 
 def _actions(algo: Algo, wrappers: Sequence[ActionMap], step: Sample) -> np.ndarray:
     space = algo.env_spec.action_space
-    options = {} if step.masks is None else {"action_mask": step.masks}
-    predicted = algo.predict(step.observations, batch_flag=True, deterministic=True, **options)
-    actions, _ = space.as_batch(predicted)
+    actions = algo.predict_packed(step.observations, step.masks)
     for wrapper in wrappers:
         passed_on = np.array([np.ravel(wrapper.original(space.unpack(x))) for x in actions])
         space = wrapper.space

@@ -58,7 +58,7 @@ def estimated_values(
     at_starts, after_ends = np.split(centre + spread * _fitted(arrays, updates, seed), 2)
     unseen = np.zeros(len(steps))
     unseen[is_last] = after_ends[:, 1]
-    earned = gamma ** places_in_episodes(steps) * (rewards + discounts * unseen)
+    earned = gamma ** places_in_episodes(steps.start_set) * (rewards + discounts * unseen)
     return float(at_starts[:, 0].mean()), float(earned.sum() / is_first.sum())
 
 

@@ -111,15 +111,12 @@ class Reviewer(Stateful):
 
     def _choices(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
         """The policy's greedy actions. An episode's last mask may be empty."""
-        spec, pieces = self._algo.env_spec, []
+        algo, pieces = self._algo, []
+        if masks is not None:
+            masks = masks | algo.env_spec.choices.are_empty(masks)[:, None]
         for first in range(0, len(states), _MOST_MEASURED):
-            rows, options = slice(first, first + _MOST_MEASURED), {}
-            if masks is not None:
-                options["action_mask"] = masks[rows] | spec.choices.are_empty(masks[rows])[:, None]
-            chosen = self._algo.predict(
-                states[rows], batch_flag=True, deterministic=True, **options
-            )
-            pieces.append(spec.action_space.as_batch(chosen)[0])
+            rows = slice(first, first + _MOST_MEASURED)
+            pieces.append(algo.predict_packed(states[rows], None if masks is None else masks[rows]))
         return np.concatenate(pieces)
 
     def _values(self, gamma: float) -> tuple[float, float]:
