@@ -1,7 +1,7 @@
 """Advantage-weighted regression.
 
 N is the padded number of this worker's steps. Every mean is over the steps of all the workers, so
-each worker's losses and gradients are terms of a sum.
+each worker's losses and gradients are terms of a mean.
 """
 
 import dataclasses
@@ -37,7 +37,6 @@ from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
 from baconian.tf import draws
 from baconian.tf.calls import Tensors
-from baconian.tf.exchange import Exchange
 from baconian.tf.flat_weights import get_flat, set_flat
 from baconian.tf.loops import gathered, repeat
 from baconian.tf.optimizers import Adam, Momentum
@@ -67,15 +66,14 @@ class AWR(RolloutAlgo):
         self.config = config = construct_dict_config(config_or_config_dict, self)
         super().__init__(env_spec, name)
         self.add_networks(policy, value_func, encoder)
-        self.exchange = Exchange(config("workers"))
         self.memory = StoredPaths(env_spec, config, self.exchange, self._check_steps)
         self.data_set = self.memory.data_set
-        self._rewards = RewardUnit(config, self.exchange)
+        self._rewards = RewardUnit(config)
         self._progress = 0  # in a run's steps
         self._error_weight = 1.0  # in the critic's loss
 
         with self.workspace.active(), tf.compat.v1.variable_scope(name):
-            for scalar in ("total", "reward_scale", "error_weight"):
+            for scalar in ("mean_count", "reward_scale", "error_weight"):
                 self.settings.add(scalar)
             # The networks' variables alone, which leaves a Gaussian's deviation fixed.
             self.descend_actor = self._descent("actor", policy.network, self.encoders.policy)
@@ -83,7 +81,7 @@ class AWR(RolloutAlgo):
                 "critic", value_func.network, self.encoders.value, epsilon=_CRITIC_EPSILON
             )
             variables = [*self.descend_actor.variables, *self.descend_critic.variables]
-            self.compile(variables, {}, config("xla") and self.exchange.workers == 1)
+            self.compile(variables, {}, config("xla"))
         self._weights = {"actor": self.descend_actor.weights, "critic": self.descend_critic.weights}
 
     @classmethod
@@ -112,14 +110,14 @@ class AWR(RolloutAlgo):
         data = (paths.states, paths.actions, emphases, paths.allowed)
         actor_loss = self._repeat(self.actor_step, x["actor_train_iter"], paths, data, keys[1])
         is_capped = tf.cast(emphases >= x["max_weight"], tf.float32)
-        weights = paths.weights(x["total"])
+        weights = paths.weights(x["mean_count"])
         terms = {
             "average_critic_loss": critic_loss,
             "average_actor_loss": actor_loss,
             "mean_weight": losses.weighted_mean(emphases, weights),
             "capped_weight_share": losses.weighted_mean(is_capped, weights),
         }
-        return dict(zip(terms, self.exchange.sum_tensors(list(terms.values())), strict=True))
+        return dict(zip(terms, self.exchange.mean_tensors(list(terms.values())), strict=True))
 
     def advantages(self, paths: Paths, values: tf.Tensor) -> tf.Tensor:
         """[N]: the lambda-returns less the `values`, in the critic's unit."""
@@ -139,8 +137,7 @@ class AWR(RolloutAlgo):
         x = self.settings
 
         def mean(values: tf.Tensor) -> tf.Tensor:
-            own = losses.weighted_mean(values, paths.weights(x["total"]))
-            return self.exchange.sum_tensors([own])[0]
+            return self.exchange.mean(losses.weighted_mean(values, paths.weights(x["mean_count"])))
 
         advantages = self.advantages(paths, self.values_at(paths.states))
         centred = advantages - mean(advantages)
@@ -219,9 +216,9 @@ class AWR(RolloutAlgo):
         else:
             steps = self.memory.checked_copy(batch_data)
             if not self.observations.is_fitted:
-                self.observations.update_jointly(steps.state_set, self.exchange)
+                self.observations.update(steps.state_set, self.exchange)
             if not self._rewards.is_known:
-                self._rewards.update(steps.reward_set)
+                self._rewards.update(steps.reward_set, self.exchange)
         if not (total := self.exchange.sum(len(steps))):
             raise MemoryBufferLessThanBatchSizeError(f"{self.name} has no samples to train on.")
         _, paths = self.learner.paths_of(steps)
@@ -231,7 +228,8 @@ class AWR(RolloutAlgo):
         )
         keeps_shape = self.learner.uses_xla and not self.memory.is_fixed
         rows = min(self.memory.limit, _MOST_PADDING) if keeps_shape else max(len(steps), 1)
-        outputs = self.learner.update(paths, fed | {"total": total}, sess, rows)
+        fed["mean_count"] = total / self.exchange.workers
+        outputs = self.learner.update(paths, fed, sess, rows)
         return self.learner.as_results(outputs, self._progress)
 
     @property
@@ -272,23 +270,20 @@ class AWR(RolloutAlgo):
         name, weights = f"{role}_optimizer", [weight for part in parts for weight in part.variables]
         is_adam = self.config("optimizer") == "adam"
         optimizer = Adam(name, weights, **adam_options) if is_adam else Momentum(name, weights)
-        x = self.settings
-        return Descent(
-            optimizer, lambda: x[f"{role}_lr"] * x["lr_fraction"], self.exchange.sum_tensors
-        )
+        return self.add_descent(optimizer, f"{role}_lr")
 
     def _repeat(
         self, step: Callable[..., tf.Tensor], times: tf.Tensor, paths: Paths, data: Any, key: Any
     ) -> tf.Tensor:
         """The mean loss of that many steps. Minibatches are drawn with replacement."""
-        size, total = self.config("batch_size"), self.settings["total"]
+        size, mean_count = self.config("batch_size"), self.settings["mean_count"]
 
         def once(index: tf.Tensor, loss_sum: tf.Tensor) -> tf.Tensor:
             if size is None:
-                return loss_sum + step(*data, paths.weights(total))
+                return loss_sum + step(*data, paths.weights(mean_count))
             own = self.exchange.share_of(size)
             rows = draws.integers([own], draws.shifted(key, 2 * index), tf.maximum(paths.count, 1))
-            weights = tf.fill([own], tf.cast(paths.count, tf.float32) / total / own)
+            weights = tf.fill([own], tf.cast(paths.count, tf.float32) / mean_count / own)
             return loss_sum + step(*gathered(data, rows), weights)
 
         return repeat(times, once, tf.constant(0.0))[1] / tf.cast(tf.maximum(times, 1), tf.float32)
@@ -302,7 +297,7 @@ class AWR(RolloutAlgo):
         self.memory.read_file(self.exchange)
         new, steps = self.memory.take_new(), self.memory.steps
         first = max(len(steps) - new, 0)
-        self.observations.update_jointly(steps.state_set[first:], self.exchange)
-        self._rewards.update(steps.reward_set[first:])
+        self.observations.update(steps.state_set[first:], self.exchange)
+        self._rewards.update(steps.reward_set[first:], self.exchange)
         self._progress += actor_steps if self.memory.is_fixed else int(self.exchange.sum(new))
         return steps

@@ -72,6 +72,11 @@ class Dyna(ModelBasedAlgo):
                 f"Only one of {name} and {model_free_algo.name} takes action masks. Build both "
                 "with one env_spec, and let the learner's predict take action_mask."
             )
+        if model_free_algo.exchange.workers > 1:
+            raise InappropriateParameterSetting(
+                f"The learner of {name} cannot have workers. To spread the environments, set "
+                "env_workers or ray_address."
+            )
         self.model_free_algo: Any = model_free_algo
         self._imaginations: dict[bool, Imagination] = {}
         super().__init__(

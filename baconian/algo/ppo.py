@@ -83,7 +83,7 @@ class PPO(RolloutAlgo):
         self.add_noise(config("noise_colour"))
         self.clips = config("clipping_range") is not None
         self.controls_kl = config("kl_control") or not self.clips
-        self._fresh = FreshSteps(env_spec, self.observations)
+        self._fresh = FreshSteps(env_spec, self.observations, self.exchange)
         self.trajectory_memory = self._fresh.stored
         self._return_scaler, self._trained_steps = ReturnScaler(), 0
 
@@ -122,7 +122,8 @@ class PPO(RolloutAlgo):
     def learn(self, paths: Paths, key: tf.Tensor) -> Tensors:
         weights, values = paths.weights(), self.values_at(paths.states)
         advantages, targets = self.advantages_and_targets(paths, values)
-        advantages = losses.standardise(advantages, weights) * row_mask(weights, paths.count)
+        advantages = losses.standardise(advantages, weights, self.exchange.mean)
+        advantages *= row_mask(weights, paths.count)
         policy_key, value_key = tf.unstack(tf.random.split(key, alg="philox"))
         results = self.improve_policy(paths, advantages, policy_key)
         value_loss = self.fit_values(paths, targets, value_key)
@@ -184,6 +185,7 @@ class PPO(RolloutAlgo):
         old = self.old_policy.distribution(old_features, paths.allowed)
         old_log_likelihoods = self.policy.log_likelihood(old, actions)
         data = (states, actions, advantages, old_log_likelihoods, old_features, paths.allowed)
+        size = self.own_share("batch_size")
 
         def step(rows: Any, row_weights: tf.Tensor) -> tf.Tensor:
             batch = PolicyBatch._make([*rows, row_weights])
@@ -192,13 +194,11 @@ class PPO(RolloutAlgo):
             )
 
         def mean_kl(new: Distribution) -> tf.Tensor:
-            return losses.weighted_mean(old.kl_divergence(new), weights)
+            return self.exchange.mean(losses.weighted_mean(old.kl_divergence(new), weights))
 
         def epoch(index: tf.Tensor, state: Tensors) -> Tensors:
             shuffle = tf.random.fold_in(key, index, alg="philox")
-            loss = for_each_minibatch(
-                step, data, paths.count, self.config("batch_size"), shuffle, self.run_length
-            )
+            loss = for_each_minibatch(step, data, paths.count, size, shuffle, self.run_length)
             kl = (
                 mean_kl(self.distribution_at(states, paths.allowed))
                 if self.controls_kl
@@ -223,7 +223,7 @@ class PPO(RolloutAlgo):
     def fit_values(self, paths: Paths, targets: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
         """Epochs over the new `targets` and the remembered ones. Gives the last epoch's loss."""
         data, count = self.value_rows(paths, targets)
-        batch_size = self.config("value_func_train_batch_size") or self.config("batch_size")
+        batch_size = self.own_share("value_func_train_batch_size") or self.own_share("batch_size")
 
         def step(rows: Any, weights: tf.Tensor) -> tf.Tensor:
             return self.descend_values(lambda: self.value_loss(rows[0], rows[1], weights))
@@ -244,6 +244,12 @@ class PPO(RolloutAlgo):
 
     # On the host.
 
+    def own_share(self, key: str) -> int | None:
+        """This worker's part of that setting's count of steps, in whole runs."""
+        if not (count := self.config(key)):
+            return None
+        return self.exchange.share_of(count // self.run_length) * self.run_length
+
     def update_on(
         self, steps: TransitionData, fed: dict[str, Any], sess: Session | None
     ) -> dict[str, float]:
@@ -260,7 +266,7 @@ class PPO(RolloutAlgo):
         """As the learner gives them, with the rewards scaled."""
         order, paths = self.learner.paths_of(steps)
         if self.config("reward_scaling") == "returns":
-            self._return_scaler.update(steps, self.setting("gamma"))
+            self._return_scaler.update(steps, self.setting("gamma"), self.exchange.update_scaler)
         return order, paths._replace(rewards=paths.rewards / self.reward_unit)
 
     @property
@@ -293,8 +299,9 @@ class PPO(RolloutAlgo):
         return self.config("log_var_init")
 
     def prepare_to_train(self) -> None:
+        steps = self.exchange.share_of(self.config("rollout_steps"))
         batches = ("batch_size", "value_func_train_batch_size")
-        self.learner.check_fits(self.config("rollout_steps"), "rollout_steps", *batches)
+        self.learner.check_fits(steps, "rollout_steps", *batches)
 
     def append_to_memory(self, samples: Samples) -> None:
         """A `TransitionData` continues the one before it. Each trajectory stands alone."""
@@ -318,7 +325,7 @@ class PPO(RolloutAlgo):
         results = self.update_on(steps, self._fed(train_iter), sess)
         if self.controls_kl:
             self.adapt_to(results["policy_average_kl"])
-        self._trained_steps += len(steps)
+        self._trained_steps += len(steps) * self.exchange.workers
         self.trajectory_memory.reset()
         if trajectory_data is not None:
             trajectory_data.reset()
@@ -337,10 +344,8 @@ class PPO(RolloutAlgo):
     def _descent(self, role: str, parts: tuple[Any, ...], *rate: str) -> Descent:
         weights, x = [weight for part in parts for weight in part.variables], self.settings
         adam = Adam(f"{role}_adam", weights, self.config("adam_epsilon"))
-        return Descent(
-            adam,
-            lambda: math.prod((x[name] for name in rate), start=x["lr_fraction"]),
-            lambda gradients: clip_by_global_norm(gradients, x["max_grad_norm"]),
+        return self.add_descent(
+            adam, *rate, adjust=lambda gradients: clip_by_global_norm(gradients, x["max_grad_norm"])
         )
 
     def _fed(self, train_iter: int | None) -> dict[str, Any]:

@@ -7,19 +7,22 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 from unittest import mock
 
 import psutil
 
 from baconian._quarantine import ELSEWHERE, is_in_a_run, quarantine_runs
-from baconian.common.error import InappropriateParameterSetting, UsageError
+from baconian.common.error import InappropriateParameterSetting, UsageError, WorkerError
 from baconian.common.importing import import_extra
 from baconian.common.quiet import hushed
 
 _SECONDS_TO_CONNECT = _SECONDS_TO_EXIT = 5
 _QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}
+_SECONDS_FOR_A_PLACE = 120
+
+_own_connection, _users = contextlib.ExitStack(), list[str | None]()
 
 
 def check_ray(address: str | None) -> Any:
@@ -42,12 +45,23 @@ def check_ray(address: str | None) -> Any:
 def connected_to_ray(address: str | None, cpus: int) -> Iterator[Any]:
     """Gives the module, connected to `address` or else to a private cluster of that many `cpus`.
 
-    A connection that the caller has made already is used, and left open.
+    A connection that is there already is used. The caller's own is left open, and one of ours ends
+    with the last block that uses it.
     """
     ray = check_ray(address)
-    if ray.is_initialized():
+    if not ray.is_initialized():
+        _own_connection.enter_context(_new_connection(ray, address, cpus))
+    _users.append(address)
+    try:
         yield ray
-        return
+    finally:
+        _users.remove(address)
+        if not _users:
+            _own_connection.close()
+
+
+@contextlib.contextmanager
+def _new_connection(ray: Any, address: str | None, cpus: int) -> Iterator[None]:
     earlier, started = set(psutil.Process().children()), set[psutil.Process]()
     try:
         with _signal_handlers_kept(), _outside_any_run():
@@ -57,7 +71,7 @@ def connected_to_ray(address: str | None, cpus: int) -> Iterator[Any]:
                 _join(ray, address)
         started = set(psutil.Process().children()) - earlier
         started |= _descendants(started)  # Noted now, since their parent may die before them.
-        yield ray
+        yield
     finally:
         started |= _descendants(started)
         with _signal_handlers_kept():
@@ -65,12 +79,27 @@ def connected_to_ray(address: str | None, cpus: int) -> Iterator[Any]:
         _end(started)
 
 
-def adopt_surroundings(python_path: list[str], folder: str) -> None:
-    """Lets an actor find the caller's modules, where its machine has them."""
-    sys.path.extend(entry for entry in python_path if entry not in sys.path)
-    with contextlib.suppress(OSError):
-        os.chdir(folder)
-    quarantine_runs()
+class Placed:
+    """The base of our actors. One finds the caller's modules, where its machine has them."""
+
+    def __init__(self, python_path: list[str], folder: str) -> None:
+        sys.path.extend(entry for entry in python_path if entry not in sys.path)
+        with contextlib.suppress(OSError):
+            os.chdir(folder)
+        quarantine_runs()
+
+    def is_placed(self) -> bool:
+        return True
+
+
+def wait_for_places(ray: Any, actors: Sequence[Any]) -> None:
+    asked = [actor.is_placed.remote() for actor in actors]
+    _, unplaced = ray.wait(asked, num_returns=len(asked), timeout=_SECONDS_FOR_A_PLACE)
+    if unplaced:
+        raise WorkerError(
+            f"The Ray cluster had no free CPU for {len(unplaced)} of the workers within "
+            f"{_SECONDS_FOR_A_PLACE} seconds."
+        )
 
 
 def _outside_any_run() -> contextlib.AbstractContextManager[None]:

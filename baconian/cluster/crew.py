@@ -3,6 +3,7 @@
 import contextlib
 import enum
 import functools
+import pickle
 import queue
 import sys
 import threading
@@ -14,14 +15,12 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from baconian.cluster.connection import adopt_surroundings, connected_to_ray
+from baconian.cluster.connection import Placed, connected_to_ray, wait_for_places
 from baconian.common.error import BaconianError, WorkerError
 
 AddUp = Callable[[np.ndarray], np.ndarray]
 MakeMember = Callable[[int, AddUp], Any]
 """Takes a worker's rank and its function for sums, and builds the object that lives there."""
-
-_SECONDS_FOR_A_PLACE = 120
 
 
 class _Message(enum.Enum):
@@ -39,7 +38,7 @@ class Crew:
     @contextlib.contextmanager
     def started(cls, make_member: MakeMember, count: int, address: str | None) -> Iterator["Crew"]:
         with connected_to_ray(address, count) as ray:
-            remote = ray.remote(num_cpus=1)(_Host)
+            remote = ray.remote(num_cpus=1, enable_task_events=False)(_Host)
             actors = [remote.remote(sys.path, str(Path.cwd())) for _ in range(count)]
             try:
                 crew = cls(ray, actors)
@@ -59,18 +58,12 @@ class Crew:
     def add_up(self, own: np.ndarray) -> np.ndarray:
         """The sum with the others' terms, in order of rank so that its rounding repeats."""
         total = functools.reduce(np.add, self._gather(_Message.TERM), own)
-        self._awaited = [actor.go_on.remote(total) for actor in self._actors]
+        packed = pickle.dumps(total)
+        self._awaited = [actor.take_sum.remote(packed) for actor in self._actors]
         return total
 
     def _build(self, make_member: MakeMember) -> None:
-        ready = [actor.__ray_ready__.remote() for actor in self._actors]
-        if unplaced := self._ray.wait(ready, num_returns=len(ready), timeout=_SECONDS_FOR_A_PLACE)[
-            1
-        ]:
-            raise WorkerError(
-                f"The Ray cluster had no free CPU for {len(unplaced)} of the workers within "
-                f"{_SECONDS_FOR_A_PLACE} seconds."
-            )
+        wait_for_places(self._ray, self._actors)
         packed = cloudpickle.dumps(make_member)
         self._awaited = [a.build.remote(packed, rank) for rank, a in enumerate(self._actors, 1)]
         self._gather(_Message.RESULT)
@@ -79,7 +72,7 @@ class Crew:
         contents = []
         for rank, reference in enumerate(self._awaited, 1):
             try:
-                kind, content = self._ray.get(reference)
+                kind, content = pickle.loads(self._ray.get(reference))
             except self._ray.exceptions.RayError as error:
                 raise WorkerError(f"Worker {rank} died ({type(error).__name__}).") from error
             if kind is _Message.FAILURE:
@@ -90,37 +83,46 @@ class Crew:
         return contents
 
 
-class _Host:
-    """The actor. Tasks run in a thread, so that one call brings a sum and takes the next term."""
+class _Host(Placed):
+    """The actor. Tasks run in a thread, so that one call brings a sum and takes the next term.
+
+    Messages are bytes, which Ray passes on at the least cost.
+    """
 
     def __init__(self, python_path: list[str], folder: str) -> None:
-        adopt_surroundings(python_path, folder)
+        super().__init__(python_path, folder)
         self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._outbox: queue.SimpleQueue[tuple[_Message, Any]] = queue.SimpleQueue()
+        self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         threading.Thread(target=self._serve, daemon=True).start()
 
-    def build(self, make_member: bytes, rank: int) -> tuple[_Message, Any]:
+    def build(self, make_member: bytes, rank: int) -> bytes:
         def make() -> None:
             self._member = cloudpickle.loads(make_member)(rank, self._add_up)
 
-        return self.go_on(make)
+        return self._go_on(make)
 
-    def perform(self, task: bytes) -> tuple[_Message, Any]:
-        return self.go_on(lambda: cloudpickle.loads(task)(self._member))
+    def perform(self, task: bytes) -> bytes:
+        return self._go_on(lambda: cloudpickle.loads(task)(self._member))
 
-    def go_on(self, job_or_sum: Any) -> tuple[_Message, Any]:
+    def take_sum(self, total: bytes) -> bytes:
+        return self._go_on(pickle.loads(total))
+
+    def _go_on(self, job_or_sum: Any) -> bytes:
         self._inbox.put(job_or_sum)
         return self._outbox.get()
 
     def _add_up(self, term: np.ndarray) -> np.ndarray:
-        self._outbox.put((_Message.TERM, term))
+        self._send(_Message.TERM, term)
         return self._inbox.get()
 
     def _serve(self) -> None:
         while True:
             try:
-                self._outbox.put((_Message.RESULT, self._inbox.get()()))
+                self._send(_Message.RESULT, self._inbox.get()())
             except BaconianError as error:
-                self._outbox.put((_Message.FAILURE, str(error)))
+                self._send(_Message.FAILURE, str(error))
             except BaseException:  # Even an exit must be answered, or the others would wait.
-                self._outbox.put((_Message.FAILURE, traceback.format_exc()))
+                self._send(_Message.FAILURE, traceback.format_exc())
+
+    def _send(self, kind: _Message, content: Any) -> None:
+        self._outbox.put(pickle.dumps((kind, content)))

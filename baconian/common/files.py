@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ import numpy as np
 from baconian.common.error import BaconianError, StorageError
 
 PathLike = str | os.PathLike[str]
+
+_OPEN_FILES_KEEP_THEIR_NAMES = os.name == "nt"
 
 
 @contextlib.contextmanager
@@ -48,9 +51,18 @@ def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
             with draft.open("wb") as file:
                 file.writelines([content] if isinstance(content, bytes) else content)
             sync(draft)
-            draft.replace(path)
+            _replace(path, draft)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def _replace(path: Path, draft: Path) -> None:
+    try:
+        draft.replace(path)
+    except PermissionError:
+        if not _OPEN_FILES_KEEP_THEIR_NAMES:
+            raise
+        shutil.copyfile(draft, path)  # A reader has it open, and the run must go on.
 
 
 def sync(path: Path) -> None:

@@ -272,8 +272,16 @@ class ReturnScaler(Stateful):
     def divisor(self) -> float:
         return float(self._moments.divisor[0])
 
-    def update(self, steps: TransitionData, gamma: float) -> None:
-        self._moments.update_scaler(returns_so_far(steps, gamma, self._open_returns)[:, None])
+    def update(
+        self,
+        steps: TransitionData,
+        gamma: float,
+        show: Callable[
+            [RunningStandardScaler, np.ndarray], Any
+        ] = RunningStandardScaler.update_scaler,
+    ) -> None:
+        """`show` gives rows to a scaler, and may add those of other workers."""
+        show(self._moments, returns_so_far(steps, gamma, self._open_returns)[:, None])
 
     def declare_state(self) -> Parts:
         return {"returns": self._moments, "open": Attributes(self, Role.PROGRESS, "_open_returns")}

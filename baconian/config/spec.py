@@ -75,6 +75,11 @@ class Spec:
         run_keys = load_template("run").settings
         return {key: value for key, value in self.config.items() if key not in run_keys}
 
+    @property
+    def address_of_envs(self) -> str | None:
+        """The Ray cluster in which the training environments step. Several workers use it first."""
+        return self.config["ray_address"] if self.config.get("workers", 1) == 1 else None
+
     def with_settings(self, **settings: Any) -> "Spec":
         return replace(self, config={**self.config, **settings})
 

@@ -91,9 +91,9 @@ class _Guest(EnvsForTests):
         except Exception as error:
             if is_one_more:
                 raise UsageError(
-                    "With env_workers or a vector environment, evaluations need one more "
-                    f"environment, and making it failed: {error!r}. Set eval_episodes to 0, or "
-                    "give an eval_env."
+                    "With env_workers, ray_address or a vector environment, evaluations need one "
+                    f"more environment, and making it failed: {error!r}. Set eval_episodes to 0, "
+                    "or give an eval_env."
                 ) from error
             raise
         instances.opened.callback(self.close)

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from baconian.common.long_rows import StoredRows
+from baconian.common.spooled_rows import SpooledRows
 from baconian.common.state import Role, Slot, Values
 from baconian.envs.outcomes import Info, Outcomes, Reader, Shown, metrics_in
 from baconian.envs.trail import Trail
@@ -35,6 +37,9 @@ class Episodes(Slot):
         self.masks = np.ones((count, spec.mask_size), bool) if spec.has_masks else None
         self.returns, self.lengths = np.zeros(count), np.zeros(count, np.int64)
         self.sums = np.full((count, len(self._summed)), math.nan)
+        self._no_actions = np.empty(
+            (0, *spec.action_space.item_shape), spec.action_space.item_dtype
+        )
         self.seed, self.resets = 0, [0] * count
         self.drop()
 
@@ -107,7 +112,10 @@ class Episodes(Slot):
         """A sum is NaN only until some step has given a term. After that, no terms make 0."""
         self.sums[index, ~np.isnan(self.sums[index])] = 0.0
 
-    def read(self) -> Values:
+    def read_for_disk(self) -> Values:
+        return self.read(for_disk=True)
+
+    def read(self, for_disk: bool = False) -> Values:
         running: list[Any] = [None] * len(self)
         values: dict[str, Any] = {"running": running, "sums": self.sums, "lengths": self.lengths}
         values |= {f"state_{place}": state for place, state in enumerate(self.states)}
@@ -118,7 +126,7 @@ class Episodes(Slot):
             running[index] = [trail and trail.seed, self.returns.item(index)]
             values[f"observation_{index}"] = self.observations[index, ...]
             if trail is not None:
-                values[f"actions_{index}"] = np.array(trail.actions)
+                values[f"actions_{index}"] = trail.actions(for_disk)
                 values[f"landmarks_{index}"] = list(trail.landmarks)
         return values
 
@@ -134,8 +142,15 @@ class Episodes(Slot):
             self.observations[index] = values[f"observation_{index}"]
             if (actions := values.get(f"actions_{index}")) is not None:
                 landmarks: Sequence[int] = values.get(f"landmarks_{index}", ())
-                self.trails[index] = Trail(seed, list(actions.copy()), list(landmarks))
-                self.lengths[index] = len(actions)
+                earlier = SpooledRows(self._no_actions)
+                if isinstance(actions, StoredRows):
+                    earlier.take_stored(actions)
+                else:
+                    earlier.extend(
+                        actions.astype(self._no_actions.dtype) if len(actions) else actions
+                    )
+                self.trails[index] = Trail(seed, earlier, list(landmarks), steps=len(earlier))
+                self.lengths[index] = len(earlier)
         for name in ("lengths", "sums", "masks"):  # Format 1 has none of these.
             own = getattr(self, name)
             if own is not None and np.shape(values.get(name, ())) == own.shape:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, cast
 
 from baconian._quarantine import quarantine_runs
+from baconian.common.memory import Growth
 from baconian.common.seeding import derive_seed
 from baconian.core.env import Env
 from baconian.envs.copies import pickled_for_workers, same_object_error
@@ -14,7 +15,7 @@ from baconian.envs.layers import AnyEnv, innermost
 from baconian.envs.lease import Lease, lease_on
 from baconian.envs.maker import EnvMaker
 from baconian.envs.outcomes import Reader
-from baconian.envs.pool import GuardedPool, Pool, StockPool
+from baconian.envs.pool import GuardedPool, LocalPool, StockPool
 from baconian.envs.shared_values import SharedValues
 
 
@@ -43,13 +44,16 @@ class Instances:
             self._envs.append(self._wrapped(self.first_bare))
         return self._envs[0]
 
-    def pool(self, reader: Reader, on_loss: Callable[[int], None]) -> Pool:
+    def pool(self, reader: Reader, on_loss: Callable[[int], None]) -> LocalPool:
         """All of them."""
-        spec = self.first.env_spec
+        spec, growth = self.first.env_spec, Growth()
+        count, made = len(self._indices), len(self._envs)
         while len(self._envs) < len(self._indices):
             env = self._wrapped(self._add_bare())
             spec.check_fits(env.env_spec, "The first environment", "a later one")
             self._envs.append(env)
+            to_come = count - len(self._envs)
+            growth.check(len(self._envs) - made, to_come, "environments", "num_envs")
         if self.maker.is_stock:
             return StockPool(cast("list[GymEnv]", self._envs), reader)
         self._guarded = GuardedPool(self._envs, reader, on_loss)

@@ -9,6 +9,7 @@ import gymnasium
 
 from baconian.common.error import InappropriateParameterSetting, WrongTypeError
 from baconian.core.env import Env
+from baconian.envs.atari import with_quick_resets
 from baconian.envs.copies import faithful_copy
 from baconian.envs.generators import with_globals_seeded
 from baconian.envs.gym_env import GymEnv, as_classic, is_plain
@@ -90,8 +91,9 @@ class EnvMaker:
     def wrapped(self, bare: AnyEnv, opened: contextlib.ExitStack) -> Env:
         if isinstance(bare, gymnasium.vector.VectorEnv):
             raise InappropriateParameterSetting(
-                "A vector environment takes no wrappers, env_workers or rendering of ours. Wrap it "
-                "with gymnasium.vector's own, and give an ordinary environment to film or check."
+                "A vector environment takes no wrappers, env_workers, ray_address or rendering of "
+                "ours. Wrap it with gymnasium.vector's own, and give an ordinary environment to "
+                "spread, film or check."
             )
         if not (self.setup.wrappers or self.viewer):
             return bare if isinstance(bare, Env) else GymEnv(bare, self.env_id)
@@ -109,7 +111,8 @@ class EnvMaker:
             if self.makes_batches:
                 return self.batch(seed=0)
             mode = {"render_mode": self.viewer.render_mode} if self.viewer else {}
-            return make_gymnasium(self.source, {**self.setup.make_arguments, **mode})
+            env = make_gymnasium(self.source, {**self.setup.make_arguments, **mode})
+            return with_quick_resets(env) if self.is_stock else env
         assert callable(self.source)
         if not isinstance(made := self.source(), ENV_TYPES):
             raise WrongTypeError(f"{self.source} must return one gymnasium.Env, not {made!r}.")

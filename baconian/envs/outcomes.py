@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -44,6 +44,18 @@ class Outcomes(NamedTuple):
     truncated: np.ndarray
     terms: np.ndarray | None
     infos: Sequence[Info] | Mapping[int, Info]
+
+
+_Rows = TypeVar("_Rows", Shown, Outcomes)
+
+
+def joined(parts: Sequence[_Rows]) -> _Rows:
+    """Their rows, one after another. A field that is None stays so."""
+    if len(parts) == 1:
+        return parts[0]
+    fields = zip(*parts, strict=True)
+    columns: Any = (None if each[0] is None else np.concatenate(each) for each in fields)
+    return type(parts[0])(*columns)
 
 
 class Fault(UsageError):

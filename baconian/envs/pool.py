@@ -1,7 +1,7 @@
 """Several environments in this process, behind one `step`."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,18 +11,19 @@ from baconian.core.env import Env
 from baconian.envs.generators import CallersGenerators, OwnGenerators, seed_parts
 from baconian.envs.gym_env import GymEnv, outcome_of_reset, outcome_of_step, with_mask
 from baconian.envs.lease import lease_on
-from baconian.envs.outcomes import Info, Outcome, Outcomes, Reader, Shown
+from baconian.envs.outcomes import Info, Outcome, Outcomes, Reader, Shown, joined
 from baconian.envs.results import copied
+from baconian.envs.trail import End, Trail
 
 
 class Pool(Protocol):
     """Actions and observations are packed."""
 
-    def reset(self, index: int, seed: int) -> Shown:
-        """Starts an episode in one environment."""
+    def reset(self, seeds: Mapping[int, int]) -> Shown:
+        """Starts an episode in some of the environments, given by rising index."""
 
-    def step_one(self, index: int, action: np.ndarray) -> tuple[np.ndarray, float, bool]:
-        """Gives the observation, the reward, and whether it is done."""
+    def replay(self, trails: Mapping[int, Trail]) -> list[End]:
+        """Takes each of those along its trail, which has a seed."""
 
     def step(self, actions: np.ndarray) -> Outcomes: ...
 
@@ -33,13 +34,17 @@ class LocalPool:
     def __init__(self, reader: Reader) -> None:
         self._reader, self._actions = reader, reader.env_spec.action_space
 
-    def reset(self, index: int, seed: int) -> Shown:
-        observation, info = self.start(index, seed)
-        return self._reader.shown([observation], [info])
+    def reset(self, seeds: Mapping[int, int]) -> Shown:
+        # Each is packed before the next begins, which may write to the same objects.
+        return joined([self._shown_at_start(*pair) for pair in seeds.items()])
 
-    def step_one(self, index: int, action: np.ndarray) -> tuple[np.ndarray, float, bool]:
-        steps = self._steps([index], [self._actions.unpack(action.copy())])
-        return self._reader.outcomes(steps).observations[0], *steps[0][1:3]
+    def replay(self, trails: Mapping[int, Trail]) -> list[End]:
+        ends = []
+        for index, trail in trails.items():
+            assert trail.seed is not None
+            first = self._shown_at_start(index, trail.seed).observations[0]
+            ends.append(trail.replayed(first, functools.partial(self._replay_step, index)))
+        return ends
 
     def step(self, actions: np.ndarray) -> Outcomes:
         return self._reader.outcomes(self.step_each(actions))
@@ -49,8 +54,30 @@ class LocalPool:
         given = actions.tolist() if type(space) is Discrete else map(space.unpack, actions.copy())
         return self._steps(range(len(actions)), given)
 
+    def step_all_but(self, idle: Collection[int], actions: np.ndarray) -> Outcomes:
+        """Those that are `idle` reset instead, only to have a row of the right form."""
+        steps: list[Outcome] = []
+        for index, action in enumerate(actions):
+            if index in idle:
+                observation, info = self.start(index, seed=0)
+                steps.append((observation, 0.0, False, False, info))
+            else:
+                steps.append(self._step_one(index, action))
+        return self._reader.outcomes(steps)
+
     def start(self, index: int, seed: int) -> tuple[Any, Info]:
         raise NotImplementedError
+
+    def _shown_at_start(self, index: int, seed: int) -> Shown:
+        observation, info = self.start(index, seed)
+        return self._reader.shown([observation], [info])
+
+    def _replay_step(self, index: int, action: np.ndarray) -> tuple[np.ndarray, float, bool]:
+        step = self._step_one(index, action)
+        return self._reader.outcomes([step]).observations[0], *step[1:3]
+
+    def _step_one(self, index: int, action: np.ndarray) -> Outcome:
+        return self._steps([index], [self._actions.unpack(action.copy())])[0]
 
     def _steps(self, indices: Sequence[int], actions: Any) -> list[Outcome]:
         raise NotImplementedError
@@ -113,9 +140,7 @@ class GuardedPool(LocalPool):
         observation, reward, done, truncated, info = outcome_of_step(env, action)
         if self._reader.needs_masks:
             info = with_mask(info, env)
-        if (
-            len(self._envs) > 1
-        ):  # The next may write to the same objects, if their class holds them.
+        if len(self._envs) > 1:  # The next may write to the same objects.
             observation, info = copied(observation), dict(info)
         return observation, reward, done, truncated, info
 

@@ -36,7 +36,8 @@ class VectorEnv(Basic):
     Given `env_spec`, no environment is made before the first step. An object serves as the first
     environment and is never closed; any others are copies of it. A native batch brings its own
     number. Without a time limit of their own, episodes are cut at the fallback. The metrics
-    `summed` are added up over an episode.
+    `summed` are added up over an episode. With a `ray_address` the workers are actors of that
+    cluster, by default one for each environment.
     """
 
     STATUS_LIST = Env.STATUS_LIST
@@ -58,10 +59,14 @@ class VectorEnv(Basic):
         summed: Sequence[str] = (),
         fallback_time_limit: int | None = None,
         name: str = "envs",
+        ray_address: str | None = None,
     ) -> None:
         super().__init__(name)
         self.num_envs = whole_number("num_envs", num_envs, minimum=1)
         self.workers = whole_number("workers", workers, minimum=0)
+        self.ray_address = ray_address
+        if ray_address is not None:
+            self.workers = self.workers or self.num_envs
         self.maker = source if isinstance(source, EnvMaker) else EnvMaker(source)
         self.episode_listeners: list[Callable[[Episode], None]] = []
         self.step_count = 0
@@ -262,7 +267,8 @@ class VectorEnv(Basic):
             from baconian.envs.tensor.back_end import InGraph
 
             return InGraph(self.episodes, instances.first_bare, self.reader)
-        return Singles(self.episodes, instances, self.reader, self.workers, not self.is_for_tests)
+        places = (self.workers, self.ray_address)
+        return Singles(self.episodes, instances, self.reader, *places, not self.is_for_tests)
 
     def _warn_of_unknown_masks(self) -> None:
         own = self.env_spec

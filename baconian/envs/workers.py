@@ -6,108 +6,101 @@ import multiprocessing
 import os
 import signal
 import sys
-import traceback
+from collections.abc import Callable, Iterable
 from multiprocessing.connection import Connection
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from baconian._quarantine import is_in_a_run, quarantine_runs
 from baconian.common.error import UsageError, WorkerError
 from baconian.common.stop_signals import STOP_SIGNALS
 from baconian.envs.instances import Instances
-from baconian.envs.outcomes import Fault, Info, Outcomes, Reader, Shown, metrics_in
-from baconian.envs.pool import Pool
+from baconian.envs.outcomes import Outcomes, Reader
+from baconian.envs.share import Answer, Request, Share, SharedPool
 from baconian.envs.shared_arrays import SharedArrays
 
+_SECONDS_TO_CLOSE = 2
 
-class WorkerPool:
-    """`count` environments, shared evenly among `workers` processes.
 
-    `recipe` is their pickled `EnvMaker`, and `seed` decides what making them draws.
-    """
+class WorkerPool(SharedPool):
+    """`count` environments like those of `instances`, with which it closes."""
 
-    _SECONDS_TO_CLOSE = 2
-
-    def __init__(self, recipe: bytes, seed: int, reader: Reader, count: int, workers: int) -> None:
+    def __init__(self, workers: int, instances: Instances, reader: Reader, count: int) -> None:
+        super().__init__(count, workers)
+        recipe = instances.recipe()
+        instances.close()
         _check_safe_to_spawn()
-        shares = np.array_split(np.arange(count), min(workers, count))
-        self._places = [(w, i) for w, share in enumerate(shares) for i in range(len(share))]
         # Spawn, since a fork can hang once the parent has run TensorFlow.
         context = multiprocessing.get_context("spawn")
-        self._pipes, self._processes = [], []
+        self._pipes: list[Connection] = []
+        self._processes: list[Any] = []
+        self._has_started = False
         shared = SharedArrays(context, reader, count)
         self._arrays = shared.views()
         self._actions = self._arrays.pop("actions")
         atexit.register(self.close)  # Python would end them by SIGTERM, which they ignore.
-        for share in shares:
+        instances.opened.callback(self.close)
+        for share in self.shares:
             ours, theirs = context.Pipe()
-            arguments = (theirs, recipe, seed, reader, shared, share.tolist())
+            arguments = (theirs, reader, shared, share)
             process = context.Process(target=_serve, args=arguments, daemon=True)
             process.start()
             theirs.close()
             self._pipes.append(ours)
             self._processes.append(process)
-        for worker in range(len(shares)):
+        self._everyone = range(len(self.shares))
+        for worker in self._everyone:
             self._receive(worker)
-
-    def reset(self, index: int, seed: int) -> Shown:
-        worker, place = self._places[index]
-        self._send(worker, "reset", place, seed)
-        return self._receive(worker)
-
-    def step_one(self, index: int, action: np.ndarray) -> tuple[np.ndarray, float, bool]:
-        worker, place = self._places[index]
-        self._send(worker, "step_one", place, action)
-        return self._receive(worker)
+        self._has_started = True
+        self.ask(self._everyone, lambda _: ("make", recipe, instances.seed))
 
     def step(self, actions: np.ndarray) -> Outcomes:
-        self._actions[...], metrics = actions, dict[int, Info]()
-        for worker in range(len(self._pipes)):
-            self._send(worker, "step")
-        for worker in range(len(self._pipes)):
-            metrics |= self._receive(worker)
+        self._actions[...] = actions
+        parts = self.ask(self._everyone, lambda _: ("step",))
         arrays: dict[str, Any] = dict.fromkeys(("masks", "terms"))
         arrays |= {name: array.copy() for name, array in self._arrays.items()}
-        return Outcomes(**arrays, infos=metrics)
+        return Outcomes(**arrays, infos={index: x for part in parts for index, x in part.items()})
 
-    def renew(self, index: int, recipe: bytes, seed: int) -> None:
-        """Replaces one by a copy of the object in `recipe`."""
-        worker, place = self._places[index]
-        self._send(worker, "renew", place, recipe, seed)
-        self._receive(worker)
+    def ask(self, workers: Iterable[int], request_for: Callable[[int], Request]) -> list[Any]:
+        for worker in workers:
+            with contextlib.suppress(OSError):  # `_receive` reports a dead worker.
+                self._pipes[worker].send(request_for(worker))
+        return list(map(self._receive, workers))
 
     def close(self) -> None:
         atexit.unregister(self.close)
         for pipe in self._pipes:
             pipe.close()
         for process in self._processes:
-            process.join(self._SECONDS_TO_CLOSE)
+            process.join(_SECONDS_TO_CLOSE)
             if process.is_alive():
                 process.kill()
                 process.join()
 
-    def _send(self, worker: int, method: str, *arguments: Any) -> None:
-        with contextlib.suppress(OSError):  # `_receive` reports a dead worker.
-            self._pipes[worker].send((method, arguments))
-
     def _receive(self, worker: int) -> Any:
         try:
-            failure, result = self._pipes[worker].recv()
+            answer = self._pipes[worker].recv()
         except (EOFError, OSError):
             self.close()
-            raise WorkerError(
-                f"Environment worker {worker} died with exit code "
-                f"{self._processes[worker].exitcode}. A script that starts workers must do so "
-                'under `if __name__ == "__main__":`.'
-            ) from None
-        if failure:
+            cause = _cause_of_death(self._processes[worker].exitcode, self._has_started)
+            raise WorkerError(f"Environment worker {worker} {cause}") from None
+        if answer.failure:
             self.close()
-            if isinstance(failure, Fault):
-                raise failure
-            raise WorkerError(f"Environment worker {worker} failed:\n{failure}")
-        return result
+        return answer.of(worker)
+
+
+def _cause_of_death(exit_code: int, has_started: bool) -> str:
+    if exit_code < 0:
+        name = next((x.name for x in signal.Signals if x == -exit_code), f"signal {-exit_code}")
+        hint = ", which a system also sends when it runs out of memory" * (name == "SIGKILL")
+        return f"was ended by {name}{hint}."
+    if has_started:
+        return f"died with exit code {exit_code}: the environment ended its process."
+    return (
+        f"died with exit code {exit_code} as it began. A script that starts workers must do so "
+        'under `if __name__ == "__main__":`.'
+    )
 
 
 def _check_safe_to_spawn() -> None:
@@ -120,50 +113,26 @@ def _check_safe_to_spawn() -> None:
         )
 
 
-def _serve(
-    pipe: Connection,
-    recipe: bytes,
-    seed: int,
-    reader: Reader,
-    shared: SharedArrays,
-    indices: list[int],
-) -> None:
+class _ShareInMemory(Share):
+    """Its steps take their actions from the `arrays`, and leave their outcomes there."""
+
+    def __init__(self, reader: Reader, indices: range, shared: SharedArrays) -> None:
+        super().__init__(reader, indices)
+        self._arrays = shared.views(slice(indices.start, indices.stop))
+        self._actions = self._arrays.pop("actions")
+
+    def step(self) -> Any:  # type: ignore[override]
+        outcomes = super().step(self._actions)
+        for name, array in self._arrays.items():
+            array[...] = getattr(outcomes, name)
+        return outcomes.infos
+
+
+def _serve(pipe: Connection, reader: Reader, shared: SharedArrays, indices: range) -> None:
     for stop in STOP_SIGNALS:  # The whole group gets them; the parent decides.
         signal.signal(stop, signal.SIG_IGN)
-    with contextlib.ExitStack() as stack:
-        try:
-            instances = Instances(cloudpickle.loads(recipe), seed, indices)
-            stack.callback(instances.close)
-            pool = instances.pool(reader, on_loss=lambda index: None)  # Nobody else is here.
-            arrays = shared.views(slice(indices[0], indices[-1] + 1))
-            pipe.send((None, None))
-            while request := _next_request(pipe):
-                method, arguments = request
-                if method == "step":
-                    pipe.send((None, _step_into(arrays, pool, indices)))
-                elif method == "renew":
-                    place, recipe, seed = arguments
-                    instances.renew(place, cloudpickle.loads(recipe), seed)
-                    pipe.send((None, None))
-                else:
-                    pipe.send((None, getattr(pool, method)(*arguments)))
-        except Fault as fault:
-            pipe.send((Fault(indices[fault.index], fault.error), None))
-        except Exception:
-            with contextlib.suppress(OSError):
-                pipe.send((traceback.format_exc(), None))
-
-
-def _step_into(arrays: dict[str, np.ndarray], pool: Pool, indices: list[int]) -> dict[int, Info]:
-    """Gives the metrics of the episodes that end, since a whole info may not pickle."""
-    outcomes = pool.step(arrays["actions"])
-    for name in arrays.keys() - {"actions"}:
-        arrays[name][...] = getattr(outcomes, name)
-    return {indices[i]: metrics_in(outcomes.infos[i]) for i in outcomes.done.nonzero()[0].tolist()}
-
-
-def _next_request(pipe: Connection) -> Any:
-    try:
-        return pipe.recv()
-    except EOFError:
-        return None
+    share = _ShareInMemory(reader, indices, shared)
+    with contextlib.closing(share), contextlib.suppress(EOFError, OSError):  # The parent has gone.
+        pipe.send(Answer(None, None))
+        while True:
+            pipe.send(share.answer(*pipe.recv()))

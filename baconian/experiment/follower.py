@@ -32,6 +32,13 @@ class Recipe(NamedTuple):
     registration: gymnasium.envs.registration.EnvSpec | None
 
 
+class News(NamedTuple):
+    """What the leader has that the others must have too."""
+
+    shared: Snapshot
+    planned_steps: int | None
+
+
 class Follower:
     """A copy of the run's agent with seeds of its own. `stored` is what `own_state` last gave."""
 
@@ -52,11 +59,12 @@ class Follower:
         self._ended = EndedEpisodes(self.agent.train_envs, algo)
         for role, values in stored.items():
             self._restore(role, values)
+        algo.meet_task(envs)
         algo.prepare_to_train()
 
-    def adopt(self, shared: Snapshot, planned_steps: int | None) -> None:
-        restore(self.agent.algo.declare_state(), shared, SHARED_ROLES)
-        self.agent.algo.planned_steps = planned_steps
+    def adopt(self, news: News) -> None:
+        restore(self.agent.algo.declare_state(), news.shared, SHARED_ROLES)
+        self.agent.algo.planned_steps = news.planned_steps
 
     def take_steps(self, count: int, taken: int) -> list[Episode]:
         """Takes `count` steps after the `taken` of each worker, and gives the episodes that end."""
@@ -65,7 +73,8 @@ class Follower:
             take_steps(count)
         return self._ended.take()
 
-    def train(self) -> None:
+    def train(self, news: News) -> None:
+        self.adopt(news)
         with self._connected():
             self.agent.train()
 

@@ -5,7 +5,6 @@ ends, as it does if the parent dies, it saves the run and exits.
 """
 
 import contextlib
-import dataclasses
 import json
 import math
 import os
@@ -157,7 +156,7 @@ def _perform(
 def _perform_rule(spec: Spec, episodes: int) -> dict[str, Any]:
     """Its environments are made as a learner's are, so that both play the same episodes."""
     rule = None if spec.algorithm == RANDOM_RULE else import_function(spec.algorithm)
-    spec, given = dataclasses.replace(spec, config={**spec.config, "env_workers": 0}), RunEnvs()
+    spec, given = spec.with_settings(env_workers=0, ray_address=None), RunEnvs()
     with training_envs(spec, given.training(spec)) as host, given.evaluating(spec, host) as envs:
         envs.init()
         if not episodes:

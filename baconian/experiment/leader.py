@@ -15,7 +15,7 @@ import gymnasium
 from baconian.algo.algo import Algo
 from baconian.cluster.connection import check_ray
 from baconian.cluster.crew import Crew
-from baconian.common.error import InappropriateParameterSetting
+from baconian.common.error import InappropriateParameterSetting, UsageError, WorkerError
 from baconian.common.state import Parts, Role, Slot, Values, take_snapshot
 from baconian.config.spec import Spec
 from baconian.core.blueprint import to_blueprint, unsaved_arguments
@@ -23,7 +23,7 @@ from baconian.envs.copies import pickled_for_workers
 from baconian.envs.native import Native
 from baconian.envs.sampler import SamplingPaused
 from baconian.envs.vector import VectorEnv
-from baconian.experiment.follower import OWN_ROLES, SHARED_ROLES, EndedEpisodes, Follower, Recipe
+from baconian.experiment.follower import OWN_ROLES, SHARED_ROLES, EndedEpisodes, Follower, News, Recipe
 from baconian.experiment.run_envs import RunEnvs
 from baconian.experiment.spec_agent import SpecAgent
 
@@ -35,8 +35,9 @@ class Leader(SpecAgent):
         super().__init__(spec, algo, envs, test_envs)
         self.episode_listeners = []
         self._workers = algo.exchange.workers
-        self._address = spec.config.get("ray_address")
+        self._address = spec.config["ray_address"]
         self._ended = EndedEpisodes(envs, algo)
+        self._has_lost_a_worker = False
         self._followers = {role: _FollowersSlot(role) for role in OWN_ROLES}
 
     @property
@@ -49,6 +50,11 @@ class Leader(SpecAgent):
         return True
 
     def check_ready(self) -> None:
+        if self._has_lost_a_worker:
+            raise UsageError(
+                "A worker has failed, and its samples went with it. Resume the run from its folder, "
+                "or save this agent and start from its weights with init_from."
+            )
         for name in unsaved_arguments(to_blueprint(self.algo)):
             raise InappropriateParameterSetting(
                 f"The other workers cannot be given the argument {name!r}. Use a class that they "
@@ -74,11 +80,15 @@ class Leader(SpecAgent):
             stack.enter_context(self.algo.exchange.connected(self._crew.add_up))
             for slot in self._followers.values():
                 stack.enter_context(slot.read_from(self._crew))
-            self._crew.each(self._bringing_up_to_date())
-            yield
+            self._crew.each(functools.partial(Follower.adopt, news=self._news()))
+            try:
+                yield
+            except WorkerError:
+                self._has_lost_a_worker = True
+                raise
 
     def advance(self, until: float = 0) -> None:
-        """One sample at a time, since the run's state is kept after each update."""
+        """One sample at a time, since a pause can come only between two."""
         super().advance()
 
     @contextlib.contextmanager
@@ -101,8 +111,7 @@ class Leader(SpecAgent):
 
     def train(self) -> None:
         # The sums keep the weights equal, but not across kinds of processor, nor the settings.
-        self._crew.each(self._bringing_up_to_date())
-        self._crew.each(Follower.train, super().train)
+        self._crew.each(functools.partial(Follower.train, news=self._news()), super().train)
 
     def declare_state(self) -> Parts:
         followers = {f"followers_{role.value}": slot for role, slot in self._followers.items()}
@@ -119,13 +128,10 @@ class Leader(SpecAgent):
         )
         return Recipe(self.spec, to_blueprint(self.algo), maker, registration)
 
-    def _bringing_up_to_date(self) -> Callable[[Follower], None]:
+    def _news(self) -> News:
         if self.algo.parameters is not None:
             self.algo.parameters.update()
-        shared = take_snapshot(self.algo.declare_state(), SHARED_ROLES)
-        return functools.partial(
-            Follower.adopt, shared=shared, planned_steps=self.algo.planned_steps
-        )
+        return News(take_snapshot(self.algo.declare_state(), SHARED_ROLES), self.algo.planned_steps)
 
 
 class _FollowersSlot(Slot):
@@ -148,7 +154,7 @@ class _FollowersSlot(Slot):
     def read(self) -> Values:
         if self._crew is not None:
             states = self._crew.each(functools.partial(Follower.own_state, role=self.role))
-            self.write({key: value for state in states for key, value in state.items()})
+            self._stored = {key: value for state in states for key, value in state.items()}
         return self._stored
 
     def check(self, values: Values) -> None:

@@ -54,8 +54,10 @@ class SpecAgent(Agent):
         self._block_ends = (0.0, 0.0)  # by the step, and by the clock
 
     def check_ready(self) -> None:
-        if self.spec.config.get("ray_address"):
-            raise InappropriateParameterSetting("ray_address has no use unless workers is above 1.")
+        if self.spec.config["ray_address"] and not self.plan.takes_steps:
+            raise InappropriateParameterSetting(
+                "ray_address has no use in a run that takes no steps, unless workers is above 1."
+            )
 
     @property
     def is_test_env_free(self) -> bool:
@@ -266,4 +268,5 @@ def training_envs(spec: Spec, maker: EnvMaker, env_spec: EnvSpec | None = None) 
         env_spec=env_spec,
         finds_masks=spec.config["action_masks"],
         summed=spec.config["sum_info"],
+        ray_address=spec.address_of_envs,
     )

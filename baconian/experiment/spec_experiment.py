@@ -252,34 +252,16 @@ class SpecExperiment(Experiment):
 
     def _launch(self, stop: DeferredStop) -> None:
         self._stop = stop
-        with contextlib.ExitStack() as stack:
-            if isinstance(self.agent, Leader):
-                stack.enter_context(self._saved_if_a_worker_fails(stop))
-                stack.enter_context(self.agent.leading(self.flow.limits[STEP_LIMIT]))
+        if not isinstance(self.agent, Leader):
             super()._launch(stop)
-
-    @contextlib.contextmanager
-    def _saved_if_a_worker_fails(self, stop: DeferredStop) -> Iterator[None]:
-        """A dead worker's state is lost, so the whole run's is copied after each update."""
-        kept, unlogged, updates = {}, {}, -1
-
-        def keep() -> None:
-            nonlocal kept, unlogged, updates
-            if updates != self.TOTAL_AGENT_UPDATE_COUNT():
-                kept = copy.deepcopy(dict(take_snapshot(self.declare_state())))
-                unlogged = copy.deepcopy(vars(self._unlogged))
-                updates = self.TOTAL_AGENT_UPDATE_COUNT()
-
-        keep()
+            return
         try:
-            with listening(self.flow.pass_listeners, keep):
-                yield
-        except WorkerError:
-            restore(self.declare_state(), kept)
-            vars(self._unlogged).update(unlogged)
-            if stop.is_asked:
-                return  # A scheduler signals all of a job's processes at once.
-            self._save()
+            with self.agent.leading(self.flow.limits[STEP_LIMIT]):
+                super()._launch(stop)
+        except WorkerError as error:
+            if stop.is_asked:  # A scheduler signals all of a job's processes at once.
+                print(f"{error} {self._way_on()}", file=sys.stderr)
+                raise KeyboardInterrupt from None
             raise
 
     def _move_to(self, folder: RunFolder, total: int) -> None:

@@ -86,7 +86,8 @@ def run_with(dispatcher: Dispatcher | None, suite: Suite, out: Path, device: str
 
 
 def cores_for(spec: Spec) -> int:
-    return (spec.config["threads"] + spec.config["env_workers"]) * spec.config.get("workers", 1)
+    env_workers = 0 if spec.address_of_envs else spec.config["env_workers"]
+    return (spec.config["threads"] + env_workers) * spec.config.get("workers", 1)
 
 
 def check_specs(dispatcher: Dispatcher, specs: dict[str, Spec], device: str) -> None:

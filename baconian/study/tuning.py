@@ -123,8 +123,9 @@ class _Search:
         journals, file = optuna.storages.journal, str(folder.absolute() / JOURNAL)
         # The usual lock is a symbolic link, which most accounts on Windows cannot make.
         journal = journals.JournalFileBackend(file, journals.JournalFileOpenLock(file))
+        self._storage, self._trial_class = optuna.storages.JournalStorage(journal), optuna.Trial
         self.study = optuna.create_study(
-            storage=optuna.storages.JournalStorage(journal),
+            storage=self._storage,
             pruner=optuna.pruners.MedianPruner(_TRIALS_BEFORE_PRUNING, patience),
             study_name="baconian",
             direction="minimize" if self._aim.is_low_good else "maximize",
@@ -212,8 +213,9 @@ class _Search:
             if number is None:
                 trial = self.study.ask()
             else:
-                optuna = import_extra("optuna", "tune", "Tuning")
-                trial = optuna.Trial(self.study, self.study.trials[number]._trial_id)
+                study_id = self._storage.get_study_id_from_name(self.study.study_name)
+                trial_id = self._storage.get_trial_id_from_study_id_trial_number(study_id, number)
+                trial = self._trial_class(self.study, trial_id)
             trial.set_user_attr("settings", self._space.draw(trial) if trial.number else {})
         return trial
 

@@ -1,5 +1,6 @@
 """Choosing a device, and configuring a session for it."""
 
+import contextlib
 import functools
 import os
 import re
@@ -27,6 +28,18 @@ def resolve_device(device: str) -> str:
             'device "cpu", or install CUDA support from the checkout: pip install ".[gpu]"'
         )
     return f"/device:{kind}:{index}"
+
+
+@functools.cache
+def let_gpu_memory_grow() -> None:
+    """Must come before anything is traced, as that makes each GPU's one allocator.
+
+    Otherwise it takes nearly all the memory, even in a run on the CPU. Where the user's own code
+    has started or divided the GPUs, their choice stands.
+    """
+    for gpu in tf.config.get_visible_devices("GPU"):
+        with contextlib.suppress(RuntimeError, ValueError):
+            tf.config.experimental.set_memory_growth(gpu, True)
 
 
 @functools.cache

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from baconian.common.checks import whole_number
 from baconian.common.error import UsageError
+from baconian.common.scalers import RunningStandardScaler
 from baconian.tf.calls import call_host
 
 AddUp = Callable[[np.ndarray], np.ndarray]
@@ -49,9 +50,6 @@ class Exchange:
             )
         return np.asarray(self._add_up(np.asarray(values)))
 
-    def highest(self, value: float) -> float:
-        return float(self.sum(value * (np.arange(self.workers) == self.rank)).max())
-
     def sum_tensors(self, tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         """Sums float32 tensors in one message. With several workers, XLA cannot compile this."""
         if self.workers == 1:
@@ -60,6 +58,24 @@ class Exchange:
         parts = tf.split(call_host(self.sum, joined), [t.shape.num_elements() for t in tensors])
         return [tf.reshape(part, like.shape) for part, like in zip(parts, tensors, strict=True)]
 
+    def mean_tensors(self, tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        sums = self.sum_tensors(tensors)
+        return sums if self.workers == 1 else [each / self.workers for each in sums]
+
+    def mean(self, tensor: tf.Tensor) -> tf.Tensor:
+        return self.mean_tensors([tensor])[0]
+
+    def gathered(self, values: Sequence[float]) -> np.ndarray:
+        """[workers, len(values)]: each one's `values`."""
+        return self.sum(np.outer(np.arange(self.workers) == self.rank, values))
+
+    def update_scaler(self, scaler: RunningStandardScaler, rows: np.ndarray) -> None:
+        """Shows `scaler` the `rows` of all the workers."""
+        if self.workers > 1:
+            scaler.add_moments(*self.moments(rows))
+        elif len(rows):
+            scaler.update_scaler(rows)
+
     def moments(self, rows: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
         """The count, mean and variance of all the workers' `rows`."""
         totals = self.sum(np.append(rows.sum(axis=0, dtype=np.float64), len(rows)))
@@ -67,3 +83,7 @@ class Exchange:
         mean = totals[:-1] / max(count, 1)
         # Squares about the joint mean, since those about zero would cancel.
         return count, mean, self.sum(np.square(rows - mean).sum(axis=0)) / max(count, 1)
+
+
+ALONE = Exchange()
+"""For what each worker does by itself."""

@@ -9,6 +9,7 @@ import tensorflow as tf
 from baconian.algo.networks.mlp_owner import MLPOwner
 from baconian.config.dict_config import DictConfig
 from baconian.tf import draws
+from baconian.tf.exchange import ALONE, Exchange
 from baconian.tf.optimizers import Adam, Momentum, clip_by_global_norm, gradients_of
 from baconian.tf.workspace import current_workspace
 
@@ -19,7 +20,8 @@ class Descent:
     """Moves the weights of `optimizer` down a loss, at the learning rate that `rate()` gives.
 
     `adjust` gets a gradient for each weight, and then `clip` gets them as the optimiser has joined
-    them. The networks of `learning` are in training mode while the loss is worked out.
+    them. The networks of `learning` are in training mode while the loss is worked out. With an
+    `exchange`, the gradients are the mean of all the workers'.
     """
 
     def __init__(
@@ -29,7 +31,9 @@ class Descent:
         adjust: Adjust = list,
         clip: Adjust = list,
         learning: Sequence[MLPOwner] = (),
+        exchange: Exchange = ALONE,
     ) -> None:
+        self._exchange = exchange
         self._optimizer, self._rate, self._adjust, self._clip = optimizer, rate, adjust, clip
         seed_for = current_workspace().scope.seed_for
         self._seeds = {
@@ -47,6 +51,7 @@ class Descent:
                 count = tf.cast(self._optimizer.count % 2**31, tf.int32)
                 modes.enter_context(network.training(draws.shifted(tf.constant([0, seed]), count)))
             outputs, gradients = gradients_of(loss_of, self.weights)
+        gradients = self._exchange.mean_tensors(gradients)
         self._optimizer.apply(self._adjust(gradients), self._rate(), self._clip)
         return outputs
 

@@ -27,6 +27,7 @@ from baconian.core.recorder import record_return_decorator
 from baconian.core.status import count_calls, register_counter_info_to_status_decorator
 from baconian.envs.goals import GoalFunctions, OfGoals
 from baconian.envs.vector import VectorEnv
+from baconian.tf.exchange import Exchange
 from baconian.tf.placeholder_input import MultiPlaceholderInput
 from baconian.tf.workspace import Session
 
@@ -54,6 +55,7 @@ class ReplayAlgo(ActingAlgo):
         self.config = config = construct_dict_config(config_or_config_dict, self)
         self.check_actions(env_spec)
         super().__init__(env_spec, name)
+        self.exchange = Exchange(config.config_dict.get("workers", 1))
         self.bonus, self.encoder = bonus or bonus_for(env_spec, config, name), encoder
         self.data_set = DataSet.named_in(env_spec, config)
         learner = ReplayLearner(self, replay_buffer, self.bonus, encoder, self.mixes_in_data)
@@ -113,13 +115,13 @@ class ReplayAlgo(ActingAlgo):
 
     @property
     def steps_stored(self) -> int:
-        return self.replay_buffer.steps_added
+        return self.replay_buffer.steps_added * self.exchange.workers
 
     # What agents and scripts call.
 
     def sampling_plan(self, num_envs: int) -> SamplingPlan:
-        every = self.config("train_every")
-        return SamplingPlan(every, every, self.learner.memory.fewest_steps, keeps_samples=True)
+        every, first = self.config("train_every"), self.learner.memory.fewest_steps
+        return SamplingPlan(every, every, first * self.exchange.workers, keeps_samples=True)
 
     def meet_task(self, envs: VectorEnv) -> None:
         self.learner.goals.find_in(envs.instances)

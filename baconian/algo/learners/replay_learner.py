@@ -39,7 +39,8 @@ _BONUS_SHARE_OF_RUN = 0.75  # In the rest, the values become those of the task a
 class ReplayLearner(Stateful):
     """Owns the table, the batches, the optimisers, the targets and the compiled loop of `algo`.
 
-    Priorities, n-step returns, scaling, bonuses and decaying rates are all its work.
+    Priorities, n-step returns, scaling, bonuses, decaying rates and the exchange between workers
+    are all its work.
     """
 
     def __init__(
@@ -51,7 +52,7 @@ class ReplayLearner(Stateful):
         mixes_in_data: bool = True,
     ) -> None:
         self._algo, self._config, spec = algo, algo.config, algo.env_spec
-        self.memory = ReplayMemory(spec, self._config, buffer, bonus, bool(encoder))
+        self.memory = ReplayMemory(spec, self._config, buffer, bonus, bool(encoder), algo.exchange)
         if not mixes_in_data:  # Draws are with replacement, so even a short log will do.
             self.memory.fewest_steps = 1
         elif algo.data_set:
@@ -99,7 +100,7 @@ class ReplayLearner(Stateful):
             adam = Adam(f"{role}_adam", weights, self._config("adam_epsilon"), join_small=True)
             limits = (each_within(variable_norm), all_within(self._config, norm))
             learning = [part for part in parts if isinstance(part, MLPOwner)]
-            descent = Descent(adam, lambda: self.settings[rate], *limits, learning)
+            descent = Descent(adam, lambda: self.settings[rate], *limits, learning, self._algo.exchange)
         self.variables += descent.variables
         self._rates += [] if rate in self._rates else [rate]
         return descent
@@ -124,8 +125,8 @@ class ReplayLearner(Stateful):
                 )
             memory.links_steps |= source.is_sequential
             self._passes = source if isinstance(source, Passes) else None
-            # The frames of images are on the host, which XLA cannot call.
-            xla = config("xla") and networks.encoder.suits_xla and memory.frames is None
+            calls_host = memory.frames is not None or self._algo.exchange.workers > 1
+            xla = config("xla") and networks.encoder.suits_xla and not calls_host
             self.goals = GoalLearning(self._algo.env_spec.obs_space, config, memory, source)
             self.update = ReplayUpdate(
                 learn,

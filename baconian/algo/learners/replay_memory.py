@@ -31,6 +31,7 @@ from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
 from baconian.envs.block import Turn
 from baconian.envs.episodes import Episodes
+from baconian.tf.exchange import ALONE, Exchange
 
 _SCALER_REFRESH_STEPS = 256
 
@@ -48,8 +49,9 @@ class ReplayMemory(Stateful):
         buffer: BaseReplayBuffer | None,
         bonus: ExplorationBonus | None,
         has_encoder: bool,
+        exchange: Exchange = ALONE,
     ) -> None:
-        space = env_spec.obs_space
+        space, self._exchange = env_spec.obs_space, exchange
         self.observations = ObservationInput.from_config(space, config, has_encoder)
         self.frames = Frames(space) if has_encoder and has_images(space) else None
         if self.frames is not None and buffer is not None:
@@ -72,7 +74,8 @@ class ReplayMemory(Stateful):
         inputs = [self.observations, *([] if bonus is None else [bonus.observations])]
         self._scaled_inputs = [each for each in inputs if each.scales]
         self.rewards = RewardUnit(config)
-        self.warm_up_steps, self._batch_size = config("warm_up_steps"), config("batch_size")
+        self.warm_up_steps = exchange.share_of(config("warm_up_steps"))
+        self._batch_size = config("batch_size")
         self.fewest_steps = max(self.warm_up_steps, self._batch_size)
         self._env_spec = env_spec
         self.layout = RowLayout(shape, env_spec.action_shape, env_spec.mask_size)
@@ -292,9 +295,10 @@ class ReplayMemory(Stateful):
         are_needed = self._scaled_inputs or self.variants  # Expanding images takes long.
         numbers = self._numbers(newest.states) if are_needed else newest.states
         variants = self.variants(numbers) if self.variants else None
-        self.rewards.update(np.append(newest.rewards, variants[1] if variants else []))
+        rewards = np.append(newest.rewards, variants[1] if variants else [])
+        self.rewards.update(rewards, self._exchange)
         for each in self._scaled_inputs:
-            each.update_with_numbers(numbers)
+            each.update_with_numbers(numbers, self._exchange)
         if variants:
             self.observations.update_with_numbers(variants[0])
 

@@ -12,7 +12,7 @@ from baconian.common.sample_data import TransitionData
 from baconian.common.scalers import returns_so_far
 from baconian.common.state import Attributes, Parts, Role, Stateful
 from baconian.config.dict_config import DictConfig
-from baconian.tf.exchange import Exchange
+from baconian.tf.exchange import ALONE, Exchange
 
 _LARGEST_REWARD = 100  # in units, so that a rare prize among tiny costs cannot wreck a network
 _JUMP = 2
@@ -25,8 +25,8 @@ class RewardUnit(Stateful):
     That is the setting `reward_scaling`, until it is loaded with weights that learned by another.
     """
 
-    def __init__(self, config: DictConfig, exchange: Exchange | None = None) -> None:
-        self._config, self._exchange = config, exchange or Exchange()
+    def __init__(self, config: DictConfig) -> None:
+        self._config = config
         self.kind = config("reward_scaling")
         self._unit = 0.0  # until a reward has been other than 0
         self._sizes = [0.0, 0.0, 0.0]  # their sum, the count of those above 0, and the largest
@@ -68,15 +68,14 @@ class RewardUnit(Stateful):
             squares, largest = squares + shift * (value - mean), max(largest, abs(value))
         self._returns = [count, mean, squares, largest]
 
-    def update(self, rewards: np.ndarray) -> None:
-        """Moves the unit. Each worker gives its own new `rewards`."""
+    def update(self, rewards: np.ndarray, exchange: Exchange = ALONE) -> None:
+        """Moves the unit. With an `exchange`, each worker gives its own new `rewards`."""
         if self.kind == "none":
             return
-        earlier, sizes, exchange = self._unit, np.abs(rewards.astype(float)), self._exchange
-        total, count, largest = self._sizes
-        total += float(exchange.sum(sizes.sum()))
-        count += float(exchange.sum(np.count_nonzero(sizes)))
-        largest = max(largest, exchange.highest(sizes.max(initial=0.0)))
+        earlier, sizes = self._unit, np.abs(rewards.astype(float))
+        new = exchange.gathered([sizes.sum(), (sizes > 0).sum(), sizes.max(initial=0.0)])
+        total, count = (self._sizes[:2] + new[:, :2].sum(axis=0)).tolist()
+        largest = max(self._sizes[2], new[:, 2].max().item())
         self._sizes = [total, count, largest]
         self._unit = max(total / max(count, 1), largest / _LARGEST_REWARD)
         if self.kind == "returns":

@@ -1,5 +1,6 @@
 """What PPO and AWR share: a stochastic policy and state values, learned from runs of steps."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ from baconian.algo.algo import SamplingPlan
 from baconian.algo.encoders import Encoder, Encoders, check_takes, or_none
 from baconian.algo.learners.acting import Acting, Sight
 from baconian.algo.learners.acting_algo import ActingAlgo
+from baconian.algo.learners.descent import Adjust, Descent
 from baconian.algo.learners.rollout_learner import RolloutLearner
 from baconian.algo.learners.settings import Settings, fading, ramp
 from baconian.algo.learners.value_unit import ValueUnit
@@ -27,7 +29,9 @@ from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
 from baconian.tf import draws
 from baconian.tf.calls import Tensors
+from baconian.tf.exchange import Exchange
 from baconian.tf.network import check_one_mode
+from baconian.tf.optimizers import Adam, Momentum
 from baconian.tf.placeholder_input import MultiPlaceholderInput
 from baconian.tf.workspace import Session, default_session
 
@@ -126,7 +130,7 @@ class RolloutAlgo(ActingAlgo):
         time_index: bool = False,
     ) -> None:
         """The values get a copy of `encoder`, since fitting them must not move the policy."""
-        spec = self.env_spec
+        spec, self.exchange = self.env_spec, Exchange(self.config.config_dict.get("workers", 1))
         self.policy, self.value_func, self.encoder = policy, value_func, encoder
         self.value_encoder = encoder and encoder.make_copy(name=f"{self.name}_value_encoder")
         self.encoders = Encoders(or_none(encoder, spec), or_none(self.value_encoder, spec))
@@ -152,6 +156,16 @@ class RolloutAlgo(ActingAlgo):
             self.noise = ColouredNoise(self.policy.action_width, colour)
             self.settings.add("coloured_share")
 
+    def add_descent(self, optimizer: Adam | Momentum, *rate: str, adjust: Adjust = list) -> Descent:
+        """Its rate is the product of the settings `rate`, and decays over the run."""
+        x = self.settings
+        return Descent(
+            optimizer,
+            lambda: math.prod((x[name] for name in rate), start=x["lr_fraction"]),
+            adjust,
+            exchange=self.exchange,
+        )
+
     @property
     def feature_spec(self) -> EnvSpec:
         """What the policy and the value function must take."""
@@ -163,7 +177,7 @@ class RolloutAlgo(ActingAlgo):
         `variables` are those that are saved beside the networks', such as the optimisers'.
         """
         self.acting = Acting(self, self)
-        xla = xla and self.encoders.policy.suits_xla
+        xla = xla and self.encoders.policy.suits_xla and self.exchange.workers == 1
         self.learner = RolloutLearner(self, self.policy, self.learn, inputs, xla)
         parameters = self.settings.as_parameters(variables, self.learner.input_names)
         names = self.network_names

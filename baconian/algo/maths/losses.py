@@ -4,6 +4,7 @@
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -30,12 +31,18 @@ def weighted_variance(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
     return weighted_mean(tf.square(values - weighted_mean(values, weights)), weights)
 
 
-def standardise(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-    """[B]: `values` with mean 0 and deviation 1, or all 0 if they are all equal."""
+def standardise(
+    values: tf.Tensor, weights: tf.Tensor, joined: Callable[[tf.Tensor], tf.Tensor] = tf.identity
+) -> tf.Tensor:
+    """[B]: `values` with mean 0 and deviation 1, or all 0 if they are all equal.
+
+    Where they are one of several equal parts, `joined` averages a number over the parts.
+    """
     # Without this shift, the rounding error in the mean of equal values would be blown up.
-    shifted = values - values[0]
-    centred = shifted - weighted_mean(shifted, weights)
-    return tf.math.divide_no_nan(centred, tf.sqrt(weighted_variance(shifted, weights)))
+    shifted = values - joined(values[0])
+    centred = shifted - joined(weighted_mean(shifted, weights))
+    variance = joined(weighted_mean(tf.square(centred), weights))
+    return tf.math.divide_no_nan(centred, tf.sqrt(variance))
 
 
 def explained_variance(predictions: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:

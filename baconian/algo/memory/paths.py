@@ -25,6 +25,6 @@ class Paths(NamedTuple):
     allowed: Any = None
 
     def weights(self, total: tf.Tensor | None = None) -> tf.Tensor:
-        """[N]: they average over the real rows, or over `total` rows of which these are a part."""
+        """[N]: they average over the real rows, or else each is one over `total`."""
         total = tf.cast(self.count, tf.float32) if total is None else total
         return row_mask(self.states, self.count) / total

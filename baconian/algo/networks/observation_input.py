@@ -15,7 +15,7 @@ from baconian.common.scalers import RunningStandardScaler
 from baconian.common.spaces import Space
 from baconian.common.state import Parts, Role, Signature, Stateful
 from baconian.config.dict_config import DictConfig
-from baconian.tf.exchange import Exchange
+from baconian.tf.exchange import ALONE, Exchange
 
 _TIME_INDEX_VARIANCE = 1000.0**2
 
@@ -132,18 +132,12 @@ class ObservationInput(Stateful):
         rows = self.in_graph(numbers, moments)
         return tf.cast(rows, tf.float32) if self.scales else rows
 
-    def update(self, observations: Any) -> None:
-        self._update_with_rows(self._space.flatten_n(observations))
+    def update(self, observations: Any, exchange: Exchange = ALONE) -> None:
+        """With an `exchange` it learns from those of all the workers, each of which calls this."""
+        self._update_with_rows(self._space.flatten_n(observations), exchange)
 
-    def update_jointly(self, observations: Any, exchange: Exchange) -> None:
-        """Learns from the observations of all the workers, each of which calls this."""
-        if self.scales:
-            rows = self._scaled_part(self._space.flatten_n(observations))
-            self.scaler.add_moments(*exchange.moments(rows))
-            self._pin_time_index()
-
-    def update_with_numbers(self, numbers: np.ndarray) -> None:
-        self._update_with_rows(self._flatten(numbers))
+    def update_with_numbers(self, numbers: np.ndarray, exchange: Exchange = ALONE) -> None:
+        self._update_with_rows(self._flatten(numbers), exchange)
 
     def declare_state(self) -> Parts:
         return {"form": self._form, "scaler": self.scaler}
@@ -161,9 +155,9 @@ class ObservationInput(Stateful):
     def _scaled_part(self, rows: np.ndarray) -> np.ndarray:
         return rows if self._scaled_columns is None else rows[:, self._scaled_columns]
 
-    def _update_with_rows(self, rows: np.ndarray) -> None:
+    def _update_with_rows(self, rows: np.ndarray, exchange: Exchange) -> None:
         if self.scales:
-            self.scaler.update_scaler(self._scaled_part(rows))
+            exchange.update_scaler(self.scaler, self._scaled_part(rows))
             self._pin_time_index()
 
     def _pin_time_index(self) -> None:
