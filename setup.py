@@ -36,8 +36,8 @@ setup(
         "psutil>=5.9",
         "pyarrow>=17",
         "scipy>=1.13",
-        "setuptools",  # tensorflow-probability imports distutils, which Python 3.12 dropped
-        "tensorboard",
+        "setuptools>=69",  # tensorflow-probability imports distutils, which Python 3.12 dropped
+        "tensorboard>=2.20",
         "tensorflow>=2.22,<2.23",
         "tensorflow-probability[tf]>=0.25,<0.26",
         "tqdm>=4.66",
@@ -59,9 +59,11 @@ setup(
         "mlflow": ["mlflow>=3"],
         "onnx": ["tf2onnx>=1.17,<1.18", "onnxruntime>=1.20"],
         "tune": ["optuna>=4"],
-        "gpu": ["tensorflow[and-cuda]"],
+        "gpu": ["tensorflow[and-cuda]; sys_platform == 'linux'"],
         "dev": [
-            "gymnasium[box2d,mujoco]",
+            "gymnasium[box2d]; python_version < '3.14'",  # Later ones would have to compile it.
+            "gymnasium[mujoco]",
+            "pygame-ce",
             "minari[hdf5]>=0.5.3",
             "ray>=2.61,<3",
             "ale-py>=0.11",

@@ -1,6 +1,7 @@
 """Saves, evaluates and resumes `dqn` with a large replay table, each in a process of its own."""
 
 import argparse
+import functools
 import multiprocessing
 import resource
 import tempfile
@@ -86,8 +87,10 @@ def resume(kind: str, run: Path) -> Figures:
     return {"Resuming, MB": peak_megabytes()}
 
 
-def apart(job: Callable[..., Figures], *arguments: Any) -> Figures:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+def apart(cap: int, job: Callable[..., Figures], *arguments: Any) -> Figures:
+    """In a process that may allocate `cap` bytes, as under `ulimit -d`."""
+    context, limit = multiprocessing.get_context("spawn"), (resource.RLIMIT_DATA, (cap, cap))
+    with ProcessPoolExecutor(1, context, resource.setrlimit, limit) as pool:
         return pool.submit(job, *arguments).result()
 
 
@@ -95,13 +98,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kind", choices=SPACES)
     parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--cap", type=float, required=True, help="on memory, in GB")
     arguments = parser.parse_args()
+    capped = functools.partial(apart, int(arguments.cap * 1e9))
     kind, columns = arguments.kind, []
     for filled in (0, arguments.rows):
         with tempfile.TemporaryDirectory() as folder:
             run = Path(folder, "run")
-            figures = apart(save, kind, run, arguments.rows, filled)
-            columns.append(figures | apart(evaluate, kind, run) | apart(resume, kind, run))
+            figures = capped(save, kind, run, arguments.rows, filled)
+            columns.append(figures | capped(evaluate, kind, run) | capped(resume, kind, run))
     print("| | Empty | Full |\n|---|--:|--:|")
     for name in columns[0]:
         print(f"| {name} | {' | '.join(f'{each[name]:,.1f}' for each in columns)} |")

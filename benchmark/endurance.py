@@ -32,10 +32,10 @@ def megabytes() -> float:
     return psutil.Process().memory_info().rss / 1e6
 
 
-def long_run_row(algorithm: str) -> str:
-    """Ten times the usual steps, in ten parts. The first, which compiles, is left out."""
+def long_run_row(algorithm: str, steps: int | None) -> str:
+    """Ten times the usual `steps`, in ten parts. The first, which compiles, is left out."""
     env, config = LONG_RUNS[algorithm]
-    usual, sizes, times = resolve_spec(algorithm, env).steps, [], []
+    usual, sizes, times = steps // PARTS if steps else resolve_spec(algorithm, env).steps, [], []
     config = {**config, "eval_episodes": 1}
     with (
         tempfile.TemporaryDirectory() as run,
@@ -69,14 +69,16 @@ def agents_rows() -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checks", nargs="+", choices=["agents", *LONG_RUNS])
-    checks = parser.parse_args().checks
+    parser.add_argument("--steps", type=int, help="in place of ten times the usual")
+    arguments = parser.parse_args()
+    checks = arguments.checks
     with ProcessPoolExecutor(
         1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
     ) as pool:
         if algorithms := [name for name in checks if name in LONG_RUNS]:
             print("| Algorithm | Task | Steps | Memory, MB | CPU time of a step, µs |")
             print("|---|---|---|---|---|")
-            for row in pool.map(long_run_row, algorithms):
+            for row in pool.map(long_run_row, algorithms, [arguments.steps] * len(algorithms)):
                 print(row, flush=True)
             print()
         if "agents" in checks:

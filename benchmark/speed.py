@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,27 +58,33 @@ def run(command: list[str], folder: str, variables: dict[str, str]) -> tuple[str
         return output.read(), usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
 
 
-def time_once(library: str, spec: Path, threads: int | None, python: Path) -> Timing:
-    started = time.time()
+def time_ours(spec: Path, device: str = "cpu", more_options: Sequence[str] = ()) -> Timing:
+    started, options = time.time(), ["--out", "run", "--device", device, "--quiet", *more_options]
     with tempfile.TemporaryDirectory() as folder:
-        if library == "baconian":
-            options = ["--out", "run", "--device", "cpu", "--quiet"]
-            command = [sys.executable, "-m", "baconian", "train", str(spec), *options]
-            _, megabytes = run(command, folder, {})
-            version, marks = baconian.__version__, marks_of_run(Path(folder, "run"))
-            threads = json.loads(Path(folder, "run/config.json").read_text())["config"]["threads"]
-        else:
-            assert threads is not None
-            script = HERE / ("peer_rejax.py" if library == "rejax" else "peer.py")
-            command = [str(python), str(script), library, str(spec), str(threads)]
-            variables = {
-                "XLA_FLAGS": f"--xla_cpu_multi_thread_eigen={str(threads > 1).lower()}",
-                "JAX_PLATFORMS": "cpu",
-                "OMP_NUM_THREADS": str(threads),
-            }
-            output, megabytes = run(command, folder, variables)
-            report = json.loads(output.splitlines()[-1])
-            version, marks = report["version"], report["marks"]
+        command = [sys.executable, "-m", "baconian", "train", str(spec), *options]
+        _, megabytes = run(command, folder, {})
+        threads = json.loads(Path(folder, "run/config.json").read_text())["config"]["threads"]
+        marks = marks_of_run(Path(folder, "run"))
+    return timing_of(baconian.__version__, threads, marks, started, megabytes)
+
+
+def time_peer(library: str, spec: Path, threads: int, python: Path) -> Timing:
+    started, script = time.time(), HERE / ("peer_rejax.py" if library == "rejax" else "peer.py")
+    variables = {
+        "XLA_FLAGS": f"--xla_cpu_multi_thread_eigen={str(threads > 1).lower()}",
+        "JAX_PLATFORMS": "cpu",
+        "OMP_NUM_THREADS": str(threads),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        command = [str(python), str(script), library, str(spec), str(threads)]
+        output, megabytes = run(command, folder, variables)
+    report = json.loads(output.splitlines()[-1])
+    return timing_of(report["version"], threads, report["marks"], started, megabytes)
+
+
+def timing_of(
+    version: str, threads: int, marks: list[tuple[int, float]], started: float, megabytes: float
+) -> Timing:
     (first_step, first_time), (last_step, last_time) = marks[0], marks[-1]
     speed = (last_step - first_step) / (last_time - first_time)
     return Timing(version, threads, speed, first_time - started, megabytes)
@@ -111,7 +118,7 @@ def main() -> None:
     timings: dict[tuple[str, int | None], list[Timing]] = {}
     for _ in range(arguments.rounds):
         for library, threads in [("baconian", None), *tries]:
-            timing = time_once(library, spec, threads, python)
+            timing = time_peer(library, spec, threads, python) if threads else time_ours(spec)
             timings.setdefault((library, threads), []).append(timing)
             print(library, timing, file=sys.stderr)
     rows = [{"library": name, **vars(run)} for (name, _), runs in timings.items() for run in runs]

@@ -1,3 +1,4 @@
+import os
 from types import MappingProxyType
 
 import numpy as np
@@ -19,6 +20,7 @@ from helpers import (
 )
 from toy_envs import Bandit, spaces
 
+DEVICE = os.environ.get("BACONIAN_TEST_DEVICE")  # for the `gpu` tests
 needs_gpu_build = pytest.mark.skipif(
     not tf.test.is_built_with_gpu_support(), reason="this TensorFlow has no GPU kernels"
 )
@@ -177,13 +179,13 @@ def test_prioritised_replay_of_choices_has_gpu_kernels():
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not tf.config.list_physical_devices("GPU"), reason="no GPU")
-@pytest.mark.parametrize("algorithm", having("xla"))
+@pytest.mark.skipif(not (DEVICE or tf.config.list_physical_devices("GPU")), reason="no GPU")
+@pytest.mark.parametrize("algorithm", [name for name in having("xla") if name not in FIXED])
 def test_learns_on_a_gpu_and_loads_on_the_cpu(algorithm):
     observations = np.linspace(-1, 1, 5)[:, None]
     env = MatchTarget(discrete=algorithm in DISCRETE)
     steps = 3000 if algorithm in having("model") else 30_000
-    with baconian.train(algorithm, env, steps, out="run", device="gpu") as agent:
+    with baconian.train(algorithm, env, steps, out="run", device=DEVICE or "gpu") as agent:
         assert agent.evaluate(50).mean_return > 0.15 * MatchTarget.BLIND_RETURN
         with baconian.load("run", device="cpu") as on_cpu:
             expected = agent.predict(observations)

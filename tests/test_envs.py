@@ -176,6 +176,8 @@ def test_an_environment_that_does_not_repeat_itself_is_said_to_once():
     ],
 )
 def test_a_paused_sample_is_finished_by_other_environments(env_id):
+    if env_id.startswith("Lunar"):
+        pytest.importorskip("Box2D")
     whole, paused, restored = (VectorEnv(env_id, 2, seed=seed) for seed in (0, 0, 1))
     actor, calls = Scatter(whole), itertools.count()
     with pytest.raises(SamplingPaused):

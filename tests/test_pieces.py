@@ -5,18 +5,20 @@ import signal
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
 import baconian
-from baconian.algo.memory import frames, rows_slot
-from baconian.common import error
+from baconian.algo.memory import data_rows, frames, kept_steps, rows_slot
+from baconian.common import error, spooled_rows
 from baconian.experiment import Callback
-from baconian.testing import SeekGoal
+from baconian.testing import MatchTarget, SeekGoal
 from baconian.testing.contract import differences
 from baconian.tf import GraphCall, Workspace, checkpoint, pieces
 from baconian.tf.calls import call_host
 from helpers import QUICK_REPLAY, quick_train
+from toy_envs import Counter
 
 REPLAY = {**QUICK_REPLAY, "eval_episodes": 0, "checkpoint_every": 0, "train_every": 12}
 
@@ -24,7 +26,7 @@ REPLAY = {**QUICK_REPLAY, "eval_episodes": 0, "checkpoint_every": 0, "train_ever
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
     """Twenty rows of CartPole, or one frame."""
-    for module in (frames, pieces, rows_slot):
+    for module in (data_rows, frames, kept_steps, pieces, rows_slot, spooled_rows):
         monkeypatch.setattr(module, "LEAST_PIECE_BYTES", 20 * 44)
 
 
@@ -55,6 +57,42 @@ def test_a_table_that_turns_over_resumes_bit_for_bit_from_shared_pieces(env, set
         assert any(file.stat().st_nlink == 2 for file in earlier.glob("piece-*"))
         with baconian.load("run", env=env) as loaded:
             assert not [x for x in differences(unbroken.algo, loaded.algo) if "status" not in x]
+
+
+AWR = {"rollout_steps": 20, "replay_size": 90, "actor_train_iter": 1, "critic_train_iter": 1}
+MPC = {
+    "model": "linear",
+    "memory_size": 60,
+    "warm_up_steps": 20,
+    "model_train_every": 20,
+    "paths": 4,
+}
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "env", "config"),
+    [
+        ("awr", "CartPole-v1", AWR | {"hidden_sizes": [4], "xla": False}),
+        ("mpc", "Pendulum-v1", MPC | {"horizon": 2, "xla": False}),
+        ("dqn", lambda: MatchTarget(discrete=True), REPLAY | {"data": "log.csv"}),
+        ("dqn", lambda: Counter(length=10**9), REPLAY | {"replay_size": 20}),
+    ],
+    ids=["paths", "a model's steps", "mixed-in data", "an endless episode"],
+)
+def test_every_other_store_of_steps_is_shared_and_resumes_too(algorithm, env, config):
+    rows = np.random.default_rng(0).uniform(0, 1, (100, 3))
+    rows[:, 1] = rows[:, 1].round()
+    np.savetxt("log.csv", rows, delimiter=",", header="obs,action,reward", comments="")
+    config = config | {"eval_episodes": 0, "checkpoint_every": 20}
+    with baconian.train(algorithm, env, 240, 0, "run", config, quiet=True) as unbroken:
+        newest = max(Path("run/checkpoints").iterdir())
+        assert 2 in {file.stat().st_nlink for file in newest.glob("piece-*")}
+        shutil.rmtree(newest)
+        with baconian.resume("run", env=env, quiet=True) as resumed:
+            assert not [x for x in differences(unbroken.algo, resumed.algo) if "status" not in x]
+            np.testing.assert_equal(
+                *(x._agent.train_envs.episodes.read() for x in (unbroken, resumed))
+            )
 
 
 def test_a_checkpoint_writes_only_what_is_new_or_has_been_tampered_with():

@@ -25,8 +25,8 @@ from baconian.experiment.leader import Leader
 from baconian.testing import MatchTarget
 from baconian.testing.contract import differences
 from baconian.tf import Workspace
-from helpers import new_awr, rows_of, run_python, steps_of
-from toy_envs import Counter, DiesInAWorker, spaces
+from helpers import new_awr, quick_train, rows_of, run_python, steps_of
+from toy_envs import Counter, DiesInAWorker, DiesOnce, spaces
 
 SPEC = EnvSpec(spaces.Box(-np.inf, np.inf, (3,)), spaces.Box(-1, 1, (2,)))
 RATES = {"actor_lr": 1.0, "critic_lr": 0.5}
@@ -75,6 +75,7 @@ def test_a_private_ray_listens_on_loopback_and_its_workers_sum_and_fail_clearly(
             with pytest.raises(error.WorkerError, match="Worker 1 is out of step"):
                 crew.each(lambda member: member[1](np.ones(1)))
         check_joining(ray.get_runtime_context().gcs_address)
+        check_environments_in_actors()
     assert not [p for p in started if p.is_running() and p.status() != "zombie"]
 
 
@@ -100,6 +101,18 @@ def check_privacy(processes):
     assert raylet.environ()["RAY_USAGE_STATS_ENABLED"] == "0"
 
 
+def check_environments_in_actors():
+    """One dies at its 41st step, in mid-episode."""
+    env = functools.partial(DiesOnce, "CartPole-v1", os.getpid(), 40, Path("died").absolute())
+    config = {"num_envs": 3, "eval_episodes": 0}
+    with (
+        pytest.warns(UserWarning, match="Ray lost environment worker"),
+        quick_train(env, 400, config=config, out="here") as here,
+        quick_train(env, 400, "ppo", config | {"ray_address": "auto", "env_workers": 2}) as there,
+    ):
+        assert not differences(here.algo, there.algo, [Role.MODEL, Role.LEARNER, Role.BULK])
+
+
 def check_joining(address):
     script = f"""
 import numpy as np
@@ -115,7 +128,7 @@ with Crew.started(lambda *member: member, 2, {address!r}) as crew:
 def test_a_dead_worker_stops_the_run_which_resumes_to_the_bits_of_an_unbroken_one(monkeypatch):
     config = {"workers": 2, "num_envs": 2, "rollout_steps": 200, "hidden_sizes": [8]}
     config |= {"actor_train_iter": 40, "critic_train_iter": 10, "actor_lr": 0.03, "gamma": 0.5}
-    options = {"config": config | {"eval_every": 0, "checkpoint_every": 0}, "quiet": True}
+    options = {"config": config | {"eval_every": 0, "checkpoint_every": 400}, "quiet": True}
     env = functools.partial(MatchTarget, discrete=True)
     registration = gymnasium.envs.registration.EnvSpec("OnlyHere-v0", env)
     monkeypatch.setitem(gymnasium.registry, registration.id, registration)
@@ -169,7 +182,7 @@ def test_a_missing_ray_or_cluster_is_a_mistake_that_leaves_nothing(capsys, monke
         assert f"Cannot join a Ray cluster at {address}" in complaint(
             "workers=2", f"ray_address={address}"
         )
-    assert "no use unless workers" in complaint(f"ray_address={address}")
+        assert "Cannot join a Ray cluster" in complaint(f"ray_address={address}")
     lock = threading.Lock()
     with pytest.raises(error.UsageError, match="cannot be sent to another process"):
         baconian.train("awr", lambda: lock and Counter(), out="run", config={"workers": 2})

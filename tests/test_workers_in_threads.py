@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import shutil
 import signal
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,18 +14,28 @@ import numpy as np
 import pytest
 
 import baconian
+from baconian.algo import PPO
 from baconian.cluster import crew
 from baconian.common import Role, error, save_episodes, stop_signals
+from baconian.common.state import walk
+from baconian.config import DictConfig
 from baconian.core import EnvSpec
+from baconian.experiment.follower import Follower
 from baconian.experiment.leader import Leader
 from baconian.testing import MatchTarget
 from baconian.testing.contract import differences
-from baconian.tf import Exchange
-from helpers import rows_of, steps_of
+from baconian.tf import Exchange, Workspace
+from baconian.tf.variables import VariablesSlot
+from helpers import QUICK, QUICK_REPLAY, rows_of, steps_of
 
 TASK = functools.partial(MatchTarget, discrete=True)
 CONFIG = {"workers": 2, "rollout_steps": 60, "hidden_sizes": [4], "final_lr_fraction": 0.1}
 CONFIG |= {"actor_train_iter": 6, "critic_train_iter": 2, "eval_every": 0, "eval_episodes": 1}
+
+
+def all_weights(algo):
+    slots = [x for _, x in walk(algo.declare_state(), [Role.MODEL]) if isinstance(x, VariablesSlot)]
+    return np.concatenate([np.ravel(x) for slot in slots for x in slot.read().values()])
 
 
 @pytest.fixture(autouse=True)
@@ -33,8 +44,7 @@ def gaps(monkeypatch):
 
     def actor(pool):
         host = crew._Host(sys.path, ".")
-        methods = {name: getattr(host, name) for name in ("build", "perform", "go_on")}
-        methods["__ray_ready__"] = list
+        methods = {x: getattr(host, x) for x in ("build", "perform", "take_sum", "is_placed")}
         return SimpleNamespace(
             **{
                 n: SimpleNamespace(remote=lambda *a, m=m: pool.submit(m, *a))
@@ -55,8 +65,8 @@ def gaps(monkeypatch):
 
     def update_and_compare(leader):
         update(leader)
-        theirs = leader._crew.each(lambda follower: follower.agent.algo.get_params()["actor"])
-        found.append(np.abs(theirs - leader.algo.get_params()["actor"]).max())
+        theirs = leader._crew.each(lambda follower: all_weights(follower.agent.algo))
+        found.append(np.abs(theirs - all_weights(leader.algo)).max())
 
     monkeypatch.setattr(crew.Crew, "started", started)
     monkeypatch.setattr(Leader, "train", update_and_compare)
@@ -76,6 +86,79 @@ def test_a_stop_in_mid_sample_changes_nothing_and_an_old_checkpoint_keeps_worker
     with baconian.load("whole", 120, env=TASK) as old, pytest.warns(match="no longer holds"):
         old.learn(60)
     assert gaps == [0] * 9
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "config"),
+    [
+        ("ppo-kl", QUICK),
+        ("dqn", {**QUICK_REPLAY, "prioritised": True, "n_step": 2, "train_every": 8}),
+        ("ppo-recurrent", QUICK | {"recurrent_size": 4, "sequence_length": 4}),
+        ("td3", QUICK_REPLAY),
+    ],
+    ids=lambda each: each if isinstance(each, str) else "",
+)
+def test_each_learner_keeps_its_workers_equal_and_resumes_bit_for_bit(algorithm, config, gaps):
+    env = functools.partial(MatchTarget, discrete=algorithm != "td3")
+    config = config | {"workers": 2, "checkpoint_every": 64, "eval_episodes": 0}
+    with baconian.train(algorithm, env, 128, 0, "run", config, quiet=True) as whole:
+        shutil.rmtree("run/checkpoints/step-000000128")
+        with baconian.resume("run", env=env, quiet=True) as resumed:
+            assert not differences(whole.algo, resumed.algo, [Role.MODEL, Role.LEARNER, Role.BULK])
+        assert whole.algo.steps_stored == 128
+        assert whole.algo.scaler.data_count >= 64 + 2, "More than one worker's steps."
+    assert len(gaps) > 2
+    assert not any(gaps)
+
+
+def test_ppo_on_two_workers_makes_the_update_of_one_on_all_their_steps():
+    rng, spec = np.random.default_rng(0), EnvSpec(TASK().observation_space, TASK().action_space)
+    states, rewards = rng.uniform(-1, 1, 21), rng.normal(np.arange(20))
+    steps = [(states[t], t % 2, states[t + 1], t % 5 == 4, rewards[t]) for t in range(20)]
+    settings = {"hidden_sizes": [4], "batch_size": None, "xla": False, "policy_lr": 0.01}
+    settings |= {"scale_observations": False, "adam_epsilon": 1.0}  # so that sizes count too
+
+    def updated(some, workers=1, add_up=None):
+        with Workspace(seed=0, device="cpu"):
+            ppo = PPO.from_config(
+                spec, DictConfig.from_template("ppo", workers=workers, **settings)
+            )
+            ppo.init()
+            before = all_weights(ppo)
+            with ppo.exchange.connected(add_up):
+                kl = ppo.train(steps_of(spec, *some))["policy_average_kl"]
+            return all_weights(ppo) - before, kl
+
+    with crew.Crew.started(lambda rank, add_up: add_up, 1, None) as others:
+        own = []
+        others.each(
+            lambda add_up: updated(steps[10:], 2, add_up),
+            lambda: own.extend(updated(steps[:10], 2, others.add_up)),
+        )
+    (change, kl), (own_change, own_kl) = updated(steps), own
+    assert np.abs(change).max() > 0.005
+    np.testing.assert_allclose(own_change, change, atol=1e-6)
+    assert own_kl == pytest.approx(kl, abs=1e-7)
+
+
+def failing_train(follower, news):
+    return 1 / 0
+
+
+def test_an_agent_that_has_lost_a_worker_acts_but_learns_no_further(monkeypatch):
+    with train(60, None) as agent:
+        monkeypatch.setattr(Follower, "train", failing_train)
+        with pytest.raises(error.WorkerError, match="ZeroDivisionError"):
+            agent.learn(60)
+        with pytest.raises(error.UsageError, match="A worker has failed"):
+            agent.learn(60)
+        assert agent.predict([0.5]) in (0, 1)
+
+
+def test_the_learner_inside_a_model_has_no_workers():
+    config = {"learner_config": {"workers": 2}}
+    with pytest.raises(error.UsageError, match="cannot have workers"):
+        baconian.train("me-ppo", "Pendulum-v1", config=config)
 
 
 def test_fixed_data_is_shared_by_episodes_and_learned_as_by_one_worker(gaps):

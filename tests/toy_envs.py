@@ -96,6 +96,22 @@ class DiesInAWorker(gymnasium.Wrapper):
         return super().step(action)
 
 
+class DiesOnce(DiesInAWorker):
+    """The first to come to that step leaves the file `mark`, which spares the others."""
+
+    def __init__(self, env_id, spared, at_step, mark):
+        super().__init__(lambda: gymnasium.make(env_id), spared, at_step)
+        self.mark = mark
+
+    def step(self, action):
+        if self.steps_left == 0 and os.getpid() != self.spared:
+            try:
+                self.mark.touch(exist_ok=False)
+            except FileExistsError:
+                self.spared = os.getpid()
+        return super().step(action)
+
+
 class Screen(Counter):
     """Draws an even grey of odd sides, which brightens by 40 in each step."""
 

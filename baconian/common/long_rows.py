@@ -62,3 +62,14 @@ class StoredRows:
     width: int
     pieces: list[Piece]
     shareable: list[SavedPiece]
+
+    def newest(self, count: int) -> np.ndarray:
+        """The last `count` rows, in one array."""
+        rows, ahead = None, count - sum(piece.count for piece in self.pieces)
+        for block in self.blocks():
+            rows = np.empty((count, self.width), block.dtype) if rows is None else rows
+            wanted, place = block[max(-ahead, 0) :], max(ahead, 0)
+            rows[place : place + len(wanted)] = wanted
+            ahead += len(block)
+        assert rows is not None
+        return rows

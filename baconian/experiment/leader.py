@@ -23,7 +23,14 @@ from baconian.envs.copies import pickled_for_workers
 from baconian.envs.native import Native
 from baconian.envs.sampler import SamplingPaused
 from baconian.envs.vector import VectorEnv
-from baconian.experiment.follower import OWN_ROLES, SHARED_ROLES, EndedEpisodes, Follower, News, Recipe
+from baconian.experiment.follower import (
+    OWN_ROLES,
+    SHARED_ROLES,
+    EndedEpisodes,
+    Follower,
+    News,
+    Recipe,
+)
 from baconian.experiment.run_envs import RunEnvs
 from baconian.experiment.spec_agent import SpecAgent
 
@@ -52,8 +59,8 @@ class Leader(SpecAgent):
     def check_ready(self) -> None:
         if self._has_lost_a_worker:
             raise UsageError(
-                "A worker has failed, and its samples went with it. Resume the run from its folder, "
-                "or save this agent and start from its weights with init_from."
+                "A worker has failed, and its samples went with it. Resume the run from its "
+                "folder, or save this agent and start from its weights with init_from."
             )
         for name in unsaved_arguments(to_blueprint(self.algo)):
             raise InappropriateParameterSetting(

@@ -1,7 +1,6 @@
 """The agent, flow and experiment that a spec describes: the same ones that a script would build."""
 
 import contextlib
-import copy
 import dataclasses
 import inspect
 import math
@@ -23,7 +22,7 @@ from baconian.common.importing import class_reference, import_class
 from baconian.common.sample_data import TransitionData
 from baconian.common.score import Aim
 from baconian.common.seeding import derive_seed
-from baconian.common.state import Parts, restore, take_snapshot
+from baconian.common.state import Parts
 from baconian.common.stop_signals import DeferredStop
 from baconian.config.dict_config import DictConfig
 from baconian.config.registry import class_reference_of
@@ -37,7 +36,7 @@ from baconian.envs.vector import VectorEnv
 from baconian.envs.viewer import Viewer
 from baconian.experiment.experiment import STEP_LIMIT, Experiment
 from baconian.experiment.leader import Leader
-from baconian.experiment.monitor import Monitor, listening
+from baconian.experiment.monitor import Monitor
 from baconian.experiment.reviewing import Review, Reviewer
 from baconian.experiment.run_checkpoints import RunCheckpoints
 from baconian.experiment.run_data import RunData, can_learn_without_env

@@ -144,6 +144,9 @@ class AlgorithmContract:
         # Constants and reads of variables go to the device of what they serve.
         placed = [op for op in graph.get_operations() if op.type not in ("Const", "ReadVariableOp")]
         assert {op.device for op in placed} == {_SECOND_CPU}
+        # TensorFlow would keep one on the host, and so copy it in every call on a GPU.
+        variables = (op for op in placed if op.type == "VarHandleOp")
+        assert not [op.name for op in variables if op.get_attr("dtype") == tf.int32]
         if tf.test.is_built_with_gpu_support():  # Other builds register no GPU kernel at all.
             assert ops_without_gpu_kernel(graph) == set()
 

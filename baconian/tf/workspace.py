@@ -11,7 +11,12 @@ from baconian.common.error import UsageError
 from baconian.common.seeding import resolve_seed
 from baconian.core.scope import Scope, current_scope, follow_graphs
 from baconian.tf.compile_cache import compile_cache
-from baconian.tf.devices import give_sessions_their_own_threads, let_gpu_memory_grow, resolve_device, session_config
+from baconian.tf.devices import (
+    give_sessions_their_own_threads,
+    let_gpu_memory_grow,
+    resolve_device,
+    session_config,
+)
 from baconian.tf.threads import threads_for
 
 Session: TypeAlias = tf.compat.v1.Session

@@ -18,8 +18,9 @@ from baconian.algo.dynamics import (
 from baconian.algo.dynamics.defaults import default_reward, default_terminal, exact_task
 from baconian.algo.dynamics.step_func import StepFunction
 from baconian.algo.dynamics.world import World
+from baconian.algo.memory.kept_steps import KeptSteps
 from baconian.common.sample_data import TransitionData
-from baconian.common.samples import Samples, add_steps, separate_runs
+from baconian.common.samples import Samples, separate_runs
 from baconian.common.state import Attributes, Parts, Role
 from baconian.config.dict_config import DictConfig, construct_dict_config
 from baconian.core.env import Env, EnvSpec
@@ -70,7 +71,7 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
             else reward_func,
             terminal_func=terminal_func,
         )
-        self.memory = TransitionData(env_spec)
+        self._kept = KeptSteps(env_spec)
         self._steps = self._steps_at_fit = 0
         self._has_been_fitted = False
         parameters = ParametersWithTensorflowVariable(
@@ -97,6 +98,11 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
         super().init()
 
     @property
+    def memory(self) -> TransitionData:
+        """The real steps that it keeps."""
+        return self._kept.steps
+
+    @property
     def warm_up_steps(self) -> float:
         """The actions in training are random until it has been given this many steps."""
         steps = self.setting("warm_up_steps")
@@ -116,7 +122,7 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
         for steps in runs:
             steps.check_finite()
         for steps in runs:
-            add_steps(self.memory, steps)
+            self._kept.add(steps)
             self._steps += len(steps)
         if len(self.memory) > 2 * self.setting("memory_size"):
             self._forget_oldest()
@@ -156,7 +162,7 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
             **self._world.declare_state(),
             "fits": Attributes(self, Role.MODEL, "_has_been_fitted"),
             "dynamics_env": self.dynamics_env,
-            "memory": self.memory,
+            "memory/steps": self._kept,
             "progress": Attributes(self, Role.PROGRESS, "_steps", "_steps_at_fit"),
         }
 
@@ -192,7 +198,7 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
         """Steps make room only for newer ones, and only once a fit has seen them."""
         if new_steps := self._steps - self._steps_at_fit:
             unseen = new_steps if self._world.learns else 0
-            self.memory.keep_newest(max(round(self.setting("memory_size")), unseen))
+            self._kept.keep_newest(max(round(self.setting("memory_size")), unseen))
 
     def _unseen_rows(self) -> slice:
         return slice(max(len(self.memory) - (self._steps - self._steps_at_fit), 0), None)

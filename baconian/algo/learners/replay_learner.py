@@ -100,7 +100,9 @@ class ReplayLearner(Stateful):
             adam = Adam(f"{role}_adam", weights, self._config("adam_epsilon"), join_small=True)
             limits = (each_within(variable_norm), all_within(self._config, norm))
             learning = [part for part in parts if isinstance(part, MLPOwner)]
-            descent = Descent(adam, lambda: self.settings[rate], *limits, learning, self._algo.exchange)
+            descent = Descent(
+                adam, lambda: self.settings[rate], *limits, learning, self._algo.exchange
+            )
         self.variables += descent.variables
         self._rates += [] if rate in self._rates else [rate]
         return descent

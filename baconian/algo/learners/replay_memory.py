@@ -119,7 +119,7 @@ class ReplayMemory(Stateful):
         if self.data is None:
             self.append(steps, bonus_scale=0.0)
             return
-        self.data.rows = self._rows_of(steps, self._env_spec.obs_space.to_numbers)
+        self.data.write({"rows": self._rows_of(steps, self._env_spec.obs_space.to_numbers)})
         self.rewards.follow(steps)
         self.rewards.update(steps.reward_set)
         self.observations.update(steps.state_set)
@@ -224,7 +224,7 @@ class ReplayMemory(Stateful):
         return {
             **({} if self.bonus is None else {"bonus": self.bonus}),
             **({} if self.frames is None else {"images": self.frames}),
-            **({} if self.data is None else {"data": self.data}),
+            **({} if self.data is None else {"data/rows": self.data}),
             "observations": self.observations,
             "replay": self.buffer,
             "rewards": self.rewards,

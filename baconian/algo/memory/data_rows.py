@@ -11,20 +11,31 @@ import tensorflow as tf
 
 from baconian.algo.memory.rows import Batch, RowLayout, one_step_batch
 from baconian.algo.memory.sources import Moment
-from baconian.common.state import GrowingArrays, Parts, Role, Stateful
+from baconian.common.long_rows import LEAST_PIECE_BYTES, LongRows, SavedPiece, StoredRows
+from baconian.common.state import Role, Slot, Values, check_keys
 from baconian.tf.calls import Tensors, placeholders
 from baconian.tf.loops import pad_rows
 
 
-class DataRows(Stateful):
+class DataRows(Slot):
     """The `rows` stay on the host, where new steps never push them out.
 
     They have one-step returns, since the steps after them were another policy's.
     """
 
+    _rows: np.ndarray | StoredRows
+
     def __init__(self, layout: RowLayout, batch_size: int) -> None:
-        self.rows = np.empty((0, layout.width), np.float32)
+        super().__init__(Role.BULK)
         self._layout, self._batch_size, self._count = layout, batch_size, batch_size // 2
+        self.write({"rows": np.empty((0, layout.width))})
+
+    @property
+    def rows(self) -> np.ndarray:
+        """Those of a checkpoint are read only now, so that evaluating never does."""
+        if isinstance(self._rows, StoredRows):
+            self._rows = self._rows.newest(self._rows.pieces[-1].end)
+        return self._rows
 
     def placeholders(self) -> Tensors:
         return placeholders({"data_rows": (tf.float32, [None, self._count, self._layout.width])})
@@ -46,5 +57,23 @@ class DataRows(Stateful):
 
         return places[::2], tf.nest.map_structure(joined, batch, own)
 
-    def declare_state(self) -> Parts:
-        return {"rows": GrowingArrays(self, Role.BULK, "rows")}
+    def read(self) -> Values:
+        return {"rows": self.rows}
+
+    def read_for_disk(self) -> Values:
+        rows = self.rows
+        if rows.nbytes <= LEAST_PIECE_BYTES:
+            return self.read()
+        form = (rows.dtype, self._layout.width, len(rows), self._saved)
+        return {
+            "rows": LongRows(range(len(rows)), lambda some: rows[some[0] : some[-1] + 1], *form)
+        }
+
+    def check(self, values: Values) -> None:
+        check_keys(values, ["rows"])
+
+    def write(self, values: Values) -> None:
+        rows = values["rows"]
+        is_long = isinstance(rows, StoredRows)
+        self._rows = rows if is_long else rows.astype(np.float32)
+        self._saved: list[SavedPiece] = list(rows.shareable) if is_long else []

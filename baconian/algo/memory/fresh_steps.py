@@ -10,7 +10,9 @@ from baconian.tf.exchange import Exchange
 class FreshSteps:
     """It keeps them as the policy saw them, since the scaler moves on."""
 
-    def __init__(self, env_spec: EnvSpec, observations: ObservationInput, exchange: Exchange) -> None:
+    def __init__(
+        self, env_spec: EnvSpec, observations: ObservationInput, exchange: Exchange
+    ) -> None:
         self._env_spec, self._observations, self._exchange = env_spec, observations, exchange
         self.stored = TrajectoryData(env_spec)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from baconian.algo.memory.kept_steps import KeptSteps
 from baconian.common.sample_data import TransitionData
 from baconian.common.samples import Samples, add_steps, separate_runs
 from baconian.common.state import Attributes, Parts, Role, Stateful
@@ -29,10 +30,14 @@ class StoredPaths(Stateful):
     ) -> None:
         self._env_spec, self._check = env_spec, check
         self.data_set = DataSet.named_in(env_spec, config)
-        self.steps = TransitionData(env_spec)
+        self._kept = KeptSteps(env_spec)
         self.is_fixed = self.data_set is not None
         self.limit = exchange.share_of(config("replay_size"))
         self._new_steps = 0  # the newest of the steps, which no update has yet seen
+
+    @property
+    def steps(self) -> TransitionData:
+        return self._kept.steps
 
     def checked_copy(self, samples: Samples) -> TransitionData:
         joined = TransitionData(self._env_spec)
@@ -44,7 +49,7 @@ class StoredPaths(Stateful):
 
     def append(self, samples: Samples) -> None:
         steps = self.checked_copy(samples)
-        self.steps.extend(steps.as_dict())
+        self._kept.add(steps)
         self._new_steps += len(steps)
         if len(self.steps) > 2 * self.limit:  # Trimming copies, so it mostly waits for an update.
             self._forget_oldest()
@@ -63,9 +68,9 @@ class StoredPaths(Stateful):
         return count
 
     def declare_state(self) -> Parts:
-        return {"paths": self.steps, "new_paths": Attributes(self, Role.BULK, "_new_steps")}
+        return {"paths/steps": self._kept, "new_paths": Attributes(self, Role.BULK, "_new_steps")}
 
     def _forget_oldest(self) -> None:
         """Steps make room only for newer ones, and only once an update has seen them."""
         if self._new_steps and not self.is_fixed:
-            self.steps.keep_newest(max(self.limit, self._new_steps))
+            self._kept.keep_newest(max(self.limit, self._new_steps))
