@@ -131,7 +131,7 @@ def try_kind(kind: str, kills: int, xla: bool, rng: random.Random) -> tuple[int,
     with tempfile.TemporaryDirectory() as name:
         spec = write_spec(Path(name), kind, kills, xla)
         whole, killed = Path(name, "whole"), Path(name, "killed")
-        finish("train", spec, "--out", whole, "--set", "checkpoint_every=0")
+        finish("train", spec, "--out", whole)
         commands = [("train", spec, "--out", killed), *[("resume", killed)] * (kills - 1)]
         saves_hit = sum(
             kill(start(*command), killed, number % 2 == 1, rng)

@@ -34,7 +34,7 @@ class Waiting(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 @contextlib.contextmanager
 def two_nodes(cpus_each: int) -> Iterator[str]:
-    options = {"include_dashboard": False, "num_cpus": cpus_each, "object_store_memory": 2**27}
+    options: Any = {"include_dashboard": False, "num_cpus": cpus_each, "object_store_memory": 2**27}
     with kept_private(ray):
         cluster = Cluster(initialize_head=True, head_node_args=options)
         try:

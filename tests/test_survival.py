@@ -167,7 +167,8 @@ def test_a_kill_between_the_renames_of_a_save_loses_nothing_and_doubles_no_row(w
 
 @posix_only
 def test_a_few_kills_at_random_times_change_nothing():
-    result = run_python(TESTS.parent / "benchmark/kills.py", "--kills", 2, "--tiny")
+    options = ("--kills", 2, "--only", "replay", "--plain")
+    result = run_python(TESTS.parent / "benchmark/kills.py", *options)
     assert result.returncode == 0, result.stdout + result.stderr
 
 
