@@ -1,11 +1,14 @@
 import copy
 import csv
+import multiprocessing
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from types import MappingProxyType
 
+import cloudpickle
 import numpy as np
 
 import baconian
@@ -118,3 +121,18 @@ def run_python(*arguments, **variables):
     command = [sys.executable, *map(str, arguments)]
     environment = users_environment(**variables)
     return subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
+
+
+class ThreadLine:
+    """A line to a thread in place of a Ray actor, which starts far sooner."""
+
+    def __init__(self, job):
+        self._pipe, theirs = multiprocessing.Pipe()
+        self._thread = threading.Thread(
+            target=cloudpickle.loads(cloudpickle.dumps(job)), args=[theirs], daemon=True
+        )
+        self._thread.start()
+        self.send, self.receive, self.hang_up = self._pipe.send, self._pipe.recv, self._pipe.close
+
+    def close(self):
+        self._thread.join()

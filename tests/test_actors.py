@@ -1,68 +1,50 @@
-"""Environments in Ray actors that get lost, with objects in place of Ray's processes."""
+"""Environments in Ray actors that get lost, with threads in place of Ray's processes."""
 
 import contextlib
 import itertools
-import pickle
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from baconian.cluster.lines import LineLost
 from baconian.common import error
 from baconian.common.state import restore, take_snapshot
 from baconian.envs import Sampler, VectorEnv, actors
+from helpers import ThreadLine
 from toy_envs import Counter
 
 
-class Cluster:
-    """An actor is lost at each call whose number, or whose request, `is_fatal`."""
+class FrailLine(ThreadLine):
+    def __init__(self, job, cluster):
+        super().__init__(job)
+        send, receive, self._is_lost = self.send, self.receive, False
 
-    exceptions = SimpleNamespace(RayError=ChildProcessError)
+        def counted_send(request):
+            cluster.requests += 1
+            self._is_lost |= cluster.is_fatal(cluster.requests, request[0])
+            return self._is_lost or send(request)
 
-    def __init__(self):
-        self.is_fatal, self.reserved, self._calls = lambda number, request: False, [], 0
+        def receive_unless_lost():
+            if self._is_lost:
+                raise LineLost("Its process has ended.")
+            return receive()
 
-    def remote(self, **options):
-        def with_cpus(cls, num_cpus):
-            self.reserved.append(num_cpus)
-            return SimpleNamespace(remote=lambda *arguments: self._actor(cls(*arguments)))
-
-        return lambda cls: SimpleNamespace(options=lambda num_cpus: with_cpus(cls, num_cpus))
-
-    def _actor(self, host):
-        def call(name, *arguments):
-            if name == "answer":
-                self._calls += 1
-                actor.is_lost |= self.is_fatal(self._calls, pickle.loads(arguments[0])[0])
-            return None if actor.is_lost else getattr(host, name)(*arguments)
-
-        actor = SimpleNamespace(is_lost=False)
-        for name in ("is_placed", "begin", "answer"):
-            setattr(actor, name, SimpleNamespace(remote=lambda *x, name=name: call(name, *x)))
-        return actor
-
-    def get(self, results):
-        if None in results:
-            raise ChildProcessError("The actor died.")
-        return results
-
-    def wait(self, results, **options):
-        return results, []
-
-    def kill(self, actor):
-        actor.is_lost = True
-
-    def available_resources(self):
-        return {"CPU": 2.0}
-
-    def is_initialized(self):
-        return True
+        self.send, self.receive = counted_send, receive_unless_lost
 
 
 @pytest.fixture
 def cluster(monkeypatch):
-    made = Cluster()
+    """An actor is lost at each request whose number and name `is_fatal`."""
+    made = SimpleNamespace(requests=0, is_fatal=lambda *_: False, reserved=[])
+    made.available_resources = lambda: {"CPU": 2.0}
+
+    def open_lines(ray, jobs, reserving):
+        made.reserved.append(reserving)
+        return [FrailLine(job, made) for job in jobs]
+
     monkeypatch.setattr(actors, "connected_to_ray", lambda *_: contextlib.nullcontext(made))
+    monkeypatch.setattr(actors, "open_lines", open_lines)
     return made
 
 
@@ -81,8 +63,8 @@ def test_losses_at_any_moment_change_no_step(cluster, workers):
     with VectorEnv("CartPole-v1", 3, seed=0) as here:
         expected = steps_in(here)
     assert expected["done_set"].sum() > 3
-    for first in range(1, 75, 2):
-        began = cluster._calls
+    for first in range(4, 75, 2):
+        began = cluster.requests
         # The second loss may come while the first one's episodes are being replayed.
         cluster.is_fatal = lambda number, _, start=began + first: number - start in (0, 3)
         with VectorEnv("CartPole-v1", 3, workers, seed=0, ray_address="auto") as there:
@@ -94,7 +76,7 @@ def test_actors_reserve_the_free_cpus_and_go_on_from_a_checkpoint(cluster):
     steps_in(here, 33)
     restore(there.declare_state(), take_snapshot(here.declare_state()))
     np.testing.assert_equal(steps_in(there), steps_in(here))
-    assert cluster.reserved == [1, 1, 0]
+    assert cluster.reserved == [2]
 
 
 class Drifting(Counter):
@@ -109,7 +91,7 @@ class Drifting(Counter):
 
 
 def test_an_episode_that_cannot_be_replayed_is_left_and_no_false_step_is_kept(cluster):
-    cluster.is_fatal = lambda number, _: number == 7
+    cluster.is_fatal = lambda number, _: number == 9
     envs = VectorEnv(lambda: Drifting(length=10**9), 4, 2, seed=0, ray_address="auto")
     with pytest.warns(UserWarning, match="Ray lost|does not repeat"):
         steps = steps_in(envs, 22)

@@ -16,6 +16,7 @@ import pytest
 
 import baconian
 from baconian.cli import main
+from baconian.cluster import lines
 from baconian.cluster.connection import connected_to_ray
 from baconian.cluster.crew import Crew
 from baconian.common import Role, error
@@ -76,6 +77,7 @@ def test_a_private_ray_listens_on_loopback_and_its_workers_sum_and_fail_clearly(
                 crew.each(lambda member: member[1](np.ones(1)))
         check_joining(ray.get_runtime_context().gcs_address)
         check_environments_in_actors()
+        check_that_a_line_takes_only_the_caller_with_its_key(ray)
     assert not [p for p in started if p.is_running() and p.status() != "zombie"]
 
 
@@ -111,6 +113,18 @@ def check_environments_in_actors():
         quick_train(env, 400, "ppo", config | {"ray_address": "auto", "env_workers": 2}) as there,
     ):
         assert not differences(here.algo, there.algo, [Role.MODEL, Role.LEARNER, Role.BULK])
+
+
+def check_that_a_line_takes_only_the_caller_with_its_key(ray):
+    line = lines.Line(ray, ray.remote(lines._Actor).remote(sys.path, "."))
+    with socket.create_connection(ray.get(line.address)) as stranger:
+        stranger.sendall(b"\0\0\0\4nope")
+        line.connect(lambda pipe: pipe.send(pipe.recv() + 1))
+    line.send(1)
+    assert line.receive() == 2
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(ray.get(line.address))
+    line.close()
 
 
 def check_joining(address):

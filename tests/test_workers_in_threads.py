@@ -5,10 +5,7 @@ import functools
 import json
 import shutil
 import signal
-import sys
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -26,7 +23,7 @@ from baconian.testing import MatchTarget
 from baconian.testing.contract import differences
 from baconian.tf import Exchange, Workspace
 from baconian.tf.variables import VariablesSlot
-from helpers import QUICK, QUICK_REPLAY, rows_of, steps_of
+from helpers import QUICK, QUICK_REPLAY, ThreadLine, rows_of, steps_of
 
 TASK = functools.partial(MatchTarget, discrete=True)
 CONFIG = {"workers": 2, "rollout_steps": 60, "hidden_sizes": [4], "final_lr_fraction": 0.1}
@@ -42,25 +39,8 @@ def all_weights(algo):
 def gaps(monkeypatch):
     """After each update, the largest difference between a follower's weights and the leader's."""
 
-    def actor(pool):
-        host = crew._Host(sys.path, ".")
-        methods = {x: getattr(host, x) for x in ("build", "perform", "take_sum", "is_placed")}
-        return SimpleNamespace(
-            **{
-                n: SimpleNamespace(remote=lambda *a, m=m: pool.submit(m, *a))
-                for n, m in methods.items()
-            }
-        )
-
-    @contextlib.contextmanager
-    def started(make_member, count, address):
-        errors = SimpleNamespace(RayError=ChildProcessError)
-        ray = SimpleNamespace(get=Future.result, wait=lambda r, **_: (r, []), exceptions=errors)
-        with ThreadPoolExecutor(count) as pool:
-            members = crew.Crew(ray, [actor(pool) for _ in range(count)])
-            members._build(make_member)
-            yield members
-
+    monkeypatch.setattr(crew, "connected_to_ray", lambda *_: contextlib.nullcontext())
+    monkeypatch.setattr(crew, "open_lines", lambda _, jobs, reserving: list(map(ThreadLine, jobs)))
     update, found = Leader.train, []
 
     def update_and_compare(leader):
@@ -68,7 +48,6 @@ def gaps(monkeypatch):
         theirs = leader._crew.each(lambda follower: all_weights(follower.agent.algo))
         found.append(np.abs(theirs - all_weights(leader.algo)).max())
 
-    monkeypatch.setattr(crew.Crew, "started", started)
     monkeypatch.setattr(Leader, "train", update_and_compare)
     return found
 

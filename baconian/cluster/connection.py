@@ -7,20 +7,19 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
 import psutil
 
 from baconian._quarantine import ELSEWHERE, is_in_a_run, quarantine_runs
-from baconian.common.error import InappropriateParameterSetting, UsageError, WorkerError
+from baconian.common.error import InappropriateParameterSetting, UsageError
 from baconian.common.importing import import_extra
 from baconian.common.quiet import hushed
 
 _SECONDS_TO_CONNECT = _SECONDS_TO_EXIT = 5
 _QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}
-_SECONDS_FOR_A_PLACE = 120
 
 _own_connection, _users = contextlib.ExitStack(), list[str | None]()
 
@@ -79,27 +78,12 @@ def _new_connection(ray: Any, address: str | None, cpus: int) -> Iterator[None]:
         _end(started)
 
 
-class Placed:
-    """The base of our actors. One finds the caller's modules, where its machine has them."""
-
-    def __init__(self, python_path: list[str], folder: str) -> None:
-        sys.path.extend(entry for entry in python_path if entry not in sys.path)
-        with contextlib.suppress(OSError):
-            os.chdir(folder)
-        quarantine_runs()
-
-    def is_placed(self) -> bool:
-        return True
-
-
-def wait_for_places(ray: Any, actors: Sequence[Any]) -> None:
-    asked = [actor.is_placed.remote() for actor in actors]
-    _, unplaced = ray.wait(asked, num_returns=len(asked), timeout=_SECONDS_FOR_A_PLACE)
-    if unplaced:
-        raise WorkerError(
-            f"The Ray cluster had no free CPU for {len(unplaced)} of the workers within "
-            f"{_SECONDS_FOR_A_PLACE} seconds."
-        )
+def adopt_surroundings(python_path: list[str], folder: str) -> None:
+    """Lets an actor find the caller's modules, where its machine has them."""
+    sys.path.extend(entry for entry in python_path if entry not in sys.path)
+    with contextlib.suppress(OSError):
+        os.chdir(folder)
+    quarantine_runs()
 
 
 def _outside_any_run() -> contextlib.AbstractContextManager[None]:

@@ -3,19 +3,16 @@
 import contextlib
 import enum
 import functools
-import pickle
-import queue
-import sys
-import threading
 import traceback
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from multiprocessing.connection import Connection
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
-from baconian.cluster.connection import Placed, connected_to_ray, wait_for_places
+from baconian.cluster.connection import connected_to_ray
+from baconian.cluster.lines import Line, LineLost, close_lines, open_lines
 from baconian.common.error import BaconianError, WorkerError
 
 AddUp = Callable[[np.ndarray], np.ndarray]
@@ -30,51 +27,45 @@ class _Message(enum.Enum):
 class Crew:
     """The workers of rank 1 and up. This process has rank 0, and adds up everyone's terms."""
 
-    def __init__(self, ray: Any, actors: list[Any]) -> None:
-        self._ray, self._actors = ray, actors
-        self._awaited: list[Any] = []
+    def __init__(self, lines: list[Line]) -> None:
+        self._lines = lines
 
     @classmethod
     @contextlib.contextmanager
     def started(cls, make_member: MakeMember, count: int, address: str | None) -> Iterator["Crew"]:
+        jobs = [functools.partial(_serve, make_member, rank) for rank in range(1, count + 1)]
         with connected_to_ray(address, count) as ray:
-            remote = ray.remote(num_cpus=1, enable_task_events=False)(_Host)
-            actors = [remote.remote(sys.path, str(Path.cwd())) for _ in range(count)]
+            lines = open_lines(ray, jobs, reserving=count)
             try:
-                crew = cls(ray, actors)
-                crew._build(make_member)
+                crew = cls(lines)
+                crew._gather(_Message.RESULT)
                 yield crew
             finally:
-                for actor in actors:
-                    ray.kill(actor)
+                close_lines(lines)
 
     def each(self, task: Callable[[Any], Any], meanwhile: Callable[[], Any] = list) -> list[Any]:
         """The results of `task(member)` in every worker, while `meanwhile` runs here."""
-        packed = cloudpickle.dumps(task)
-        self._awaited = [actor.perform.remote(packed) for actor in self._actors]
+        self._tell(cloudpickle.dumps(task))
         meanwhile()
         return self._gather(_Message.RESULT)
 
     def add_up(self, own: np.ndarray) -> np.ndarray:
         """The sum with the others' terms, in order of rank so that its rounding repeats."""
         total = functools.reduce(np.add, self._gather(_Message.TERM), own)
-        packed = pickle.dumps(total)
-        self._awaited = [actor.take_sum.remote(packed) for actor in self._actors]
+        self._tell(total)
         return total
 
-    def _build(self, make_member: MakeMember) -> None:
-        wait_for_places(self._ray, self._actors)
-        packed = cloudpickle.dumps(make_member)
-        self._awaited = [a.build.remote(packed, rank) for rank, a in enumerate(self._actors, 1)]
-        self._gather(_Message.RESULT)
+    def _tell(self, message: Any) -> None:
+        for line in self._lines:
+            line.send(message)
 
     def _gather(self, expected: _Message) -> list[Any]:
         contents = []
-        for rank, reference in enumerate(self._awaited, 1):
+        for rank, line in enumerate(self._lines, 1):
             try:
-                kind, content = pickle.loads(self._ray.get(reference))
-            except self._ray.exceptions.RayError as error:
-                raise WorkerError(f"Worker {rank} died ({type(error).__name__}).") from error
+                kind, content = line.receive()
+            except LineLost as error:
+                raise WorkerError(f"Worker {rank} died. {error}") from None
             if kind is _Message.FAILURE:
                 raise WorkerError(f"Worker {rank} failed: {content}")
             if kind is not expected:
@@ -83,46 +74,28 @@ class Crew:
         return contents
 
 
-class _Host(Placed):
-    """The actor. Tasks run in a thread, so that one call brings a sum and takes the next term.
+def _serve(make_member: MakeMember, rank: int, pipe: Connection) -> None:
+    member = None
 
-    Messages are bytes, which Ray passes on at the least cost.
-    """
+    def add_up(term: np.ndarray) -> np.ndarray:
+        pipe.send((_Message.TERM, term))
+        return pipe.recv()
 
-    def __init__(self, python_path: list[str], folder: str) -> None:
-        super().__init__(python_path, folder)
-        self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        threading.Thread(target=self._serve, daemon=True).start()
+    def build(_: None) -> None:
+        nonlocal member
+        member = make_member(rank, add_up)
 
-    def build(self, make_member: bytes, rank: int) -> bytes:
-        def make() -> None:
-            self._member = cloudpickle.loads(make_member)(rank, self._add_up)
-
-        return self._go_on(make)
-
-    def perform(self, task: bytes) -> bytes:
-        return self._go_on(lambda: cloudpickle.loads(task)(self._member))
-
-    def take_sum(self, total: bytes) -> bytes:
-        return self._go_on(pickle.loads(total))
-
-    def _go_on(self, job_or_sum: Any) -> bytes:
-        self._inbox.put(job_or_sum)
-        return self._outbox.get()
-
-    def _add_up(self, term: np.ndarray) -> np.ndarray:
-        self._send(_Message.TERM, term)
-        return self._inbox.get()
-
-    def _serve(self) -> None:
+    task = build
+    with contextlib.suppress(EOFError, OSError):  # The leader has hung up.
         while True:
-            try:
-                self._send(_Message.RESULT, self._inbox.get()())
-            except BaconianError as error:
-                self._send(_Message.FAILURE, str(error))
-            except BaseException:  # Even an exit must be answered, or the others would wait.
-                self._send(_Message.FAILURE, traceback.format_exc())
+            pipe.send(_outcome_of(task, member))
+            task = cloudpickle.loads(pipe.recv())
 
-    def _send(self, kind: _Message, content: Any) -> None:
-        self._outbox.put(pickle.dumps((kind, content)))
+
+def _outcome_of(task: Callable[[Any], Any], member: Any) -> tuple[_Message, Any]:
+    try:
+        return _Message.RESULT, task(member)
+    except BaconianError as error:
+        return _Message.FAILURE, str(error)
+    except BaseException:  # Even an exit must be answered, or the others would wait.
+        return _Message.FAILURE, traceback.format_exc()

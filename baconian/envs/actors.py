@@ -1,18 +1,18 @@
 """Environments in Ray actors, which are replaced when they are lost."""
 
 import contextlib
-import pickle
-import sys
+import functools
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from multiprocessing.connection import Connection
 from typing import Any
 
-import cloudpickle
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
-from baconian.cluster.connection import Placed, connected_to_ray, wait_for_places
+from baconian.cluster.connection import connected_to_ray
+from baconian.cluster.lines import Line, LineLost, close_lines, open_lines
 from baconian.common.error import WorkerError
 from baconian.envs.episodes import Episodes
 from baconian.envs.instances import Instances
@@ -20,25 +20,6 @@ from baconian.envs.outcomes import Outcomes, Reader, joined
 from baconian.envs.share import Answer, Request, Share, SharedPool
 
 _MOST_LOSSES = 3  # in a row. After that it is the environment that ends its process.
-_SECONDS_TO_CLOSE = 2
-
-
-class _Lost(Exception):
-    """An actor was lost while it was catching up."""
-
-
-class _Host(Placed):
-    """The actor. Messages are bytes, which Ray passes on at the least cost."""
-
-    def begin(self, arguments: bytes) -> bytes:
-        registration, reader, indices, *making = cloudpickle.loads(arguments)
-        if registration is not None:  # A script may have made it in its own process only.
-            gymnasium.registry.setdefault(registration.id, registration)
-        self._share = Share(reader, indices)
-        return pickle.dumps(self._share.answer("make", *making))
-
-    def answer(self, request: bytes) -> bytes:
-        return pickle.dumps(self._share.answer(*pickle.loads(request)))
 
 
 class ActorPool(SharedPool):
@@ -58,29 +39,28 @@ class ActorPool(SharedPool):
         bring_back: Callable[[Iterable[int]], None],
     ) -> None:
         super().__init__(len(episodes), actors)
-        self._reader, self._episodes, self._bring_back = reader, episodes, bring_back
-        self._registration = gymnasium.registry.get(instances.maker.env_id or "")
-        self._making = (instances.recipe(), instances.seed)
+        self._episodes, self._bring_back = episodes, bring_back
+        registration = gymnasium.registry.get(instances.maker.env_id or "")
+        self._jobs = [functools.partial(_serve, registration, reader, x) for x in self.shares]
+        self._making = ("make", instances.recipe(), instances.seed)
         self._renewals: dict[int, tuple[bytes, int]] = {}
-        self._actors: dict[int, Any] = {}
-        self._is_replacing, self._last_loss = False, ""
+        self._lines: dict[int, Line] = {}
+        self._last_loss = ""
         instances.close()
-        self._ray = ray = instances.opened.enter_context(connected_to_ray(address, actors))
-        instances.opened.callback(self._close)
-        self._hosts = ray.remote(scheduling_strategy="SPREAD", enable_task_events=False)(_Host)
+        self._ray = instances.opened.enter_context(connected_to_ray(address, actors))
+        instances.opened.callback(lambda: close_lines(list(self._lines.values())))
         try:
-            self._start(range(len(self.shares)), int(ray.available_resources().get("CPU", 0)))
-        except _Lost:
-            raise WorkerError(
-                f"An environment worker died as it began: {self._last_loss}"
-            ) from None
+            with self._starting():
+                self._start(self.everyone, int(self._ray.available_resources().get("CPU", 0)))
+        except LineLost as error:
+            raise WorkerError(f"An environment worker could not start. {error}") from None
 
     def step(self, actions: np.ndarray) -> Outcomes:
         def request_for(worker: int) -> Request:
             share = self.shares[worker]
             return "step", actions[share.start : share.stop], self._episodes.due
 
-        parts = self.ask(range(len(self.shares)), request_for)
+        parts = self.ask(self.everyone, request_for)
         metrics = {index: found for part in parts for index, found in part.infos.items()}
         return joined([part._replace(infos=None) for part in parts])._replace(infos=metrics)
 
@@ -89,39 +69,50 @@ class ActorPool(SharedPool):
         self._renewals[index] = (recipe, seed)
 
     def ask(self, workers: Iterable[int], request_for: Callable[[int], Request]) -> list[Any]:
-        def answers_of(some: Iterable[int]) -> dict[int, Answer]:
-            requests = ((worker, pickle.dumps(request_for(worker))) for worker in some)
-            return self._gathered({w: self._actors[w].answer.remote(x) for w, x in requests})
-
-        answers, losses = answers_of(workers), 0
+        answers, losses = self._answers_of(workers, request_for), 0
         while lost := [worker for worker in workers if worker not in answers]:
-            if self._is_replacing:
-                raise _Lost
+            if self._is_starting:
+                raise LineLost(self._last_loss)
             if (losses := losses + 1) == _MOST_LOSSES:
                 raise WorkerError(
                     f"Environment worker {lost[0]} died {losses} times in a row, so the "
-                    f"environment itself may be ending it: {self._last_loss}"
+                    f"environment itself may be the cause. {self._last_loss}"
                 )
-            with contextlib.suppress(_Lost):
+            try:
                 self._replace(lost)
-                answers |= answers_of(lost)
+            except LineLost as error:
+                self._last_loss = str(error)
+            else:
+                answers |= self._answers_of(lost, request_for)
         return [answers[worker].of(worker) for worker in workers]
 
-    def _start(self, workers: Sequence[int], free_cpus: int) -> None:
-        """Each reserves a CPU while there are any, and the rest share."""
-        for rank, worker in enumerate(workers):
-            hosts = self._hosts.options(num_cpus=int(rank < free_cpus))
-            self._actors[worker] = hosts.remote(sys.path, str(Path.cwd()))
-        wait_for_places(self._ray, [self._actors[worker] for worker in workers])
-        awaited = {}
+    def _answers_of(
+        self, workers: Iterable[int], request_for: Callable[[int], Request]
+    ) -> dict[int, Answer]:
+        """Of those that are still there."""
+        answers = {}
         for worker in workers:
-            arguments = (self._registration, self._reader, self.shares[worker], *self._making)
-            awaited[worker] = self._actors[worker].begin.remote(cloudpickle.dumps(arguments))
-        answers = self._gathered(awaited)
-        for worker, answer in answers.items():
-            answer.of(worker)
-        if len(answers) < len(workers):
-            raise _Lost
+            self._lines[worker].send(request_for(worker))
+        for worker in workers:
+            try:
+                answers[worker] = self._lines[worker].receive()
+            except LineLost as error:
+                self._last_loss = str(error)
+        return answers
+
+    @contextlib.contextmanager
+    def _starting(self) -> Iterator[None]:
+        """A loss in this block is raised, and not made good."""
+        self._is_starting = True
+        try:
+            yield
+        finally:
+            self._is_starting = False
+
+    def _start(self, workers: Sequence[int], free_cpus: int) -> None:
+        lines = open_lines(self._ray, [self._jobs[worker] for worker in workers], free_cpus)
+        self._lines.update(zip(workers, lines, strict=True))
+        self.ask(workers, lambda _: self._making)
 
     def _replace(self, workers: list[int]) -> None:
         warnings.warn(
@@ -129,32 +120,16 @@ class ActorPool(SharedPool):
             "running episodes.",
             stacklevel=1,
         )
-        for worker in workers:
-            self._ray.kill(self._actors[worker])
+        close_lines([self._lines[worker] for worker in workers])
         indices = [index for worker in workers for index in self.shares[worker]]
-        self._is_replacing = True
-        try:
+        with self._starting():
             self._start(workers, free_cpus=0)  # Those that Ray reports may be a dead node's.
             for index in self._renewals.keys() & indices:
                 self.renew(index, *self._renewals[index])
             self._bring_back(indices)
-        finally:
-            self._is_replacing = False
 
-    def _gathered(self, awaited: dict[int, Any]) -> dict[int, Answer]:
-        """Of the actors that are still there."""
-        try:
-            messages = self._ray.get(list(awaited.values()))
-        except self._ray.exceptions.RayError as error:
-            self._last_loss = str(error)
-            alone = ({worker: each} for worker, each in awaited.items() if len(awaited) > 1)
-            return {w: answer for one in alone for w, answer in self._gathered(one).items()}
-        return dict(zip(awaited, map(pickle.loads, messages), strict=True))
 
-    def _close(self) -> None:
-        if self._ray.is_initialized():  # Otherwise any call would start a cluster.
-            actors, request = self._actors.values(), pickle.dumps(("close",))
-            closing = [actor.answer.remote(request) for actor in actors]
-            self._ray.wait(closing, num_returns=len(closing) or 1, timeout=_SECONDS_TO_CLOSE)
-            for actor in actors:
-                self._ray.kill(actor)
+def _serve(registration: EnvSpec | None, reader: Reader, indices: range, pipe: Connection) -> None:
+    if registration is not None:  # A script may have made it in its own process only.
+        gymnasium.registry.setdefault(registration.id, registration)
+    Share(reader, indices).serve(pipe)

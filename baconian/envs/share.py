@@ -1,7 +1,9 @@
 """A batch's environments in other processes: each worker's share, and the pool that joins them."""
 
+import contextlib
 import traceback
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from multiprocessing.connection import Connection
 from typing import Any, NamedTuple, TypeVar
 
 import cloudpickle
@@ -39,7 +41,17 @@ class Share:
         self._reader, self._indices, self._first = reader, indices, indices[0]
         self._instances: Instances | None = None
 
-    def answer(self, method: str, *arguments: Any) -> Answer:
+    def serve(self, pipe: Connection) -> None:
+        """Answers each request until the other side hangs up, and then closes the environments."""
+        try:
+            with contextlib.suppress(EOFError, OSError):
+                while True:
+                    pipe.send(self._answer(*pipe.recv()))
+        finally:
+            if self._instances is not None:
+                self._instances.close()
+
+    def _answer(self, method: str, *arguments: Any) -> Answer:
         try:
             return Answer(None, getattr(self, method)(*arguments))
         except Fault as fault:
@@ -72,10 +84,6 @@ class Share:
         metrics = {self._first + place: metrics_in(outcomes.infos[place]) for place in ended}
         return outcomes._replace(infos=metrics)
 
-    def close(self) -> None:
-        if self._instances is not None:
-            self._instances.close()
-
     def _by_place(self, by_index: Mapping[int, _Value]) -> dict[int, _Value]:
         return {index - self._first: value for index, value in by_index.items()}
 
@@ -89,6 +97,7 @@ class SharedPool:
     def __init__(self, count: int, workers: int) -> None:
         shares = np.array_split(np.arange(count), min(workers, count))
         self.shares = [range(share[0], share[-1] + 1) for share in shares]
+        self.everyone = range(len(shares))
         self.worker_of = [worker for worker, share in enumerate(self.shares) for _ in share]
 
     def step(self, actions: np.ndarray) -> Outcomes:

@@ -49,15 +49,14 @@ class WorkerPool(SharedPool):
             theirs.close()
             self._pipes.append(ours)
             self._processes.append(process)
-        self._everyone = range(len(self.shares))
-        for worker in self._everyone:
+        for worker in self.everyone:
             self._receive(worker)
         self._has_started = True
-        self.ask(self._everyone, lambda _: ("make", recipe, instances.seed))
+        self.ask(self.everyone, lambda _: ("make", recipe, instances.seed))
 
     def step(self, actions: np.ndarray) -> Outcomes:
         self._actions[...] = actions
-        parts = self.ask(self._everyone, lambda _: ("step",))
+        parts = self.ask(self.everyone, lambda _: ("step",))
         arrays: dict[str, Any] = dict.fromkeys(("masks", "terms"))
         arrays |= {name: array.copy() for name, array in self._arrays.items()}
         return Outcomes(**arrays, infos={index: x for part in parts for index, x in part.items()})
@@ -131,8 +130,6 @@ class _ShareInMemory(Share):
 def _serve(pipe: Connection, reader: Reader, shared: SharedArrays, indices: range) -> None:
     for stop in STOP_SIGNALS:  # The whole group gets them; the parent decides.
         signal.signal(stop, signal.SIG_IGN)
-    share = _ShareInMemory(reader, indices, shared)
-    with contextlib.closing(share), contextlib.suppress(EOFError, OSError):  # The parent has gone.
+    with contextlib.suppress(OSError):  # The parent has gone.
         pipe.send(Answer(None, None))
-        while True:
-            pipe.send(share.answer(*pipe.recv()))
+    _ShareInMemory(reader, indices, shared).serve(pipe)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from baconian.cluster.connection import Placed, connected_to_ray
+from baconian.cluster.connection import adopt_surroundings, connected_to_ray
 from baconian.cluster.parcels import Unpacker, parcels_of
 from baconian.common.error import InappropriateParameterSetting
 from baconian.study.jobs import Event, Job, JobFailed, JobLost, Listener, converse
@@ -23,11 +23,11 @@ _SECONDS_WITHOUT_A_NODE = 300
 _MOST_SLOTS = 256
 
 
-class _Host(Placed):
+class _Host:
     """The actor: a worker, and a folder for its one job."""
 
     def __init__(self, python_path: list[str], working_folder: str) -> None:
-        super().__init__(python_path, working_folder)
+        adopt_surroundings(python_path, working_folder)
         self._scratch = tempfile.TemporaryDirectory(prefix="baconian-")
         self._folder = Path(self._scratch.name, "run")
         self._worker, self._unpacker = Worker(), Unpacker(self._folder)
