@@ -45,7 +45,7 @@ def seconds_a_round(workers: int, cost: float, rounds: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--costs", type=float, nargs="+", default=[0, 3, 6], help="in ms")
+    parser.add_argument("--costs", type=float, nargs="+", default=[0, 1, 2], help="in ms")
     parser.add_argument("--rounds", type=int, default=2)
     arguments = parser.parse_args()
     print("| Added to a step, ms | One worker, s | Two workers, s | Times as fast |")

@@ -1,6 +1,6 @@
 """Ray actors that this process talks to over a socket each.
 
-Ray places them, and says when one is lost. A call through Ray would cost ten times the message.
+Ray places them, and says when one is lost. A call through Ray would cost far more than this.
 """
 
 import contextlib
