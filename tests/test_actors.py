@@ -1,17 +1,23 @@
 """Environments in Ray actors that get lost, with threads in place of Ray's processes."""
 
 import contextlib
+import http.server
 import itertools
+import threading
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+import baconian
+from baconian.cli import main
+from baconian.cluster.connection import check_ray
 from baconian.cluster.lines import LineLost
-from baconian.common import error
+from baconian.common import Role, error
 from baconian.common.state import restore, take_snapshot
 from baconian.envs import Sampler, VectorEnv, actors
-from helpers import ThreadLine
+from baconian.testing.contract import differences
+from helpers import ThreadLine, quick_train
 from toy_envs import Counter
 
 
@@ -110,3 +116,20 @@ def test_an_environment_that_always_ends_its_process_stops_the_run(cluster):
 def test_a_fault_in_an_actor_names_its_step(cluster):
     with pytest.raises(error.NonFiniteError, match="step 5, the reward"):
         steps_in(VectorEnv(lambda: Counter(9, bad_step=3), 2, ray_address="auto"))
+
+
+def test_a_run_whose_cluster_has_gone_resumes_without_one_to_the_same_result(cluster):
+    config = {"num_envs": 2, "checkpoint_every": 64}
+    cluster.is_fatal = lambda number, _: number > 100
+    with pytest.raises(error.WorkerError), pytest.warns(match="Ray lost"):
+        quick_train(out="run", config=config | {"ray_address": "auto"})
+    assert main(["resume", "run", "--ray", "none", "--quiet"]) == 0
+    with quick_train(config=config) as here, baconian.load("run") as moved:
+        assert not differences(here.algo, moved.algo, [Role.MODEL, Role.LEARNER])
+
+
+def test_a_port_where_something_else_answers_is_no_cluster():
+    with http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler) as server:
+        threading.Thread(target=server.handle_request).start()
+        with pytest.raises(error.UsageError, match=r"Something else answers.*--ray none"):
+            check_ray(f"127.0.0.1:{server.server_port}")

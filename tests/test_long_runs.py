@@ -1,5 +1,6 @@
 """What only long runs, large ones and other machines meet."""
 
+import contextlib
 import errno
 import functools
 import os
@@ -15,6 +16,7 @@ import pytest
 import tensorflow as tf
 
 import baconian
+from baconian.algo.memory.sum_tree import SumTree
 from baconian.common import error, files, spooled_rows
 from baconian.envs import Sampler, VectorEnv
 from baconian.envs.maker import EnvMaker
@@ -22,9 +24,10 @@ from baconian.envs.sampler import RandomActor
 from baconian.envs.setup import EnvSetup
 from baconian.envs.trail import Trail
 from baconian.experiment.run_log import RunLog
-from baconian.tf import Workspace, checkpoint, devices
+from baconian.tf import CompiledCall, Workspace, checkpoint, devices
 from baconian.tf import workspace as workspaces
-from helpers import quick_train, rows_of
+from baconian.tf.variables import LazyVariables
+from helpers import QUICK_REPLAY, quick_train, rows_of
 from toy_envs import Counter
 
 
@@ -53,6 +56,18 @@ def test_resuming_holds_few_of_a_logs_rows_at_once():
     assert len(rows_of("episodes.csv")) == 29_000
 
 
+@contextlib.contextmanager
+def room_for(size):
+    """As under `ulimit -d`."""
+    process = psutil.Process()
+    limits = process.rlimit(psutil.RLIMIT_DATA)
+    process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + int(size), limits[1]))
+    try:
+        yield
+    finally:
+        process.rlimit(psutil.RLIMIT_DATA, limits)
+
+
 class Heavy(Counter):
     def __init__(self):
         super().__init__()
@@ -61,17 +76,21 @@ class Heavy(Counter):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits")
 def test_environments_that_would_not_fit_are_refused_after_the_first_few():
-    process, made = psutil.Process(), []
-    limits = process.rlimit(psutil.RLIMIT_DATA)
-    process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + 2 * 10**9, limits[1]))
-    try:
+    made = []
+    with room_for(2e9):
         with pytest.raises(error.UsageError, match=r"more environments need .* Lower num_envs"):
             VectorEnv(lambda: made.append(1) or Heavy(), 4096).init()
         assert len(made) < 100
         with VectorEnv(Heavy, 20) as fewer:
             fewer.init()
-    finally:
-        process.rlimit(psutil.RLIMIT_DATA, limits)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits")
+def test_a_table_that_only_just_fits_a_cap_resumes_under_it():
+    config = {**QUICK_REPLAY, "replay_size": 25_000_000, "eval_episodes": 0}  # 1.1 GB
+    baconian.train("dqn", "CartPole-v1", 32, 0, "run", config, quiet=True).close()
+    with room_for(1.8e9), baconian.resume("run", 64, quiet=True) as resumed:
+        assert resumed.algo.replay_buffer.nb_entries == 64
 
 
 class Killed(Counter):
@@ -161,3 +180,16 @@ def test_no_step_carries_weights_or_the_table_between_host_and_device(algorithm,
         monkeypatch.setattr(tf.compat.v1.Session, "run", None)
         agent.learn(64)
     assert 0 < max(crossed) < 256 * 256 * 4 / 20
+
+
+def test_sums_of_priorities_are_the_same_from_a_compiled_update_as_from_a_checkpoint(workspace):
+    """A last bit that differs changes one draw in millions, and from there the whole run."""
+    storage, places = LazyVariables(), tf.range(3000)
+    tree, values = SumTree(3000, storage), np.random.default_rng(0).random(3000, np.float32)
+    found = []
+    for xla in (True, False):
+        storage.restart()
+        CompiledCall(lambda _: tree.set(places, values) or {"count": tf.size(places)}, {}, xla)({})
+        found.append(storage.session().run(tree._levels))
+    np.testing.assert_equal(*found)
+    assert found[0][-1].sum() == pytest.approx(values.sum(dtype=float))

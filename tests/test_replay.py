@@ -225,7 +225,7 @@ def test_the_table_stays_with_the_session_that_a_script_passes():
 
 
 def test_a_table_that_cannot_fit_is_refused_before_a_folder_is_made(monkeypatch):
-    monkeypatch.setattr(table, "free_bytes", lambda: 10**9)
+    monkeypatch.setattr(table, "free_bytes", lambda *_: 10**9)
     with pytest.raises(error.UsageError, match=r"needs 4\.40 GB, and 1\.00 GB are free"):
         baconian.train("dqn", "CartPole-v1", out="run", config={"replay_size": 1e8})
     assert not Path("run").exists()

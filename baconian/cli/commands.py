@@ -63,7 +63,8 @@ def resume(arguments: Namespace) -> None:
 
     run, quiet = arguments.run, arguments.quiet
     given = {"env": arguments.env, "eval_env": arguments.eval_env, "track": arguments.track}
-    api.resume(run, arguments.steps, **given, device=arguments.device, quiet=quiet).close()
+    places = {"device": arguments.device, "ray": arguments.ray}
+    api.resume(run, arguments.steps, **given, **places, quiet=quiet).close()
     _say_finished(run, quiet)
 
 

@@ -42,6 +42,7 @@ def build_parser() -> argparse.ArgumentParser:
     resume.add_argument("run", metavar="DIR", help="run folder")
     _add_env(resume, "the environment, if the run has no id for it")
     _add_steps(resume, "new total of steps (default: the old one)")
+    resume.add_argument("--ray", metavar="ADDRESS", help="another Ray cluster this time, or none")
 
     for command in (train, resume):
         command.add_argument("--eval-env", metavar="ID", help="evaluate here instead")

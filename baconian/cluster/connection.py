@@ -20,6 +20,7 @@ from baconian.common.quiet import hushed
 
 _SECONDS_TO_CONNECT = _SECONDS_TO_EXIT = 5
 _QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}
+_HTTP_2_GREETING, _SETTINGS_FRAME = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", b"\x04"
 
 _own_connection, _users = contextlib.ExitStack(), list[str | None]()
 
@@ -33,11 +34,23 @@ def check_ray(address: str | None) -> Any:
             raise InappropriateParameterSetting(
                 f'A Ray address must be HOST:PORT or "auto"; got {address!r}.'
             )
-        try:
-            socket.create_connection((host.strip("[]"), int(port)), _SECONDS_TO_CONNECT).close()
-        except (OSError, UnicodeError) as error:
-            raise _no_cluster(address, error) from None
+        if fault := _fault_of_head(str(address)):
+            raise _no_cluster(address, fault)
     return ray
+
+
+def _fault_of_head(address: str) -> str | None:
+    """Why no head of a cluster answers at HOST:PORT. Ray's own calls would hang."""
+    host, _, port = address.rpartition(":")
+    try:
+        with socket.create_connection((host.strip("[]"), int(port)), _SECONDS_TO_CONNECT) as head:
+            if os.environ.get("RAY_USE_TLS", "0").lower() in ("1", "true"):
+                return None
+            head.sendall(_HTTP_2_GREETING)
+            is_grpc = head.recv(9)[3:4] == _SETTINGS_FRAME
+    except (OSError, UnicodeError) as error:
+        return f"{error}."
+    return None if is_grpc else "Something else answers there. Ray's own port is 6379 as a rule."
 
 
 @contextlib.contextmanager
@@ -153,5 +166,8 @@ def _end(processes: set[psutil.Process]) -> None:
     psutil.wait_procs(processes, _SECONDS_TO_EXIT)
 
 
-def _no_cluster(address: str | None, error: Exception) -> InappropriateParameterSetting:
-    return InappropriateParameterSetting(f"Cannot join a Ray cluster at {address}: {error}")
+def _no_cluster(address: str | None, cause: object) -> InappropriateParameterSetting:
+    return InappropriateParameterSetting(
+        f"Cannot join a Ray cluster at {address}: {cause} To resume a run on another, add --ray "
+        "ADDRESS, or without one --ray none."
+    )

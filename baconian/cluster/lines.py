@@ -80,7 +80,7 @@ class Line:
         except self._ray.exceptions.RayError as error:
             raise LineLost(str(error)) from None
         except OSError as error:
-            raise LineLost(f"Its port {port} at {host} cannot be reached: {error}.") from None
+            raise LineLost(f"An actor at {host}:{port} cannot be reached: {error}.") from None
         self._opened.enter_context(self._socket)
         self._pipe = self._opened.enter_context(_pipe_on(self._socket))
         # A machine that vanishes closes nothing, so a read would wait for ever.
@@ -121,10 +121,10 @@ class Line:
         try:
             self._ray.get(self._serving, timeout=_SECONDS_TO_END)
         except self._ray.exceptions.RayTaskError as error:
-            raise LineLost(f"It raised {error.cause!r}.") from None
+            raise LineLost(f"The actor raised {error.cause!r}.") from None
         except self._ray.exceptions.RayError:
             pass
-        raise LineLost("Its process has ended, or its machine has gone.") from None
+        raise LineLost("The actor's process has ended, or its machine has gone.") from None
 
 
 def open_lines(ray: Any, jobs: Sequence[Job], reserving: int) -> list[Line]:

@@ -35,8 +35,10 @@ def _budgets() -> list[_Budget]:
     return budgets
 
 
-def free_bytes() -> int:
-    return min(budget.free for budget in _budgets())
+def free_bytes(filled: int = 0, allocated: int = 0) -> int:
+    """Counts as free what the caller has `allocated` already, of which it has `filled` a part."""
+    resident, *of_addresses = _budgets()
+    return min([resident.free + filled, *(each.free + allocated for each in of_addresses)])
 
 
 class Growth:

@@ -13,10 +13,11 @@ from gymnasium.envs.registration import EnvSpec
 
 from baconian.cluster.connection import connected_to_ray
 from baconian.cluster.lines import Line, LineLost, close_lines, open_lines
-from baconian.common.error import WorkerError
+from baconian.common.error import BaconianError, WorkerError
 from baconian.envs.episodes import Episodes
 from baconian.envs.instances import Instances
 from baconian.envs.outcomes import Outcomes, Reader, joined
+from baconian.envs.registration import portable_registration
 from baconian.envs.share import Answer, Request, Share, SharedPool
 
 _MOST_LOSSES = 3  # in a row. After that it is the environment that ends its process.
@@ -40,20 +41,24 @@ class ActorPool(SharedPool):
     ) -> None:
         super().__init__(len(episodes), actors)
         self._episodes, self._bring_back = episodes, bring_back
-        registration = gymnasium.registry.get(instances.maker.env_id or "")
+        registration = portable_registration(instances.maker.env_id)
         self._jobs = [functools.partial(_serve, registration, reader, x) for x in self.shares]
         self._making = ("make", instances.recipe(), instances.seed)
         self._renewals: dict[int, tuple[bytes, int]] = {}
         self._lines: dict[int, Line] = {}
-        self._last_loss = ""
+        self._last_loss, self._replacements = "", 0
         instances.close()
         self._ray = instances.opened.enter_context(connected_to_ray(address, actors))
         instances.opened.callback(lambda: close_lines(list(self._lines.values())))
         try:
             with self._starting():
                 self._start(self.everyone, int(self._ray.available_resources().get("CPU", 0)))
-        except LineLost as error:
-            raise WorkerError(f"An environment worker could not start. {error}") from None
+        except BaconianError as error:
+            error.add_note(
+                "That was as Ray's actors began. Every node needs baconian and the environment's "
+                "modules, installed or at the same paths as here."
+            )
+            raise
 
     def step(self, actions: np.ndarray) -> Outcomes:
         def request_for(worker: int) -> Request:
@@ -115,9 +120,10 @@ class ActorPool(SharedPool):
         self.ask(workers, lambda _: self._making)
 
     def _replace(self, workers: list[int]) -> None:
+        self._replacements += 1
         warnings.warn(
-            f"Ray lost environment worker {', '.join(map(str, workers))}. A new one replays the "
-            "running episodes.",
+            f"Ray lost environment worker {', '.join(map(str, workers))} (loss "
+            f"{self._replacements}). A new one replays the running episodes.",
             stacklevel=1,
         )
         close_lines([self._lines[worker] for worker in workers])

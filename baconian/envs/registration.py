@@ -1,13 +1,20 @@
 """Making a gymnasium environment from its id, with errors that say what to do."""
 
 import contextlib
+import dataclasses
 import importlib
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
+from gymnasium.envs.registration import (
+    EnvSpec,
+    find_highest_version,
+    get_env_id,
+    load_env_creator,
+    parse_env_id,
+)
 
 from baconian.common.checks import suggestion
 from baconian.common.error import EnvNotExistedError, InappropriateParameterSetting
@@ -141,6 +148,15 @@ def _replacement_for(env_id: str) -> str | None:
     # Retired MuJoCo ids stay registered, with one of gymnasium's own functions that only raises.
     is_stub = spec and getattr(spec.entry_point, "__module__", "") == "gymnasium.envs"
     return get_env_id(namespace, name, newest) if spec is None or is_stub else None
+
+
+def portable_registration(env_id: str | None) -> EnvSpec | None:
+    """For another machine, which lacks what a script has registered, and the script itself."""
+    spec = gymnasium.registry.get(env_id or "")
+    if spec is not None and str(spec.entry_point).startswith("__main__:"):
+        creator: Any = load_env_creator(str(spec.entry_point))
+        return dataclasses.replace(spec, entry_point=creator)
+    return spec
 
 
 def is_stock_module(name: str) -> bool:

@@ -64,9 +64,8 @@ class VectorEnv(Basic):
         super().__init__(name)
         self.num_envs = whole_number("num_envs", num_envs, minimum=1)
         self.workers = whole_number("workers", workers, minimum=0)
-        self.ray_address = ray_address
-        if ray_address is not None:
-            self.workers = self.workers or self.num_envs
+        self.ray_address: str | None = None
+        self._use_cluster(ray_address)
         self.maker = source if isinstance(source, EnvMaker) else EnvMaker(source)
         self.episode_listeners: list[Callable[[Episode], None]] = []
         self.step_count = 0
@@ -230,6 +229,11 @@ class VectorEnv(Basic):
         """Comes after it. Gives whether the environment had been in the user's hands."""
         return self._back_end is not None and self._back_end.heed_changes()
 
+    def move_to_cluster(self, address: str | None) -> None:
+        """From now on they step there. With None, any that were on a cluster step here."""
+        self.close()
+        self._use_cluster(address)
+
     def close(self) -> None:
         """Closes the environments. A later step makes new ones and replays their episodes."""
         self.episodes.astray.update(range(self.num_envs))
@@ -253,6 +257,13 @@ class VectorEnv(Basic):
 
     _seed = property(lambda x: x.episodes.seed, lambda x, seed: setattr(x.episodes, "seed", seed))
     _resets = property(lambda x: x.episodes.resets, lambda x, n: setattr(x.episodes, "resets", n))
+
+    def _use_cluster(self, address: str | None) -> None:
+        if address is not None:
+            self.workers = self.workers or self.num_envs
+        elif self.ray_address is not None:
+            self.workers = 0
+        self.ray_address = address
 
     def _new_back_end(self) -> BackEnd:
         instances, maker = self.instances, self.maker

@@ -140,12 +140,14 @@ def resume(
     supply: Mapping[str, Any] | None = None,
     callbacks: Callbacks = (),
     track: str | Iterable[str] = (),
+    ray: str | None = None,
     quiet: bool = False,
 ) -> AgentHandle:
     """Carries a run on from its latest checkpoint, to `steps` in all or else to its own total.
 
     `env`, `eval_env` and `supply` are as for `load`, and `callbacks` as for `train`. The run's
-    trackers go on, and `track` adds more.
+    trackers go on, and `track` adds more. `ray` replaces the run's `ray_address` for this call,
+    and "none" leaves it out.
     """
     folder, callbacks = RunFolder(path), as_callbacks(callbacks)
     if folder.read_spec().origin == "script":
@@ -163,6 +165,8 @@ def resume(
                     f"{path} has already taken {done} steps; steps is the new total, not an "
                     "addition."
                 )
+            if ray is not None:
+                run.agent.move_to_cluster(None if ray.lower() == "none" else ray)
             run.continue_in(folder)
             run.callbacks = callbacks
             trackers = {x.name: x for x in (*trackers_of(folder.path), *trackers_named(track))}

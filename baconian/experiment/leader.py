@@ -10,7 +10,6 @@ import itertools
 from collections.abc import Callable, Iterator
 
 import cloudpickle
-import gymnasium
 
 from baconian.algo.algo import Algo
 from baconian.cluster.connection import check_ray
@@ -21,6 +20,7 @@ from baconian.config.spec import Spec
 from baconian.core.blueprint import to_blueprint, unsaved_arguments
 from baconian.envs.copies import pickled_for_workers
 from baconian.envs.native import Native
+from baconian.envs.registration import portable_registration
 from baconian.envs.sampler import SamplingPaused
 from baconian.envs.vector import VectorEnv
 from baconian.experiment.follower import (
@@ -55,6 +55,9 @@ class Leader(SpecAgent):
     def is_test_env_free(self) -> bool:
         """The workers cannot stop in mid-sample, so an episode is interrupted and then replayed."""
         return True
+
+    def move_to_cluster(self, address: str | None) -> None:
+        self._address = address
 
     def check_ready(self) -> None:
         if self._has_lost_a_worker:
@@ -126,7 +129,7 @@ class Leader(SpecAgent):
 
     def _recipe(self) -> Recipe:
         envs = self.train_envs
-        registration = gymnasium.registry.get(envs.env_id or "")
+        registration = portable_registration(envs.env_id)
         has_none = self.algo.env_spec.is_from_data  # Its maker then only says so.
         maker = (
             cloudpickle.dumps(RunEnvs().training(self.spec))

@@ -53,8 +53,12 @@ class SpecAgent(Agent):
         self._is_waiting = False  # for the very step at which something comes true
         self._block_ends = (0.0, 0.0)  # by the step, and by the clock
 
+    def move_to_cluster(self, address: str | None) -> None:
+        """In place of the spec's `ray_address`, which changes no result."""
+        self.train_envs.move_to_cluster(address)
+
     def check_ready(self) -> None:
-        if self.spec.config["ray_address"] and not self.plan.takes_steps:
+        if self.train_envs.ray_address and not self.plan.takes_steps:
             raise InappropriateParameterSetting(
                 "ray_address has no use in a run that takes no steps, unless workers is above 1."
             )

@@ -80,6 +80,10 @@ class LazyVariables:
             self._chosen = None
         return self._chosen
 
+    @property
+    def is_allocated(self) -> bool:
+        return self._ready_in is not None
+
     def choose(self, session: Session | None) -> None:
         self._chosen = session
 

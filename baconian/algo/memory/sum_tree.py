@@ -28,7 +28,7 @@ class SumTree:
             tf.raw_ops.ResourceScatterNdUpdate(ref=level.handle, indices=cells, updates=values)
             places //= FAN_OUT
             # Summed afresh, since adding differences would let rounding errors pile up.
-            values = tf.reduce_sum(level.sparse_read(places), axis=1)
+            values = _sums_of(level.sparse_read(places))
 
     def find(self, fractions: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The places at which the running sum passes these `fractions` of the total, and values.
@@ -47,6 +47,13 @@ class SumTree:
             remainders -= _pick(before, chosen)
             places = places * FAN_OUT + chosen
         return places, _pick(siblings, chosen)
+
+
+def _sums_of(rows: tf.Tensor) -> tf.Tensor:
+    """By halves. `reduce_sum` rounds otherwise under XLA than as a checkpoint is restored."""
+    for _ in range(FAN_OUT.bit_length() - 1):
+        rows = tf.add(*tf.split(rows, 2, axis=1))
+    return rows[:, 0]
 
 
 def _pick(rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:

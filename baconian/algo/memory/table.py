@@ -85,7 +85,8 @@ class Table:
         if self._has_room and not extra_bytes:
             return
         self.bytes_needed = self._own_bytes + extra_bytes
-        free = free_bytes() + 4 * self._size_in_memory * self.width
+        allocated = self._own_bytes if self.storage.is_allocated else 0
+        free = free_bytes(4 * self._size_in_memory * self.width, allocated)
         if self.bytes_needed > free:
             raise self._too_large(f"{in_gigabytes(free)} are free")
         try:
