@@ -1,28 +1,43 @@
-"""Writes settings.md from the templates."""
+"""Writes the reference pages on settings, commands and examples from their sources."""
 
+import argparse
+import ast
 import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from baconian.cli.parser import build_parser
 from baconian.config import algorithm_names
 from baconian.config.template import TEMPLATE_FOLDER, describe, load_template
 
-PAGE = Path(__file__).with_name("settings.md")
-HEAD = """# Settings
+ROOT = Path(__file__).resolve().parent.parent
+FOLDER = ROOT / "docs" / "reference"
+MARK = "<!-- Written by docs/write_reference.py. Change the source, and run that again. -->\n"
+SETTINGS_HEAD = """# Settings
 
-`python docs/write_settings.py` writes this page from `config_templates/`. Every algorithm also
-takes the settings of [`run`](#run), and `baconian list ALGORITHM` prints all of one's together. A
-fixed setting cannot change once the graph is built. [Training and evaluating](usage.md#settings)
-says how to set them.
+Every algorithm takes its own settings and those of [`run`](#run). `baconian list ALGORITHM` prints
+them together. A setting that is marked *fixed* cannot change once the graph is built.
+[Change settings](../how-to/change-settings.md) shows how to set them.
 """
+COMMANDS_HEAD = """# Commands
+
+`baconian COMMAND --help` prints the same text, and `baconian --version` prints the version. The
+exit status is 2 for a mistake in the command, and 1 for a run that fails.
+"""
+EXAMPLES_HEAD = """# Examples
+
+These programs are in the folder `examples/` of the repository.
+
+| Example | What it shows |
+|---|---|"""
 
 
 def code(value: Any) -> str:
     return f"`{json.dumps(value)}`"
 
 
-def section(name: str) -> Iterator[str]:
+def settings_of(name: str) -> Iterator[str]:
     template = load_template(name)
     base = json.loads((TEMPLATE_FOLDER / f"{name}.json").read_bytes()).get("extends")
     inherited = load_template(base).settings if base else {}
@@ -52,11 +67,59 @@ def section(name: str) -> Iterator[str]:
         yield "\n".join(["| Setting | Default | Takes | Meaning |", "|---|---|---|---|", *rows, ""])
 
 
-def page() -> str:
+def settings_page() -> Iterator[str]:
+    yield SETTINGS_HEAD
     shared = sorted({path.stem for path in TEMPLATE_FOLDER.glob("*.json")} - {*algorithm_names()})
-    names = dict.fromkeys(["run", *algorithm_names(), *shared])
-    return "\n".join([HEAD, *(part for name in names for part in section(name))])
+    for name in dict.fromkeys(["run", *algorithm_names(), *shared]):
+        yield from settings_of(name)
+
+
+def spelling(action: argparse.Action) -> str:
+    """An argument as it is typed. Argparse's own text depends on the Python and the terminal."""
+    value = action.metavar or "|".join(action.choices or ())
+    words = f"{' '.join(action.option_strings)} {value}".strip()
+    return f"{words}..." if action.nargs == "+" else words
+
+
+def command(name: str, parser: argparse.ArgumentParser) -> Iterator[str]:
+    actions = [action for action in parser._actions if action.dest != "help"]
+    actions.sort(key=lambda action: bool(action.option_strings))
+    usage = [f"baconian {name}", *(spelling(action) for action in actions if action.required)]
+    usage += [f"[{spelling(action)}]" for action in actions if action.nargs == "?"]
+    if any(action.option_strings and not action.required for action in actions):
+        usage.append("[OPTIONS]")
+    yield f"## {name}\n\n{parser.description}\n\n```text\n{' '.join(usage)}\n```\n"
+    if described := [action for action in actions if action.help]:
+        yield "| Argument | Meaning |\n|---|---|"
+        for action in described:
+            # A bar would end the table's cell.
+            typed = " or ".join(f"`{part}`" for part in spelling(action).split("|"))
+            yield f"| {typed} | {action.help} |"
+        yield ""
+
+
+def commands_page() -> Iterator[str]:
+    yield COMMANDS_HEAD
+    for action in build_parser()._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            for name, parser in action.choices.items():
+                yield from command(name, parser)
+
+
+def examples_page() -> Iterator[str]:
+    yield EXAMPLES_HEAD
+    for path in sorted((ROOT / "examples").rglob("*.py")):
+        if docstring := ast.get_docstring(ast.parse(path.read_bytes())):
+            summary = docstring.splitlines()[0].removesuffix(" From this folder:")
+            yield f"| [`{path.name}`](../../{path.relative_to(ROOT).as_posix()}) | {summary} |"
+    yield ""
+
+
+def pages() -> dict[Path, str]:
+    parts = {"settings": settings_page(), "commands": commands_page(), "examples": examples_page()}
+    return {FOLDER / f"{name}.md": "\n".join([MARK, *lines]) for name, lines in parts.items()}
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")

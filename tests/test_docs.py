@@ -20,7 +20,8 @@ from baconian.testing import MatchTarget
 from helpers import QUICK_REPLAY, TESTS
 
 ROOT = TESTS.parent
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+BENCHMARKS = "".join(page.read_text() for page in PAGES if page.parent.name == "benchmarks")
 PACKAGES = [
     "algo",
     "algo.dynamics",
@@ -54,7 +55,7 @@ def test_the_python_of_a_page_runs_in_order(page, monkeypatch):
 
 
 def test_the_manuals_new_algorithm_learns_and_its_mistakes_are_named(monkeypatch):
-    source = blocks_of(ROOT / "docs/adding-an-algorithm.md", "python")[0]
+    source = blocks_of(ROOT / "docs/how-to/add-an-algorithm.md", "python")[0]
     Path("softmax_q.py").write_text(source)
     Path("from_zero.py").write_text(source.replace("+ self.start", "+ 100"))
     Path("vague.py").write_text(source.replace('"dqn"', '"replay"'))
@@ -93,27 +94,29 @@ def test_every_link_leads_to_its_file_and_heading():
                 assert anchor in slugs, (page, file, anchor)
 
 
-@pytest.mark.parametrize("script", ["docs/write_settings.py", "docs/write_results.py"])
+@pytest.mark.parametrize("script", ["docs/write_reference.py", "docs/write_results.py"])
 def test_a_written_page_is_as_its_sources_give_it(script):
-    writer = runpy.run_path(str(ROOT / script))
-    assert writer["PAGE"].read_text() == writer["page"](), f"Run python {script}"
+    for page, text in runpy.run_path(str(ROOT / script))["pages"]().items():
+        assert page.read_text() == text, f"Run python {script}"
 
 
 def test_every_stored_summary_has_its_table():
     writer = runpy.run_path(str(ROOT / "docs/write_results.py"))
-    shown = [found[2] for found in writer["TABLE"].finditer(writer["PAGE"].read_text())]
+    shown = [found[2] for found in writer["TABLE"].finditer(BENCHMARKS)]
     assert sorted(shown) == sorted(path.stem for path in writer["SUMMARIES"].glob("*.json"))
+    assert len(writer["SPEED_TABLE"].findall(BENCHMARKS)) == 1
 
 
 def test_every_stored_summary_was_made_by_a_command_on_the_page():
     writer = runpy.run_path(str(ROOT / "docs/write_results.py"))
     for path in writer["SUMMARIES"].glob("*.json"):
-        assert json.loads(path.read_text())["command"] in writer["PAGE"].read_text(), path.name
+        assert json.loads(path.read_text())["command"] in BENCHMARKS, path.name
 
 
 def test_the_table_of_actions_is_as_the_templates_give_it():
     kinds, listed = ("bounded", "unbounded", "discrete", "multiple", "mixed"), {}
-    for row in re.findall(r"^\| `.*", (ROOT / "docs/algorithms.md").read_text(), re.MULTILINE):
+    page = ROOT / "docs/how-to/choose-an-algorithm.md"
+    for row in re.findall(r"^\| `.*", page.read_text(), re.MULTILINE):
         names, *cells = row.split("|")[1:7]
         fits = {kind for kind, cell in zip(kinds, cells, strict=True) if cell.strip()}
         listed |= dict.fromkeys(re.findall("`(.*?)`", names), fits)
@@ -121,6 +124,7 @@ def test_the_table_of_actions_is_as_the_templates_give_it():
 
 
 @pytest.mark.parametrize("package", PACKAGES)
-def test_each_public_name_has_a_docstring(package):
+def test_each_public_name_has_a_docstring_and_its_package_a_page(package):
     module = importlib.import_module(f"baconian.{package}")
     assert [name for name in module.__all__ if not getattr(module, name).__doc__] == []
+    assert f"::: baconian.{package}\n" in (ROOT / f"docs/reference/api/{package}.md").read_text()

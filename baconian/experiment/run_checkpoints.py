@@ -125,7 +125,7 @@ def _best_of(checkpoints: list[Checkpoint]) -> Checkpoint | None:
 def find_checkpoint(path: PathLike, which: str | int = "latest") -> Checkpoint:
     """`path` itself if it is a checkpoint, or else its run's "latest", "best" or given step.
 
-    It is safe to build what it describes: see docs/trust.md.
+    It is safe to build what it describes: see docs/background/trust.md.
     """
     checkpoint = _held(path, which)
     if not is_in_a_run(Path(path).expanduser()):  # Then its files would pass for the user's own.
