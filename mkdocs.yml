@@ -40,7 +40,11 @@ plugins:
           options:
             allow_inspection: false # Reading the source is enough, and imports no TensorFlow.
             docstring_style: null
-            filters: ["!^_"]
+            extensions: [docs/api_filter.py]
+            filters:
+              - "!^_"
+              - "^__(version|call)__$"
+              - "^_(pass|launch|is_ended|call_func|state_transit)$" # public, for subclasses
             members_order: source
             merge_init_into_class: true
             show_if_no_docstring: true

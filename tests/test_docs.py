@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import inspect
 import json
 import re
 import runpy
@@ -127,4 +128,7 @@ def test_the_table_of_actions_is_as_the_templates_give_it():
 def test_each_public_name_has_a_docstring_and_its_package_a_page(package):
     module = importlib.import_module(f"baconian.{package}")
     assert [name for name in module.__all__ if not getattr(module, name).__doc__] == []
-    assert f"::: baconian.{package}\n" in (ROOT / f"docs/reference/api/{package}.md").read_text()
+    # The page's first entry shows every public name but those of modules, which need their own.
+    inner = [f".{name}" for name in module.__all__ if inspect.ismodule(getattr(module, name))]
+    page = (ROOT / f"docs/reference/api/{package}.md").read_text()
+    assert [name for name in ["", *inner] if f"::: {module.__name__}{name}\n" not in page] == []
