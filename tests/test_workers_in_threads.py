@@ -19,7 +19,7 @@ from baconian.config import DictConfig
 from baconian.core import EnvSpec
 from baconian.experiment.follower import Follower
 from baconian.experiment.leader import Leader
-from baconian.testing import MatchTarget
+from baconian.testing import FlipBits, MatchTarget, SeekGoal
 from baconian.testing.contract import differences
 from baconian.tf import Exchange, Workspace
 from baconian.tf.variables import VariablesSlot
@@ -120,6 +120,15 @@ def test_ppo_on_two_workers_makes_the_update_of_one_on_all_their_steps():
     assert own_kl == pytest.approx(kl, abs=1e-7)
 
 
+@pytest.mark.parametrize("algorithm", ["ppo", "mpo"])
+def test_workers_take_their_sums_in_one_order_whatever_runs_the_graph(algorithm, gaps):
+    """Another device brings another executor. Each of these has loops that share no variable."""
+    config = (QUICK if algorithm == "ppo" else QUICK_REPLAY | {"train_every": 32}) | {"workers": 2}
+    baconian.train(algorithm, TASK, 64, config=config, device="cpu:1", quiet=True).close()
+    assert gaps
+    assert max(gaps) < 1e-6
+
+
 def failing_train(follower, news):
     return 1 / 0
 
@@ -129,7 +138,7 @@ def test_an_agent_that_has_lost_a_worker_acts_but_learns_no_further(monkeypatch)
         monkeypatch.setattr(Follower, "train", failing_train)
         with pytest.raises(error.WorkerError, match="ZeroDivisionError"):
             agent.learn(60)
-        with pytest.raises(error.UsageError, match="A worker has failed"):
+        with pytest.raises(error.UsageError, match="Training has failed"):
             agent.learn(60)
         assert agent.predict([0.5]) in (0, 1)
 
@@ -138,6 +147,32 @@ def test_the_learner_inside_a_model_has_no_workers():
     config = {"learner_config": {"workers": 2}}
     with pytest.raises(error.UsageError, match="cannot have workers"):
         baconian.train("me-ppo", "Pendulum-v1", config=config)
+
+
+def test_each_workers_part_of_an_iteration_must_fill_a_batch():
+    config = {"workers": 2, "mode": "iteration", "iteration_steps": 40, "batch_size": 32}
+    with pytest.raises(error.UsageError, match="for each worker"):
+        baconian.train("mpo", TASK, config=config)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "env", "settings"),
+    [
+        ("dqn-rnd", TASK, {}),
+        ("dqn", TASK, {"data": "log.csv"}),
+        ("sac", SeekGoal, {}),
+        ("dqn", FlipBits, {}),
+        ("rdpg", MatchTarget, {"recurrent_size": 4, "sequence_length": 2, "burn_in": 0}),
+        ("xqc", MatchTarget, {"atoms": 5}),
+        ("tdmpc2", MatchTarget, {"latent_size": 8, "paths": 8, "policy_paths": 2, "horizon": 1}),
+    ],
+    ids=["a bonus", "mixed-in data", "images", "goals", "sequences", "batch norm", "tdmpc2"],
+)
+def test_workers_stay_in_step_with(algorithm, env, settings, gaps):
+    Path("log.csv").write_text("obs,action,reward\n" + "0.5,1,1\n-0.5,0,0\n" * 9)
+    config = QUICK_REPLAY | {"workers": 2, "train_every": 8, "eval_episodes": 0} | settings
+    baconian.train(algorithm, env, 40, config=config, quiet=True).close()
+    assert len(gaps) >= 3
 
 
 def test_fixed_data_is_shared_by_episodes_and_learned_as_by_one_worker(gaps):

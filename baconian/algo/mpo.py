@@ -133,13 +133,10 @@ class MPO(ActorCritic):
         return {**super().declare_state(), "earnings": self._earnings}
 
     def _check_iteration_settings(self) -> None:
-        if (
-            not self.config("batch_size")
-            <= self.config("iteration_steps")
-            <= self.replay_buffer.limit
-        ):
+        own_steps = self.exchange.share_of(self.config("iteration_steps"))
+        if not self.config("batch_size") <= own_steps <= self.replay_buffer.limit:
             raise InappropriateParameterSetting(
-                "iteration_steps must be from batch_size to replay_size."
+                "iteration_steps must be from batch_size to replay_size, for each worker."
             )
         if self.config("prioritised"):
             raise InappropriateParameterSetting(

@@ -51,7 +51,11 @@ class Crew:
 
     def add_up(self, own: np.ndarray) -> np.ndarray:
         """The sum with the others' terms, in order of rank so that its rounding repeats."""
-        total = functools.reduce(np.add, self._gather(_Message.TERM), own)
+        terms = self._gather(_Message.TERM)
+        for rank, term in enumerate(terms, 1):
+            if term.shape != own.shape:
+                raise _out_of_step(rank)
+        total = functools.reduce(np.add, terms, own)
         self._tell(total)
         return total
 
@@ -69,9 +73,13 @@ class Crew:
             if kind is _Message.FAILURE:
                 raise WorkerError(f"Worker {rank} failed: {content}")
             if kind is not expected:
-                raise WorkerError(f"Worker {rank} is out of step: it asked for other sums.")
+                raise _out_of_step(rank)
             contents.append(content)
         return contents
+
+
+def _out_of_step(rank: int) -> WorkerError:
+    return WorkerError(f"Worker {rank} is out of step: it asked for other sums.")
 
 
 def _serve(make_member: MakeMember, rank: int, pipe: Connection) -> None:

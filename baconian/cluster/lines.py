@@ -7,7 +7,8 @@ import contextlib
 import secrets
 import socket
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Connection, answer_challenge, deliver_challenge
 from pathlib import Path
@@ -22,7 +23,7 @@ Job = Callable[[Connection], None]
 """What an actor does with its end of the line."""
 
 _SECONDS_FOR_A_PLACE = 120
-_SECONDS_TO_CONNECT = 20
+_SECONDS_TO_CONNECT = _SECONDS_TO_GREET = 20
 _SECONDS_TO_END = 2
 
 
@@ -51,14 +52,14 @@ class _Actor:
 
     def _caller_with(self, key: bytes) -> Connection | None:
         """Nothing that a caller sends is unpickled until it has shown the key."""
-        with self._server.accept()[0] as accepted:
+        with self._server.accept()[0] as accepted, _cut_if_slow(accepted, _SECONDS_TO_GREET):
             pipe = _pipe_on(accepted)
-        try:
-            deliver_challenge(pipe, key)
-            answer_challenge(pipe, key)
-        except (AuthenticationError, AssertionError, EOFError, OSError):
-            pipe.close()
-            return None
+            try:
+                deliver_challenge(pipe, key)
+                answer_challenge(pipe, key)
+            except (AuthenticationError, AssertionError, EOFError, OSError):
+                pipe.close()
+                return None
         return pipe
 
 
@@ -86,8 +87,9 @@ class Line:
         # A machine that vanishes closes nothing, so a read would wait for ever.
         self._serving.future().add_done_callback(self._hang_up_if_failed)
         try:
-            answer_challenge(self._pipe, key)
-            deliver_challenge(self._pipe, key)
+            with _cut_if_slow(self._socket, _SECONDS_FOR_A_PLACE):
+                answer_challenge(self._pipe, key)
+                deliver_challenge(self._pipe, key)
         except (AuthenticationError, EOFError, OSError):
             self._raise_lost()
 
@@ -114,8 +116,7 @@ class Line:
 
     def _hang_up_if_failed(self, serving: Any) -> None:
         if serving.exception() is not None:
-            with contextlib.suppress(OSError):
-                self._socket.shutdown(socket.SHUT_RDWR)
+            _cut(self._socket)
 
     def _raise_lost(self) -> NoReturn:
         try:
@@ -155,6 +156,22 @@ def close_lines(lines: Sequence[Line]) -> None:
         line.hang_up()
     for line in lines:
         line.close()
+
+
+def _cut(connected: socket.socket) -> None:
+    """Ends any read or write that is waiting."""
+    with contextlib.suppress(OSError):
+        connected.shutdown(socket.SHUT_RDWR)
+
+
+@contextlib.contextmanager
+def _cut_if_slow(connected: socket.socket, seconds: float) -> Iterator[None]:
+    timer = threading.Timer(seconds, _cut, [connected])
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def _pipe_on(connected: socket.socket) -> Connection:

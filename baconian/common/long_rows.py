@@ -63,13 +63,9 @@ class StoredRows:
     pieces: list[Piece]
     shareable: list[SavedPiece]
 
-    def newest(self, count: int) -> np.ndarray:
-        """The last `count` rows, in one array."""
-        rows, ahead = None, count - sum(piece.count for piece in self.pieces)
+    def newest(self, count: int) -> Iterator[tuple[int, np.ndarray]]:
+        """The last `count` rows in blocks, each with the place of its first among them."""
+        ahead = count - sum(piece.count for piece in self.pieces)  # Below 0, rows are too old.
         for block in self.blocks():
-            rows = np.empty((count, self.width), block.dtype) if rows is None else rows
-            wanted, place = block[max(-ahead, 0) :], max(ahead, 0)
-            rows[place : place + len(wanted)] = wanted
+            yield max(ahead, 0), block[max(-ahead, 0) :]
             ahead += len(block)
-        assert rows is not None
-        return rows

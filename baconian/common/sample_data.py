@@ -152,7 +152,7 @@ class TransitionData(SampleData):
         start = self._length
         end = start + len(sets["reward_set"])
         if end > len(self._sets["reward_set"]):
-            self._reserve(max(end, 2 * start))
+            self.reserve(max(end, 2 * start))
         for name, rows in sets.items():
             self._sets[name][start:end] = self._in_type_of(name, rows)
         self._length = end
@@ -242,7 +242,8 @@ class TransitionData(SampleData):
             return rows
         return space.as_batch(rows.reshape(-1, *space.item_shape))[0].reshape(rows.shape)
 
-    def _reserve(self, capacity: int) -> None:
+    def reserve(self, capacity: int) -> None:
+        """Makes room for that many steps in all, so that adding them copies no earlier one."""
         for name, rows in self.as_dict().items():
             self._sets[name] = np.empty((capacity, *rows.shape[1:]), rows.dtype)
             self._sets[name][: len(rows)] = rows

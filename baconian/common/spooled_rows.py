@@ -35,15 +35,12 @@ class SpooledRows:
         return SpooledRows, (self.whole(),)
 
     def extend(self, rows: np.ndarray) -> None:
-        """Takes such rows, or their bytes."""
-        with writing(tempfile.gettempdir()):
-            self._file.seek(self._count * self._row_bytes)
-            self._count += self._file.write(rows.tobytes()) // self._row_bytes
+        self._write(rows.astype(self._dtype, copy=False))
 
     def take_stored(self, stored: StoredRows) -> None:
         """Fills an empty one with what `for_disk` gave."""
         for block in stored.blocks():
-            self.extend(block)
+            self._write(block)
         self._saved[:] = stored.shareable
 
     def whole(self) -> np.ndarray:
@@ -54,6 +51,11 @@ class SpooledRows:
             return self.whole()
         form = (np.dtype(np.uint8), self._row_bytes, len(self))
         return LongRows(range(len(self)), self._bytes, *form, self._saved)
+
+    def _write(self, content: np.ndarray) -> None:
+        with writing(tempfile.gettempdir()):
+            self._file.seek(self._count * self._row_bytes)
+            self._count += self._file.write(content.tobytes()) // self._row_bytes
 
     def _rows(self, numbers: Numbers) -> np.ndarray:
         return self._bytes(numbers).view(self._dtype).reshape(len(numbers), *self._shape)

@@ -146,9 +146,7 @@ class Episodes(Slot):
                 if isinstance(actions, StoredRows):
                     earlier.take_stored(actions)
                 else:
-                    earlier.extend(
-                        actions.astype(self._no_actions.dtype) if len(actions) else actions
-                    )
+                    earlier.extend(actions)
                 self.trails[index] = Trail(seed, earlier, list(landmarks), steps=len(earlier))
                 self.lengths[index] = len(earlier)
         for name in ("lengths", "sums", "masks"):  # Format 1 has none of these.

@@ -14,7 +14,7 @@ import cloudpickle
 from baconian.algo.algo import Algo
 from baconian.cluster.connection import check_ray
 from baconian.cluster.crew import Crew
-from baconian.common.error import InappropriateParameterSetting, UsageError, WorkerError
+from baconian.common.error import InappropriateParameterSetting, UsageError
 from baconian.common.state import Parts, Role, Slot, Values, take_snapshot
 from baconian.config.spec import Spec
 from baconian.core.blueprint import to_blueprint, unsaved_arguments
@@ -44,7 +44,7 @@ class Leader(SpecAgent):
         self._workers = algo.exchange.workers
         self._address = spec.config["ray_address"]
         self._ended = EndedEpisodes(envs, algo)
-        self._has_lost_a_worker = False
+        self._has_lost_the_others = False
         self._followers = {role: _FollowersSlot(role) for role in OWN_ROLES}
 
     @property
@@ -60,10 +60,10 @@ class Leader(SpecAgent):
         self._address = address
 
     def check_ready(self) -> None:
-        if self._has_lost_a_worker:
+        if self._has_lost_the_others:
             raise UsageError(
-                "A worker has failed, and its samples went with it. Resume the run from its "
-                "folder, or save this agent and start from its weights with init_from."
+                "Training has failed, and the other workers' samples are lost. Resume the run from "
+                "its folder, or save this agent and start from its weights with init_from."
             )
         for name in unsaved_arguments(to_blueprint(self.algo)):
             raise InappropriateParameterSetting(
@@ -93,8 +93,8 @@ class Leader(SpecAgent):
             self._crew.each(functools.partial(Follower.adopt, news=self._news()))
             try:
                 yield
-            except WorkerError:
-                self._has_lost_a_worker = True
+            except BaseException:
+                self._has_lost_the_others = True
                 raise
 
     def advance(self, until: float = 0) -> None:

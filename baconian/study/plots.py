@@ -148,9 +148,7 @@ def _draw_task(
         handles += _draw_references(axes, summary, styles)
 
     axes[0].set_title(_wrapped(task, 2 * _LABEL_WIDTH), loc="left", fontweight="bold")
-    axes[0].set(
-        xlabel="Environment steps", ylabel=_AXIS_NAMES.get(metric) or _wrapped(metric, _LABEL_WIDTH)
-    )
+    axes[0].set(xlabel="Steps", ylabel=_AXIS_NAMES.get(metric) or _wrapped(metric, _LABEL_WIDTH))
     axes[0].xaxis.set_major_formatter(EngFormatter(sep=""))
     axes[1].set_xlabel("Minutes" if in_minutes else "Seconds")
     axes[1].legend(handles=handles, loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False)

@@ -4,6 +4,7 @@ from baconian.common import quiet as _quiet
 
 _quiet.import_tensorflow_quietly()
 
+from baconian.tf import draws
 from baconian.tf.calls import CompiledCall, GraphCall
 from baconian.tf.exchange import Exchange
 from baconian.tf.layers import convolution, dense
@@ -31,6 +32,7 @@ __all__ = [
     "create_new_tf_session",
     "current_workspace",
     "dense",
+    "draws",
     "for_each_minibatch",
     "from_numpy",
     "gradients_of",

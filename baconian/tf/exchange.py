@@ -27,6 +27,7 @@ class Exchange:
         self.rank = 0
         """This worker's number."""
         self._add_up: AddUp | None = None
+        self._baton: tf.Tensor | None = None
 
     @contextlib.contextmanager
     def connected(self, add_up: AddUp) -> Iterator[None]:
@@ -55,7 +56,11 @@ class Exchange:
         if self.workers == 1:
             return list(tensors)
         joined = tf.concat([tf.reshape(tensor, [-1]) for tensor in tensors], 0)
-        parts = tf.split(call_host(self.sum, joined), [t.shape.num_elements() for t in tensors])
+        with tf.control_dependencies([self._turn()]):
+            total = call_host(self.sum, joined)
+        with tf.control_dependencies([total]):
+            self._turn()
+        parts = tf.split(total, [t.shape.num_elements() for t in tensors])
         return [tf.reshape(part, like.shape) for part, like in zip(parts, tensors, strict=True)]
 
     def mean_tensors(self, tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
@@ -83,6 +88,17 @@ class Exchange:
         mean = totals[:-1] / max(count, 1)
         # Squares about the joint mean, since those about zero would cancel.
         return count, mean, self.sum(np.square(rows - mean).sum(axis=0)) / max(count, 1)
+
+    def _turn(self) -> tf.Tensor:
+        """An op that keeps its place among its like, as they all use one resource.
+
+        Loops that share no variable may otherwise run in any order, and in another on each worker.
+        """
+        if self._baton is None:
+            with tf.init_scope():
+                name = tf.compat.v1.get_default_graph().unique_name("baton")
+                self._baton = tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[], shared_name=name)
+        return tf.raw_ops.VarIsInitializedOp(resource=self._baton)
 
 
 ALONE = Exchange()

@@ -99,7 +99,7 @@ class ModelBasedAlgo(Algo, MultiPlaceholderInput):
 
     @property
     def memory(self) -> TransitionData:
-        """The real steps that it keeps."""
+        """The real steps that it keeps. Change none in place, as checkpoints share them."""
         return self._kept.steps
 
     @property

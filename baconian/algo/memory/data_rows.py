@@ -34,7 +34,10 @@ class DataRows(Slot):
     def rows(self) -> np.ndarray:
         """Those of a checkpoint are read only now, so that evaluating never does."""
         if isinstance(self._rows, StoredRows):
-            self._rows = self._rows.newest(self._rows.pieces[-1].end)
+            rows = np.empty((self._rows.pieces[-1].end, self._layout.width), np.float32)
+            for first, block in self._rows.newest(len(rows)):
+                rows[first : first + len(block)] = block
+            self._rows = rows
         return self._rows
 
     def placeholders(self) -> Tensors:

@@ -26,8 +26,11 @@ class KeptSteps(Slot):
     def steps(self) -> TransitionData:
         """Those of a checkpoint are read only now, so that evaluating never does."""
         if self._unread is not None:
-            records = self._unread.newest(len(self._held)).view(self._record)[:, 0]
-            self._steps.extend({name: records[name] for name in self._record.names or ()})
+            self._steps.reset()
+            self._steps.reserve(len(self._held))
+            for _, block in self._unread.newest(len(self._held)):
+                records = block.view(self._record)[:, 0]
+                self._steps.extend({name: records[name] for name in self._record.names or ()})
             self._unread = None
         if len(self._steps) != len(self._held):  # A script has added or removed some.
             self._held = range(self._held.stop, self._held.stop + len(self._steps))

@@ -60,7 +60,7 @@ class RowsSlot(Slot):
         table.clear(values["position"] % table.limit if size == table.limit else 0)
         steps = [(env, age) for env, age, *_ in values["open_steps"]]  # Format 1 adds a checksum.
         if is_long:
-            table.add_later(rows.blocks, sum(piece.count for piece in rows.pieces), size)
+            table.add_later(rows, size)
             shift = table.rows_added - rows.pieces[-1].end
             self._saved[:] = [each.renumbered(shift) for each in rows.shareable]
             led_to = values["led_to"]

@@ -3,13 +3,14 @@
 New rows wait on the host, and go in at the start of the next call that reads the table.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from baconian.common.error import InappropriateParameterSetting
+from baconian.common.long_rows import StoredRows
 from baconian.common.memory import free_bytes, in_gigabytes
 from baconian.tf.calls import GraphCall, Prelude, placeholders
 from baconian.tf.variables import LazyVariables
@@ -20,10 +21,9 @@ _MOST_WAITING = 1024
 
 
 class _Unread(NamedTuple):
-    """The newest `count` rows of `blocks`, which has `total`, belong at `place` and after it."""
+    """The newest `count` of the `stored` rows belong at `place` and after it."""
 
-    blocks: Callable[[], Iterator[np.ndarray]]
-    total: int
+    stored: StoredRows
     count: int  # type: ignore[assignment]
     place: int
 
@@ -104,12 +104,12 @@ class Table:
         if self._waiting_count >= _MOST_WAITING:
             self.flush()
 
-    def add_later(self, blocks: Callable[[], Iterator[np.ndarray]], total: int, count: int) -> None:
-        """Fills an empty table with the newest `count` of `total` rows, once any row is needed.
+    def add_later(self, stored: StoredRows, count: int) -> None:
+        """Fills an empty table with the newest `count` of those rows, once any row is needed.
 
         `on_store` is not told of them.
         """
-        self._unread = _Unread(blocks, total, count, self.position)
+        self._unread = _Unread(stored, count, self.position)
         self.note_written(count)
 
     def note_written(self, count: int) -> None:
@@ -159,12 +159,9 @@ class Table:
     def _filled_session(self) -> Session:
         session = self.session()
         if unread := self._unread:
-            ahead = unread.count - unread.total  # Until it is 0, the rows are too old.
-            for block in unread.blocks():
-                rows = block[max(-ahead, 0) :]
-                places = (unread.place + max(ahead, 0) + np.arange(len(rows))) % self.limit
+            for first, rows in unread.stored.newest(unread.count):
+                places = (unread.place + first + np.arange(len(rows))) % self.limit
                 self._put(places, rows, sess=session)
-                ahead += len(block)
             self._unread = None
         return session
 
