@@ -120,6 +120,7 @@ nav:
           - reference/reports.md
           - reference/exports.md
           - reference/networks.md
+          - reference/templates.md
       - Python API:
           - reference/api/baconian.md
           - reference/api/experiment.md

@@ -177,3 +177,18 @@ def test_a_templates_own_default_is_not_sized(tmp_path):
 def test_half_of_the_update_ratio_is_never_sized(given, ratio):
     config = resolve_spec("sac", "Any-v0", config=given).sized_for(3).config
     assert config["train_iter"] / config["train_every"] == ratio
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ({"extend": "ppo"}, "Did you mean 'extends'"),
+        ({"extends": "ppo", "default": {"gamma": 0.9}}, "Did you mean 'defaults'"),
+        ({"extends": "ppo", "defaults": {"gama": 0.9}}, "Did you mean 'gamma'"),
+        ({"shares": {"ppo": ["gama"]}}, "is no setting of ppo"),
+    ],
+)
+def test_a_slip_in_a_template_is_named(content, words):
+    Path("mine.json").write_text(json.dumps(content | {"note": "Any other key may stay."}))
+    with pytest.raises(error.UsageError, match=words):
+        load_template("mine.json")

@@ -80,6 +80,7 @@ class PPO(RolloutAlgo):
         super().__init__(env_spec, name, warm_up_trajectories_number)
         self.add_networks(stochastic_policy, value_func, encoder, use_time_index_flag)
         self.old_policy = self.policy.make_copy(name=f"{name}_old_policy")
+        """`policy` as it was when the update began."""
         self.add_noise(config("noise_colour"))
         self.clips = config("clipping_range") is not None
         self.controls_kl = config("kl_control") or not self.clips

@@ -107,7 +107,10 @@ class SAC(ActorCritic):
         allowed: tf.Tensor | None,
         moment: Moment,
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """[B] each: Q(s, a) and log pi(a | s) for one draw, or their means if it is discrete."""
+        """[B] each: Q(s, a) and log pi(a | s) for one draw, or their means if it is discrete.
+
+        `targets` gives it the `target_critics`, and `actor_loss` the `critics`.
+        """
         if not isinstance(self.actor, CategoricalMLPPolicy):
             actions, log_probs = self.actor.sample_with_log_prob(for_actor, moment.new_key())
             return self.value_of(critics, for_critics, actions), log_probs
@@ -116,7 +119,7 @@ class SAC(ActorCritic):
         return tf.reduce_sum(shares * values, axis=1), tf.reduce_sum(shares * log_probs, axis=1)
 
     def value_of(self, critics: Sequence[Any], states: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
-        """[B]: Q, from all of `critics`."""
+        """[B]: the lowest Q of `critics`. It serves both the targets and the actor's loss."""
         return lowest_value(critics, states, actions)
 
     def _of_each_choice(

@@ -1,26 +1,14 @@
 """Templates: the JSON Schemas that give each setting's type, range, default and help.
 
-Beyond JSON Schema, a setting may be `fixed`: it shapes the graph, so it cannot change later. A
-template may have `tuned` settings by environment, and may `extend` another, whose defaults it
-changes through `defaults`. It inherits the tuned settings unless it has its own.
-`by_size` lists settings for small tasks: a run takes those of the first entry whose `up_to` is at
-least the count of numbers in an observation and an action. They are inherited too, but for the keys
-to which a template gives a default of its own. A run may choose a setting marked `by_data` too.
-`shares` takes single settings from other templates, as lists of keys by template, and `without`
-lists inherited ones to leave out. `constants` leaves some out too, and gives the values that shared
-code then reads for them.
-`actions` lists the kinds of action space that it fits, and `run` gives its own defaults for `steps`
-and the settings of a run. A setting marked `names_env` defaults to the environment's id, if that is
-among its choices. One of type object is changed key by key, and `outer.inner` names such a key,
-in any letter case if it is marked `any_case`.
-`search` gives the ranges that tuning tries, by setting, and is inherited.
+docs/reference/templates.md describes the keys that they have beyond JSON Schema's.
 """
 
 import copy
+import difflib
 import functools
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -43,6 +31,7 @@ TEMPLATE_FOLDER = packaged_folder("config_templates", "config_templates")
 
 MOST_OF_A_COUNT = 2**31 - 1  # Graphs count in int32. Intervals stay on the host.
 
+_KEYS = ("extends", "shares", "without", "constants", "defaults", "properties", "actions", "tuned")
 _RATIO = {"train_every", "train_iter"}
 _TYPE_WORDS = {
     "array": "a list",
@@ -177,14 +166,19 @@ def _packaged(name: str) -> Template:
 
 
 def _build(name: str, content: Mapping[str, Any]) -> Template:
+    for key in content.keys() - _KEYS:  # JSON Schema allows any other, as a note.
+        if difflib.get_close_matches(key, _KEYS, cutoff=0.8):
+            _check_known(name, "key", [key], _KEYS)
     parent = load_template(content["extends"]) if "extends" in content else Template("", "", {}, {})
     settings = {**content.get("properties", {})}
     left_out = {*content.get("without", ()), *content.get("constants", ())}
     inherited = {k: v for k, v in parent.settings.items() if k not in left_out}
     for source, keys in content.get("shares", {}).items():
+        _check_known(name, f"setting of {source}", keys, load_template(source).settings)
         inherited |= {key: load_template(source).settings[key] for key in keys}
     for key, schema in inherited.items():
         settings.setdefault(key, schema)
+    _check_known(name, "setting", content.get("defaults", ()), settings)
     for key, default in content.get("defaults", {}).items():
         settings[key] = {**settings[key], "default": default}
     for key, schema in settings.items():
@@ -202,6 +196,15 @@ def _build(name: str, content: Mapping[str, Any]) -> Template:
     constants = {key: value for key, value in constants.items() if key not in settings}
     parts = (tuned, tuple(actions), run, search, by_size, constants)
     return Template(name, description, settings, *parts)
+
+
+def _check_known(template: str, what: str, given: Iterable[str], known: Collection[str]) -> None:
+    for each in given:
+        if each not in known:
+            hint = suggestion(each, known) or f" Choose from {', '.join(known)}."
+            raise InappropriateParameterSetting(
+                f"Template {template}: {each!r} is no {what}.{hint}"
+            )
 
 
 def describe(schema: Mapping[str, Any]) -> str:

@@ -42,7 +42,8 @@ class Rebuildable:
         positional = [p.name for p in names if p.kind is p.POSITIONAL_OR_KEYWORD]
         if len(args) > len(positional):
             raise CheckpointError(
-                f"{type(self).__name__} takes *args: build it with keyword arguments to save it."
+                f"{type(self).__name__} cannot be saved, as its constructor takes *args. Name its "
+                "parameters, or build it with keyword arguments."
             )
         return {**dict(zip(positional, args, strict=False)), **kwargs}
 

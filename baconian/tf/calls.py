@@ -29,7 +29,9 @@ def placeholders(kinds: Mapping[str, Any]) -> dict[str, tf.Tensor]:
 
 def not_initialised() -> NotInitializedError:
     return NotInitializedError(
-        "Variables have no value in this session: call init(), load() or copy_from() first."
+        "Variables have no value in this session: call init(), load() or copy_from() first. If "
+        "you have, a variable of your own is missing from those given to the algorithm's "
+        "`compile`, `learner.add_variable` or parameter object."
     )
 
 

@@ -65,7 +65,7 @@ class ActingAlgo(Algo, MultiPlaceholderInput):
 
     def steady_settings(self) -> dict[str, Any]:
         """The settings as the graph takes them, before `paced` has changed any."""
-        return dict(self.parameters.present_values())
+        return {**self.config.constants, **self.parameters.present_values()}
 
     # What agents and scripts call.
 

@@ -113,7 +113,9 @@ class ActorCritic(ReplayAlgo):
         roles = ["critic", *(f"critic_{number + 1}" for number in range(1, count))]
         others = [self.critic.make_copy(name=f"{self.name}_{role}") for role in roles[1:]]
         self.critics = [self.critic, *others]
+        """All that are trained. The first is `critic`."""
         self.target_critics = list(map(learner.networks.add_with_target, roles, self.critics))
+        """A slowly moving copy of each of the `critics`."""
         self.target_critic = self.target_critics[0]
         learner.networks.add("actor", self.actor)
         parts = [*self.critics, self.encode, *self.with_critics]

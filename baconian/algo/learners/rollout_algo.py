@@ -42,7 +42,9 @@ _STORE_EVERY_PER_ENV = 128
 class RolloutAlgo(ActingAlgo):
     """A subclass's constructor sets `config`, calls `add_networks`, and ends with `compile`.
 
-    The setting `lr_fraction` is the share of the learning rates that their decay has left.
+    It implements `from_config`, `learn`, `append_to_memory`, `train`, `steps_stored` and
+    `first_log_variance`. The setting `lr_fraction` is the share of the learning rates that their
+    decay has left.
     """
 
     network_names: Sequence[str] = ("policy", "value_func", "encoder", "value_encoder")
