@@ -19,12 +19,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from peers import HERE, PEERS, peers_python
+from shared.peers import BENCHMARK, PEERS, PROGRAMS, peers_python
 
 import baconian
 from baconian.common.machine import describe_machine
 
-RESULTS = HERE / "results" / "speed"
+RESULTS = BENCHMARK / "results" / "speed"
 # Each workload's peers, the first being the yardstick. None can plan: planning.py times `mpc`.
 WORKLOADS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("ppo", "dqn", "ddpg", "sac", "dqn-atari"), ("sb3", "sbx")),
@@ -69,7 +69,7 @@ def time_ours(spec: Path, device: str = "cpu", more_options: Sequence[str] = ())
 
 
 def time_peer(library: str, spec: Path, threads: int, python: Path) -> Timing:
-    started, script = time.time(), HERE / ("peer_rejax.py" if library == "rejax" else "peer.py")
+    started, script = time.time(), PROGRAMS / ("peer_rejax.py" if library == "rejax" else "peer.py")
     variables = {
         "XLA_FLAGS": f"--xla_cpu_multi_thread_eigen={str(threads > 1).lower()}",
         "JAX_PLATFORMS": "cpu",
@@ -112,7 +112,7 @@ def main() -> None:
     arguments = parser.parse_args()
     left_out = "sbx" if arguments.without_sbx else None
     peers = [peer for peer in WORKLOADS[arguments.workload] if peer != left_out]
-    spec, python = HERE / "speed" / f"{arguments.workload}.json", peers_python(arguments.peers)
+    spec, python = BENCHMARK / "speed" / f"{arguments.workload}.json", peers_python(arguments.peers)
 
     tries = [(peer, count) for count in arguments.threads for peer in peers]
     timings: dict[tuple[str, int | None], list[Timing]] = {}

@@ -28,9 +28,15 @@ exit status is 2 for a mistake in the command, and 1 for a run that fails.
 EXAMPLES_HEAD = """# Examples
 
 These programs are in the folder `examples/` of the repository.
-
-| Example | What it shows |
-|---|---|"""
+"""
+EXAMPLE_FOLDERS = {
+    "training": "Train, compare and use agents",
+    "environments": "Write or change an environment",
+    "fixed_data": "Learn from fixed data",
+    "models": "Learn a model, and plan",
+    "from_parts": "Build an algorithm from its parts",
+    "new_algorithms": "Write or extend an algorithm",
+}
 
 
 def code(value: Any) -> str:
@@ -108,11 +114,17 @@ def commands_page() -> Iterator[str]:
 
 def examples_page() -> Iterator[str]:
     yield EXAMPLES_HEAD
+    rows: dict[str, list[str]] = {folder: [] for folder in EXAMPLE_FOLDERS}
     for path in sorted((ROOT / "examples").rglob("*.py")):
         if docstring := ast.get_docstring(ast.parse(path.read_bytes())):
+            if path.parent.name not in rows:
+                raise SystemExit(f"{path} is in none of the folders of EXAMPLE_FOLDERS.")
             summary = docstring.splitlines()[0].removesuffix(" From this folder:")
-            yield f"| [`{path.name}`](../../{path.relative_to(ROOT).as_posix()}) | {summary} |"
-    yield ""
+            link = f"[`{path.name}`](../../{path.relative_to(ROOT).as_posix()})"
+            rows[path.parent.name].append(f"| {link} | {summary} |")
+    for folder, title in EXAMPLE_FOLDERS.items():
+        yield f"## {title}\n\n| In `examples/{folder}/` | What it shows |\n|---|---|"
+        yield from [*rows[folder], ""]
 
 
 def pages() -> dict[Path, str]:

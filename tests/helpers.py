@@ -123,6 +123,11 @@ def run_python(*arguments, **variables):
     return subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
 
 
+def path_to_import(test_file):
+    """A PYTHONPATH on which a new process finds that file, its neighbours and the helpers."""
+    return os.pathsep.join(map(str, (Path(test_file).parent, TESTS)))
+
+
 class ThreadLine:
     """A line to a thread in place of a Ray actor, which starts far sooner."""
 
