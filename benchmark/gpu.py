@@ -14,6 +14,7 @@ from speed import WORKLOADS, time_ours
 import baconian
 from baconian.common.error import DeviceError
 from baconian.common.machine import describe_machine
+from baconian.common.quiet import import_tensorflow_quietly
 
 HERE = Path(__file__).parent
 NAMES = [*WORKLOADS, "mpc"]
@@ -21,6 +22,7 @@ NAMES = [*WORKLOADS, "mpc"]
 
 def describe(device: str) -> str:
     """Only asks for the GPUs' names, which takes none of their memory from the runs."""
+    import_tensorflow_quietly()
     import tensorflow as tf
 
     from baconian.tf.devices import resolve_device

@@ -15,7 +15,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,8 +57,8 @@ def run(command: list[str], folder: str, variables: dict[str, str]) -> tuple[str
         return output.read(), usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
 
 
-def time_ours(spec: Path, device: str = "cpu", more_options: Sequence[str] = ()) -> Timing:
-    started, options = time.time(), ["--out", "run", "--device", device, "--quiet", *more_options]
+def time_ours(spec: Path, device: str = "cpu") -> Timing:
+    started, options = time.time(), ["--out", "run", "--device", device, "--quiet"]
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "baconian", "train", str(spec), *options]
         _, megabytes = run(command, folder, {})

@@ -1,7 +1,6 @@
 import os
 from types import MappingProxyType
 
-import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -40,8 +39,22 @@ RECURRENT, CATEGORICAL = having("burn_in"), having("atoms")
 DISCRETE = [name for name in REPLAY if "bounded" not in load_template(name).actions]
 
 
+class Contract(AlgorithmContract):
+    @pytest.mark.gpu
+    @pytest.mark.skipif(not (DEVICE or tf.config.list_physical_devices("GPU")), reason="no GPU")
+    def test_on_a_gpu_it_learns_what_the_cpu_can_load(self, algorithm):
+        task, options = MatchTarget(self.discrete), {"device": DEVICE or "gpu", "out": "run"}
+        with (
+            self._train(algorithm, self.steps_to_learn, task, True, **options) as agent,
+            baconian.load("run", env=task, device="cpu") as on_cpu,
+        ):
+            assert not differences(agent.algo, on_cpu.algo, [Role.MODEL])
+            for each in (agent, on_cpu):
+                assert each.evaluate(50).mean_return > 0.15 * MatchTarget.BLIND_RETURN
+
+
 @pytest.mark.parametrize("algorithm", ON_POLICY)
-class TestOnPolicy(AlgorithmContract):
+class TestOnPolicy(Contract):
     config = ROLLOUTS_FOR_THE_CONTRACT
     steps_to_learn, steps_to_update = 8000, 256
 
@@ -49,13 +62,13 @@ class TestOnPolicy(AlgorithmContract):
 @pytest.mark.parametrize(
     "algorithm", [x for x in REPLAY if x not in DISCRETE + RECURRENT + CATEGORICAL]
 )
-class TestReplay(AlgorithmContract):
+class TestReplay(Contract):
     config = REPLAY_FOR_THE_CONTRACT
     steps_to_learn, steps_to_update = 4000, 80
 
 
 @pytest.mark.parametrize("algorithm", [x for x in CATEGORICAL if x not in LATENT])
-class TestCategorical(AlgorithmContract):
+class TestCategorical(Contract):
     """Each normalised layer takes seconds to build, so there is one."""
 
     config = MappingProxyType(TestReplay.config | {"hidden_sizes": [32], "atoms": 21})
@@ -63,13 +76,13 @@ class TestCategorical(AlgorithmContract):
 
 
 @pytest.mark.parametrize("algorithm", LATENT)
-class TestLatent(AlgorithmContract):
+class TestLatent(Contract):
     config = LATENT_FOR_THE_CONTRACT
     steps_to_learn, steps_to_update = 2000, 80
 
 
 @pytest.mark.parametrize("algorithm", RECURRENT)
-class TestRecurrent(AlgorithmContract):
+class TestRecurrent(Contract):
     config = MappingProxyType(
         TestReplay.config
         | {"recurrent_size": 8, "batch_size": 8, "sequence_length": 4, "burn_in": 1}
@@ -78,7 +91,7 @@ class TestRecurrent(AlgorithmContract):
 
 
 @pytest.mark.parametrize("algorithm", DISCRETE)
-class TestDiscreteReplay(AlgorithmContract):
+class TestDiscreteReplay(Contract):
     config = MappingProxyType(
         {"hidden_sizes": [32], "batch_size": 32, "warm_up_steps": 64, "replay_size": 1000}
         | {"target_update_every": 4, "gamma": 0.5, "learning_rate": 0.005, "bonus_scale": 0.1}
@@ -87,7 +100,7 @@ class TestDiscreteReplay(AlgorithmContract):
 
 
 @pytest.mark.parametrize("algorithm", REGRESSING)
-class TestRegression(AlgorithmContract):
+class TestRegression(Contract):
     config = MappingProxyType(
         {"hidden_sizes": [32], "rollout_steps": 400, "replay_size": 600, "batch_size": 64}
         | {"actor_train_iter": 50, "critic_train_iter": 20, "gamma": 0.5, "actor_lr": 0.003}
@@ -104,13 +117,13 @@ SMALL_MODEL = {
 
 
 @pytest.mark.parametrize("algorithm", PLANNING)
-class TestPlanning(AlgorithmContract):
+class TestPlanning(Contract):
     config = MappingProxyType(SMALL_MODEL | {"horizon": 2})
     steps_to_learn, steps_to_update = 400, 40
 
 
 @pytest.mark.parametrize("algorithm", [name for name in IMAGINING if name != "me-ppo"])
-class TestImaginedReplay(AlgorithmContract):
+class TestImaginedReplay(Contract):
     learner = MappingProxyType(
         {"hidden_sizes": [32, 32], "batch_size": 32, "replay_size": 1000, "gamma": 0.5}
         | {"actor_lr": 0.003, "critic_lr": 0.003, "temperature": 0.1, "final_lr_fraction": 0.05}
@@ -128,7 +141,7 @@ class TestImaginedReplay(AlgorithmContract):
 
 
 @pytest.mark.parametrize("algorithm", ["me-ppo"])
-class TestImaginedOnPolicy(AlgorithmContract):
+class TestImaginedOnPolicy(Contract):
     config = MappingProxyType(
         SMALL_MODEL
         | {"train_every": 40, "rollouts": 128, "rollout_length": 2, "policy_rounds": 4}
@@ -176,17 +189,3 @@ def test_prioritised_replay_of_choices_has_gpu_kernels():
     options = {"config": config, "device": "/cpu:1", "quiet": True}
     with baconian.train("dqn", "Blackjack-v1", 40, **options) as agent:
         assert ops_without_gpu_kernel(agent.algo.workspace.graph) == set()
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not (DEVICE or tf.config.list_physical_devices("GPU")), reason="no GPU")
-@pytest.mark.parametrize("algorithm", [name for name in having("xla") if name not in FIXED])
-def test_learns_on_a_gpu_and_loads_on_the_cpu(algorithm):
-    observations = np.linspace(-1, 1, 5)[:, None]
-    env = MatchTarget(discrete=algorithm in DISCRETE)
-    steps = 3000 if algorithm in having("model") else 30_000
-    with baconian.train(algorithm, env, steps, out="run", device=DEVICE or "gpu") as agent:
-        assert agent.evaluate(50).mean_return > 0.15 * MatchTarget.BLIND_RETURN
-        with baconian.load("run", device="cpu") as on_cpu:
-            expected = agent.predict(observations)
-            np.testing.assert_allclose(on_cpu.predict(observations), expected, atol=1e-2)

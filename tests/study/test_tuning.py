@@ -118,6 +118,7 @@ def test_trials_may_evaluate_at_other_steps_and_a_score_of_cut_episodes_says_so(
 
 
 def test_a_study_follows_a_metric_and_fails_a_trial_without_it(monkeypatch, capsys):
+    monkeypatch.delattr("os.symlink")  # Most accounts on Windows can make no such link.
     monkeypatch.setattr(tuning, "_TRIALS_BEFORE_PRUNING", 1)
     curves = iter([[5, 5, 5], [None, 3, None], [None, None, None], [9, 9, 9]])
 
