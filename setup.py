@@ -30,7 +30,7 @@ setup(
         "json5>=0.10",
         "jsonschema>=4.18",
         "matplotlib>=3.10",
-        "numpy>=2.2",
+        "numpy>=2.2,<2.6",  # TensorFlow 2.22 cannot be imported beside NumPy 2.6
         "pandas>=2.2",
         "platformdirs>=4",
         "psutil>=5.9",
