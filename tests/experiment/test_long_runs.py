@@ -16,8 +16,10 @@ import pytest
 import tensorflow as tf
 
 import baconian
+from baconian.algo import DQN
 from baconian.algo.memory.sum_tree import SumTree
 from baconian.common import error, files, spooled_rows
+from baconian.core import EnvSpec
 from baconian.envs import Sampler, VectorEnv
 from baconian.envs.maker import EnvMaker
 from baconian.envs.sampler import RandomActor
@@ -27,8 +29,8 @@ from baconian.experiment.run_log import RunLog
 from baconian.tf import CompiledCall, Workspace, checkpoint, devices
 from baconian.tf import workspace as workspaces
 from baconian.tf.variables import LazyVariables
-from helpers import QUICK_REPLAY, quick_train, rows_of
-from toy_envs import Counter
+from helpers import QUICK_REPLAY, new_algo, quick_train, rows_of
+from toy_envs import Counter, spaces
 
 
 def peak_bytes_of(job):
@@ -91,6 +93,13 @@ def test_a_table_that_only_just_fits_a_cap_resumes_under_it():
     baconian.train("dqn", "CartPole-v1", 32, 0, "run", config, quiet=True).close()
     with room_for(1.8e9), baconian.resume("run", 64, quiet=True) as resumed:
         assert resumed.algo.replay_buffer.nb_entries == 64
+
+
+def test_the_scaler_takes_few_rows_of_a_large_table_at_once(workspace):
+    dqn = new_algo(DQN, EnvSpec(spaces.Box(0, 1, (1000,)), spaces.Discrete(2)), replay_size=10**6)
+    memory = dqn.learner.memory
+    memory._scaled_steps = 10**6
+    assert (memory._next_refresh - 10**6) * 1000 * 8 < 20e6
 
 
 class Killed(Counter):

@@ -34,6 +34,7 @@ from baconian.envs.episodes import Episodes
 from baconian.tf.exchange import ALONE, Exchange
 
 _SCALER_REFRESH_STEPS = 256
+_MOST_NUMBERS_IN_A_REFRESH = 2**21  # It copies them several times, beside a table that may be full.
 
 
 class ReplayMemory(Stateful):
@@ -85,6 +86,7 @@ class ReplayMemory(Stateful):
         self.data: DataRows | None = None
         """Recorded steps beside the table, if batches are to mix the two."""
         self._scaled_steps = 0
+        self._most_in_a_refresh = _MOST_NUMBERS_IN_A_REFRESH // space.number_count
         self._most_at_once = max(self.buffer.limit, config("train_every"))
         if vars(self.buffer.layout) != vars(self.layout):
             raise InappropriateParameterSetting(f"The replay buffer does not fit {env_spec}.")
@@ -280,7 +282,8 @@ class ReplayMemory(Stateful):
     def _next_refresh(self) -> int:
         """Often at first, and later in cheap, large groups."""
         seen = self._scaled_steps
-        return seen + max(min(_SCALER_REFRESH_STEPS, seen), min(seen, self.buffer.limit) // 32, 1)
+        group = min(min(seen, self.buffer.limit) // 32, self._most_in_a_refresh)
+        return seen + max(min(_SCALER_REFRESH_STEPS, seen), group, 1)
 
     def refresh_scaler(self) -> None:
         """Shows the scalers the new steps, if that is due."""
