@@ -315,8 +315,8 @@ def outcome(ppo):
 
 @pytest.mark.parametrize(("base", "changes"), [(CLIPPED, CHANGES), (KL, KL_CHANGES)])
 def test_every_setting_has_an_effect(base, changes):
-    # `xla`, `encoder` and `noise_colour` have tests of their own.
-    assert {*CHANGES, *KL_CHANGES, "xla", "encoder", "noise_colour"} == set(PPO.required_key_dict)
+    tested_elsewhere = {"xla", "encoder", "noise_colour", "workers"}
+    assert {*CHANGES, *KL_CHANGES, *tested_elsewhere} == set(PPO.required_key_dict)
     shared = new_ppo(**base)
     rewound = rewinder(shared)
 

@@ -121,6 +121,7 @@ def test_a_scripts_own_checkpoint_and_records_open():
             "noise_colour": 0,
             "data": None,
             "data_columns": {},
+            "workers": 1,
         }
     figure = SingleExpLogDataLoader(run).plot_res(
         "dqn/TRAIN", "average_loss", "train_counter", "plots", save_flag=True
