@@ -1,22 +1,19 @@
 """Control by the iterated linear-quadratic regulator."""
 
-from typing import Any, Self
+from typing import Any
 
 from baconian.algo.algo import Config
 from baconian.algo.dynamics import (
     DynamicsEnvWrapper,
     DynamicsModel,
 )
-from baconian.algo.dynamics.defaults import default_model
 from baconian.algo.learners.model_based import Reward, Terminal
 from baconian.algo.learners.planning_algo import PlanningAlgo
 from baconian.algo.planning.descent import PathDescent
 from baconian.algo.planning.lqr import iLQRPolicy
 from baconian.common.checks import typechecked
 from baconian.common.error import InappropriateParameterSetting
-from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
-from baconian.envs.tensor.env import TensorEnv
 
 _LEFT_TO_THE_SCRIPT = {"warm_start": False, "warm_up_steps": None, "model_train_every": 0}
 
@@ -24,7 +21,7 @@ _LEFT_TO_THE_SCRIPT = {"warm_start": False, "warm_up_steps": None, "model_train_
 class ILQR(PlanningAlgo):
     """Improves its last path by iLQR (Li and Todorov, 2004) at each step."""
 
-    template = "ilqr"
+    template = default_name = "ilqr"
 
     @typechecked
     def __init__(
@@ -45,22 +42,6 @@ class ILQR(PlanningAlgo):
             reward_func=reward_func,
             terminal_func=terminal_func,
         )
-
-    @classmethod
-    def from_config(
-        cls,
-        env_spec: EnvSpec,
-        config: DictConfig,
-        name: str = "ilqr",
-        task: TensorEnv | None = None,
-        *,
-        reward_func: Reward = None,
-        terminal_func: Terminal = None,
-    ) -> Self:
-        cls.check_actions(env_spec)
-        model = default_model(env_spec, config, name, task)
-        functions = cls.functions_for(model, config, name, reward_func, terminal_func)
-        return cls(env_spec, model, config, name, **functions)
 
     def make_planner(self) -> PathDescent:
         world, horizon = self._world, self.config("horizon")

@@ -1,10 +1,9 @@
 """Model-predictive control, and with a probabilistic ensemble and particles, PETS."""
 
-from typing import Any, Self
+from typing import Any
 
 from baconian.algo.algo import Config
 from baconian.algo.dynamics import DynamicsModel
-from baconian.algo.dynamics.defaults import default_model
 from baconian.algo.learners.model_based import Reward, Terminal
 from baconian.algo.learners.planning_algo import PlanningAlgo
 from baconian.algo.networks.network_owner import NetworkOwner
@@ -13,15 +12,13 @@ from baconian.algo.policy import Policy
 from baconian.common.checks import typechecked
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.state import Parts, is_blank
-from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
-from baconian.envs.tensor.env import TensorEnv
 
 
 class ModelPredictiveControl(PlanningAlgo):
     """Searches by random shooting, CEM or MPPI. `policy` proposes paths, by default uniformly."""
 
-    template = "mpc"
+    template = default_name = "mpc"
 
     @typechecked
     def __init__(
@@ -53,22 +50,6 @@ class ModelPredictiveControl(PlanningAlgo):
                 f"The policy of {name} needs another algorithm's scaler, which a planner neither "
                 "applies nor saves. Train it with scale_observations set to false."
             )
-
-    @classmethod
-    def from_config(
-        cls,
-        env_spec: EnvSpec,
-        config: DictConfig,
-        name: str = "mpc",
-        task: TensorEnv | None = None,
-        *,
-        reward_func: Reward = None,
-        terminal_func: Terminal = None,
-    ) -> Self:
-        cls.check_actions(env_spec)
-        model = default_model(env_spec, config, name, task)
-        functions = cls.functions_for(model, config, name, reward_func, terminal_func)
-        return cls(env_spec, model, config, name=name, **functions)
 
     def make_planner(self) -> PathSearch:
         return PathSearch(self._world, self.config, self.policy)

@@ -112,12 +112,12 @@ def test_xqc_updates_as_published(workspace):
 
 
 def check_the_loss_of_the_joint_batch(xqc, workspace):
-    steps, run = lever_steps(), workspace.session.run
+    steps, run = lever_steps().take(slice(40)), workspace.session.run  # Padding must not count.
     scramble(*xqc.critics, *xqc.target_critics)
     # The actor is sure of the upper bound, which a critic sees as 1.
     assign(workspace.session, xqc.actor.network.variables[-2:], [np.zeros((8, 2)), [99, 0]])
     rows = np.block(
-        [[steps.state_set, (steps.action_set - 3) / 2], [steps.new_state_set, np.ones((64, 1))]]
+        [[steps.state_set, (steps.action_set - 3) / 2], [steps.new_state_set, np.ones((40, 1))]]
     )
 
     def logits(critic):
@@ -126,11 +126,11 @@ def check_the_loss_of_the_joint_batch(xqc, workspace):
         hidden = (inner - inner.mean(0)) / np.sqrt(inner.var(0) + 1e-5) * gain + shift
         return np.maximum(hidden, 0) @ last + bias
 
-    one, other = (softmax(logits(critic)[64:], axis=1) for critic in xqc.target_critics)
+    one, other = (softmax(logits(critic)[40:], axis=1) for critic in xqc.target_critics)
     lower = np.where((one @ ATOMS < other @ ATOMS)[:, None], one, other)
     returns = steps.reward_set[:, None] + 0.9 * ~steps.done_set[:, None] * ATOMS
     wanted = np.stack([(lower * np.interp(returns, ATOMS, x)).sum(1) for x in np.eye(3)], axis=1)
-    loss = -sum((wanted * log_softmax(logits(x)[:64], axis=1)).sum(1).mean() for x in xqc.critics)
+    loss = -sum((wanted * log_softmax(logits(x)[:40], axis=1)).sum(1).mean() for x in xqc.critics)
     results = xqc.train(steps)
     assert results["average_critic_loss"] == pytest.approx(loss, rel=1e-4)
     assert results["share_at_limit"] == pytest.approx(1 - wanted[:, 1].mean(), rel=1e-4)

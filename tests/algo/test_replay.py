@@ -10,6 +10,7 @@ from gymnasium import spaces
 import baconian
 from baconian.algo import DQN, PrioritisedReplayBuffer, UniformRandomReplayBuffer
 from baconian.algo.memory import table
+from baconian.algo.memory.sources import Moment, Passes
 from baconian.algo.networks.observation_input import ObservationInput
 from baconian.common import TrajectoryData, error
 from baconian.common.spaces import from_gymnasium
@@ -237,3 +238,16 @@ def test_a_data_set_that_would_push_itself_out_of_the_table_is_refused():
     with pytest.raises(error.UsageError, match=r"60 steps .* holds 50\. Raise replay_size"):
         dqn.append_to_memory(steps)
     assert dqn.replay_buffer.nb_entries == 0
+
+
+def test_a_pass_weighs_each_row_once_and_is_filled_up_with_other_real_rows(workspace):
+    buffer = UniformRandomReplayBuffer(9, (1,), (1,))
+    for state in range(5):
+        buffer.append([state], [state], [0], 0.0, False)
+    source = Passes(buffer, {"batch_size": 4, "n_step": 1}.__getitem__)
+    x = {"order": tf.constant(source.feed(2, [1, 2])["order"], tf.int32), "gamma": tf.constant(0.5)}
+    batches = [source.batch(x, Moment(None, 0, index))[1] for index in (0, 1)]
+    found = buffer.table.flush().run([(each.states[:, 0], each.weights) for each in batches])
+    (first, first_weights), (last, last_weights) = found
+    assert (first_weights.tolist(), last_weights.tolist()) == ([0.25] * 4, [1, 0, 0, 0])
+    assert {*first, last[0]} == set(range(5)) and len(set(last)) == 4

@@ -80,6 +80,11 @@ class NetworkSet:
         return [v for x in networks if isinstance(x, MLP) and x.is_rescalable for v in x.last_layer]
 
     @property
+    def have_training_mode(self) -> bool:
+        owners = (each for each in self.by_role.values() if isinstance(each, MLPOwner))
+        return any(owner.network.has_training_mode for owner in owners)
+
+    @property
     def bytes_per_row(self) -> int:
         """About what a row of a batch takes in an update."""
         owners = (each for each in self.by_role.values() if isinstance(each, MLPOwner))

@@ -1,13 +1,14 @@
 """What the algorithms that plan afresh at each step share."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import tensorflow as tf
 
 from baconian.algo.algo import SamplingPlan
 from baconian.algo.dynamics import ContinuousMLPGlobalDynamicsModel
+from baconian.algo.dynamics.defaults import default_model
 from baconian.algo.dynamics.world import World
 from baconian.algo.learners.acting import Acting, Sight
 from baconian.algo.learners.acting_algo import ActingAlgo
@@ -19,15 +20,19 @@ from baconian.common.error import NonFiniteError
 from baconian.common.precision import PrecisionWatch
 from baconian.common.samples import Samples, separate_runs
 from baconian.common.state import Parts
+from baconian.config.dict_config import DictConfig
 from baconian.core.data_set import DataSet
+from baconian.core.env import EnvSpec
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
+from baconian.envs.tensor.env import TensorEnv
 from baconian.tf.calls import extending
 
 
 class PlanningAlgo(ModelBasedAlgo, ActingAlgo):
     """Its `act` is that of the planner which a subclass makes. Its memory is the last path."""
 
+    default_name: ClassVar[str]
     planner: Planner
     remembers_warm_up = False
     acts_in_loops = False
@@ -41,6 +46,23 @@ class PlanningAlgo(ModelBasedAlgo, ActingAlgo):
         self.data_set = DataSet.named_in(self.env_spec, self.config)
         self._built_for: World | None = None
         self._precision = PrecisionWatch(self.env_spec.obs_space, self.name)
+
+    @classmethod
+    def from_config(
+        cls,
+        env_spec: EnvSpec,
+        config: DictConfig,
+        name: str | None = None,
+        task: TensorEnv | None = None,
+        *,
+        reward_func: Reward = None,
+        terminal_func: Terminal = None,
+    ) -> Self:
+        cls.check_actions(env_spec)
+        name = name or cls.default_name
+        model = default_model(env_spec, config, name, task)
+        functions = cls.functions_for(model, config, name, reward_func, terminal_func)
+        return cls(env_spec, model, config, name=name, **functions)
 
     # What a subclass implements.
 

@@ -28,6 +28,7 @@ from baconian.common.memory import check_room
 from baconian.common.samples import Samples
 from baconian.common.state import Attributes, Parts, Role, Stateful
 from baconian.envs.episodes import Episodes
+from baconian.tf.loops import pad_rows
 from baconian.tf.optimizers import Adam
 from baconian.tf.tf_parameters import ParametersWithTensorflowVariable
 from baconian.tf.variables import assign, get_variable
@@ -168,6 +169,8 @@ class ReplayLearner(Stateful):
         key = self._algo.update_keys.next_key().tolist()
         call = Call(updates, *self._timing(fed, updates, 0, moves_targets), size, *key)
         self._count_calls(1, updates)
+        if rows is not None and not self.networks.have_training_mode:
+            rows = pad_rows(rows)  # It saves compiling, but a batch's statistics would count it.
         results = self.results_of(self.update(fed, call, rows), updates)
         if passes and rows is None:
             memory.buffer.reset()

@@ -17,7 +17,7 @@ from baconian.common.error import UsageError
 from baconian.config.dict_config import DictConfig
 from baconian.tf import draws
 from baconian.tf.calls import CompiledCall, Tensors, extending
-from baconian.tf.loops import pad_rows, repeat
+from baconian.tf.loops import repeat
 from baconian.tf.workspace import current_workspace
 
 _OF_SOURCES = ("gamma", "priority_beta")
@@ -103,7 +103,7 @@ class ReplayUpdate:
                 self._compile()
 
     def __call__(self, values: dict[str, Any], call: Call, rows: np.ndarray | None) -> np.ndarray:
-        """Learns from all of `rows`, or else from replay. Gives the sums of what `learn` logs.
+        """Learns from the first `call.size` of `rows`, or else from replay. Gives the logs' sums.
 
         `values` holds those of the settings, and is filled up with the other inputs.
         """
@@ -111,7 +111,7 @@ class ReplayUpdate:
         if self._bonuses is not None:
             values["usual_reward"] = self._rewards.usual_reward
         if rows is not None:
-            return self._given(values | {"rows": pad_rows(rows)})["sums"]
+            return self._given(values | {"rows": rows})["sums"]
         values.update(self._source.feed(call.updates, call[-2:]))  # It may read the table.
         if self._data:
             values.update(self._data.feed(call.updates, call[-2:]))

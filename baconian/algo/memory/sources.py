@@ -69,16 +69,20 @@ class Passes(Source):
         return {"order": tf.compat.v1.placeholder(tf.int32, [None, self._batch_size], "order")}
 
     def feed(self, updates: int, key: Sequence[int]) -> dict[str, Any]:
-        """`order` holds places in the table, and -1 where a pass ends short."""
+        """`order` holds places in the table. A pass that ends short is filled with ~place.
+
+        Those rows have no weight, but differ, since a batch's statistics count them.
+        """
         rng, size = np.random.default_rng(key), self._buffer.nb_entries
         passes = [rng.permutation(size) for _ in range(updates // self.batches_in_a_pass)]
-        order = np.pad(passes, [(0, 0), (0, -size % self._batch_size)], constant_values=-1)
+        order = np.pad(passes, [(0, 0), (0, -size % self._batch_size)], mode="wrap")
+        order[:, size:] = ~order[:, size:]
         return {"order": pad_rows(order.reshape(updates, -1))}
 
     def batch(self, x: Tensors, moment: Moment) -> tuple[tf.Tensor, Batch]:
         places = tf.gather(x["order"], moment.index_in_call)
         is_real = tf.cast(places >= 0, tf.float32)
-        places, weights = tf.maximum(places, 0), is_real / tf.reduce_sum(is_real)
+        places, weights = tf.maximum(places, ~places), is_real / tf.reduce_sum(is_real)
         return places, self._buffer.batch_at(places, weights, x["gamma"], self._n_step)
 
 
