@@ -1,9 +1,11 @@
 """Writes the benchmark pages' tables of suites and of speed from benchmark/results.
 
-Given the folders of finished suites, it first takes their summaries, and draws their plots.
+Given the folders of finished suites, it first takes their summaries, and draws their plots. A
+folder that holds a part of a suite replaces those rows alone.
 """
 
 import json
+import operator
 import re
 import statistics
 import sys
@@ -49,13 +51,32 @@ def take(folder: Path) -> None:
     suite = summary["suite"]
     if suite not in PLOTTED_TASKS:
         raise SystemExit(f"{folder} holds {suite}, not one of {', '.join(PLOTTED_TASKS)}.")
-    results = baconian.results(folder)
-    if len(results.summary) < len(load_suite(suite).entries):
-        raise SystemExit(f"{folder} holds only a part of {suite}.")
-    if tasks := PLOTTED_TASKS[suite]:
-        save_figure(draw(results, tasks), SUMMARIES / f"{suite}.png")
-    summary["command"] = OUT_OPTION.sub("", summary["command"])  # It names a private folder.
-    write_json(SUMMARIES / f"{suite}.json", summary)
+    results, path = baconian.results(folder), SUMMARIES / f"{suite}.json"
+    is_whole, plotted = len(results.summary) >= len(load_suite(suite).entries), PLOTTED_TASKS[suite]
+    if is_whole:
+        summary["command"] = OUT_OPTION.sub("", summary["command"])  # It names a private folder.
+    else:
+        summary = with_rows_of(summary, json.loads(path.read_bytes()))
+    if is_whole and plotted:
+        save_figure(draw(results, plotted), SUMMARIES / f"{suite}.png")
+    elif stale := sorted(set(plotted) & set(results.summary["task"])):
+        print(f"The plot of {', '.join(stale)} is drawn only from the whole suite.")
+    write_json(path, summary)
+
+
+def with_rows_of(part: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
+    """The rows that `part` replaces carry its date. Scores over all the tasks no longer hold."""
+    entry_of = operator.itemgetter("name", "task", "steps")
+    order = [entry_of(row) for row in stored["summary"]]
+    again = {entry_of(row) for row in part["summary"]}
+    if unknown := again - set(order):
+        raise SystemExit(f"Run the whole suite, whose stored results lack {min(unknown)}.")
+    merged = stored | {"aggregate": []}
+    for table in ("summary", "runs", "metrics"):
+        kept = [row for row in stored.get(table, []) if entry_of(row) not in again]
+        new = [row | {"date": part["date"]} for row in part[table]]
+        merged[table] = sorted(kept + new, key=lambda row: order.index(entry_of(row)))
+    return merged
 
 
 def table(suite: str) -> str:

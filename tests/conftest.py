@@ -24,6 +24,7 @@ import pytest
 import tensorflow as tf
 from tensorflow.python.framework import ops
 
+from baconian.common import garbage
 from baconian.config import GlobalConfig
 from baconian.tf import Workspace, threads
 
@@ -46,6 +47,7 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(autouse=True, scope="session")
 def spare_the_collector():
     """Building a graph makes Python search TensorFlow's own million objects again and again."""
+    garbage.own_the_process()
     gc.freeze()
     gc.set_threshold(100_000)
 

@@ -41,6 +41,7 @@ LATENT_FOR_THE_CONTRACT = MappingProxyType(
     {"hidden_sizes": [32], "embedding_hidden_sizes": [], "latent_size": 16, "atoms": 21}
     | {"horizon": 2, "paths": 32, "policy_paths": 4, "batch_size": 32, "warm_up_steps": 64}
     | {"replay_size": 1000, "gamma": 0.5, "model_lr": 0.005, "actor_lr": 0.005}
+    | {"train_every": 1, "train_iter": 1, "n_step": 1, "tau": 0.01, "iterations": 3}
 )
 ROLLOUTS_FOR_THE_CONTRACT = MappingProxyType({"rollout_steps": 256, "policy_lr": 0.002})
 

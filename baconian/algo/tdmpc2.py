@@ -47,9 +47,10 @@ class TDMPC2(ReplayAlgo):
     remembers_warm_up = acts_in_loops = False
 
     def build(self) -> None:
-        self._check_settings()
         learner, config, space = self.learner, self.config, self.env_spec.action_space
         assert isinstance(space, Box)
+        if config("latent_size") % _GROUP:
+            raise InappropriateParameterSetting(f"latent_size must be a multiple of {_GROUP}.")
         limit = config("value_limit")
         self.atoms = np.linspace(-limit, limit, config("atoms"), dtype=np.float32)
         self._build_networks()
@@ -229,12 +230,6 @@ class TDMPC2(ReplayAlgo):
         *hidden, last = make_mlp_config(sizes, outputs, *form)
         last |= {"NORM": "LAYER"} if gain is None else {"W_GAIN": gain}
         return [*(layer | {"NORM": "LAYER"} for layer in hidden), last]
-
-    def _check_settings(self) -> None:
-        if self.config("latent_size") % _GROUP:
-            raise InappropriateParameterSetting(f"latent_size must be a multiple of {_GROUP}.")
-        if self.config("n_step") > self.config("horizon"):
-            raise InappropriateParameterSetting("n_step must be at most horizon.")
 
 
 def simplicial(rows: tf.Tensor) -> tf.Tensor:

@@ -265,7 +265,6 @@ def test_it_learns_when_an_end_is_worth_its_prize():
     ("settings", "words"),
     [
         ({"latent_size": 12}, "latent_size must be a multiple of 8"),
-        ({"n_step": 3}, "n_step must be at most horizon"),
         ({"prioritised": True}, "no setting 'prioritised'"),
         ({"hindsight_share": 0.5}, "no setting 'hindsight_share'"),
         ({"policy_paths": 32}, "policy_paths must be below paths"),

@@ -52,8 +52,7 @@ def check_played(paths):
 
 def test_exported_policies_act_as_the_agents_do_without_the_package():
     paths = export_with_actions(STORED / "format-1-rsvg", "rsvg", endings=("", ".onnx"))
-    for name in ("mbpo", "pets", "ilqr"):
-        paths += export_with_actions(STORED / f"format-1-{name}", name)
+    paths += export_with_actions(STORED / "format-1-mbpo", "mbpo")
     paths += export_with_actions(STORED / "format-1-dqn", "dqn", ("image", "position"), ENDINGS)
     parts = {
         "front camera": spaces.Box(0, 255, (16, 16, 1), np.uint8),
@@ -78,6 +77,11 @@ def test_exported_policies_act_as_the_agents_do_without_the_package():
 
     check_played([path for path in paths if path.endswith(".onnx")])
     check_played([path for path in paths if not path.endswith(".onnx")])
+
+
+@pytest.mark.parametrize("name", ["pets", "ilqr"])
+def test_an_exported_planner_acts_as_the_agent_does(name):
+    check_played(export_with_actions(STORED / f"format-1-{name}", name))
 
 
 def test_a_planners_key_in_the_graph_is_the_checksum_of_its_state(workspace):

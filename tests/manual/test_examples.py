@@ -1,5 +1,6 @@
 import runpy
 import sys
+from types import MappingProxyType
 
 import pytest
 
@@ -63,7 +64,8 @@ class TestTheExampleAlgorithm(AlgorithmContract):
 
 @pytest.mark.parametrize("algorithm", ["tqc:TQC", "keras_sac:KerasSAC"])
 class TestTheExamplesOnReplay(AlgorithmContract):
-    config = REPLAY_FOR_THE_CONTRACT
+    # At a steady rate, batch normalisation on 32 rows never lets the policy settle.
+    config = MappingProxyType({**REPLAY_FOR_THE_CONTRACT, "final_lr_fraction": 0.0})
     steps_to_learn, steps_to_update = 4000, 80
 
 
