@@ -19,13 +19,21 @@ from baconian.testing import SixRooms
 
 WALKS, SLIPS = 20, 0.2
 TEACHER_STEPS = {"Pendulum-v1": 6_000, "HalfCheetah-v5": 40_000, "Hopper-v5": 60_000}
+TEACHER_SETTINGS = {
+    "Pendulum-v1": {
+        "gamma": 0.98,
+        "train_every": 8,
+        "train_iter": 8,
+        "noise_colour": 0,
+        "early_noise": 0,
+    }
+}
 
 
 def record(env: str, steps: int, seed: int, folder: Path) -> None:
     replay, medium = (folder / f"{env}-{kind}.npz" for kind in ("replay", "medium"))
-    with baconian.train(
-        "sac", env, steps, seed, config={"eval_episodes": 0}, quiet=True
-    ) as teacher:
+    config = {"eval_episodes": 0, **TEACHER_SETTINGS.get(env, {})}
+    with baconian.train("sac", env, steps, seed, config=config, quiet=True) as teacher:
         stored = teacher.algo.replay_buffer.newest(steps)
         np.savez_compressed(
             replay,
