@@ -12,7 +12,7 @@ from baconian.algo.memory.rows import Columns
 from baconian.algo.memory.sources import Moment, Slices
 from baconian.algo.planning.search import LatentSearch
 from baconian.algo.tdmpc2 import central_range, simplicial
-from baconian.common import Role, error
+from baconian.common import Role, TransitionData, error
 from baconian.common.spaces import Box
 from baconian.config import DictConfig
 from baconian.core import EnvSpec
@@ -311,6 +311,24 @@ def test_a_run_in_a_tensor_env_takes_many_critics_under_xla():
     settings = {"xla": True, "critics": 3, "critic_dropout": 0.01, "num_envs": 2}
     with trained("baconian/Pendulum-v1", 200, **settings) as agent:
         assert agent.value([-1.0, 0, 0]) < 0  # It begins at 0, and every reward is negative.
+
+
+def test_a_first_reward_is_one_unit_however_many_a_target_sums(workspace):
+    class Spy(TDMPC2):
+        def learn(self, batch, moment):
+            logs, errors = super().learn(batch, moment)
+            return logs | {"largest_reward": tf.reduce_max(batch.rewards)}, errors
+
+    settings = PLAIN | {"warm_up_steps": 0, "n_step": 3}
+    algo = Spy.from_config(LINE, DictConfig.from_template("tdmpc2", **settings))
+    algo.init()
+    for reward, count in ((0, 40), (7, 10)):
+        steps = TransitionData(LINE)
+        for _ in range(count):
+            steps.append([0], [1], [0], True, reward)
+        algo.append_to_memory(steps)
+        logs = algo.train()
+    assert logs["largest_reward"] == pytest.approx(1)
 
 
 def test_a_run_is_the_same_in_any_unit_of_reward():

@@ -202,7 +202,7 @@ class ReplayUpdate:
             places, batch = source.batch(x, moment)
             if self._data and places is not None:
                 places, batch = self._data.mixed_into(places, batch, x, moment)
-            rewards, unit = in_units(batch.rewards, x["reward_unit"], self._config("n_step"))
+            rewards, unit = in_units(batch.rewards, x["reward_unit"], source.n_step)
             if self._bonuses is not None and batch.bonuses is not None:
                 rewards += settings["bonus_scale"] * batch.bonuses * x["usual_reward"]
             seen = self._seen(batch, x, "moments")._replace(rewards=rewards, bonuses=None)

@@ -58,7 +58,7 @@ class Hindsight(Source):
         )
         if self._passes is None:
             weights = weights ** x["priority_beta"] / self._batch_size
-        stored = self._buffer.batch_at(places, weights, x["gamma"], self._n_step)
+        stored = self._buffer.batch_at(places, weights, x["gamma"], self.n_step)
         steps, bonuses = self._buffer.layout.split(rows), self._buffer.bonuses_at(places)
         relabelled = one_step_batch(steps, x["gamma"], weights, bonuses)
 

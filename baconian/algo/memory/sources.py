@@ -36,7 +36,8 @@ class Source:
 
     def __init__(self, buffer: BaseReplayBuffer, config: DictConfig) -> None:
         self._buffer = buffer
-        self._batch_size, self._n_step = config("batch_size"), config("n_step")
+        self._batch_size = config("batch_size")
+        self.n_step = 1 if self.is_sequential else config("n_step")  # rewards summed in a row
 
     def placeholders(self) -> Tensors:
         return {}
@@ -55,7 +56,7 @@ class Draws(Source):
     def batch(self, x: Tensors, moment: Moment) -> tuple[tf.Tensor, Batch]:
         count, key = self._batch_size, moment.new_key()
         places, weights = self._buffer.draw(key, count, x["size"], x["priority_beta"])
-        return places, self._buffer.batch_at(places, weights / count, x["gamma"], self._n_step)
+        return places, self._buffer.batch_at(places, weights / count, x["gamma"], self.n_step)
 
 
 class Passes(Source):
@@ -83,7 +84,7 @@ class Passes(Source):
         places = tf.gather(x["order"], moment.index_in_call)
         is_real = tf.cast(places >= 0, tf.float32)
         places, weights = tf.maximum(places, ~places), is_real / tf.reduce_sum(is_real)
-        return places, self._buffer.batch_at(places, weights, x["gamma"], self._n_step)
+        return places, self._buffer.batch_at(places, weights, x["gamma"], self.n_step)
 
 
 class Sequences(Source):
@@ -118,7 +119,7 @@ class Sequences(Source):
 
     def batch(self, x: Tensors, moment: Moment) -> tuple[tf.Tensor, Batch]:
         places, mask = (tf.gather(x[k], moment.index_in_call) for k in ("places", "is_learned"))
-        batch = self._buffer.batch_at(places, mask / tf.reduce_sum(mask), x["gamma"], n_step=1)
+        batch = self._buffer.batch_at(places, mask / tf.reduce_sum(mask), x["gamma"], self.n_step)
         return places, batch._replace(states=batch.states[: self._batch_size])
 
 
@@ -142,7 +143,7 @@ class Slices(Source):
             steps.append(buffer.sequels_of(steps[-1][1], buffer.steps_at(steps[-1][1])))
         is_real, places = (tf.concat(each, axis=0) for each in zip(*steps, strict=True))
         mask = tf.cast(is_real, tf.float32)
-        batch = buffer.batch_at(places, mask / tf.reduce_sum(mask), x["gamma"], n_step=1)
+        batch = buffer.batch_at(places, mask / tf.reduce_sum(mask), x["gamma"], self.n_step)
         return places, batch._replace(states=batch.states[:count])
 
 
