@@ -21,6 +21,7 @@ from baconian.algo.networks.plain import PlainNetwork
 from baconian.algo.planning.planner import plan_size
 from baconian.algo.planning.search import LatentSearch
 from baconian.algo.policy import SquashedNormalMLPPolicy
+from baconian.common.checks import check_an_action_each
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.memory import check_room
 from baconian.common.spaces import Box
@@ -183,6 +184,7 @@ class TDMPC2(ReplayAlgo):
             if action is None:
                 action = self.actor.act(states, None)
             actions = self.env_spec.action_space.flatten_n(action)
+            check_an_action_each(actions, states)
             return self.critics.ask(self._mean_value, states, actions, sess=None)
 
         return {"value": q_values, "q_values": q_values}

@@ -12,6 +12,7 @@ from typing import Any
 
 from baconian.common.error import FaultyEnvError
 from baconian.common.quiet import STDERR, STDOUT, import_tensorflow_quietly, redirected
+from baconian.common.score import return_as_text
 from baconian.common.shell import printable
 from baconian.config.registry import algorithm_names
 from baconian.config.spec import resolve_spec, template_of
@@ -120,7 +121,7 @@ def _play(arguments: Namespace, method_of: Callable[[Any], Any]) -> None:
     else:
         cut = f", {result.cut_episodes} of them cut short" if result.cut_episodes else ""
         print(
-            f"Return {result.mean_return:.2f} +/- {result.std_return:.2f} "
+            f"Return {return_as_text(result.mean_return)} +/- {return_as_text(result.std_return)} "
             f"over {len(result.returns)} episodes{cut}, at step {result.step}."
         )
         for name, mean in result.metrics.items():

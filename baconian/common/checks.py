@@ -6,13 +6,18 @@ import inspect
 import math
 import numbers
 import typing
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sized
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import typeguard
 
-from baconian.common.error import InappropriateParameterSetting, NonFiniteError, WrongTypeError
+from baconian.common.error import (
+    InappropriateParameterSetting,
+    NonFiniteError,
+    ShapeNotCompatibleError,
+    WrongTypeError,
+)
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -41,6 +46,13 @@ def typechecked(function: Callable[_P, _R]) -> Callable[_P, _R]:
 
 def _as_builtin(value: Any) -> Any:
     return value.item() if isinstance(value, numbers.Number) and hasattr(value, "item") else value
+
+
+def check_an_action_each(actions: Sized, observations: Sized) -> None:
+    if len(actions) != len(observations):
+        raise ShapeNotCompatibleError(
+            f"There are {len(actions)} actions for {len(observations)} observations."
+        )
 
 
 def whole_number(name: str, value: Any, minimum: int) -> int:

@@ -10,9 +10,9 @@ from tqdm import tqdm
 from baconian.common.shell import printable
 
 _SECONDS_BETWEEN_BARS, _SECONDS_BETWEEN_LINES = 0.1, 10
-_BAR = "{percentage:3.0f}%|{bar}| {remaining} left, {rate_fmt}{postfix}"
-_LINE = "{n_fmt}/{total_fmt} steps [{elapsed}<{remaining}, {rate_fmt}{postfix}]"
-_OPEN_ENDED_LINE = "{n_fmt} steps [{elapsed}, {rate_fmt}{postfix}]"
+_BAR = "{percentage:3.0f}%|{bar}| {remaining} left, {rate_noinv_fmt}{postfix}"
+_LINE = "{n_fmt}/{total_fmt} steps [{elapsed}<{remaining}, {rate_noinv_fmt}{postfix}]"
+_OPEN_ENDED_LINE = "{n_fmt} steps [{elapsed}, {rate_noinv_fmt}{postfix}]"
 
 
 class ProgressDisplay:

@@ -25,7 +25,7 @@ class Score(NamedTuple):
 
     def __str__(self) -> str:
         cut = f" (episodes cut short: {self.cut_episodes})" if self.cut_episodes else ""
-        return f"{self.mean_return:,.2f}{cut}"
+        return f"{return_as_text(self.mean_return)}{cut}"
 
 
 class Aim(NamedTuple):
@@ -56,3 +56,8 @@ class Aim(NamedTuple):
             return str(score)
         figure = f"{self.value(score):.4g}" if self.metric in score.metrics else "absent"
         return f"{score} ({printable(self.metric)} {figure})"
+
+
+def return_as_text(value: float) -> str:
+    """Two decimals, or three digits of a return that those would hide."""
+    return f"{value:#.3g}" if 0 < abs(value) < 1 else f"{value:.2f}"

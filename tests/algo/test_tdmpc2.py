@@ -277,6 +277,11 @@ def test_what_does_not_combine_is_refused_before_a_folder_is_made(settings, word
     assert not list(tmp_path.iterdir())
 
 
+def test_each_observation_needs_one_action_for_its_value(workspace):
+    with pytest.raises(error.ShapeNotCompatibleError, match="3 actions for 1 observations"):
+        new_tdmpc2().answers()["q_values"](np.zeros((1, 1), "f"), np.ones((3, 1), "f"))
+
+
 def test_dyna_cannot_hand_it_imagined_rows(workspace):
     model, config = LinearRegressionDynamicsModel(LINE), DictConfig.from_template("dyna")
     with pytest.raises(error.UsageError, match="tdmpc2 draws its sequences from replay"):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from baconian.algo.encoders import RecurrentEncoder
-from baconian.common.error import ShapeNotCompatibleError
+from baconian.common.checks import check_an_action_each
 from baconian.common.state import Parts, Role, Slot, Stateful, Values
 from baconian.tf.workspace import Session
 
@@ -62,10 +62,8 @@ def along_episode(
     sess: Session | None,
 ) -> np.ndarray:
     """The features [T, F] of one episode from its start. Without `actions`, `choose` takes them."""
-    if actions is not None and len(actions) != len(observations):
-        raise ShapeNotCompatibleError(
-            f"There are {len(actions)} actions for {len(observations)} observations."
-        )
+    if actions is not None:
+        check_an_action_each(actions, observations)
     state = np.zeros((1, network.state_size))
     earlier, features = np.zeros((1, network.action_size)), []
     for step, observation in enumerate(observations):

@@ -9,8 +9,8 @@ import tensorflow as tf
 from baconian.algo.maths import heads
 from baconian.algo.networks.mlp_owner import Layers, MLPOwner, rows_placeholder
 from baconian.algo.value_func.value_func import QValueFunction
-from baconian.common.checks import typechecked
-from baconian.common.error import InappropriateParameterSetting, ShapeNotCompatibleError
+from baconian.common.checks import check_an_action_each, typechecked
+from baconian.common.error import InappropriateParameterSetting
 from baconian.common.spaces import Discrete
 from baconian.common.state import Parts, Role, Signature
 from baconian.core.env import EnvSpec
@@ -94,10 +94,7 @@ class MLPQValueFunction(QValueFunction, MLPOwner):
             actions = np.reshape(action, (len(states), -1))
         else:
             actions = space.flatten_n(action)
-        if len(actions) != len(states):
-            raise ShapeNotCompatibleError(
-                f"There are {len(actions)} actions for {len(states)} observations."
-            )
+        check_an_action_each(actions, states)
         return self.ask(self._forward, states, actions, sess=sess, feed_dict=feed_dict)
 
     def declare_state(self) -> Parts:

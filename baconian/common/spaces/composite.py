@@ -59,7 +59,10 @@ class _Composite(Space):
             try:
                 columns[str(key)], is_single = part.as_batch(items[key])
             except (LookupError, TypeError):
-                raise ShapeNotCompatibleError(f"Part {key!r} of {self} is missing.") from None
+                raise ShapeNotCompatibleError(
+                    f"Part {key!r} of {self} is missing from the {type(items).__name__} "
+                    f"{reprlib.repr(items)}."
+                ) from None
             except (ShapeNotCompatibleError, StateOrActionOutOfBoundError) as error:
                 raise type(error)(f"Part {key!r}: {error}") from None
             are_single.append(is_single)
