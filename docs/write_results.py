@@ -71,7 +71,7 @@ def with_rows_of(part: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]
     again = {entry_of(row) for row in part["summary"]}
     if unknown := again - set(order):
         raise SystemExit(f"Run the whole suite, whose stored results lack {min(unknown)}.")
-    merged = stored | {"aggregate": []}
+    merged: dict[str, Any] = stored | {"aggregate": []}
     for table in ("summary", "runs", "metrics"):
         kept = [row for row in stored.get(table, []) if entry_of(row) not in again]
         new = [row | {"date": part["date"]} for row in part[table]]
