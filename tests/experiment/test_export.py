@@ -52,7 +52,6 @@ def check_played(paths):
 
 def test_exported_policies_act_as_the_agents_do_without_the_package():
     paths = export_with_actions(STORED / "format-1-rsvg", "rsvg", endings=("", ".onnx"))
-    paths += export_with_actions(STORED / "format-1-mbpo", "mbpo")
     paths += export_with_actions(STORED / "format-1-dqn", "dqn", ("image", "position"), ENDINGS)
     parts = {
         "front camera": spaces.Box(0, 255, (16, 16, 1), np.uint8),
@@ -79,8 +78,8 @@ def test_exported_policies_act_as_the_agents_do_without_the_package():
     check_played([path for path in paths if not path.endswith(".onnx")])
 
 
-@pytest.mark.parametrize("name", ["pets", "ilqr"])
-def test_an_exported_planner_acts_as_the_agent_does(name):
+@pytest.mark.parametrize("name", ["pets", "ilqr", "mbpo"])
+def test_an_exported_model_based_agent_acts_as_it_did(name):
     check_played(export_with_actions(STORED / f"format-1-{name}", name))
 
 
