@@ -53,7 +53,7 @@ def take(folder: Path) -> None:
         raise SystemExit(f"{folder} holds {suite}, not one of {', '.join(PLOTTED_TASKS)}.")
     results, path = baconian.results(folder), SUMMARIES / f"{suite}.json"
     is_whole, plotted = len(results.summary) >= len(load_suite(suite).entries), PLOTTED_TASKS[suite]
-    if is_whole:
+    if is_whole or not path.exists():
         summary["command"] = OUT_OPTION.sub("", summary["command"])  # It names a private folder.
     else:
         summary = with_rows_of(summary, json.loads(path.read_bytes()))
@@ -67,10 +67,8 @@ def take(folder: Path) -> None:
 def with_rows_of(part: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
     """The rows that `part` replaces carry its date. Scores over all the tasks no longer hold."""
     entry_of = operator.itemgetter("name", "task", "steps")
-    order = [entry_of(row) for row in stored["summary"]]
+    order = [entry_of(row) for row in stored["summary"] + part["summary"]]
     again = {entry_of(row) for row in part["summary"]}
-    if unknown := again - set(order):
-        raise SystemExit(f"Run the whole suite, whose stored results lack {min(unknown)}.")
     merged: dict[str, Any] = stored | {"aggregate": []}
     for table in ("summary", "runs", "metrics"):
         kept = [row for row in stored.get(table, []) if entry_of(row) not in again]
