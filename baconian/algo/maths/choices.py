@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from baconian.common.checks import check_an_action_each
 from baconian.common.choices import Choices
-from baconian.common.error import ShapeNotCompatibleError, UnsupportedSpaceError
+from baconian.common.error import UnsupportedSpaceError
 from baconian.common.spaces import Box, Space
 from baconian.tf import draws
 
@@ -114,10 +115,8 @@ class JointActions:
             return values
         space = self._choices.space
         places = self.places_of(space.to_numbers(space.as_batch(actions)[0]))
-        if len(places) not in (1, len(values)):
-            raise ShapeNotCompatibleError(
-                f"There are {len(places)} actions for {len(values)} observations."
-            )
+        if len(places) != 1:
+            check_an_action_each(places, values)
         return values[np.arange(len(values)), places]
 
     def allowed_on_host(self, masks: np.ndarray) -> Any:
