@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.tf.mlp import MLP, orthogonal_matrix
+from baconian.tf.products import convolved
 from baconian.tf.variables import get_variable, weights_rng
 
 _RELU_GAIN = math.sqrt(2)
@@ -19,7 +20,7 @@ def convolution(
     first = _RELU_GAIN * orthogonal_matrix(weights_rng(name), math.prod(shape[:3]), filters)
     kernel = get_variable(f"{name}/kernel", first.reshape(shape).astype(np.float32))
     bias = get_variable(f"{name}/bias", np.zeros(filters, np.float32))
-    return tf.nn.relu(tf.nn.bias_add(tf.nn.conv2d(images, kernel, stride, padding), bias))
+    return tf.nn.relu(tf.nn.bias_add(convolved(images, kernel, stride, padding), bias))
 
 
 def dense(name: str, inputs: tf.Tensor, units: int, activation: str = "linear") -> tf.Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from baconian.tf.products import tracing, under_a_tape
+from baconian.tf.products import for_xla_on_cpu, tracing, under_a_tape
 from baconian.tf.variables import get_variable
 
 _LARGEST_JOINED = 8192
@@ -26,7 +26,7 @@ def gradients_of(
 
 def clip_by_global_norm(gradients: Sequence[tf.Tensor], limit: tf.Tensor) -> list[tf.Tensor]:
     """Shrinks the gradients so that their joint norm is at most `limit`, which may be infinite."""
-    norm = tf.sqrt(tf.add_n([tf.reduce_sum(tf.square(gradient)) for gradient in gradients]))
+    norm = tf.sqrt(2 * tf.add_n([tf.nn.l2_loss(gradient) for gradient in gradients]))
     factor = tf.minimum(1.0, limit / norm)
     return [gradient * factor for gradient in gradients]
 
@@ -74,6 +74,21 @@ class Adam:
         joined = clip([group.join(gradients) for group in self._groups])
         slots = zip(self._groups, joined, self._first, self._second, strict=True)
         for group, gradient, first_slot, second_slot in slots:
+            if (weight := self._wide_weight_of(group)) is not None:
+                # Outside XLA, each op below would be a pass of its own through the memory.
+                tf.raw_ops.ResourceApplyAdam(
+                    var=weight.handle,
+                    m=first_slot.handle,
+                    v=second_slot.handle,
+                    beta1_power=0.0,
+                    beta2_power=0.0,
+                    lr=step_size / second_scale,
+                    beta1=self._FIRST_DECAY,
+                    beta2=self._SECOND_DECAY,
+                    epsilon=self._epsilon / second_scale,
+                    grad=gradient,
+                )
+                continue
             first = first_slot + (1 - self._FIRST_DECAY) * (gradient - first_slot)
             second = second_slot + (1 - self._SECOND_DECAY) * (tf.square(gradient) - second_slot)
             first_slot.assign(first)
@@ -81,6 +96,12 @@ class Adam:
             steps = step_size * first / (tf.sqrt(second) * second_scale + self._epsilon)
             for position, step in group.split(steps).items():
                 _descend(self.weights[position], step)
+
+    def _wide_weight_of(self, group: "_Group") -> tf.Variable | None:
+        """Its only weight, if TensorFlow's own op can move that, and would be the quicker."""
+        weight = self.weights[group.positions[0]]
+        is_wide = weight.shape.num_elements() > _LARGEST_JOINED
+        return weight if is_wide and not (weight.constraint or for_xla_on_cpu.get()) else None
 
 
 class Momentum:
@@ -119,7 +140,7 @@ class _Group:
     """Weights, given as shapes by position, that an optimiser treats as one tensor."""
 
     def __init__(self, shapes: dict[int, tf.TensorShape]) -> None:
-        self._shapes = shapes
+        self._shapes, self.positions = shapes, list(shapes)
         self._sizes = [shape.num_elements() for shape in shapes.values()]
         self._is_single = len(shapes) == 1
         self.shape = next(iter(shapes.values())) if self._is_single else (sum(self._sizes),)

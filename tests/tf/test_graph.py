@@ -69,14 +69,15 @@ def test_a_bad_layer_is_named(workspace, layer):
 
 
 @pytest.mark.parametrize("driver", ["xla", "graph", "host"])
-def test_every_driver_takes_the_steps_of_adam(workspace, driver):
-    expected, first, second = np.array([3.0, -0.2]), 0, 0
+@pytest.mark.parametrize("copies", [1, 5000])  # A wide weight moves by other ops.
+def test_every_driver_takes_the_steps_of_adam(workspace, driver, copies):
+    expected, first, second = np.tile([3.0, -0.2], copies), 0, 0
     for t in range(1, 21):
         gradient = 2 * expected * min(1, 1.5 / np.linalg.norm(2 * expected))
         first, second = 0.9 * first + 0.1 * gradient, 0.999 * second + 0.001 * gradient**2
         expected -= 0.15 * first / (1 - 0.9**t) / (np.sqrt(second / (1 - 0.999**t)) + 1e-3)
 
-    weight = get_variable("weight", np.float32([3, -0.2]))
+    weight = get_variable("weight", np.tile(np.float32([3, -0.2]), copies))
     adam = Adam("adam", [weight], epsilon=1e-3)
 
     def step(index, state):
