@@ -25,9 +25,9 @@ from baconian.algo.policy.stochastic_mlp import Distribution, StochasticMLPPolic
 from baconian.algo.value_func import MLPVValueFunc
 from baconian.common.checks import typechecked
 from baconian.common.error import InappropriateParameterSetting, MemoryBufferLessThanBatchSizeError
+from baconian.common.running_returns import ReturnScaler
 from baconian.common.sample_data import TransitionData
 from baconian.common.samples import Samples
-from baconian.common.scalers import ReturnScaler
 from baconian.common.state import Attributes, Parts, Role, Signature
 from baconian.config.dict_config import DictConfig, construct_dict_config
 from baconian.core.env import EnvSpec

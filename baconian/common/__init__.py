@@ -1,7 +1,6 @@
 """Errors, spaces, sample data, scalers, schedules and the state interface. No TensorFlow."""
 
 from baconian.common import error, spaces
-from baconian.common.episode_files import Recording, load_episodes, save_episodes
 from baconian.common.noise import (
     ActionNoise,
     AgentActionNoiseWrapper,
@@ -10,6 +9,7 @@ from baconian.common.noise import (
     OUNoise,
     UniformNoise,
 )
+from baconian.common.recorded.episode_files import Recording, load_episodes, save_episodes
 from baconian.common.sample_data import SampleData, TrajectoryData, TransitionData
 from baconian.common.scalers import (
     BatchMinMaxScaler,

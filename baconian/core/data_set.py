@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from baconian.common.episode_files import load_episodes
 from baconian.common.error import InappropriateParameterSetting
+from baconian.common.recorded.episode_files import load_episodes
+from baconian.common.recorded.subsets import split_off
 from baconian.common.sample_data import TransitionData
-from baconian.common.subsets import split_off
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
 

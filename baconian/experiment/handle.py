@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from baconian.common.checks import check_finite_output, whole_number
-from baconian.common.episode_files import reserve_file, save_episodes
 from baconian.common.error import UsageError
 from baconian.common.files import PathLike
+from baconian.common.recorded.episode_files import reserve_file, save_episodes
 from baconian.envs.evaluation import EvaluationResult, seed_of
 from baconian.envs.maker import EnvSource
 from baconian.envs.vector import VectorEnv

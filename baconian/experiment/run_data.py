@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from baconian.common.episode_files import Recording
 from baconian.common.error import DataError, InappropriateParameterSetting
-from baconian.common.glitches import fences
+from baconian.common.recorded.episode_files import Recording
+from baconian.common.recorded.glitches import fences
 from baconian.common.sample_data import TransitionData
 from baconian.common.spaces import Box
 from baconian.config.spec import Spec

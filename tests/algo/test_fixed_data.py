@@ -15,8 +15,8 @@ import baconian
 from baconian.algo import SAC, FixedDataAlgo
 from baconian.cli import main
 from baconian.common import Recording, error, load_episodes
+from baconian.common.recorded.subsets import at_most, split_off
 from baconian.common.spaces import Box
-from baconian.common.subsets import at_most, split_off
 from baconian.core import EnvSpec
 from baconian.study.benchmark import _check_same
 from baconian.study.suite import load_suite

@@ -9,7 +9,7 @@ import baconian
 from baconian.algo import DDPG, SAC
 from baconian.algo.learners.reward_unit import RewardUnit, in_units
 from baconian.common import TransitionData
-from baconian.common.scalers import returns_so_far
+from baconian.common.running_returns import returns_so_far
 from baconian.common.spaces import Box
 from baconian.common.state import restore, take_snapshot, walk
 from baconian.core import EnvSpec

@@ -3,7 +3,7 @@ import pytest
 
 from baconian import common
 from baconian.common import error
-from baconian.common.scalers import ReturnScaler
+from baconian.common.running_returns import ReturnScaler
 from baconian.common.seeding import KeyStream, derive_seed, resolve_seed
 
 

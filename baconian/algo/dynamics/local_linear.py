@@ -11,9 +11,9 @@ from baconian.algo.dynamics.model import LocalDynamicsModel, TrainableDynamicsMo
 from baconian.algo.dynamics.steps import StepRows
 from baconian.common.checks import typechecked, whole_number
 from baconian.common.error import InappropriateParameterSetting, MemoryBufferLessThanBatchSizeError
+from baconian.common.recorded.subsets import places_in_episodes
 from baconian.common.samples import Samples
 from baconian.common.state import Parts
-from baconian.common.subsets import places_in_episodes
 from baconian.core.env import EnvSpec
 from baconian.core.recorder import record_return_decorator
 from baconian.tf.variables import assign, get_variable

@@ -1,7 +1,7 @@
 """The rewards and returns of the samples that an algorithm has been given since it last asked."""
 
+from baconian.common.running_returns import returns_so_far
 from baconian.common.samples import Samples, separate_runs
-from baconian.common.scalers import returns_so_far
 from baconian.common.state import Attributes, Parts, Role, Stateful
 
 

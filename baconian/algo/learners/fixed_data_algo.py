@@ -10,9 +10,9 @@ from baconian.algo.learners.replay_algo import ReplayAlgo
 from baconian.algo.memory.rows import Batch
 from baconian.algo.memory.sources import Moment
 from baconian.common.error import InappropriateParameterSetting
+from baconian.common.recorded.subsets import places_in_episodes
 from baconian.common.sample_data import TransitionData
 from baconian.common.samples import Samples, separate_runs
-from baconian.common.subsets import places_in_episodes
 from baconian.tf.calls import Tensors
 
 _LOWEST_GAMMA, _HIGHEST_GAMMA, _HORIZONS_IN_AN_EPISODE = 0.9, 0.99, 4

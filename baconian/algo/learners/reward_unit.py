@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.maths.returns import horizon_scale
+from baconian.common.running_returns import returns_so_far
 from baconian.common.sample_data import TransitionData
-from baconian.common.scalers import returns_so_far
 from baconian.common.state import Attributes, Parts, Role, Stateful
 from baconian.config.dict_config import DictConfig
 from baconian.tf.exchange import ALONE, Exchange

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from baconian.algo.memory.kept_steps import KeptSteps
+from baconian.common.recorded.subsets import places_in_episodes
 from baconian.common.sample_data import TransitionData
 from baconian.common.samples import Samples, add_steps, separate_runs
 from baconian.common.state import Attributes, Parts, Role, Stateful
-from baconian.common.subsets import places_in_episodes
 from baconian.config.dict_config import DictConfig
 from baconian.core.data_set import DataSet
 from baconian.core.env import EnvSpec

@@ -6,8 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.learners.descent import Descent
+from baconian.common.recorded.subsets import places_in_episodes
 from baconian.common.sample_data import TransitionData
-from baconian.common.subsets import places_in_episodes
 from baconian.tf import draws
 from baconian.tf.calls import CompiledCall, Tensors, placeholders
 from baconian.tf.loops import repeat

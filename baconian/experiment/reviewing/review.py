@@ -9,11 +9,11 @@ import numpy as np
 from baconian.algo.algo import Algo
 from baconian.algo.networks.observation_input import ObservationInput
 from baconian.common.images import has_images
+from baconian.common.recorded.subsets import at_most, cut_every, split_off
 from baconian.common.sample_data import TransitionData
 from baconian.common.seeding import derive_seed
 from baconian.common.spaces import Box, Space
 from baconian.common.state import Parts, Stateful
-from baconian.common.subsets import at_most, cut_every, split_off
 from baconian.experiment.reviewing.fitted_q import Features, estimated_values
 
 _MOST_BYTES = 2**26  # of the steps that an estimate is fitted to

@@ -9,8 +9,8 @@ import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
 from baconian.common.error import DataError
+from baconian.common.recorded.tables.wording import quoted
 from baconian.common.shell import printable
-from baconian.common.tables.wording import quoted
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,7 +7,7 @@ from typing import Any
 
 from baconian.common.checks import suggestion
 from baconian.common.error import DataError, InappropriateParameterSetting
-from baconian.common.tables.wording import listed, quoted
+from baconian.common.recorded.tables.wording import listed, quoted
 
 NEEDED = ("obs", "action", "reward")
 FLAGS = ("terminated", "truncated")

@@ -10,7 +10,7 @@ import pyarrow.compute as pc  # type: ignore[import-untyped]
 
 from baconian.common.error import DataError
 from baconian.common.memory import check_room
-from baconian.common.tables.cells import (
+from baconian.common.recorded.tables.cells import (
     CellError,
     NumberReader,
     are_empty,
@@ -19,9 +19,9 @@ from baconian.common.tables.cells import (
     is_text,
     strings_of,
 )
-from baconian.common.tables.columns import Stated, may_hold_text, places_by_role
-from baconian.common.tables.sheets import Block, Sheet
-from baconian.common.tables.wording import counted, listed, quoted
+from baconian.common.recorded.tables.columns import Stated, may_hold_text, places_by_role
+from baconian.common.recorded.tables.sheets import Block, Sheet
+from baconian.common.recorded.tables.wording import counted, listed, quoted
 
 _TOTAL = re.compile(r"(grand )?totals?|sum|summe|gesamt|somme|average|mean")
 _BYTES_TO_LINK_A_ROW = 100

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from baconian.common.choices import Choices
-from baconian.common.episode_arrays import blur_in
 from baconian.common.error import DataError, InappropriateParameterSetting
+from baconian.common.recorded.episode_arrays import blur_in
 from baconian.common.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
 
 FEW_CHOICES = 20

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from baconian.common.array_files import ArrayFile, read_arrays
-from baconian.common.data_spaces import spaces_of
-from baconian.common.episode_arrays import arrays_of
 from baconian.common.error import DataError, FolderInUseError, WrongTypeError
 from baconian.common.files import PathLike, write_atomically
+from baconian.common.recorded.array_files import ArrayFile, read_arrays
+from baconian.common.recorded.data_spaces import spaces_of
+from baconian.common.recorded.episode_arrays import arrays_of
 from baconian.common.sample_data import HasSpaces, TrajectoryData, TransitionData
 from baconian.common.samples import Samples, add_steps
 from baconian.common.shell import printable
 from baconian.common.spaces import Space
 
 if TYPE_CHECKING:
-    from baconian.common.tables.table import Table
+    from baconian.common.recorded.tables.table import Table
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
@@ -108,7 +108,7 @@ class Recording:
             if not (path.is_file() and path.suffix.lower() in _TABLE_SUFFIXES):
                 return read_arrays(source)
             source = path
-        from baconian.common.tables.table import Table  # pyarrow would slow every start
+        from baconian.common.recorded.tables.table import Table  # pyarrow would slow every start
 
         table = Table(source, self._columns, like=self._first_table)
         self._first_table = self._first_table or table

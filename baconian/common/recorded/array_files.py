@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from baconian.common.data_spaces import Evidence
-from baconian.common.episode_arrays import MASK_NAMES, NAMES, check_arrays, steps_of
 from baconian.common.error import DataError, LogPathOrFileNotExistedError
 from baconian.common.files import PathLike
 from baconian.common.importing import import_extra
+from baconian.common.recorded.data_spaces import Evidence
+from baconian.common.recorded.episode_arrays import MASK_NAMES, NAMES, check_arrays, steps_of
 from baconian.common.sample_data import HasSpaces, TransitionData
 from baconian.common.spaces import from_gymnasium
 

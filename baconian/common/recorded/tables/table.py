@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
 
-from baconian.common.data_spaces import Evidence
-from baconian.common.episode_arrays import (
+from baconian.common.error import DataError
+from baconian.common.recorded.data_spaces import Evidence
+from baconian.common.recorded.episode_arrays import (
     FLAG,
     REWARD,
     RowError,
@@ -18,17 +19,22 @@ from baconian.common.episode_arrays import (
     fit_numbers,
     joined_steps,
 )
-from baconian.common.error import DataError
+from baconian.common.recorded.tables.columns import (
+    FLAGS,
+    Stated,
+    checked_setting,
+    key_of,
+    numbers_in,
+)
+from baconian.common.recorded.tables.contents import Contents, read_contents
+from baconian.common.recorded.tables.links import link_rows
+from baconian.common.recorded.tables.order import check_time_runs_on
+from baconian.common.recorded.tables.sheets import FrameSheet, ParquetSheet, Sheet
+from baconian.common.recorded.tables.text_sheet import TextSheet
+from baconian.common.recorded.tables.wording import counted, listed, quoted
 from baconian.common.sample_data import HasSpaces, TransitionData
 from baconian.common.shell import printable
 from baconian.common.spaces import Space
-from baconian.common.tables.columns import FLAGS, Stated, checked_setting, key_of, numbers_in
-from baconian.common.tables.contents import Contents, read_contents
-from baconian.common.tables.links import link_rows
-from baconian.common.tables.order import check_time_runs_on
-from baconian.common.tables.sheets import FrameSheet, ParquetSheet, Sheet
-from baconian.common.tables.text_sheet import TextSheet
-from baconian.common.tables.wording import counted, listed, quoted
 
 if TYPE_CHECKING:
     import pandas as pd

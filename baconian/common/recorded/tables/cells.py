@@ -8,7 +8,7 @@ import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.compute as pc  # type: ignore[import-untyped]
 
 from baconian.common.error import DataError
-from baconian.common.tables.wording import quoted
+from baconian.common.recorded.tables.wording import quoted
 
 # A spreadsheet writes its truth values in its own language.
 _TRUE = ("true", "yes", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar")

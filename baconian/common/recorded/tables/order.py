@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
 
 from baconian.common.error import DataError
-from baconian.common.tables.sheets import Sheet
-from baconian.common.tables.wording import quoted
+from baconian.common.recorded.tables.sheets import Sheet
+from baconian.common.recorded.tables.wording import quoted
 
 _DATE = re.compile(rb"\s*\d{4}[-/]\d\d[-/]\d\d")  # Only with the year first do they sort as text.
 _FEWEST_PAIRS, _MOST_PAIRS = 3, 1000
