@@ -40,11 +40,10 @@ def random_play(env: Env, spec: EnvSpec) -> Iterator[Moment]:
     rng = np.random.default_rng(derive_seed(0, "actions"))  # A task may draw from the seed 0.
     space, reader, unmasked = spec.obs_space, Reader(spec), _random_actions(spec.action_space, rng)
 
-    def masks_of(packed: np.ndarray, info: Info, method: str, done: bool) -> np.ndarray | None:
-        """Read and checked as training does it."""
-        if not spec.has_masks:
-            return None
-        masks = reader.masks(packed[None], [with_mask(info, env)], [done])
+    def checked_masks(packed: np.ndarray, info: Info, method: str, done: bool) -> np.ndarray | None:
+        """Read as training does it, and checked with the observation."""
+        infos = [with_mask(info, env) if spec.has_masks else info]
+        masks = reader.masks(packed[None], infos, [done])
         reader.check(Shown(packed[None], masks), method, np.array([done]))
         return masks
 
@@ -56,8 +55,8 @@ def random_play(env: Env, spec: EnvSpec) -> Iterator[Moment]:
     as_returned, as_it_was = None, None
     for seed in itertools.count():
         observation, info = outcome_of_reset(env, seed)
-        packed = _finite(packed_observation(observation, space, "reset"), space, "reset")
-        masks, done = masks_of(packed, info, "reset", False), False
+        packed = packed_observation(observation, space, "reset")
+        masks, done = checked_masks(packed, info, "reset", False), False
         yield Moment(packed)
         while not done:
             action, start = action_within(masks), time.perf_counter()
@@ -65,8 +64,8 @@ def random_play(env: Env, spec: EnvSpec) -> Iterator[Moment]:
             seconds = time.perf_counter() - start
             if not math.isfinite(reward):
                 raise NonFiniteError(f"The reward from step is {reward}.")
-            packed = _finite(packed_observation(observation, space, "step"), space, "step")
-            masks = masks_of(packed, info, "step", done)
+            packed = packed_observation(observation, space, "step")
+            masks = checked_masks(packed, info, "step", done)
             overwrote = as_it_was is not None and space.pack(as_returned).tobytes() != as_it_was
             as_returned, as_it_was = observation, packed.tobytes()
             yield Moment(packed, reward, done, truncated, seconds, overwrote)
@@ -108,9 +107,3 @@ class Tally:
 def _random_actions(space: Space, rng: np.random.Generator) -> Iterator[object]:
     while True:
         yield from map(space.unpack, space.sample_batch(_ACTIONS_AT_ONCE, rng))
-
-
-def _finite(observation: np.ndarray, space: Space, method: str) -> np.ndarray:
-    if not space.is_finite(observation):
-        raise NonFiniteError(f"The observation from {method} is {observation}.")
-    return observation

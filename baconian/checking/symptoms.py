@@ -3,7 +3,6 @@
 import collections
 from collections.abc import Iterator
 
-import gymnasium
 import numpy as np
 
 from baconian.checking.play import Tally
@@ -29,7 +28,7 @@ def of_observations(tally: Tally, space: Space) -> Iterator[Finding]:
             "Unless the task has only one state, return the present one from step.",
         )
     for name, leaf, low, high in zip(
-        _leaf_names(space), space.leaves, tally.lows, tally.highs, strict=True
+        space.leaf_names("observation"), space.leaves, tally.lows, tally.highs, strict=True
     ):
         if isinstance(leaf, Box):
             yield from _of_bounds(name, leaf, low, high)
@@ -99,13 +98,6 @@ def _of_scales(name: str, low: np.ndarray, high: np.ndarray) -> Iterator[Finding
                 f"{size[is_wild].max():.3g}.",
                 "Choose units that give values near 1, or at least leave scale_observations on.",
             )
-
-
-def _leaf_names(space: gymnasium.Space[object], name: str = "observation") -> list[str]:
-    if not isinstance(space, gymnasium.spaces.Dict | gymnasium.spaces.Tuple):
-        return [name]
-    parts = space.items() if isinstance(space, gymnasium.spaces.Dict) else enumerate(space)
-    return [leaf for key, part in parts for leaf in _leaf_names(part, f"{name}[{key!r}]")]
 
 
 def _entries(name: str, is_chosen: np.ndarray) -> str:

@@ -88,19 +88,13 @@ class PrecisionWatch:
             self._check()
 
     def _check(self) -> None:
-        names = _leaf_names("the observation", self._space.item_dtype)
+        names = self._space.leaf_names("the observation")
         for place, pieces in self._seen.items():
             rows = np.concatenate(pieces)
             # The extremes stay, so that an agent may come to rest after it has roamed.
             pieces[:] = [np.stack([rows.min(axis=0), rows.max(axis=0)])]
             fault = blurred(rows, self._least_spread, spreads=np.ptp(rows, axis=0).astype(float))
             check_not_blurred(fault, names[place], self._user)
-
-
-def _leaf_names(name: str, packed: np.dtype) -> list[str]:
-    if packed.names is None:
-        return [name]
-    return [leaf for key in packed.names for leaf in _leaf_names(f"{name}[{key!r}]", packed[key])]
 
 
 def check_actions_resolved(space: Space) -> None:

@@ -1,5 +1,6 @@
 """What kind of environment a vector has been given, and whether it has action masks."""
 
+import warnings
 from typing import Any
 
 import gymnasium
@@ -23,17 +24,13 @@ _PASSIVE = (
 
 
 def is_native(instances: Instances) -> bool:
-    maker = instances.maker
     is_batch = isinstance(instances.first_bare, gymnasium.vector.VectorEnv)
-    return is_batch and not (maker.setup.wrappers or maker.viewer)
+    return is_batch and not instances.maker.adds_wrappers
 
 
 def is_bare_tensor_env(instances: Instances) -> bool:
     """Whether its functions of tensors are the whole task, as no wrapper or override adds to it."""
-    maker = instances.maker
-    return tensor_env_in(instances.first_bare) is not None and not (
-        maker.setup.wrappers or maker.viewer
-    )
+    return tensor_env_in(instances.first_bare) is not None and not instances.maker.adds_wrappers
 
 
 def tensor_env_in(env: Any) -> TensorEnv | None:
@@ -61,6 +58,16 @@ def spec_of(instances: Instances) -> EnvSpec:
     if spec.shows_masks or _gives_masks(instances, spec):
         return EnvSpec(spec.obs_space, spec.action_space, has_masks=True)
     return spec
+
+
+def warn_of_unknown_masks(instances: Instances, own: EnvSpec) -> None:
+    """`own` is the agent's."""
+    if own.is_from_data and not own.has_masks and spec_of(instances).has_masks:
+        warnings.warn(
+            "The task has action masks, and the agent's data had none, so it may choose "
+            "forbidden actions.",
+            stacklevel=1,
+        )
 
 
 def _gives_masks(instances: Instances, spec: EnvSpec) -> bool:

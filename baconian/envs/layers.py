@@ -12,7 +12,7 @@ from baconian.envs.tensor.env import TensorEnv
 
 AnyEnv = gymnasium.Env[Any, Any]
 _WRAPPERS = (gymnasium.Wrapper, gymnasium.vector.VectorWrapper)
-_ENVS = (gymnasium.Env, gymnasium.vector.VectorEnv)
+ENV_TYPES = (gymnasium.Env, gymnasium.vector.VectorEnv)
 
 
 def layers_of(env: Any) -> Iterator[Any]:
@@ -58,7 +58,7 @@ def _held_by(env: Any) -> list[Any]:
     """`env`, and every environment in its attributes: a class may wrap one without `Wrapper`."""
     found = [env, *(env.unwrapped.envs[:1] if _is_made_here(env) else [])]
     for holder in found:
-        held = (value for value in vars(holder).values() if isinstance(value, _ENVS))
+        held = (value for value in vars(holder).values() if isinstance(value, ENV_TYPES))
         found += [each for each in held if not any(each is known for known in found)]
     return found
 

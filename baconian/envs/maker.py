@@ -13,7 +13,7 @@ from baconian.envs.atari import with_quick_resets
 from baconian.envs.copies import faithful_copy
 from baconian.envs.generators import with_globals_seeded
 from baconian.envs.gym_env import GymEnv, as_classic, is_plain
-from baconian.envs.layers import AnyEnv
+from baconian.envs.layers import ENV_TYPES, AnyEnv
 from baconian.envs.lease import is_leased
 from baconian.envs.registration import is_stock_id, make_envpool, make_gymnasium
 from baconian.envs.setup import EnvSetup
@@ -23,7 +23,6 @@ from baconian.envs.viewer import Viewer
 _Made = gymnasium.Env[Any, Any] | gymnasium.vector.VectorEnv[Any, Any, Any]
 EnvSource = str | _Made | Callable[[], _Made]
 """An id, an environment or a native batch of them, or a function that makes either."""
-ENV_TYPES = (gymnasium.Env, gymnasium.vector.VectorEnv)
 
 
 @dataclass(frozen=True)
@@ -62,6 +61,10 @@ class EnvMaker:
         return self.setup.vectorization == "envpool" or is_stock_id(self.env_id)
 
     @property
+    def adds_wrappers(self) -> bool:
+        return bool(self.setup.wrappers or self.viewer)
+
+    @property
     def makes_batches(self) -> bool:
         return self.env_id is not None and self.setup.vectorization != "python"
 
@@ -95,7 +98,7 @@ class EnvMaker:
                 "ours. Wrap it with gymnasium.vector's own, and give an ordinary environment to "
                 "spread, film or check."
             )
-        if not (self.setup.wrappers or self.viewer):
+        if not self.adds_wrappers:
             return bare if isinstance(bare, Env) else GymEnv(bare, self.env_id)
         classic = as_classic(bare)
         if not is_plain(classic):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from baconian.common.checks import all_finite
 from baconian.common.choices import MASK
 from baconian.common.error import (
     NonFiniteError,
@@ -129,6 +130,32 @@ class Reader:
                     f"The action mask from {method} allows no action, and the episode goes on."
                 )
                 raise Fault(index, StateOrActionOutOfBoundError(problem))
+
+    def check_step(self, outcomes: Outcomes, done: np.ndarray) -> None:
+        """`check`, and the rewards too."""
+        if not all_finite(rewards := outcomes.rewards):
+            index = int(np.isfinite(rewards).argmin())
+            raise Fault(index, NonFiniteError(f"The reward from step is {rewards[index]}."))
+        self.check(outcomes, "step", done)
+
+    def check_allowed(self, actions: np.ndarray, masks: np.ndarray) -> None:
+        for index in self.env_spec.choices.are_forbidden(actions, masks).nonzero()[0].tolist():
+            problem = f"The agent chose {actions[index]}, which the action mask forbids."
+            raise Fault(index, StateOrActionOutOfBoundError(problem))
+
+    def check_turns(
+        self, shown: Shown, actions: np.ndarray, outcomes: Outcomes, count: int
+    ) -> None:
+        """All the checks, for the rows of many turns of `count` environments."""
+        try:
+            self.check(shown, "reset")
+        except Fault as fault:
+            if fault.index >= count and not outcomes.done[fault.index - count]:
+                self.check(outcomes, "step", outcomes.done)  # The turn before gave it.
+            raise
+        self.check_step(outcomes, outcomes.done)
+        if shown.masks is not None:
+            self.check_allowed(actions, shown.masks)
 
     def packed(self, observations: Sequence[Any], method: str) -> np.ndarray:
         space = self._space

@@ -8,11 +8,9 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from baconian.common.checks import all_finite, whole_number
+from baconian.common.checks import whole_number
 from baconian.common.error import (
     InappropriateParameterSetting,
-    NonFiniteError,
-    StateOrActionOutOfBoundError,
 )
 from baconian.common.state import Attributes, Parts, Role
 from baconian.core.basic import Basic
@@ -102,7 +100,7 @@ class VectorEnv(Basic):
         if self._back_end is None:
             with self._closed_on_failure():
                 self.env_spec.check_acts_in(finding.spaces_of(self.instances))
-                self._warn_of_unknown_masks()
+                finding.warn_of_unknown_masks(self.instances, self.env_spec)
                 self._back_end = self._new_back_end()
             if self._back_end.has_time_limit:
                 self._time_limit = None
@@ -143,11 +141,12 @@ class VectorEnv(Basic):
         are_real, steps = None, count
         try:
             if episodes.masks is not None:
-                self._check_allowed(actions, episodes.masks)
+                self.reader.check_allowed(actions, episodes.masks)
             outcomes = (self._back_end or self.back_end).step(actions)
             if episodes.due:
                 are_real, steps = self._leave_out_idle(outcomes), count - len(episodes.due)
-            self._check(outcomes, outcomes.done if are_real is None else outcomes.done | ~are_real)
+            may_lack_actions = outcomes.done if are_real is None else outcomes.done | ~are_real
+            self.reader.check_step(outcomes, may_lack_actions)
         except Fault as fault:
             self.step_count += fault.index + 1
             self._raise(fault.error, episodes.lengths.item(fault.index) + 1)
@@ -174,15 +173,7 @@ class VectorEnv(Basic):
         """What `step` does with one turn, for many that a loop has taken."""
         episodes, count, done = self.episodes, self.num_envs, outcomes.done
         try:
-            try:
-                self.reader.check(shown, "reset")
-            except Fault as fault:
-                if fault.index >= count and not done[fault.index - count]:
-                    self.reader.check(outcomes, "step", done)  # The turn before gave it.
-                raise
-            self._check(outcomes, done)
-            if shown.masks is not None:
-                self._check_allowed(actions, shown.masks)
+            self.reader.check_turns(shown, actions, outcomes, count)
         except Fault as fault:
             self.step_count += fault.index + 1
             self._raise(fault.error)
@@ -281,15 +272,6 @@ class VectorEnv(Basic):
         places = (self.workers, self.ray_address)
         return Singles(self.episodes, instances, self.reader, *places, not self.is_for_tests)
 
-    def _warn_of_unknown_masks(self) -> None:
-        own = self.env_spec
-        if own.is_from_data and not own.has_masks and finding.spec_of(self.instances).has_masks:
-            warnings.warn(
-                "The task has action masks, and the agent's data had none, so it may choose "
-                "forbidden actions.",
-                stacklevel=1,
-            )
-
     def _fit_native_batch(self, is_free: bool) -> bool:
         """Takes its number of environments, if that `is_free` to change. Gives whether it has."""
         batch: Any = self.instances.first_bare
@@ -319,17 +301,6 @@ class VectorEnv(Basic):
         self.episodes.lengths[idle] = -1
         self.idle_count += len(idle)
         return are_real
-
-    def _check(self, outcomes: Outcomes, may_lack_actions: np.ndarray) -> None:
-        if not all_finite(rewards := outcomes.rewards):
-            index = int(np.isfinite(rewards).argmin())
-            raise Fault(index, NonFiniteError(f"The reward from step is {rewards[index]}."))
-        self.reader.check(outcomes, "step", may_lack_actions)
-
-    def _check_allowed(self, actions: np.ndarray, masks: np.ndarray) -> None:
-        for index in self.env_spec.choices.are_forbidden(actions, masks).nonzero()[0].tolist():
-            problem = f"The agent chose {actions[index]}, which the action mask forbids."
-            raise Fault(index, StateOrActionOutOfBoundError(problem))
 
     def _cut_long_episodes(self, outcomes: Outcomes) -> None:
         for index in (self.episodes.lengths == self._time_limit).nonzero()[0]:

@@ -2,12 +2,14 @@
 
 import atexit
 import contextlib
+import math
 import multiprocessing
 import os
 import signal
 import sys
 from collections.abc import Callable, Iterable
 from multiprocessing.connection import Connection
+from multiprocessing.context import SpawnContext
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,6 @@ from baconian.common.stop_signals import STOP_SIGNALS
 from baconian.envs.instances import Instances
 from baconian.envs.outcomes import Outcomes, Reader
 from baconian.envs.share import Answer, Request, Share, SharedPool
-from baconian.envs.shared_arrays import SharedArrays
 
 _SECONDS_TO_CLOSE = 2
 
@@ -36,7 +37,7 @@ class WorkerPool(SharedPool):
         self._pipes: list[Connection] = []
         self._processes: list[Any] = []
         self._has_started = False
-        shared = SharedArrays(context, reader, count)
+        shared = _SharedArrays(context, reader, count)
         self._arrays = shared.views()
         self._actions = self._arrays.pop("actions")
         atexit.register(self.close)  # Python would end them by SIGTERM, which they ignore.
@@ -112,10 +113,37 @@ def _check_safe_to_spawn() -> None:
         )
 
 
+class _SharedArrays:
+    """Named as in `Outcomes`, with `actions` too. A process can be given it only as it starts."""
+
+    def __init__(self, context: SpawnContext, reader: Reader, count: int) -> None:
+        spec = reader.env_spec
+        forms: dict[str, tuple[Any, tuple[int, ...]]] = {
+            "actions": (spec.action_space.item_dtype, spec.action_space.item_shape),
+            "observations": (spec.obs_space.item_dtype, spec.obs_space.item_shape),
+            "rewards": (float, ()),
+            "done": (bool, ()),
+            "truncated": (bool, ()),
+            **({"masks": (bool, (spec.mask_size,))} if spec.has_masks else {}),
+            **({"terms": (float, (len(reader.summed),))} if reader.summed else {}),
+        }
+        self._forms = {name: (np.dtype(kind), (count, *row)) for name, (kind, row) in forms.items()}
+        self._memory = {
+            name: context.RawArray("b", dtype.itemsize * math.prod(shape))
+            for name, (dtype, shape) in self._forms.items()
+        }
+
+    def views(self, rows: slice = slice(None)) -> dict[str, np.ndarray]:
+        return {
+            name: np.ndarray(shape, dtype, self._memory[name])[rows]
+            for name, (dtype, shape) in self._forms.items()
+        }
+
+
 class _ShareInMemory(Share):
     """Its steps take their actions from the `arrays`, and leave their outcomes there."""
 
-    def __init__(self, reader: Reader, indices: range, shared: SharedArrays) -> None:
+    def __init__(self, reader: Reader, indices: range, shared: _SharedArrays) -> None:
         super().__init__(reader, indices)
         self._arrays = shared.views(slice(indices.start, indices.stop))
         self._actions = self._arrays.pop("actions")
@@ -127,7 +155,7 @@ class _ShareInMemory(Share):
         return outcomes.infos
 
 
-def _serve(pipe: Connection, reader: Reader, shared: SharedArrays, indices: range) -> None:
+def _serve(pipe: Connection, reader: Reader, shared: _SharedArrays, indices: range) -> None:
     for stop in STOP_SIGNALS:  # The whole group gets them; the parent decides.
         signal.signal(stop, signal.SIG_IGN)
     with contextlib.suppress(OSError):  # The parent has gone.

@@ -8,7 +8,8 @@ from baconian.common.error import InappropriateParameterSetting
 from baconian.common.seeding import derive_seed
 from baconian.config.spec import NOT_AN_ID, Spec
 from baconian.envs.borrowing import EnvsForTests, for_evaluation
-from baconian.envs.maker import ENV_TYPES, EnvMaker, EnvSource
+from baconian.envs.layers import ENV_TYPES
+from baconian.envs.maker import EnvMaker, EnvSource
 from baconian.envs.setup import EnvSetup
 from baconian.envs.vector import VectorEnv
 from baconian.envs.viewer import Viewer

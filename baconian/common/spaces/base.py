@@ -46,6 +46,10 @@ class Space(gymnasium.Space[Any]):
         """The parts that have no parts of their own, in the order of flattening."""
         return [self]
 
+    def leaf_names(self, name: str) -> list[str]:
+        """How one would write each of `leaves` in an item of that `name`."""
+        return [name]
+
     def split_leaves(self, batch: np.ndarray) -> list[np.ndarray]:
         """A packed batch as one for each of `leaves`."""
         return [batch]

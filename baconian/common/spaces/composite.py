@@ -81,6 +81,10 @@ class _Composite(Space):
     def leaves(self) -> list[Space]:
         return [leaf for part in self.named_parts().values() for leaf in part.leaves]
 
+    def leaf_names(self, name: str) -> list[str]:
+        parts = self.named_parts().items()
+        return [leaf for key, part in parts for leaf in part.leaf_names(f"{name}[{key!r}]")]
+
     def split_leaves(self, batch: np.ndarray) -> list[np.ndarray]:
         parts = self.named_parts().items()
         return [leaf for key, part in parts for leaf in part.split_leaves(batch[str(key)])]

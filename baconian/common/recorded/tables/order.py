@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
 
 from baconian.common.error import DataError
+from baconian.common.recorded.tables.cells import is_text
 from baconian.common.recorded.tables.sheets import Sheet
 from baconian.common.recorded.tables.wording import quoted
 
@@ -30,7 +31,7 @@ def _dates_in(cells: pa.Array) -> list[bytes]:
     """Nothing, unless the column begins with one."""
     if pa.types.is_temporal(cells.type):
         cells = cells.cast(pa.string())
-    if not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
+    if not is_text(cells):
         return []
     texts = cells.cast(pa.large_binary()).fill_null(b"")
     begins_with_one = any(map(_DATE.match, texts[:_FEWEST_PAIRS].to_pylist()))
