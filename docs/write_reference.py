@@ -9,7 +9,8 @@ from typing import Any
 
 from baconian.cli.parser import build_parser
 from baconian.config import algorithm_names
-from baconian.config.template import TEMPLATE_FOLDER, describe, load_template
+from baconian.config.template import TEMPLATE_FOLDER, load_template
+from baconian.config.values import describe
 
 ROOT = Path(__file__).resolve().parent.parent
 FOLDER = ROOT / "docs" / "reference"

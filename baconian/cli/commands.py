@@ -16,7 +16,8 @@ from baconian.common.score import return_as_text
 from baconian.common.shell import printable
 from baconian.config.registry import algorithm_names
 from baconian.config.spec import resolve_spec, template_of
-from baconian.config.template import Template, describe, load_template
+from baconian.config.template import Template, load_template
+from baconian.config.values import describe
 from baconian.core.run_folder import RunFolder, unused_folder
 
 

@@ -116,17 +116,7 @@ def resolve_spec(
     `config` may be a list, whose later tables win. Settings that follow the task's size, and that
     none of these gives, are left out until `Spec.sized_for`.
     """
-    if not isinstance(source, str | os.PathLike):
-        raise WrongTypeError(f"Give an algorithm's name, a file or module:Class, not {source!r}.")
-    source = own_spelling(source) if isinstance(source, str) else source
-    if source not in algorithm_names() and (inside := Path(source, "config.json")).is_file():
-        raise InappropriateParameterSetting(
-            f"{source} is a folder. To repeat its run, give {inside}."
-        )
-    is_of_a_run = _is_file_name(source) and _is_of_a_run(Path(source).expanduser())
-    if is_of_a_run:
-        distrust(Path(source).expanduser().parent)
-    stored = _read_spec_file(source) if _is_file_name(source) else {"algorithm": str(source)}
+    stored, is_of_a_run = _read_source(source)
     if stored.get("origin", "spec") != "spec" and not has_weights:
         raise InappropriateParameterSetting(
             f"{source} describes a run that began from another. To start from its weights again, "
@@ -195,14 +185,28 @@ def template_of(algorithm: str) -> Template:
     return Template(algorithm, "", {}, {}) if cls.template is None else load_template(cls.template)
 
 
+def _read_source(source: PathLike) -> tuple[dict[str, Any], bool]:
+    """What a name or a file says of a run, and whether it is the `config.json` of one."""
+    if not isinstance(source, str | os.PathLike):
+        raise WrongTypeError(f"Give an algorithm's name, a file or module:Class, not {source!r}.")
+    source = own_spelling(source) if isinstance(source, str) else source
+    if source not in algorithm_names() and (inside := Path(source, "config.json")).is_file():
+        raise InappropriateParameterSetting(
+            f"{source} is a folder. To repeat its run, give {inside}."
+        )
+    if not _is_file_name(source):
+        return {"algorithm": str(source)}, False
+    file = Path(source).expanduser()
+    is_of_a_run = file.name == "config.json" and (file.parent / "run.json").exists()
+    if is_of_a_run:
+        distrust(file.parent)
+    return _read_spec_file(source), is_of_a_run
+
+
 def _is_file_name(source: PathLike) -> bool:
     path = Path(source)
     is_json = path.suffix.lower() in (".json", ".jsonc", ".json5")
     return not isinstance(source, str) or is_json or len(path.parts) > 1
-
-
-def _is_of_a_run(file: Path) -> bool:
-    return file.name == "config.json" and (file.parent / "run.json").exists()
 
 
 def read_spec_json(path: PathLike) -> dict[str, Any]:

@@ -7,46 +7,25 @@ import copy
 import difflib
 import functools
 import json
-import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import jsonschema
-import numpy as np
-
 from baconian.common.checks import suggestion
-from baconian.common.error import InappropriateParameterSetting, WrongTypeError
+from baconian.common.error import InappropriateParameterSetting
 from baconian.common.files import PathLike
 from baconian.common.json_input import (
-    check_nesting,
     read_json_object,
     repeated_key,
-    with_lower_case_keys,
 )
 from baconian.common.packaged import packaged_folder
+from baconian.config.values import checked_value
 
 TEMPLATE_FOLDER = packaged_folder("config_templates", "config_templates")
 
-MOST_OF_A_COUNT = 2**31 - 1  # Graphs count in int32. Intervals stay on the host.
-
 _KEYS = ("extends", "shares", "without", "constants", "defaults", "properties", "actions", "tuned")
 _RATIO = {"train_every", "train_iter"}
-_TYPE_WORDS = {
-    "array": "a list",
-    "boolean": "true or false",
-    "integer": "a whole number",
-    "number": "a number",
-    "object": "a table of settings",
-    "string": "text",
-}
-_LIMIT_WORDS = {
-    "minimum": "at least",
-    "exclusiveMinimum": "above",
-    "maximum": "at most",
-    "exclusiveMaximum": "below",
-}
 
 
 @dataclass(frozen=True)
@@ -121,7 +100,7 @@ class Template:
                 raise InappropriateParameterSetting(self.unknown_key_message(spelling))
             if spellings.setdefault(key, spelling) != spelling:
                 raise repeated_key(spellings[key], spelling)
-            checked[key] = _check_value(key, value, self.settings[key])
+            checked[key] = checked_value(key, value, self.settings[key])
         return checked
 
     def _nested(self, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -131,7 +110,7 @@ class Template:
             outer, _, inner = str(key).partition(".")
             schema = self.settings.get(self.key_for(outer) or "", {})
             if inner and schema.get("type") == "object":
-                given = _check_value(outer, nested.get(outer, {}), schema)
+                given = checked_value(outer, nested.get(outer, {}), schema)
                 nested[outer] = {**given, inner.lower() if schema.get("any_case") else inner: value}
                 del nested[key]
         return nested
@@ -170,6 +149,27 @@ def _build(name: str, content: Mapping[str, Any]) -> Template:
         if difflib.get_close_matches(key, _KEYS, cutoff=0.8):
             _check_known(name, "key", [key], _KEYS)
     parent = load_template(content["extends"]) if "extends" in content else Template("", "", {}, {})
+    settings = _settings_of(name, content, parent)
+    ranges = {**parent.search, **content.get("search", {})}
+    own = {key for part in ("properties", "defaults", "without") for key in content.get(part, ())}
+    own = with_partners(own)
+    inherited_sizes = [{k: v for k, v in each.items() if k not in own} for each in parent.by_size]
+    constants = {**parent.constants, **content.get("constants", {})}
+    return Template(
+        name,
+        content.get("description", ""),
+        settings,
+        tuned=content.get("tuned", parent.tuned),
+        actions=tuple(content.get("actions", parent.actions)),
+        run={**parent.run, **content.get("run", {})},
+        search={key: span for key, span in ranges.items() if key in settings and span is not None},
+        by_size=content.get("by_size", inherited_sizes),
+        constants={key: value for key, value in constants.items() if key not in settings},
+    )
+
+
+def _settings_of(name: str, content: Mapping[str, Any], parent: Template) -> dict[str, Any]:
+    """Its own, then those that it inherits or shares, with the defaults that it gives them."""
     settings = {**content.get("properties", {})}
     left_out = {*content.get("without", ()), *content.get("constants", ())}
     inherited = {k: v for k, v in parent.settings.items() if k not in left_out}
@@ -184,18 +184,7 @@ def _build(name: str, content: Mapping[str, Any]) -> Template:
     for key, schema in settings.items():
         if "default" not in schema:
             raise InappropriateParameterSetting(f"Template {name}: {key} has no default.")
-    description, tuned = content.get("description", ""), content.get("tuned", parent.tuned)
-    actions, run = content.get("actions", parent.actions), {**parent.run, **content.get("run", {})}
-    ranges = {**parent.search, **content.get("search", {})}
-    search = {key: span for key, span in ranges.items() if key in settings and span is not None}
-    own = {key for part in ("properties", "defaults", "without") for key in content.get(part, ())}
-    own = with_partners(own)
-    inherited_sizes = [{k: v for k, v in each.items() if k not in own} for each in parent.by_size]
-    by_size = content.get("by_size", inherited_sizes)
-    constants = {**parent.constants, **content.get("constants", {})}
-    constants = {key: value for key, value in constants.items() if key not in settings}
-    parts = (tuned, tuple(actions), run, search, by_size, constants)
-    return Template(name, description, settings, *parts)
+    return settings
 
 
 def _check_known(template: str, what: str, given: Iterable[str], known: Collection[str]) -> None:
@@ -205,67 +194,3 @@ def _check_known(template: str, what: str, given: Iterable[str], known: Collecti
             raise InappropriateParameterSetting(
                 f"Template {template}: {each!r} is no {what}.{hint}"
             )
-
-
-def describe(schema: Mapping[str, Any]) -> str:
-    """The values that a setting takes, in words."""
-    if "enum" in schema:
-        return "one of " + ", ".join(json.dumps(choice) for choice in schema["enum"])
-    if "pattern" in schema and "title" in schema:
-        return schema["title"]
-    limits = " and ".join(f"{word} {schema[k]}" for k, word in _LIMIT_WORDS.items() if k in schema)
-    options = []
-    for kind in _types(schema):
-        words = _TYPE_WORDS.get(kind, kind)
-        if kind in ("integer", "number") and limits:
-            words += f" {limits}"
-        if kind == "array" and "items" in schema:
-            length = f" of {schema['maxItems']}" if "maxItems" in schema else ""
-            words += f"{length} (each {describe(schema['items'])})"
-        options.append(words)
-    return ", or ".join(options) or "anything"
-
-
-def _types(schema: Mapping[str, Any]) -> list[str]:
-    kinds = schema.get("type", [])
-    return [kinds] if isinstance(kinds, str) else kinds
-
-
-def _texts(schema: Mapping[str, Any]) -> list[str]:
-    return [choice for choice in schema.get("enum", ()) if isinstance(choice, str)]
-
-
-def _check_value(key: str, value: Any, schema: Mapping[str, Any]) -> Any:
-    check_nesting(key, value)
-    plain = _as_json(key, value, schema)
-    if isinstance(plain, str):
-        plain = {choice.lower(): choice for choice in _texts(schema)}.get(plain.lower(), plain)
-    if schema.get("any_case") and isinstance(plain, dict):
-        plain = with_lower_case_keys({str(name): item for name, item in plain.items()})
-    is_count = "integer" in _types(schema) and not key.endswith("_every")
-    if is_count and isinstance(plain, int) and plain > MOST_OF_A_COUNT:
-        raise InappropriateParameterSetting(f"{key} must be at most {MOST_OF_A_COUNT:,}.")
-    problems = list(jsonschema.Draft202012Validator(schema).iter_errors(plain))
-    if not problems:
-        return plain
-    is_type = any(problem.validator == "type" for problem in problems)
-    error = WrongTypeError if is_type else InappropriateParameterSetting
-    raise error(f"{key} must be {describe(schema)}; got {value!r}.")
-
-
-def _as_json(key: str, value: Any, schema: Mapping[str, Any]) -> Any:
-    """NumPy values, paths and tuples as JSON's, and 1e5 as an integer where one is asked for."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, Path):
-        return str(value)
-    if isinstance(value, list | tuple):
-        return [_as_json(key, item, schema.get("items", {})) for item in value]
-    if isinstance(value, Mapping):
-        return {name: _as_json(f"{key}.{name}", item, {}) for name, item in value.items()}
-    if isinstance(value, float):
-        if not math.isfinite(value):  # NaN would pass every range check.
-            raise InappropriateParameterSetting(f"{key} must be finite; got {value}.")
-        if value.is_integer() and "integer" in _types(schema):
-            return int(value)
-    return value
