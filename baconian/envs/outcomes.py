@@ -23,6 +23,9 @@ Info = Mapping[str, Any]
 Outcome = tuple[Any, float, bool, bool, Info]
 """A step's observation and reward, whether it is done, whether only by truncation, and its info."""
 
+# The last two are how every DeepMind Control task says that an episode is over.
+_NO_METRICS = (TRUNCATED, MASK, "timestep.discount", "timestep.step_type")
+
 
 class Shown(NamedTuple):
     """Packed `observations`, and their `masks` if the task has any."""
@@ -187,4 +190,4 @@ def _storable(name: str) -> str:
 def metrics_in(info: Info) -> dict[str, float]:
     """Its finite numbers and booleans."""
     found = ((_storable(str(name)), as_metric(value)) for name, value in info.items())
-    return {k: value for k, value in found if math.isfinite(value) and k not in (TRUNCATED, MASK)}
+    return {k: value for k, value in found if math.isfinite(value) and k not in _NO_METRICS}

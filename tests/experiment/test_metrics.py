@@ -14,6 +14,7 @@ from baconian.cli import main
 from baconian.common.score import Aim, Score
 from baconian.envs import Sampler, VectorEnv
 from baconian.envs.episodes import Episode
+from baconian.envs.outcomes import metrics_in
 from baconian.envs.sampler import RandomActor
 from baconian.experiment import Callback
 from baconian.experiment.run_log import RunLog
@@ -71,6 +72,11 @@ def test_a_stopped_run_writes_the_logs_of_an_unbroken_one(run):
     assert Path("broken/episodes.csv").read_bytes() == (run / "episodes.csv").read_bytes()
     ours, theirs = (pd.read_csv(Path(x, "progress.csv")) for x in ("broken", run))
     pd.testing.assert_frame_equal(ours.drop(columns="seconds"), theirs.drop(columns="seconds"))
+
+
+def test_what_only_marks_an_episodes_end_is_no_metric():
+    marks = {"TimeLimit.truncated": True, "timestep.discount": 1.0, "timestep.step_type": 2}
+    assert metrics_in({**marks, "cost": 3}) == {"cost": 3.0}
 
 
 def test_a_late_column_keeps_the_rows_and_the_names_before_it():
