@@ -11,7 +11,7 @@ from baconian.common.shell import printable
 
 _SECONDS_BETWEEN_BARS, _SECONDS_BETWEEN_LINES = 0.1, 10
 _BAR = "{percentage:3.0f}%|{bar}| {remaining} left, {rate_noinv_fmt}{postfix}"
-_LINE = "{n_fmt}/{total_fmt} steps [{elapsed}<{remaining}, {rate_noinv_fmt}{postfix}]"
+_LINE = "{n_fmt}/{total_fmt} steps [{elapsed}<{desc}, {rate_noinv_fmt}{postfix}]"
 _OPEN_ENDED_LINE = "{n_fmt} steps [{elapsed}, {rate_noinv_fmt}{postfix}]"
 
 
@@ -19,6 +19,7 @@ class ProgressDisplay:
     def __init__(self, step: int, total: int | None) -> None:
         self._first_step, self._total = step, total
         self._started = self._last_shown = time.monotonic()
+        self._first_line: tuple[int, float] | None = None  # its step, and when it was shown
         self._bar = tqdm(
             initial=step,
             total=total,
@@ -45,6 +46,7 @@ class ProgressDisplay:
                 step,
                 self._total or 0,
                 now - self._started,
+                prefix=self._time_left(step, now),
                 unit=" steps",
                 bar_format=_LINE if self._total else _OPEN_ENDED_LINE,
                 postfix=text,
@@ -61,6 +63,16 @@ class ProgressDisplay:
     def close(self) -> None:
         self._bar.close()
 
+    def _time_left(self, step: int, now: float) -> str:
+        """At the pace since the first line, as the time before that includes compiling."""
+        self._first_line = first_step, since = self._first_line or (step, now)
+        if step == self._total:
+            return tqdm.format_interval(0)
+        if not self._total or step <= first_step:
+            return "?"
+        return tqdm.format_interval((self._total - step) * (now - since) / (step - first_step))
+
 
 def _rounded(value: float) -> str:
+    """Shorter than a return in a report, since the figures share a line with the bar."""
     return f"{value:.0f}" if math.fabs(value) >= 1000 else f"{value:.4g}"
