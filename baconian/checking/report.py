@@ -3,6 +3,9 @@
 import statistics
 from dataclasses import dataclass, field
 
+from baconian.common.score import return_as_text
+from baconian.common.shell import counted
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -47,7 +50,7 @@ class CheckReport:
 
     def __str__(self) -> str:
         counts = [
-            f"{len(found)} {word}{'s' * (len(found) > 1)}"
+            counted(len(found), word)
             for word, found in (("error", self.errors), ("warning", self.warnings))
             if found
         ]
@@ -57,9 +60,10 @@ class CheckReport:
         if self.has_masks:
             lines.append("Action masks: found, and random play kept within them.")
         if self.returns:
+            mean, deviation = statistics.fmean(self.returns), statistics.pstdev(self.returns)
             lines.append(
-                f"Random policy: return {self.random_return:.4g} +/- "
-                f"{statistics.pstdev(self.returns):.4g} over {len(self.returns):,} episodes of "
+                f"Random policy: return {return_as_text(mean)} +/- {return_as_text(deviation)} "
+                f"over {counted(len(self.returns), 'episode')} of "
                 f"{statistics.fmean(self.lengths):,.1f} steps on average."
             )
         if self.steps_per_second:

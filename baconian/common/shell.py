@@ -18,3 +18,7 @@ def path_argument(path: str | os.PathLike[str]) -> str:
 def printable(text: str) -> str:
     """`text` on one line, with each control character as its escape."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

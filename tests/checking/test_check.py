@@ -52,7 +52,7 @@ def test_a_sound_environment_gets_its_figures_and_no_finding(capsys):
     assert (report.random_return, set(report.lengths)) == (55, {10})
     assert {"ppo", "dqn", "pets"} < set(report.algorithms) and "td3" not in report.algorithms
     assert report.steps_per_second > 0
-    assert "return 55 +/- 0" in capsys.readouterr().out
+    assert "return 55.00 +/- 0.00" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("env_id", ["CartPole-v1", "Pendulum-v1", "Taxi-v4", "Hopper-v5"])

@@ -21,7 +21,8 @@ from baconian.common.recorded.tables.cells import (
 )
 from baconian.common.recorded.tables.columns import Stated, may_hold_text, places_by_role
 from baconian.common.recorded.tables.sheets import Block, Sheet
-from baconian.common.recorded.tables.wording import counted, listed, quoted
+from baconian.common.recorded.tables.wording import listed, quoted
+from baconian.common.shell import counted
 
 _TOTAL = re.compile(r"(grand )?totals?|sum|summe|gesamt|somme|average|mean")
 _BYTES_TO_LINK_A_ROW = 100

@@ -31,9 +31,9 @@ from baconian.common.recorded.tables.links import link_rows
 from baconian.common.recorded.tables.order import check_time_runs_on
 from baconian.common.recorded.tables.sheets import FrameSheet, ParquetSheet, Sheet
 from baconian.common.recorded.tables.text_sheet import TextSheet
-from baconian.common.recorded.tables.wording import counted, listed, quoted
+from baconian.common.recorded.tables.wording import listed, quoted
 from baconian.common.sample_data import HasSpaces, TransitionData
-from baconian.common.shell import printable
+from baconian.common.shell import counted, printable
 from baconian.common.spaces import Space
 
 if TYPE_CHECKING:

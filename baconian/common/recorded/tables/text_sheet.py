@@ -15,7 +15,7 @@ import pyarrow.csv  # type: ignore[import-untyped]
 from baconian.common.error import DataError
 from baconian.common.recorded.tables.columns import Stated, header_score
 from baconian.common.recorded.tables.sheets import Block, Sheet
-from baconian.common.recorded.tables.wording import counted
+from baconian.common.shell import counted
 
 _SEPARATORS = ",;\t|"
 _SAMPLE_BYTES, _MOST_SAMPLE_BYTES = 120_000, 130_000  # The csv module takes no longer cell.

@@ -18,9 +18,5 @@ def listed(names: Iterable[str]) -> str:
     return ", ".join(shown)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def _short(text: str) -> str:
     return printable(text if len(text) <= _MOST_LETTERS else f"{text[:_MOST_LETTERS]}...")
