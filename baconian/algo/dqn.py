@@ -1,6 +1,5 @@
 """Deep Q-learning. B is the number of rows, and N the number of whole actions."""
 
-import functools
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -22,14 +21,13 @@ from baconian.algo.memory import BaseReplayBuffer
 from baconian.algo.memory.rows import Batch
 from baconian.algo.memory.sources import Moment
 from baconian.algo.value_func import DiscreteMLPQValueFunction, MLPQValueFunction
-from baconian.common.checks import all_finite, typechecked
-from baconian.common.error import NonFiniteError
+from baconian.common.checks import typechecked
 from baconian.common.samples import Samples
 from baconian.config.dict_config import DictConfig
 from baconian.config.spec import DEFAULT_STEPS
 from baconian.core.env import EnvSpec
 from baconian.core.status import register_counter_info_to_status_decorator
-from baconian.tf.calls import GraphCall, extending
+from baconian.tf.calls import GraphCall
 from baconian.tf.workspace import Session
 
 
@@ -85,7 +83,6 @@ class DQN(ReplayAlgo):
         self.noise = gaussian_noise(1 + len(self.actions), self.config("noise_colour"))
         states = self.observations.rows_placeholder("state")
         self._values = GraphCall([states], [self.values_at(states)])
-        self._target_values = GraphCall([states], [self.target_values_at(states)])
 
     def act(self, sight: Sight, key: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
         scores = values = self.values_at(sight.states)
@@ -182,22 +179,3 @@ class DQN(ReplayAlgo):
             return self.q_values(obs).max(axis=1, where=is_allowed, initial=-np.inf)
 
         return {"value": value, "q_values": lambda obs, x: self.actions.pick(self.q_values(obs), x)}
-
-    def predict_target_with_q_val(
-        self, obs: Any, sess: Session | None = None, batch_flag: bool = False
-    ) -> tuple[Any, Any]:
-        """The target network's best action and its value; lists of both for a batch."""
-        sess = sess or self.learner.storage.chosen_session
-        (values,) = self._target_values(self.observations(obs), sess=sess)
-        if not all_finite(values):
-            raise NonFiniteError(f"The target's action values in {self.name} are not finite.")
-        chosen = self.env_spec.action_space.from_numbers(self.actions.numbers[values.argmax(1)])
-        actions, best = chosen.tolist(), (values.max(1) * self.learner.reward_unit).tolist()
-        return (actions, best) if batch_flag or len(actions) != 1 else (actions[0], best[0])
-
-    @functools.cached_property
-    def update_target_q_value_func_op(self) -> tf.Operation:
-        """For a script to run: one move of the target, by the settings as they now are."""
-        tau = self.fed_settings()["tau"]
-        with extending(self.workspace):
-            return tf.group(self.learner.networks.move_targets(tau))

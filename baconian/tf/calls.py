@@ -86,17 +86,9 @@ class GraphCall:
         self._dtypes = [tensor.dtype.as_numpy_dtype for tensor in inputs]
         self._prepared_for: Session | None = None
 
-    def __call__(
-        self,
-        *values: Any,
-        sess: Session | None = None,
-        feed_dict: Mapping[tf.Tensor, Any] | None = None,
-    ) -> list[np.ndarray]:
+    def __call__(self, *values: Any, sess: Session | None = None) -> list[np.ndarray]:
         session = sess or self._workspace.session
         try:
-            if feed_dict:
-                feeds = dict(zip(self.inputs, values, strict=True))
-                return session.run([self.outputs, self._operations], {**feeds, **feed_dict})[0]
             if session is not self._prepared_for:
                 self._prepared = _prepare(session, self.inputs, self.outputs, self._operations)
                 self._prepared_for = session

@@ -18,15 +18,9 @@ class PlaceholderInput(Stateful, Rebuildable):
 
     parameters: Any
 
-    def __init__(
-        self,
-        parameters: ParametersWithTensorflowVariable | None = None,
-        name_scope: str | None = None,
-    ) -> None:
+    def __init__(self, parameters: ParametersWithTensorflowVariable | None = None) -> None:
         if parameters is not None:
             self.parameters = parameters
-        if name_scope is not None:
-            self.name_scope = name_scope
 
     @property
     def name(self) -> str:

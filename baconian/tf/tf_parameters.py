@@ -33,12 +33,10 @@ class ParametersWithTensorflowVariable(Parameters):
         *,
         source_config: DictConfig | None = None,
         to_scheduler_param_tuple: Iterable[Mapping[str, Any]] | None = None,
-        save_rest_param_flag: bool = True,
         to_ph_parameter_dict: Mapping[str, tf.Tensor] | None = None,
         variable_role: Role = Role.MODEL,
     ) -> None:
-        saved_keys = None if save_rest_param_flag else ()
-        super().__init__(rest_parameters, source_config, name, to_scheduler_param_tuple, saved_keys)
+        super().__init__(rest_parameters, source_config, name, to_scheduler_param_tuple)
         self.workspace = current_workspace()
         self.max_to_keep = max_to_keep
         self._variables = list(tf_var_list)

@@ -85,7 +85,7 @@ def test_the_target_bootstraps_unless_the_episode_terminated(double, next_value)
             assert results["average_loss"] == pytest.approx((3 - target) ** 2)
             assert results["mean_q"] == pytest.approx(3)
     assert dqn.predict([1.0], deterministic=True) == -1
-    assert dqn.predict_target_with_q_val([[1.0], [-1.0]], batch_flag=True) == ([0, -1], [4, -2.5])
+    assert dqn.target_q_value_func.forward([[1.0], [-1.0]]).tolist() == [[2.5, 4], [-2.5, -4]]
 
 
 def test_an_update_looks_n_steps_ahead():
@@ -136,9 +136,9 @@ def test_targets_move_on_time_however_updates_are_grouped():
     dqn.append_to_memory(steps_of(SPEC, STEP))
     for updates, slope in ((2, 0), (1, 4), (1, 4), (7, 7), (1, 7.5)):
         dqn.train(train_iter=updates)
-        assert dqn.predict_target_with_q_val([1.0])[1] == slope
+        assert dqn.target_q_value_func.forward([1.0]).max() == slope
     dqn.train(train_iter=6, update_target=False)
-    assert dqn.predict_target_with_q_val([1.0])[1] == 7.5
+    assert dqn.target_q_value_func.forward([1.0]).max() == 7.5
 
 
 def test_a_greedy_dqn_on_a_schedule_moves_its_target_by_calls():
@@ -159,7 +159,8 @@ def test_a_greedy_dqn_on_a_schedule_moves_its_target_by_calls():
     steps = steps_of(SPEC, STEP, STEP)
     assert dqn.train(steps, train_iter=3)["average_loss"] == pytest.approx(2 * (8 - 1) ** 2)
     for best in (4, 4, 7):
-        assert dqn.predict_target_with_q_val([0.0]) == (0, best)
+        values = dqn.target_q_value_func.forward([[0.0], [0.0]], [-1, 0])
+        assert (values.argmax(), values.max()) == (1, best)
         dqn.train(steps, train_iter=3)
     clock[0] = 0
     dqn.train(steps, train_iter=1)

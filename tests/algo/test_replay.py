@@ -44,7 +44,6 @@ def draws(buffer, batches, size):
 def test_draws_whole_steps_evenly_from_all_that_it_keeps():
     buffer = filled(UniformRandomReplayBuffer(10, (), (1,)), range(25))
     buffer.append([25], [25.5], 1, -25, False)
-    buffer.append([99], [99], 0, 0, False, training=False)
     drawn = draws(buffer, 500, 10)
     states = drawn["state_set"][:, 0]
     np.testing.assert_array_equal(drawn["new_state_set"][:, 0], states + 0.5)

@@ -2,14 +2,11 @@
 
 import numpy as np
 import pytest
-import scipy.stats
-import tensorflow.compat.v1 as tf
 
 from baconian.algo import (
     DQN,
     ConstantActionPolicy,
     MLPQValueFunction,
-    NormalDistributionMLPPolicy,
     UniformRandomPolicy,
 )
 from baconian.common.error import ShapeNotCompatibleError
@@ -24,7 +21,6 @@ from baconian.envs import (
 from baconian.envs.borrowing import around, for_evaluation
 from baconian.envs.sampler import RandomActor
 from baconian.experiment import Agent
-from helpers import scramble, weights_of
 from test_scripts import build_ppo, layers
 
 
@@ -67,17 +63,7 @@ def test_a_run_records_no_id_for_a_wrapped_task(workspace):
     assert (env.env_id, agent.train_envs.env_id) == ("Pendulum-v1", None)
 
 
-def test_a_gaussian_policy_takes_given_tensors(workspace):
-    given = ((tf.constant([[1.0]]), "mean_output"), (tf.log([4.0]), "logvar_output"))
-    spec = make("Pendulum-v1").env_spec
-    policy = NormalDistributionMLPPolicy(
-        spec, "p", "p", layers(1), distribution_tensors_tuple=given
-    )
-    density = policy.compute_dist_info("prob", value=[[2.0]])
-    assert density == pytest.approx(scipy.stats.norm(1, 2).pdf(2), rel=1e-5)
-
-
-def test_a_subclass_reads_its_own_keys_and_a_script_moves_the_target(workspace):
+def test_a_subclass_reads_its_own_keys(workspace):
     class Mine(DQN):
         required_key_dict = DQN.required_key_dict | {"MINE": 1}
 
@@ -89,12 +75,6 @@ def test_a_subclass_reads_its_own_keys_and_a_script_moves_the_target(workspace):
     dqn = Mine(spec, settings, network)
     dqn.parameters.set("MINE", 4)
     assert (dqn.parameters("MINE"), dqn.config("MINE")) == (4, 4)
-    dqn.init()
-    before = weights_of(network)
-    scramble(network)
-    workspace.session.run(dqn.update_target_q_value_func_op)
-    blend = 0.75 * before + 0.25 * weights_of(network)
-    np.testing.assert_allclose(weights_of(dqn.target_q_value_func), blend, atol=1e-6)
 
 
 def test_policies_without_networks_copy_and_check(workspace):

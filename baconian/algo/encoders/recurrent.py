@@ -1,6 +1,5 @@
 """Memory of an episode so far. T is the number of steps, B of episodes, and O and A flat sizes."""
 
-import numpy as np
 import tensorflow as tf
 
 from baconian.algo.encoders.encoder import feature_spec
@@ -14,7 +13,6 @@ from baconian.core.basic import Basic
 from baconian.core.env import EnvSpec
 from baconian.tf.calls import GraphCall
 from baconian.tf.recurrent import Recurrent
-from baconian.tf.workspace import Session
 
 
 class RecurrentEncoder(Basic, NetworkOwner):
@@ -58,19 +56,6 @@ class RecurrentEncoder(Basic, NetworkOwner):
         """The features [T, B, F] of [T, B, O] and [T, B, A], from an empty memory."""
         outputs = self._layer(tf.concat([observations, earlier_actions], axis=2))
         return tf.concat([outputs, observations], axis=2)
-
-    def step(
-        self,
-        observations: np.ndarray,
-        earlier_actions: np.ndarray,
-        state: np.ndarray,
-        sess: Session | None = None,
-    ) -> list[np.ndarray]:
-        """The features [B, F] of one more step, and the next state. The first state is zeros."""
-        sess = self.viewpoint.session(sess)
-        return self.bare_step(
-            self.viewpoint.inputs(observations, sess), earlier_actions, state, sess=sess
-        )
 
     def step_in_graph(
         self, observations: tf.Tensor, earlier_actions: tf.Tensor | None, state: tf.Tensor

@@ -65,17 +65,13 @@ class BaseReplayBuffer(Stateful, Rebuildable):
     def nb_entries(self) -> int:
         return self.table.size
 
-    def append(
-        self, obs0: Any, obs1: Any, action: Any, reward: Any, terminal1: Any, training: bool = True
-    ) -> None:
-        """Adds one step, unless not `training`. `terminal1` is false at a mere time limit."""
-        self.append_batch([obs0], [obs1], [action], [reward], [terminal1], training)
+    def append(self, obs0: Any, obs1: Any, action: Any, reward: Any, terminal1: Any) -> None:
+        """Adds one step. `terminal1` is false at a mere time limit."""
+        self.append_batch([obs0], [obs1], [action], [reward], [terminal1])
 
-    def append_batch(
-        self, obs0: Any, obs1: Any, action: Any, reward: Any, terminal1: Any, training: bool = True
-    ) -> None:
+    def append_batch(self, obs0: Any, obs1: Any, action: Any, reward: Any, terminal1: Any) -> None:
         count, layout = np.size(reward), self.layout
-        if not (training and count):
+        if not count:
             return
         parts = {
             "obs0": (obs0, (count, layout.state_width)),

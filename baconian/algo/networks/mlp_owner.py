@@ -46,7 +46,6 @@ class MLPOwner(NetworkOwner):
         members: int | None = None,
     ) -> None:
         """`sizes` are those of the input and the output, and the rest are `MLP`'s."""
-        self.mlp_config = mlp_config
         if isinstance(mlp_config, Sequence):
             self.network = MLP(prefix, sizes[0], mlp_config, *norms, members=members)
         else:
@@ -58,8 +57,7 @@ class MLPOwner(NetworkOwner):
             )
         network = self.network
         variables = [*network.variables, *network.statistics, *network.frozen]
-        by_name = sorted(variables, key=lambda variable: variable.name)
-        self.own_variables(by_name, mlp_config=mlp_config)
+        self.own_variables(sorted(variables, key=lambda variable: variable.name))
 
 
 def rows_placeholder(width: int, name: str, given: tf.Tensor | None = None) -> tf.Tensor:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -78,17 +78,12 @@ class NetworkOwner(PlaceholderInput, Copyable):
         return self.viewpoint.space.flatten_n(obs)
 
     def ask(
-        self,
-        call: GraphCall,
-        states: np.ndarray,
-        *actions: np.ndarray,
-        sess: Session | None,
-        feed_dict: Mapping[Any, Any] | None = None,
+        self, call: GraphCall, states: np.ndarray, *actions: np.ndarray, sess: Session | None
     ) -> np.ndarray:
         """The first output of `call`, for flat observations and in the algorithm's terms."""
         view, sess = self.viewpoint, self.viewpoint.session(sess)
         inputs = view.inputs(states, sess, *actions)
-        return view.values(call(inputs, *actions, sess=sess, feed_dict=feed_dict)[0], sess)
+        return view.values(call(inputs, *actions, sess=sess)[0], sess)
 
     @contextlib.contextmanager
     def building(self, name_scope: str, reuse: bool) -> Iterator[None]:
@@ -96,10 +91,5 @@ class NetworkOwner(PlaceholderInput, Copyable):
         with current_workspace().active(), tf.compat.v1.variable_scope(name_scope, reuse=reuse):
             yield
 
-    def own_variables(self, variables: Sequence[tf.Variable], **facts: Any) -> None:
-        self.parameters = ParametersWithTensorflowVariable(
-            tf_var_list=variables,
-            rest_parameters={**facts, "name_scope": self.name_scope},
-            name=f"{self.name}_parameters",
-            save_rest_param_flag=False,
-        )
+    def own_variables(self, variables: Sequence[tf.Variable]) -> None:
+        self.parameters = ParametersWithTensorflowVariable(variables, {}, f"{self.name}_parameters")

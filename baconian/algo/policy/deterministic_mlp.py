@@ -1,6 +1,5 @@
 """A network from the observation to the action."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -51,28 +50,19 @@ class DeterministicMLPPolicy(DeterministicPolicy, MLPOwner):
     ) -> tf.Tensor:
         return self(states)
 
-    def forward(
-        self, obs: Any, sess: Session | None = None, feed_dict: Mapping[Any, Any] | None = None
-    ) -> np.ndarray:
+    def forward(self, obs: Any, sess: Session | None = None) -> np.ndarray:
         """A batch of actions inside the space, for one observation or many."""
-        return self.box.clip_rows(self.evaluate(self.flat_states(obs), sess, feed_dict))
+        return self.box.clip_rows(self.evaluate(self.flat_states(obs), sess))
 
-    def evaluate(
-        self,
-        states: np.ndarray,
-        sess: Session | None = None,
-        feed_dict: Mapping[Any, Any] | None = None,
-    ) -> np.ndarray:
+    def evaluate(self, states: np.ndarray, sess: Session | None = None) -> np.ndarray:
         """Flat states [B, O] to [B, A], before clipping."""
         sess = self.viewpoint.session(sess)
-        return self._evaluate(self.viewpoint.inputs(states, sess), sess, feed_dict)
+        return self._evaluate(self.viewpoint.inputs(states, sess), sess)
 
     def likeliest(self, inputs: np.ndarray, sess: Session | None) -> np.ndarray:
         return self.box.clip_rows(self._evaluate(inputs, sess))
 
-    def _evaluate(
-        self, inputs: np.ndarray, sess: Session | None, feed_dict: Mapping[Any, Any] | None = None
-    ) -> np.ndarray:
-        (rows,) = self._forward(inputs, sess=sess, feed_dict=feed_dict)
+    def _evaluate(self, inputs: np.ndarray, sess: Session | None) -> np.ndarray:
+        (rows,) = self._forward(inputs, sess=sess)
         check_finite_output(rows, self.name)
         return rows

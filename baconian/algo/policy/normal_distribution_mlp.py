@@ -1,6 +1,5 @@
 """A diagonal Gaussian policy for Box actions."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -12,7 +11,6 @@ from baconian.algo.networks.mlp_owner import Layers
 from baconian.algo.policy.log_variance import LogVariance
 from baconian.algo.policy.stochastic_mlp import Distribution, StochasticMLPPolicy
 from baconian.common.checks import typechecked
-from baconian.common.error import InappropriateParameterSetting
 from baconian.common.state import Parts, Role, Signature
 from baconian.core.env import EnvSpec
 from baconian.tf import draws
@@ -28,9 +26,6 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
     With `scale_actions`, both are in units where each bounded action spans [-1, 1]. The
     log-variance is the sum of `log_var_speed` rows of variables, so that Adam moves it that many
     times as fast; by default there are 10 rows for each 48 units of the last hidden layer.
-
-    `distribution_tensors_tuple` gives tensors to use in place of those two, as
-    `((mean, "mean_output"), (log_variance, "logvar_output"))`.
     """
 
     @typechecked
@@ -45,7 +40,6 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
         output_low: Any = None,
         output_high: Any = None,
         reuse: bool = False,
-        distribution_tensors_tuple: Sequence[Sequence[Any]] | None = None,
         *,
         scale_actions: bool = False,
         log_var_speed: int | None = None,
@@ -53,11 +47,6 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
         super().__init__(env_spec, name=name)
         self.box = self.float_box()
         self._scaling = self.box.centre_and_half_width if scale_actions else None
-        self._given = {name: tensor for tensor, name in distribution_tensors_tuple or ()}
-        if self._given and self._given.keys() != {"mean_output", "logvar_output"}:
-            raise InappropriateParameterSetting(
-                'distribution_tensors_tuple must name "mean_output" and "logvar_output".'
-            )
         sizes = (env_spec.flat_obs_dim, env_spec.flat_action_dim)
         norms = (input_norm, output_norm, output_low, output_high)
         with self.building(name_scope, reuse):
@@ -68,8 +57,7 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
             self.build_calls()
             normal = self.own_distribution.distribution
             self.mean_output, self.stddev_output = normal.loc, normal.scale
-            self.var_output = tf.square(self.stddev_output)
-            self.logvar_output = tf.math.log(self.var_output)
+            self.logvar_output = tf.math.log(tf.square(self.stddev_output))
 
     def set_log_variance(self, log_variance: float) -> None:
         self._log_variance.set(log_variance)
@@ -100,8 +88,6 @@ class NormalDistributionMLPPolicy(StochasticMLPPolicy):
         return tfd.Independent(tfd.Normal(*self._mean_and_deviation(outputs)), 1)
 
     def _mean_and_deviation(self, outputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        if self._given:
-            return self._given["mean_output"], tf.exp(0.5 * self._given["logvar_output"])
         mean, deviation = outputs, self._log_variance.deviation()
         if self._scaling is None:
             return mean, deviation

@@ -19,9 +19,3 @@ class UniformRandomPolicy(Seeded, Policy, Rebuildable):
     def forward(self, obs: Any = None, **kwargs: Any) -> Any:
         """One action, drawn from the whole space."""
         return self.action_space.unpack(self.action_space.sample_batch(1, self.rng)[0])
-
-    def save(self, *args: Any, **kwargs: Any) -> None:
-        """It has learned nothing."""
-
-    def load(self, *args: Any, **kwargs: Any) -> None:
-        """It has learned nothing."""

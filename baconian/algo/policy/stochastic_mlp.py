@@ -5,7 +5,7 @@ float32 numbers, which `encode_actions` and `decode_actions` convert.
 """
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -88,21 +88,15 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         return firsts
 
     def act(
-        self,
-        states: np.ndarray,
-        key: np.ndarray | None,
-        sess: Session | None = None,
-        feed_dict: Mapping[Any, Any] | None = None,
+        self, states: np.ndarray, key: np.ndarray | None, sess: Session | None = None
     ) -> np.ndarray:
         """Actions for flat states [B, O]: drawn with `key`, or the likeliest if it is None."""
         sess = self.viewpoint.session(sess)
-        return self._act(self.viewpoint.inputs(states, sess), key, sess, feed_dict)
+        return self._act(self.viewpoint.inputs(states, sess), key, sess)
 
-    def forward(
-        self, obs: Any, sess: Session | None = None, feed_dict: Mapping[Any, Any] | None = None
-    ) -> np.ndarray:
+    def forward(self, obs: Any, sess: Session | None = None) -> np.ndarray:
         """A batch of sampled actions inside the space, for one observation or many."""
-        return self.act(self.flat_states(obs), self._keys.next_key(), sess, feed_dict)
+        return self.act(self.flat_states(obs), self._keys.next_key(), sess)
 
     def action_probabilities(self, obs: Any, masks: np.ndarray | None = None) -> np.ndarray:
         """[B, M]: that of each option of each discrete entry, for one observation or many."""
@@ -115,25 +109,10 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         sess = self.viewpoint.session(None)
         inputs = self.viewpoint.inputs(self.flat_states(obs), sess)
         masks = self.env_spec.choices.masks_of(masks, len(inputs))
-        return self._built(("probabilities", None), build)(inputs, masks, sess=sess)[0]
+        return self._built("probabilities", build)(inputs, masks, sess=sess)[0]
 
     def probabilities(self, outputs: tf.Tensor) -> tf.Tensor:
         raise self.unsupported("discrete")
-
-    def log_prob(self) -> tf.Tensor:
-        """[B]: the log-density of `action_input`, given `state_input`."""
-        return self._statistic("log_prob")
-
-    def prob(self) -> tf.Tensor:
-        return self._statistic("prob")
-
-    def entropy(self) -> tf.Tensor:
-        """The mean entropy over `state_input`."""
-        return self._statistic("entropy")
-
-    def kl(self, other: "StochasticMLPPolicy") -> tf.Tensor:
-        """The mean of KL(self || other), each at its own `state_input`."""
-        return self._statistic("kl", other)
 
     def compute_dist_info(
         self,
@@ -161,11 +140,10 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         # The other's distribution comes over as arrays, since it may live in another graph.
         stand_ins, kl = self._kl_with_stand_ins(other)
         is_near = other.state_input.graph is self.state_input.graph
-        tensors, their_feeds = (
-            _tensors_of(other.own_distribution),
-            other._feeds_beside(self, feeds),
+        their_feeds = other._feeds_beside(self, feeds)
+        theirs = other._run(
+            _tensors_of(other.own_distribution), their_feeds, sess if is_near else None
         )
-        theirs = other._run(tensors, their_feeds, sess if is_near else None)
         return self._run(kl, own_feeds | dict(zip(stand_ins, theirs, strict=True)), sess)
 
     def declare_state(self) -> Parts:
@@ -177,23 +155,17 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
     def likeliest(self, inputs: np.ndarray, sess: Session | None) -> np.ndarray:
         return self._act(inputs, None, sess)
 
-    def _act(
-        self,
-        inputs: np.ndarray,
-        key: np.ndarray | None,
-        sess: Session | None,
-        feed_dict: Mapping[Any, Any] | None = None,
-    ) -> np.ndarray:
+    def _act(self, inputs: np.ndarray, key: np.ndarray | None, sess: Session | None) -> np.ndarray:
         if key is None:
-            (rows,) = self._greedy(inputs, sess=sess, feed_dict=feed_dict)
+            (rows,) = self._greedy(inputs, sess=sess)
         else:
-            (rows,) = self._sample(inputs, key, sess=sess, feed_dict=feed_dict)
+            (rows,) = self._sample(inputs, key, sess=sess)
         check_finite_output(rows, self.name)
         return self.decode_actions(rows)
 
     def build_calls(self) -> None:
         self._keys = KeyStream(current_workspace().scope.seed_for("acting", self.name))
-        self._statistics: dict[tuple[str, Any], Any] = {}
+        self._statistics: dict[Hashable, Any] = {}
         self.state_input = rows_placeholder(self.env_spec.flat_obs_dim, "state")
         self.action_input = rows_placeholder(self.action_width, "action")
         # The default serves only those who run `action_output` in a session themselves.
@@ -235,16 +207,15 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
     def divergences(self, other: Distribution) -> tf.Tensor:
         return self.own_distribution.kl_divergence(other)
 
-    def _statistic(self, name: str, other: Any = None) -> tf.Tensor:
+    def _statistic(self, name: str) -> tf.Tensor:
         builders = {
             "log_prob": self.log_densities,
             "prob": lambda: tf.exp(self.log_densities()),
             "entropy": lambda: tf.reduce_mean(self.entropies()),
-            "kl": lambda: tf.reduce_mean(self.divergences(other.own_distribution)),
         }
         if name not in builders:
-            raise ValueError(f"name must be one of {', '.join(builders)}; got {name!r}.")
-        return self._built((name, other), builders[name])
+            raise ValueError(f"name must be one of {', '.join(builders)}, kl; got {name!r}.")
+        return self._built(name, builders[name])
 
     def _kl_with_stand_ins(self, other: "StochasticMLPPolicy") -> tuple[list[tf.Tensor], tf.Tensor]:
         """Placeholders for the tensors of the other's distribution, and the mean KL to those."""
@@ -255,9 +226,9 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
             twin = tf.nest.pack_sequence_as(theirs, stand_ins, expand_composites=True)
             return stand_ins, tf.reduce_mean(self.divergences(twin))
 
-        return self._built(("stand-ins", other), build)
+        return self._built(("kl", other), build)
 
-    def _built(self, key: tuple[str, Any], build: Callable[[], Any]) -> Any:
+    def _built(self, key: Hashable, build: Callable[[], Any]) -> Any:
         if key not in self._statistics:
             with extending(self.parameters.workspace):
                 self._statistics[key] = build()

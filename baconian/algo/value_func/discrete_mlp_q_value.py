@@ -1,6 +1,5 @@
 """Action values with one output for each action. B is the number of rows, and N of actions."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -75,13 +74,7 @@ class DiscreteMLPQValueFunction(QValueFunction, MLPOwner):
         """Flat states [B, O] and one-hot actions [B, N] to [B, 1]."""
         return (self.ask(self._forward, states, sess=sess) * actions).sum(axis=1, keepdims=True)
 
-    def forward(
-        self,
-        obs: Any,
-        action: Any = None,
-        sess: Session | None = None,
-        feed_dict: Mapping[Any, Any] | None = None,
-    ) -> np.ndarray:
+    def forward(self, obs: Any, action: Any = None, sess: Session | None = None) -> np.ndarray:
         """The values [B, 1] of `action` for one observation or many, or of all actions, [B, N]."""
-        values = self.ask(self._forward, self.flat_states(obs), sess=sess, feed_dict=feed_dict)
+        values = self.ask(self._forward, self.flat_states(obs), sess=sess)
         return values if action is None else self.actions.pick(values, action)[:, None]

@@ -1,6 +1,6 @@
 """Action values. B is the number of rows, O and A the flat sizes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -81,13 +81,7 @@ class MLPQValueFunction(QValueFunction, MLPOwner):
         """Flat states [B, O] and flat actions [B, A] to [B, 1]."""
         return self.ask(self._forward, states, actions, sess=sess)
 
-    def forward(
-        self,
-        obs: Any,
-        action: Any,
-        sess: Session | None = None,
-        feed_dict: Mapping[Any, Any] | None = None,
-    ) -> np.ndarray:
+    def forward(self, obs: Any, action: Any, sess: Session | None = None) -> np.ndarray:
         """The values [B, 1] of one observation and action, or of many. Actions may be one-hot."""
         states, space = self.flat_states(obs), self.env_spec.action_space
         if isinstance(space, Discrete) and np.size(action) == len(states) * space.n > len(states):
@@ -95,7 +89,7 @@ class MLPQValueFunction(QValueFunction, MLPOwner):
         else:
             actions = space.flatten_n(action)
         check_an_action_each(actions, states)
-        return self.ask(self._forward, states, actions, sess=sess, feed_dict=feed_dict)
+        return self.evaluate(states, actions, sess)
 
     def declare_state(self) -> Parts:
         if self.atoms is None:

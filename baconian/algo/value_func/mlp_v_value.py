@@ -1,6 +1,5 @@
 """State values. B is the number of rows, and O the flat observation size."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -45,8 +44,6 @@ class MLPVValueFunc(VValueFunction, MLPOwner):
         """[B, O] to [B]."""
         return tf.squeeze(self.network(states), axis=1)
 
-    def forward(
-        self, obs: Any, sess: Session | None = None, feed_dict: Mapping[Any, Any] | None = None
-    ) -> np.ndarray:
+    def forward(self, obs: Any, sess: Session | None = None) -> np.ndarray:
         """The values [B, 1] of one observation or many."""
-        return self.ask(self._forward, self.flat_states(obs), sess=sess, feed_dict=feed_dict)
+        return self.ask(self._forward, self.flat_states(obs), sess=sess)
