@@ -6,7 +6,6 @@ from typing import Any
 import tensorflow as tf
 
 from baconian.common.files import PathLike
-from baconian.common.schedulers import Scheduler
 from baconian.common.state import Parts, Role
 from baconian.config.dict_config import DictConfig
 from baconian.core.parameters import Parameters
@@ -65,17 +64,6 @@ class ParametersWithTensorflowVariable(Parameters):
 
     def to_tf_ph(self, key: str, ph: tf.Tensor) -> None:
         self._placeholders[self._known(key)] = ph
-
-    def set_scheduler(
-        self, param_key: str, scheduler: Scheduler, to_tf_ph_flag: bool = True
-    ) -> None:
-        """Makes a value follow `scheduler`, through a new placeholder if the graph can take one."""
-        super().set_scheduler(param_key, scheduler)
-        is_bound = self._known(param_key) in self._placeholders
-        if to_tf_ph_flag and not is_bound and not self.workspace.graph.finalized:
-            with self.workspace.active():
-                like = tf.convert_to_tensor(scheduler.initial_p)
-                self.to_tf_ph(param_key, tf.compat.v1.placeholder(like.dtype, like.shape))
 
     def return_tf_parameter_feed_dict(self) -> dict[tf.Tensor, Any]:
         return {ph: self.value_of(key) for key, ph in self._placeholders.items()}

@@ -124,6 +124,12 @@ def test_a_pass_uses_each_row_once_in_a_new_order(workspace, xla):
     assert remainders[0] != remainders[1]
 
 
+def test_a_schedule_leaves_a_value_without_a_placeholder_a_number(workspace):
+    parameters = graph_tools.ParametersWithTensorflowVariable([], {"rate": 4.0}, "p")
+    parameters.set_scheduler("rate", LinearScheduler(lambda: 1, 4, final_p=0.0))
+    assert parameters("rate") == 3.0
+
+
 def test_graph_parameters_feed_and_save(workspace):
     weight, rate, now = get_variable("w", np.float32(1)), placeholder(tf.float32, []), [0]
     parameters = graph_tools.ParametersWithTensorflowVariable(
