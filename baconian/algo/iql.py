@@ -70,7 +70,8 @@ class IQL(FixedDataAlgo, ActorCritic):
     def actor_loss(self, features: tf.Tensor, emphases: tf.Tensor, batch: Batch) -> tf.Tensor:
         """The mean of -emphasis log pi(a | s)."""
         surprise = self.actor.surprise(features, batch.actions, batch.allowed)
-        return losses.weighted_mean(emphases * surprise, batch.weights)
+        loss = losses.weighted_mean(emphases * surprise, batch.weights)
+        return loss + self.actor.regularisation()
 
     def targets(self, batch: Batch) -> tf.Tensor:
         """[B]: r + gamma V(s')."""

@@ -12,7 +12,7 @@ import pytest
 import tensorflow as tf
 
 import baconian
-from baconian.algo import SAC, FixedDataAlgo
+from baconian.algo import IQL, SAC, FixedDataAlgo, MLPQValueFunction, NormalDistributionMLPPolicy
 from baconian.cli import main
 from baconian.common import Recording, error, load_episodes
 from baconian.common.recorded.subsets import at_most, split_off
@@ -22,6 +22,7 @@ from baconian.study.benchmark import _check_same
 from baconian.study.suite import load_suite
 from baconian.testing import MatchTarget
 from baconian.testing.contract import differences
+from baconian.tf.variables import assign
 from helpers import QUICK_REPLAY, rows_of, weights_of
 
 SMALL = {"hidden_sizes": [32, 32], "batch_size": 64, "actor_lr": 0.003, "estimate_updates": 0}
@@ -152,6 +153,21 @@ def test_the_discount_follows_episodes_that_are_all_cut_short(length, ends, gamm
     data = write_steps("log.npz", places, np.zeros(1200), np.zeros(1200), places + 1, is_last)
     steps = load_episodes(data, EnvSpec(Box(0, 1000, (1,)), gymnasium.spaces.Discrete(2)))
     assert FixedDataAlgo.gamma_for(steps) == gamma
+
+
+def test_iql_counts_the_penalty_on_its_policys_weights(workspace):
+    spec = EnvSpec(Box(-1, 1, (1,)), Box(-1, 1, (1,)))
+    steps = load_episodes(aiming_log(8), spec)
+    policy = NormalDistributionMLPPolicy(spec, "p", "p", [{"N_UNITS": 1, "L2_NORM": 2.0}])
+    critic = MLPQValueFunction(spec, "q", "q", [{"N_UNITS": 1}])
+    iql = IQL(spec, {"xla": False, "hidden_sizes": [8]}, critic, policy)
+    iql.init()
+    steps.state_set[:] = 0  # The kernel then counts only through its penalty.
+    found = []
+    for kernel in (0, 3):
+        assign(workspace.session, policy.network.variables, [[[kernel]], [0]])
+        found.append(iql.losses_on(steps)["actor_loss"])
+    assert found[1] - found[0] == pytest.approx(3**2, rel=1e-4)
 
 
 def test_td3_bcs_loss_is_the_papers():
