@@ -18,12 +18,12 @@ from baconian.algo.learners.default_networks import (
     default_stochastic_policy,
     default_value_function,
 )
-from baconian.algo.learners.descent import Descent
 from baconian.algo.learners.reward_unit import RewardUnit
 from baconian.algo.learners.rollout_algo import RolloutAlgo
 from baconian.algo.maths import losses, returns
 from baconian.algo.memory.paths import Paths
 from baconian.algo.memory.stored_paths import StoredPaths
+from baconian.algo.networks.descent import Descent
 from baconian.algo.policy.stochastic_mlp import StochasticMLPPolicy
 from baconian.algo.value_func import MLPVValueFunc
 from baconian.common.checks import typechecked

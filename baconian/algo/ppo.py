@@ -15,12 +15,12 @@ from baconian.algo.learners.default_networks import (
     default_stochastic_policy,
     default_value_function,
 )
-from baconian.algo.learners.descent import Descent
 from baconian.algo.learners.rollout_algo import RolloutAlgo
 from baconian.algo.maths import losses, returns
 from baconian.algo.memory.fresh_steps import FreshSteps
 from baconian.algo.memory.paths import Paths
 from baconian.algo.memory.value_memory import ValueMemory
+from baconian.algo.networks.descent import Descent
 from baconian.algo.policy.stochastic_mlp import Distribution, StochasticMLPPolicy
 from baconian.algo.value_func import MLPVValueFunc
 from baconian.common.checks import typechecked

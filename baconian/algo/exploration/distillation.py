@@ -9,6 +9,7 @@ import tensorflow as tf
 from baconian.algo.exploration.bonus import ExplorationBonus, network_of
 from baconian.algo.exploration.renewed import RenewedBonus
 from baconian.algo.maths import losses
+from baconian.algo.networks.descent import Descent
 from baconian.algo.networks.mlp_owner import rows_placeholder
 from baconian.common.checks import typechecked
 from baconian.common.scalers import RunningStandardScaler
@@ -16,7 +17,7 @@ from baconian.common.state import Parts, Role
 from baconian.core.env import EnvSpec
 from baconian.tf.calls import GraphCall, Tensors
 from baconian.tf.mlp import MLP
-from baconian.tf.optimizers import Adam, gradients_of
+from baconian.tf.optimizers import Adam
 
 if TYPE_CHECKING:
     from baconian.algo.memory.rows import Batch
@@ -58,11 +59,10 @@ class RandomNetworkDistillation(ExplorationBonus):
         return errors / self._errors_seen.divisor
 
     def learn(self, batch: "Batch", key: tf.Tensor, value_lr: tf.Tensor) -> Tensors:
-        loss, gradients = gradients_of(
-            lambda: losses.normalised_mean(self._errors(batch.next_states), batch.weights),
-            self._adam.weights,
+        descend = Descent(self._adam, lambda: self._lr_share * value_lr)
+        loss = descend(
+            lambda: losses.normalised_mean(self._errors(batch.next_states), batch.weights)
         )
-        self._adam.apply(gradients, self._lr_share * value_lr)
         return {"bonus_loss": loss}
 
     def declare_state(self) -> Parts:

@@ -9,6 +9,7 @@ import tensorflow as tf
 from baconian.algo.exploration.bonus import ExplorationBonus, network_of
 from baconian.algo.exploration.renewed import RenewedBonus
 from baconian.algo.maths import losses
+from baconian.algo.networks.descent import Descent
 from baconian.algo.networks.mlp_owner import rows_placeholder
 from baconian.common.checks import typechecked
 from baconian.common.scalers import RunningStandardScaler
@@ -16,7 +17,7 @@ from baconian.common.state import Attributes, Parts, Role
 from baconian.core.env import EnvSpec
 from baconian.tf.calls import GraphCall, Tensors
 from baconian.tf.mlp import MLP, Dropout
-from baconian.tf.optimizers import Adam, gradients_of
+from baconian.tf.optimizers import Adam
 from baconian.tf.variables import assign, get_variable
 
 if TYPE_CHECKING:
@@ -78,8 +79,7 @@ class ContrastiveRandomWalk(ExplorationBonus):
             costs = self._costs(batch.states, batch.next_states, Dropout(self._dropout, key))
             return tf.reduce_sum(tf.where(batch.weights > 0, costs, 0.0))
 
-        loss, gradients = gradients_of(loss_of, self._adam.weights)
-        self._adam.apply(gradients, self._lr_share * value_lr)
+        loss = Descent(self._adam, lambda: self._lr_share * value_lr)(loss_of)
         running = _LOSS_DECAY * self._running_loss + (1 - _LOSS_DECAY) * loss
         self._running_loss.assign(tf.where(self._running_loss < 0, loss, running))
         return {"bonus_loss": loss}

@@ -7,11 +7,12 @@ import tensorflow as tf
 
 from baconian.algo.exploration.bonus import ExplorationBonus
 from baconian.algo.maths import losses
+from baconian.algo.networks.descent import Descent
 from baconian.algo.networks.mlp_owner import rows_placeholder
 from baconian.core.env import EnvSpec
 from baconian.tf.calls import GraphCall, Tensors
 from baconian.tf.mlp import MLP
-from baconian.tf.optimizers import Adam, gradients_of
+from baconian.tf.optimizers import Adam
 from baconian.tf.variables import get_variable
 
 if TYPE_CHECKING:
@@ -62,8 +63,7 @@ class RenewedBonus(ExplorationBonus):
             loss = losses.normalised_mean(errors, batch.weights) + self._weight_decay * penalty
             return loss, errors
 
-        (loss, errors), gradients = gradients_of(loss_of, self._adam.weights)
-        self._adam.apply(gradients, self._lr_share * value_lr)
+        loss, errors = Descent(self._adam, lambda: self._lr_share * value_lr)(loss_of)
         latest = losses.normalised_mean(_roots(errors), batch.weights)
         running = _MEAN_DECAY * self._mean_root + (1 - _MEAN_DECAY) * latest
         self._mean_root.assign(tf.where(self._mean_root > 0, running, latest))

@@ -11,7 +11,6 @@ from baconian.algo.encoders import Encoder
 from baconian.algo.encoders.encoder import NoEncoder
 from baconian.algo.exploration import ExplorationBonus
 from baconian.algo.learners.acting_algo import ActingAlgo
-from baconian.algo.learners.descent import Descent, all_within, each_within
 from baconian.algo.learners.goal_learning import GoalLearning
 from baconian.algo.learners.network_set import NetworkSet
 from baconian.algo.learners.replay_memory import ReplayMemory
@@ -19,6 +18,7 @@ from baconian.algo.learners.replay_update import Call, Learn, ReplayUpdate
 from baconian.algo.learners.settings import Schedules, Settings, ramp
 from baconian.algo.memory import BaseReplayBuffer
 from baconian.algo.memory.sources import Draws, Passes, Source
+from baconian.algo.networks.descent import Descent, all_within, each_within
 from baconian.algo.networks.mlp_owner import MLPOwner
 from baconian.algo.networks.network_owner import NetworkOwner
 from baconian.algo.networks.viewpoint import Viewpoint

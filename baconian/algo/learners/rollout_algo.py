@@ -10,12 +10,12 @@ from baconian.algo.algo import SamplingPlan
 from baconian.algo.encoders import Encoder, Encoders, check_takes, or_none
 from baconian.algo.learners.acting import Acting, Sight
 from baconian.algo.learners.acting_algo import ActingAlgo
-from baconian.algo.learners.descent import Adjust, Descent
 from baconian.algo.learners.rollout_learner import RolloutLearner
 from baconian.algo.learners.settings import Settings, fading, ramp
 from baconian.algo.learners.value_unit import ValueUnit
 from baconian.algo.maths.noise import ColouredNoise
 from baconian.algo.memory.paths import Paths
+from baconian.algo.networks.descent import Adjust, Descent
 from baconian.algo.networks.observation_input import ObservationInput
 from baconian.algo.networks.viewpoint import Viewpoint
 from baconian.algo.policy import NormalDistributionMLPPolicy

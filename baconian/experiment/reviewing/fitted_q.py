@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.learners.descent import Descent
+from baconian.algo.networks.descent import Descent
 from baconian.common.recorded.subsets import places_in_episodes
 from baconian.common.sample_data import TransitionData
 from baconian.tf import draws
