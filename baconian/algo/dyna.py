@@ -11,20 +11,17 @@ from baconian.algo.algo import Algo, Config, SamplingPlan
 from baconian.algo.dynamics import DynamicsModel
 from baconian.algo.dynamics.defaults import default_model
 from baconian.algo.learners.acting import Sight
+from baconian.algo.learners.default_learner import default_learner
 from baconian.algo.learners.imagination import Imagination, RealStates
 from baconian.algo.learners.model_based import ModelBasedAlgo, Reward, Terminal, prefixed
 from baconian.algo.learners.replay_algo import ReplayAlgo
 from baconian.common.checks import typechecked
 from baconian.common.error import InappropriateParameterSetting
-from baconian.common.importing import import_class
 from baconian.common.sample_data import TransitionData
 from baconian.common.samples import Samples
 from baconian.common.seeding import RandomStream
-from baconian.common.spaces import Discrete
 from baconian.common.state import Parts, is_blank
 from baconian.config.dict_config import DictConfig
-from baconian.config.registry import class_reference_of
-from baconian.config.template import load_template
 from baconian.core.env import EnvSpec
 from baconian.core.recorder import record_return_decorator
 from baconian.core.status import register_counter_info_to_status_decorator
@@ -34,18 +31,6 @@ __all__ = ["Dyna"]
 
 _FITTING, _LEARNING = "state_dynamics_training", "state_agent_training"
 _MASK_LENDERS = 1024  # real states, among which an imagined one finds its nearest
-# The learners' own defaults are for finding what lies far along a real episode.
-_PLAIN_EXPLORATION = {"noise_colour": 0, "early_noise": 0, "epsilon_decay_fraction": 0.1}
-_OWN_SETTINGS = {
-    "train_every": "train_every",
-    "rollout_steps": "rollouts",
-    "warm_up_steps": "warm_up_steps",
-    "xla": "xla",
-    **dict.fromkeys(
-        ("train_iter", "policy_train_iter", "value_func_train_iter"), "model_free_algo_train_iter"
-    ),
-}
-"""A learner's settings, and those of ours that take their place."""
 
 
 class Dyna(ModelBasedAlgo):
@@ -105,7 +90,7 @@ class Dyna(ModelBasedAlgo):
         name = name or str(cls.template).replace("-", "_")
         model = default_model(env_spec, config, name, task)
         functions = cls.functions_for(model, config, name, reward_func, terminal_func)
-        learner = _default_learner(env_spec, config, name)
+        learner = default_learner(env_spec, config, name)
         return cls(env_spec, model, learner, config, name, **functions)
 
     def act(self, sight: Sight, key: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
@@ -283,24 +268,3 @@ class Dyna(ModelBasedAlgo):
             if self.config("imagined_train_iter"):
                 learner.learner.check_takes_rows()
             learner.learner.update.prepare_for_given_rows()
-
-
-def _default_learner(env_spec: EnvSpec, config: DictConfig, owner: str) -> Algo:
-    is_discrete = isinstance(env_spec.action_space, Discrete)
-    kind = config("learner") or ("dqn" if is_discrete else "sac")
-    template = load_template(kind)
-    try:
-        settings = template.check(config("learner_config"))
-    except InappropriateParameterSetting as error:
-        raise type(error)(f"In learner_config: {error}") from None
-    for key in settings.keys() & _OWN_SETTINGS.keys():
-        raise InappropriateParameterSetting(
-            f"{key} has no effect in learner_config. Set {_OWN_SETTINGS[key]} beside it."
-        )
-    settings = {k: v for k, v in _PLAIN_EXPLORATION.items() if k in template.settings} | settings
-    own = {"xla": config("xla"), "warm_up_steps": 0}
-    settings |= {key: value for key, value in own.items() if key in template.settings}
-    learner: Any = import_class(class_reference_of(kind), Algo)
-    return learner.from_config(
-        env_spec, DictConfig.from_template(kind, **settings), f"{owner}_learner"
-    )
