@@ -23,14 +23,9 @@ from baconian.common.score import Aim, Score, Standing
 from baconian.common.state import Parts
 from baconian.core.run_folder import CHECKPOINTS, CONFIG, STATUS
 from baconian.experiment.agreement import hold_to_config
-from baconian.tf.checkpoint import (
-    MANIFEST,
-    Checkpoint,
-    clear_leftovers,
-    is_checkpoint,
-    write_checkpoint,
-)
-from baconian.tf.checkpoint_series import list_series, remove_checkpoint
+from baconian.tf.checkpoint import MANIFEST, Checkpoint, is_checkpoint, write_checkpoint
+from baconian.tf.checkpoint_series import list_series
+from baconian.tf.staging import clear_leftovers, remove_checkpoint
 
 _NAME = "step"
 _KEPT_WITH_BULK = 2  # the newest, and one to fall back on

@@ -32,6 +32,7 @@ from baconian.core.blueprint import Rebuildable, from_blueprint, to_blueprint
 from baconian.core.env import EnvSpec
 from baconian.tf.devices import session_config
 from baconian.tf.pieces import PIECE_PREFIX, file_name, saved_in, write_pieces
+from baconian.tf.staging import drafting
 from baconian.tf.variables import VariablesSlot
 
 FORMAT_VERSION = 2
@@ -40,7 +41,6 @@ MODEL = "model"
 """The name, among a checkpoint's parts, of the algorithm or network that it holds."""
 
 _VARIABLES, _ARRAYS, _BULK = "variables", "arrays.npz", "bulk.npz"
-_SAVING, REMOVING = ".saving-", ".removing-"
 _LEFT_BY_FILE_BROWSERS = {".DS_Store", "Thumbs.db", "desktop.ini"}
 _SAVER_FILES = (f"{_VARIABLES}.index", f"{_VARIABLES}.data-00000-of-00001")
 
@@ -60,37 +60,10 @@ def write_checkpoint(
     _check_replaceable(folder)
     with writing(folder, tf.errors.OpError):
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with _drafting(folder) as draft:
+        with drafting(folder) as draft:
             long = _write_contents(draft, parts, info, folder.parent if shares else None)
         for rows, entry in long if shares else ():
             rows.saved[:] = [saved_in(folder, entry["pieces"][at]) for at in entry["settled"]]
-
-
-def clear_leftovers(parent: Path) -> None:
-    """Tidies up after a process that was killed as it saved or removed a checkpoint in `parent`."""
-    for staging in [*parent.glob(f"{_SAVING}*"), *parent.glob(f"{REMOVING}*")]:
-        folder = parent / staging.name.removeprefix(_SAVING).rpartition(".")[0]
-        if (staging / "old").is_dir() and not folder.exists():
-            (staging / "old").rename(folder)
-        shutil.rmtree(staging)
-
-
-@contextlib.contextmanager
-def _drafting(folder: Path) -> Iterator[Path]:
-    """Gives an empty folder, which becomes `folder` if all goes well."""
-    staging = Path(tempfile.mkdtemp(prefix=f"{_SAVING}{folder.name[:100]}.", dir=folder.parent))
-    draft, replaced = staging / "new", staging / "old"
-    try:
-        draft.mkdir()
-        yield draft
-        if folder.exists():
-            folder.rename(replaced)
-        draft.rename(folder)
-        sync(folder.parent)
-    finally:
-        if replaced.exists() and not folder.exists():
-            replaced.rename(folder)
-        shutil.rmtree(staging)
 
 
 def _check_replaceable(folder: Path) -> None:
@@ -173,7 +146,7 @@ def _write_saver_files(prefix: Path, values: Mapping[str, np.ndarray]) -> None:
             session.run(save)
 
 
-def _read_tensors(streams: Mapping[str, BinaryIO]) -> dict[str, np.ndarray]:
+def _read_saver_files(streams: Mapping[str, BinaryIO]) -> dict[str, np.ndarray]:
     # TensorFlow takes only a path, which it reads as a pattern, so `x[1]` would not open.
     with writing(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as plain_folder:
         for name, stream in streams.items():
@@ -324,7 +297,9 @@ class Checkpoint:
             theirs.check_fits(ours, f"The checkpoint {self.folder}", "this task", CheckpointError)
 
     def _snapshot(self, roles: Collection[Role]) -> Snapshot:
-        arrays = self._read_saver_files() if _SAVER_FILES[0] in self._manifest["files"] else {}
+        arrays = {}
+        if _SAVER_FILES[0] in self._manifest["files"]:
+            arrays = _read_saver_files({name: self._verified(name) for name in _SAVER_FILES})
         for name in (_ARRAYS, _BULK) if Role.BULK in roles else (_ARRAYS,):
             with np.load(self._verified(name), allow_pickle=False) as file:
                 arrays.update(file)
@@ -336,9 +311,6 @@ class Checkpoint:
             if Role(slot["role"]) in roles
         }
         return format_1.upgraded_snapshot(snapshot) if self._is_of_format_1 else snapshot
-
-    def _read_saver_files(self) -> dict[str, np.ndarray]:
-        return _read_tensors({name: self._verified(name) for name in _SAVER_FILES})
 
     def _verified(self, name: str) -> BinaryIO:
         """The file, at its start."""

@@ -1,7 +1,6 @@
 """Checkpoints named `<name>-<step>` side by side in one folder."""
 
 import re
-import shutil
 from pathlib import Path
 
 from baconian._quarantine import quarantine_runs
@@ -10,7 +9,8 @@ from baconian.common.error import LogPathOrFileNotExistedError
 from baconian.common.files import PathLike
 from baconian.common.state import Stateful
 from baconian.config.global_config import GlobalConfig
-from baconian.tf.checkpoint import MODEL, REMOVING, Checkpoint, is_checkpoint, write_checkpoint
+from baconian.tf.checkpoint import MODEL, Checkpoint, is_checkpoint, write_checkpoint
+from baconian.tf.staging import remove_checkpoint
 
 
 def list_series(folder: Path, name: str) -> dict[int, Path]:
@@ -18,13 +18,6 @@ def list_series(folder: Path, name: str) -> dict[int, Path]:
     pattern = re.compile(rf"{re.escape(name)}-(\d+)")
     matches = ((pattern.fullmatch(path.name), path) for path in folder.glob("*"))
     return dict(sorted((int(m[1]), path) for m, path in matches if m and path.is_dir()))
-
-
-def remove_checkpoint(path: Path) -> None:
-    # Renamed first, so that a crash leaves no half-deleted checkpoint under a valid name.
-    doomed = path.with_name(f"{REMOVING}{path.name}")
-    shutil.rmtree(doomed, ignore_errors=True)
-    shutil.rmtree(path.rename(doomed))
 
 
 def save_to_series(
