@@ -4,7 +4,6 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from baconian.algo.algo import Algo
 from baconian.algo.learners.graph_loop import GraphLoop, Round, are_stock, suits_loop
@@ -234,11 +233,11 @@ class SpecAgent(Agent):
         The scaler may have to move between those two, as it would on the host.
         """
         self._stepper.prepare()
-        memory: Any = self.algo.learner.memory  # type: ignore[attr-defined]
+        scaling = self.algo.learner.memory.scaling  # type: ignore[attr-defined]
         if len(self.train_envs.log):  # They were taken one by one, before the run came here.
             self.algo.append_to_memory(self.train_envs.log.take())
         step, span, calls = self.step_count, self._steps_to_update(), 0
-        steps_ahead, until = self.train_every - span, min(until, step + memory.steps_until_refresh)
+        steps_ahead, until = self.train_every - span, min(until, step + scaling.steps_until_refresh)
         reach, room, rounds = self._turns_in_reach(loop), loop.most_rounds, list[Round]()
         while True:
             turns = -(-span // self.stride)
@@ -252,7 +251,7 @@ class SpecAgent(Agent):
                 break
         self._run(loop, rounds, steps_ahead)
         if not (is_cut and self._steps_to_update() < self.train_every):
-            memory.refresh_scaler()
+            scaling.refresh()
             if calls:
                 self._run(loop, [Round(calls, 0)])
 

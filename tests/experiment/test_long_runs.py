@@ -97,9 +97,9 @@ def test_a_table_that_only_just_fits_a_cap_resumes_under_it():
 
 def test_the_scaler_takes_few_rows_of_a_large_table_at_once(workspace):
     dqn = new_algo(DQN, EnvSpec(spaces.Box(0, 1, (1000,)), spaces.Discrete(2)), replay_size=10**6)
-    memory = dqn.learner.memory
-    memory._scaled_steps = 10**6
-    assert (memory._next_refresh - 10**6) * 1000 * 8 < 20e6
+    scaling = dqn.learner.memory.scaling
+    scaling._scaled_steps = 10**6
+    assert (scaling._next_refresh - 10**6) * 1000 * 8 < 20e6
 
 
 class Killed(Counter):

@@ -112,4 +112,4 @@ class GoalLearning(Stateful):
             """A scaler that knew only the task's own goals might clip all the new ones alike."""
             return relabel.aimed_where_they_are(numbers) if self._is_used else None
 
-        memory.variants = variants
+        memory.scaling.variants = variants

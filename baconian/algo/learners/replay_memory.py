@@ -1,13 +1,13 @@
 """An algorithm's way from samples to its replay buffer, past the bonus and the scaler."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from baconian.algo.exploration import ExplorationBonus
+from baconian.algo.learners.replay_scaling import ReplayScaling
 from baconian.algo.learners.reward_unit import RewardUnit
 from baconian.algo.memory.buffer import BaseReplayBuffer, UniformRandomReplayBuffer
 from baconian.algo.memory.data_rows import DataRows
@@ -23,18 +23,14 @@ from baconian.common.error import (
     NonFiniteError,
 )
 from baconian.common.images import has_images
-from baconian.common.precision import wide_columns
 from baconian.common.sample_data import TransitionData
 from baconian.common.samples import Samples, separate_runs
-from baconian.common.state import Attributes, Parts, Role, Stateful
+from baconian.common.state import Parts, Stateful
 from baconian.config.dict_config import DictConfig
 from baconian.core.env import EnvSpec
 from baconian.envs.block import Turn
 from baconian.envs.episodes import Episodes
-from baconian.tf.exchange import ALONE, Exchange
-
-_SCALER_REFRESH_STEPS = 256
-_MOST_NUMBERS_IN_A_REFRESH = 2**21  # It copies them several times, beside a table that may be full.
+from baconian.tf.exchange import Exchange
 
 
 class ReplayMemory(Stateful):
@@ -50,9 +46,9 @@ class ReplayMemory(Stateful):
         buffer: BaseReplayBuffer | None,
         bonus: ExplorationBonus | None,
         has_encoder: bool,
-        exchange: Exchange = ALONE,
+        exchange: Exchange,
     ) -> None:
-        space, self._exchange = env_spec.obs_space, exchange
+        space = env_spec.obs_space
         self.observations = ObservationInput.from_config(space, config, has_encoder)
         self.frames = Frames(space) if has_encoder and has_images(space) else None
         if self.frames is not None and buffer is not None:
@@ -63,30 +59,23 @@ class ReplayMemory(Stateful):
         shape = (space.number_count,) if space.shape is None else env_spec.obs_shape
         shape = shape if self.frames is None else (self.frames.width,)
         self.buffer = buffer or _buffer_for(config, env_spec, shape)
-        widths = [leaf.number_count for leaf in space.leaves]
-        self._wide_numbers = wide_columns(space, widths)
-        if self.observations.scales:  # The scaler then takes the origin out of its mean.
-            stored_widths = widths if self.frames is None else self.frames.widths
-            self.buffer.origin.columns = wide_columns(space, stored_widths)
         self.bonus = bonus
         is_apart = bonus is not None and (bonus.is_renewed or config("reward_scaling") != "none")
         self.bonuses = self.buffer.keep_bonuses() if is_apart else None
         """Also None for a bonus that is paid once in the task's unit, which joins the reward."""
         inputs = [self.observations, *([] if bonus is None else [bonus.observations])]
-        self._scaled_inputs = [each for each in inputs if each.scales]
         self.rewards = RewardUnit(config)
+        self.scaling = ReplayScaling(
+            space, self.buffer, self.frames, inputs, self.rewards, exchange
+        )
         self.warm_up_steps = exchange.share_of(config("warm_up_steps"))
         self._batch_size = config("batch_size")
         self.fewest_steps = max(self.warm_up_steps, self._batch_size)
         self._env_spec = env_spec
         self.layout = RowLayout(shape, env_spec.action_shape, env_spec.mask_size)
         self.links_steps = config("n_step") > 1 or isinstance(self.buffer, SequenceReplayBuffer)
-        self.variants: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray] | None] | None = None
-        """From stored states' numbers, those of others that updates make, and their rewards."""
         self.data: DataRows | None = None
         """Recorded steps beside the table, if batches are to mix the two."""
-        self._scaled_steps = 0
-        self._most_in_a_refresh = _MOST_NUMBERS_IN_A_REFRESH // space.number_count
         self._most_at_once = max(self.buffer.limit, config("train_every"))
         if vars(self.buffer.layout) != vars(self.layout):
             raise InappropriateParameterSetting(f"The replay buffer does not fit {env_spec}.")
@@ -146,7 +135,7 @@ class ReplayMemory(Stateful):
                 self.bonuses.note(bonuses)
             if frames is not None:
                 frames.note_stored(len(rows), self.buffer.nb_entries)
-        self.refresh_scaler()
+        self.scaling.refresh()
 
     @property
     def takes_turns(self) -> bool:
@@ -171,7 +160,7 @@ class ReplayMemory(Stateful):
                 behind = buffer.links.add(buffer.table.rows_added, envs, *flags, states, new_states)
             buffer.add_rows(rows, behind)
             starts = ()
-        self.refresh_scaler()
+        self.scaling.refresh()
 
     def behind(self, episodes: Episodes) -> list[int]:
         """How far back the next row of each of these environments finds its last one; or 0."""
@@ -201,7 +190,7 @@ class ReplayMemory(Stateful):
             raise MemoryBufferLessThanBatchSizeError(
                 f"Training starts once the replay buffer has had {self.fewest_steps} steps."
             )
-        self.refresh_scaler()  # A script may have filled the buffer itself.
+        self.scaling.refresh()  # A script may have filled the buffer itself.
         if self.buffer.bonuses is not None:
             self.buffer.bonuses.catch_up()
 
@@ -215,11 +204,7 @@ class ReplayMemory(Stateful):
             self.frames.end_loans()
             shorten = self.frames.lend
         rows = np.concatenate([self._rows_of(steps, shorten) for steps in runs])
-        for each in self._scaled_inputs:
-            if not each.is_fitted:
-                each.update_with_numbers(self._numbers(self.layout.split(rows).states))
-        if not self.rewards.is_known:
-            self.rewards.update(self.layout.split(rows).rewards)
+        self.scaling.start_from(rows)
         return rows
 
     def declare_state(self) -> Parts:
@@ -230,7 +215,7 @@ class ReplayMemory(Stateful):
             "observations": self.observations,
             "replay": self.buffer,
             "rewards": self.rewards,
-            "scaling": Attributes(self, Role.PROGRESS, "_scaled_steps"),
+            **self.scaling.declare_state(),
         }
 
     def _check_room_for(self, runs: list[TransitionData]) -> None:
@@ -245,10 +230,6 @@ class ReplayMemory(Stateful):
 
     def _numbers_of(self, observations: np.ndarray) -> np.ndarray:
         return self._env_spec.obs_space.to_numbers(observations).astype(np.float32)
-
-    def _numbers(self, stored: np.ndarray) -> np.ndarray:
-        numbers = stored if self.frames is None else self.frames.expand(stored)
-        return self.buffer.origin.added(numbers, self._wide_numbers)
 
     def _rows_of(
         self, steps: TransitionData, shorten: Callable[[np.ndarray], np.ndarray]
@@ -268,42 +249,6 @@ class ReplayMemory(Stateful):
             steps.check_finite()
             _check_fits_float32(rows)
         return rows
-
-    @property
-    def steps_until_refresh(self) -> float:
-        """Until the scalers are next shown the new steps, if there are any."""
-        return self._next_refresh - self.buffer.steps_added if self._scales else math.inf
-
-    @property
-    def _scales(self) -> bool:
-        return bool(self._scaled_inputs) or self.rewards.kind != "none"
-
-    @property
-    def _next_refresh(self) -> int:
-        """Often at first, and later in cheap, large groups."""
-        seen = self._scaled_steps
-        group = min(min(seen, self.buffer.limit) // 32, self._most_in_a_refresh)
-        return seen + max(min(_SCALER_REFRESH_STEPS, seen), group, 1)
-
-    def refresh_scaler(self) -> None:
-        """Shows the scalers the new steps, if that is due."""
-        if self.buffer.steps_added < self._next_refresh:
-            return
-        unseen = self.buffer.steps_added - self._scaled_steps
-        self._scaled_steps += unseen
-        if not (self._scales and self.buffer.nb_entries):
-            return
-        # From the table, which also has what a script or a checkpoint put there.
-        newest = self.buffer.newest(min(unseen, self.buffer.nb_entries))
-        are_needed = self._scaled_inputs or self.variants  # Expanding images takes long.
-        numbers = self._numbers(newest.states) if are_needed else newest.states
-        variants = self.variants(numbers) if self.variants else None
-        rewards = np.append(newest.rewards, variants[1] if variants else [])
-        self.rewards.update(rewards, self._exchange)
-        for each in self._scaled_inputs:
-            each.update_with_numbers(numbers, self._exchange)
-        if variants:
-            self.observations.update_with_numbers(variants[0])
 
 
 def _check_fits_float32(rows: np.ndarray) -> None:
