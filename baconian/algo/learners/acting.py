@@ -4,16 +4,13 @@ B is the number of rows, A of an action's numbers, and M of a mask's flags.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.algo import Algo
 from baconian.algo.encoders.episode_memory import EpisodeMemory
-from baconian.algo.learners.settings import Settings
-from baconian.algo.maths.noise import ColouredNoise, Noise
-from baconian.algo.networks.observation_input import ObservationInput
+from baconian.algo.maths.noise import ColouredNoise
 from baconian.common.checks import check_finite_output
 from baconian.common.error import StateOrActionOutOfBoundError
 from baconian.common.spaces import Box
@@ -23,6 +20,9 @@ from baconian.core.per_asker import PerAsker
 from baconian.tf import draws
 from baconian.tf.calls import GraphCall
 from baconian.tf.workspace import Session
+
+if TYPE_CHECKING:
+    from baconian.algo.learners.acting_algo import ActingAlgo
 
 
 class Sight(NamedTuple):
@@ -43,23 +43,6 @@ class Sight(NamedTuple):
         return self.states.shape[0] or tf.shape(self.states)[0]
 
 
-class Actor(Protocol):
-    """What `Acting` needs of an algorithm beyond `Algo`. `ActingAlgo` describes it."""
-
-    observations: ObservationInput
-    settings: Settings
-    noise: Noise | None
-    remembers_warm_up: bool
-
-    def act(self, sight: Sight, key: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]: ...
-
-    def act_at_random(self, sight: Sight, key: tf.Tensor) -> tf.Tensor: ...
-
-    def remember(self, memory: tf.Tensor, actions: tf.Tensor) -> tf.Tensor: ...
-
-    def fed_settings(self) -> Mapping[str, Any]: ...
-
-
 class _Call(NamedTuple):
     """It takes the states, any masks, any carried rows, any key, and then the settings `names`."""
 
@@ -70,15 +53,10 @@ class _Call(NamedTuple):
 class Acting(Stateful):
     """Between steps it carries rows of `width` numbers: the memory, and then the noise's state."""
 
-    def __init__(
-        self, algo: Algo, actor: Actor, warms_up: bool = False, traces: bool = True
-    ) -> None:
-        self._algo, self._actor, self._spec = algo, actor, algo.env_spec
-        self._actions, self._is_coloured = (
-            self._spec.action_space,
-            isinstance(actor.noise, ColouredNoise),
-        )
-        self._sizes = [algo.memory_size, actor.noise.width if actor.noise else 0]
+    def __init__(self, algo: "ActingAlgo", warms_up: bool = False, traces: bool = True) -> None:
+        self._algo, self._spec, self._actions = algo, algo.env_spec, algo.env_spec.action_space
+        self._is_coloured = isinstance(algo.noise, ColouredNoise)
+        self._sizes = [algo.memory_size, algo.noise.width if algo.noise else 0]
         self.width = sum(self._sizes)
         self.carried = PerAsker(algo, lambda _: EpisodeMemory(self.width))
         self._warms_up = warms_up
@@ -100,7 +78,7 @@ class Acting(Stateful):
         fed: Mapping[str, Any] | None = None,
     ) -> np.ndarray:
         """Packed actions for one observation or many. A caller may have the settings as `fed`."""
-        inputs = [self._actor.observations(obs)]
+        inputs = [self._algo.observations(obs)]
         if masks is not None or self._spec.has_masks:
             inputs.append(self._spec.masks_for(obs, masks))  # type: ignore[arg-type]
         if self.width:
@@ -112,7 +90,7 @@ class Acting(Stateful):
             call = self._warming if is_warming else self._exploring
             inputs.append(self._algo.acting_keys.next_key())
         if call.names:
-            inputs += map((fed or self._actor.fed_settings()).__getitem__, call.names)
+            inputs += map((fed or self._algo.fed_settings()).__getitem__, call.names)
         rows, *carried = call.run(*inputs, sess=sess)
         actions = self.packed(rows)
         if carried:
@@ -142,16 +120,16 @@ class Acting(Stateful):
         """The actions [B, A], which are random ones while it `is_warming` up, and what to carry."""
         memory, lasting = self._parts_of(carried)
         actions, sight = None, Sight(states, allowed, memory)
-        if key is not None and self._actor.noise:
-            noise, lasting = self._actor.noise.draw(sight.rows, lasting, draws.shifted(key, 1))
+        if key is not None and self._algo.noise:
+            noise, lasting = self._algo.noise.draw(sight.rows, lasting, draws.shifted(key, 1))
             sight = sight._replace(noise=noise)
-        if is_warming is not True or (self._algo.memory_size and self._actor.remembers_warm_up):
-            actions, memory = self._actor.act(sight, key)
+        if is_warming is not True or (self._algo.memory_size and self._algo.remembers_warm_up):
+            actions, memory = self._algo.act(sight, key)
         if is_warming is not False:
-            random = self._actor.act_at_random(sight, draws.shifted(key, 2))
+            random = self._algo.act_at_random(sight, draws.shifted(key, 2))
             actions = random if is_warming is True else tf.where(is_warming, random, actions)
         if self._algo.memory_size:
-            memory = self._actor.remember(memory, self.clipped(actions))
+            memory = self._algo.remember(memory, self.clipped(actions))
         if all(self._sizes):
             return actions, tf.concat([memory, lasting], axis=1)
         return actions, lasting if self._sizes[1] else memory
@@ -178,8 +156,8 @@ class Acting(Stateful):
         return tf.split(carried, self._sizes, axis=1) if self._sizes[1] else [carried, None]
 
     def _call_for(self, explores: bool, is_warming: bool = False) -> _Call:
-        spec, settings, placeholder = self._spec, self._actor.settings, tf.compat.v1.placeholder
-        states = self._actor.observations.rows_placeholder("state")
+        spec, settings, placeholder = self._spec, self._algo.settings, tf.compat.v1.placeholder
+        states = self._algo.observations.rows_placeholder("state")
         allowed = (
             placeholder(tf.bool, [None, spec.mask_size], "allowed") if spec.has_masks else None
         )

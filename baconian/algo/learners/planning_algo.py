@@ -42,7 +42,7 @@ class PlanningAlgo(ModelBasedAlgo, ActingAlgo):
         self.observations = ObservationInput(self.env_spec.obs_space, scale=False)
         self.settings = Settings(self)
         self.settings.add("warm_start")
-        self.acting = Acting(self, self, warms_up=True, traces=False)
+        self.acting = Acting(self, warms_up=True, traces=False)
         self.data_set = DataSet.named_in(self.env_spec, self.config)
         self._built_for: World | None = None
         self._precision = PrecisionWatch(self.env_spec.obs_space, self.name)

@@ -67,7 +67,7 @@ class ReplayAlgo(ActingAlgo):
         self.compiles_acting = config("xla") and self.encode.suits_xla
         with self.workspace.active():
             self.build()
-            self.acting = Acting(self, self, warms_up=self.warm_up_steps > 0)
+            self.acting = Acting(self, warms_up=self.warm_up_steps > 0)
         parameters = learner.compile(self.learn, schedule_param_list)
         parts = [{"obj": x, "attr_name": role} for role, x in learner.networks.by_role.items()]
         MultiPlaceholderInput.__init__(self, parts, parameters)

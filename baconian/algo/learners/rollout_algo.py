@@ -178,7 +178,7 @@ class RolloutAlgo(ActingAlgo):
 
         `variables` are those that are saved beside the networks', such as the optimisers'.
         """
-        self.acting = Acting(self, self)
+        self.acting = Acting(self)
         xla = xla and self.encoders.policy.suits_xla and self.exchange.workers == 1
         self.learner = RolloutLearner(self, self.policy, self.learn, inputs, xla)
         parameters = self.settings.as_parameters(variables, self.learner.input_names)
