@@ -205,10 +205,6 @@ class Algo(Basic, Rebuildable):
         """Whether `predict` names the argument `action_mask`."""
         return "action_mask" in inspect.signature(cls.predict).parameters
 
-    def share_of_run(self, steps: int) -> float:
-        """How far through `planned_steps` that is, from 0 to 1."""
-        return min(steps / self.planned_steps, 1.0) if self.planned_steps else 0.0
-
     def setting(self, key: str) -> Any:
         """Its present value, which a schedule may decide."""
         return self.parameters.value_of(key)

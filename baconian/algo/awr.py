@@ -81,7 +81,7 @@ class AWR(RolloutAlgo):
                 "critic", value_func.network, self.encoders.value, epsilon=_CRITIC_EPSILON
             )
             variables = [*self.descend_actor.variables, *self.descend_critic.variables]
-            self.compile(variables, {}, config("xla"))
+            self.compile(variables, {})
         self._weights = {"actor": self.descend_actor.weights, "critic": self.descend_critic.weights}
 
     @classmethod

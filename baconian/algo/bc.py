@@ -42,5 +42,4 @@ class BC(FixedDataAlgo):
         return {"actor_loss": self.actor_loss(batch)}
 
     def answers(self) -> dict[str, Any]:
-        has_choices = self.env_spec.choices.width > 0
-        return {"action_probabilities": self.actor.action_probabilities} if has_choices else {}
+        return self.actor.answers()

@@ -88,6 +88,5 @@ class IQL(FixedDataAlgo, ActorCritic):
 
     def answers(self) -> dict[str, Any]:
         """A state's value is V's, as the critics know only the data's actions."""
-        answers = super().answers() | {"value": lambda obs, _: self.state_value.forward(obs)[:, 0]}
-        shares = {"action_probabilities": self.actor.action_probabilities}
-        return answers | shares if self.env_spec.choices.width else answers
+        own = {"value": lambda obs, _: self.state_value.forward(obs)[:, 0]}
+        return super().answers() | own | self.actor.answers()

@@ -1,7 +1,7 @@
 """Model-based policy optimisation."""
 
 from baconian.algo.dyna import Dyna
-from baconian.common.schedulers import linear_interpolation
+from baconian.algo.learners.settings import ramp
 
 
 class MBPO(Dyna):
@@ -18,7 +18,7 @@ class MBPO(Dyna):
 
     def _rollout_length(self) -> int:
         first, last = super()._rollout_length(), self.setting("final_rollout_length")
-        return round(linear_interpolation(first, last or first, self.share_of_run(self._steps)))
+        return round(ramp(first, last or first, self._steps, self.planned_steps or None))
 
     def _fewest_real_steps(self) -> int:
         return max(super()._fewest_real_steps() - self.config("rollouts"), 0)

@@ -4,12 +4,12 @@ N is the padded number of an update's steps, and B that of a minibatch's.
 """
 
 import math
-from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import tensorflow as tf
 
+from baconian.algo.algo import Config
 from baconian.algo.encoders import Encoder, Network, encoder_for
 from baconian.algo.learners.default_networks import (
     default_stochastic_policy,
@@ -68,7 +68,7 @@ class PPO(RolloutAlgo):
         self,
         env_spec: EnvSpec,
         stochastic_policy: StochasticMLPPolicy,
-        config_or_config_dict: DictConfig | Mapping[str, Any],
+        config_or_config_dict: Config,
         value_func: MLPVValueFunc,
         warm_up_trajectories_number: int = 5,
         use_time_index_flag: bool = False,
@@ -97,7 +97,7 @@ class PPO(RolloutAlgo):
             self.descend_values = self._descent("value", others, "value_func_lr")
             saved = (self.descend_policy, self.descend_values, self.old_policy)
             variables = [variable for part in saved for variable in part.variables]
-            self.compile(variables, self.more_inputs(), config("xla"))
+            self.compile(variables, self.more_inputs())
 
     @classmethod
     def from_config(
@@ -111,12 +111,15 @@ class PPO(RolloutAlgo):
         encoder, seen = encoder_for(env_spec, config, name, network)
         policy = default_stochastic_policy(seen, config, name, config("log_var_speed"))
         value_func = default_value_function(seen, config, name)
-        options: dict[str, Any] = {
-            "warm_up_trajectories_number": 0,
-            "name": name,
-            "encoder": encoder,
-        }
-        return cls(env_spec, policy, config, value_func, **options)
+        return cls(
+            env_spec,
+            policy,
+            config,
+            value_func,
+            warm_up_trajectories_number=0,
+            name=name,
+            encoder=encoder,
+        )
 
     # The update, as functions of tensors.
 
@@ -200,11 +203,9 @@ class PPO(RolloutAlgo):
         def epoch(index: tf.Tensor, state: Tensors) -> Tensors:
             shuffle = tf.random.fold_in(key, index, alg="philox")
             loss = for_each_minibatch(step, data, paths.count, size, shuffle, self.run_length)
-            kl = (
-                mean_kl(self.distribution_at(states, paths.allowed))
-                if self.controls_kl
-                else state["kl"]
-            )
+            kl = state["kl"]
+            if self.controls_kl:
+                kl = mean_kl(self.distribution_at(states, paths.allowed))
             return {"loss_sum": state["loss_sum"] + loss, "kl": kl}
 
         epochs, last = repeat(

@@ -104,10 +104,7 @@ class RolloutAlgo(ActingAlgo):
 
     def answers(self) -> dict[str, Any]:
         found = {"value": lambda obs, _: self.value_func.forward(obs)[:, 0] * self.reward_unit}
-        has_choices = self.env_spec.choices.width
-        return found | (
-            {"action_probabilities": self.policy.action_probabilities} if has_choices else {}
-        )
+        return found | self.policy.answers()
 
     def warm_up(self, trajectory_data: TrajectoryData) -> None:
         self.observations.update(trajectory_data("state_set"))
@@ -173,13 +170,13 @@ class RolloutAlgo(ActingAlgo):
         """What the policy and the value function must take."""
         return self.encoders.policy.feature_spec
 
-    def compile(self, variables: Sequence[tf.Variable], inputs: Tensors, xla: bool) -> None:
+    def compile(self, variables: Sequence[tf.Variable], inputs: Tensors) -> None:
         """Builds the calls of `act` and `learn`, which may also read the placeholders `inputs`.
 
         `variables` are those that are saved beside the networks', such as the optimisers'.
         """
         self.acting = Acting(self)
-        xla = xla and self.encoders.policy.suits_xla and self.exchange.workers == 1
+        xla = self.compiles_acting and self.exchange.workers == 1
         self.learner = RolloutLearner(self, self.policy, self.learn, inputs, xla)
         parameters = self.settings.as_parameters(variables, self.learner.input_names)
         names = self.network_names

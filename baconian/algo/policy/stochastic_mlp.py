@@ -111,6 +111,11 @@ class StochasticMLPPolicy(StochasticPolicy, MLPOwner):
         masks = self.env_spec.choices.masks_of(masks, len(inputs))
         return self._built("probabilities", build)(inputs, masks, sess=sess)[0]
 
+    def answers(self) -> dict[str, Any]:
+        """Its part of an algorithm's `answers`."""
+        has_choices = self.env_spec.choices.width > 0
+        return {"action_probabilities": self.action_probabilities} if has_choices else {}
+
     def probabilities(self, outputs: tf.Tensor) -> tf.Tensor:
         raise self.unsupported("discrete")
 
