@@ -51,13 +51,8 @@ class DQN(ReplayAlgo):
         encoder: Encoder | None = None,
     ) -> None:
         self.q_value_func = value_func
-        arguments = (
-            config_or_config_dict,
-            name or self.default_name,
-            schedule_param_list,
-            replay_buffer,
-        )
-        super().__init__(env_spec, *arguments, bonus=bonus, encoder=encoder)
+        arguments = (name or self.default_name, schedule_param_list, replay_buffer)
+        super().__init__(env_spec, config_or_config_dict, *arguments, bonus=bonus, encoder=encoder)
 
     @classmethod
     def from_config(

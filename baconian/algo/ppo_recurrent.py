@@ -94,10 +94,8 @@ class RecurrentPPO(PPO):
         ]
         self.encoders = Encoders(*self._sides)  # type: ignore[arg-type]
         for network, memory in zip((self.policy, self.value_func), memories, strict=True):
-            memory.viewpoint, recall = (
-                network.viewpoint,
-                functools.partial(along_episode, memory, None),
-            )
+            memory.viewpoint = network.viewpoint
+            recall = functools.partial(along_episode, memory, None)
             network.viewpoint = dataclasses.replace(network.viewpoint, recall=recall)
 
     @property

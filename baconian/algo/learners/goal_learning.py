@@ -101,10 +101,8 @@ class GoalLearning(Stateful):
         has_bonus = memory.bonus is not None and memory.bonuses is None
         relabel = Relabelling(functions, self._space, memory.buffer, memory.frames, has_bonus)
         if self._hindsight is None:
-            passes, share = (
-                plain if isinstance(plain, Passes) else None,
-                self._share or _USUAL_SHARE,
-            )
+            passes = plain if isinstance(plain, Passes) else None
+            share = self._share or _USUAL_SHARE
             self._hindsight = Hindsight(memory.buffer, self._config, share, passes)
         self._hindsight.relabel, self._is_on = relabel, True
 

@@ -247,10 +247,8 @@ class GraphLoop:
             self._store(x, last, turn)
         if algo.acting.width:
             memory = tf.ensure_shape(where_rows(turn.done, 0.0, memory), last.memory.shape)
-        behind, rows = (
-            tf.where(turn.done, 0, steps.count),
-            last.rows.write(last.turns, steps.as_row(turn)),
-        )
+        behind = tf.where(turn.done, 0, steps.count)
+        rows = last.rows.write(last.turns, steps.as_row(turn))
         return _Carry(last.turns + 1, states, lengths, memory, behind, rows, last.sums)
 
     def _store(self, x: Tensors, last: _Carry, turn: Turn) -> None:

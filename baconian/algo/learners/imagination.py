@@ -183,10 +183,8 @@ class _OnHost:
 
     def _predicted(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
         options = self._options | ({} if masks is None else {"action_mask": masks.copy()})
-        observations, space = (
-            self._spec.obs_space.from_numbers(states.copy()),
-            self._spec.action_space,
-        )
+        observations = self._spec.obs_space.from_numbers(states.copy())
+        space = self._spec.action_space
         actions = self._learner.predict(observations, batch_flag=True, **options)
         return space.to_numbers(space.as_batch(actions)[0]).astype(np.float32)
 

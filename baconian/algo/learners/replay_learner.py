@@ -265,10 +265,8 @@ class ReplayLearner(Stateful):
     def _keep_values(self, factor: float) -> None:
         """Without this, one huge reward would multiply every value that has been learned."""
         if self.updates:
-            session, scales = (
-                self.storage.session(),
-                self.value_scales or self.networks.value_layers(),
-            )
+            session = self.storage.session()
+            scales = self.value_scales or self.networks.value_layers()
             assign(session, scales, [factor * values for values in session.run(scales)])
 
     def _count_calls(self, calls: int, updates_each: int) -> None:

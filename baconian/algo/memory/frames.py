@@ -148,11 +148,8 @@ class Frames(Stateful):
         self._serials = dict(zip(numbers, serials, strict=True))
         self._last_steps = OrderedDict(zip(numbers, (-values["ages"]).tolist(), strict=True))
         self._free = sorted(set(range(max(numbers, default=0))) - set(numbers))
-        self._steps, self._next_serial, self._unread = (
-            0,
-            values.get("next_serial", len(numbers)),
-            None,
-        )
+        self._next_serial = values.get("next_serial", len(numbers))
+        self._steps, self._unread = 0, None
 
 
 def _stacks_last(form: ImageForm) -> bool:

@@ -67,9 +67,8 @@ class Relabelling:
         desired = self._stored[DESIRED]
         moved = later.copy()
         moved[:, desired] = later[:, self._stored[ACHIEVED]]
-        steps.states[:, desired] = steps.new_states[:, desired] = origin.subtracted(moved)[
-            :, desired
-        ]
+        goals = origin.subtracted(moved)[:, desired]
+        steps.states[:, desired] = steps.new_states[:, desired] = goals
         return rows
 
     def aimed_where_they_are(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
