@@ -14,16 +14,17 @@ import tensorflow as tf
 import baconian
 from baconian.algo import IQL, SAC, FixedDataAlgo, MLPQValueFunction, NormalDistributionMLPPolicy
 from baconian.cli import main
-from baconian.common import Recording, error, load_episodes
+from baconian.common import Recording, Role, error, load_episodes
 from baconian.common.recorded.subsets import at_most, split_off
 from baconian.common.spaces import Box
 from baconian.core import EnvSpec
 from baconian.study.benchmark import _check_same
 from baconian.study.suite import load_suite
 from baconian.testing import MatchTarget
-from baconian.testing.contract import differences
+from baconian.testing.contract import differences, ops_without_gpu_kernel
 from baconian.tf.variables import assign
 from helpers import QUICK_REPLAY, rows_of, weights_of
+from test_contract import DEVICE, FIXED, needs_gpu_build
 
 SMALL = {"hidden_sizes": [32, 32], "batch_size": 64, "actor_lr": 0.003, "estimate_updates": 0}
 PLAIN = {**SMALL, "hidden_sizes": [8], "batch_size": 8, "train_iter": 10, "xla": False}
@@ -94,6 +95,29 @@ def test_it_improves_on_random_actions_in_any_units(algorithm, units):
     assert best[-1] > 0.4, "Cloning would give 0 throughout."
     np.testing.assert_allclose(chosen, best, atol=0.1 if algorithm == "iql" else 0.15)
     assert offset - scale <= low < high <= offset + scale
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not (DEVICE or tf.config.list_physical_devices("GPU")), reason="no GPU")
+@pytest.mark.parametrize("algorithm", FIXED)
+def test_on_a_gpu_it_learns_what_the_cpu_can_load(algorithm):
+    seen, misses = np.random.default_rng(0).uniform(-0.8, 0.8, (2, 1000, 1)) * [[[1]], [[0.2]]]
+    data = write_steps("log.npz", seen, seen + misses, -np.abs(misses[:, 0]))
+    wanted = np.linspace(-0.6, 0.6, 7)[:, None]
+    with (
+        train(algorithm, data, 1500, device=DEVICE or "gpu", out="run") as agent,
+        baconian.load("run", device="cpu") as on_cpu,
+    ):
+        assert not differences(agent.algo, on_cpu.algo, [Role.MODEL])
+        for each in (agent, on_cpu):
+            np.testing.assert_allclose(each.predict(wanted), wanted, atol=0.15)
+
+
+@needs_gpu_build
+@pytest.mark.parametrize("algorithm", FIXED)
+def test_its_ops_have_gpu_kernels(algorithm):
+    with train(algorithm, aiming_log(40), 10, base=PLAIN, device="/cpu:1") as agent:
+        assert ops_without_gpu_kernel(agent.algo.workspace.graph) == set()
 
 
 def test_cloning_gives_the_datas_shares_and_keeps_to_masks():
