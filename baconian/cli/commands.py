@@ -18,6 +18,7 @@ from baconian.config.registry import algorithm_names
 from baconian.config.spec import resolve_spec, template_of
 from baconian.config.template import Template, load_template
 from baconian.config.values import describe
+from baconian.core.data_set import can_be_reviewed
 from baconian.core.run_folder import RunFolder, unused_folder
 
 
@@ -143,7 +144,7 @@ def _say_finished(out: str, quiet: bool) -> None:
         return
     folder = RunFolder(out)
     spec = folder.read_spec()
-    if spec.env is None and spec.config.get("data") and "held_out" in spec.config:
+    if spec.env is None and can_be_reviewed(spec.config):
         advice = f"To export: {folder.command('export')} policy.onnx --format onnx"
     else:
         advice = f"To evaluate: {folder.command('evaluate')}{'' if spec.env else ' --env ID'}"

@@ -1,6 +1,7 @@
 """The recorded steps that an algorithm's setting `data` names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.recorded.episode_files import load_episodes
@@ -13,24 +14,50 @@ SUPPLIED_DATA = "supplied"
 """The setting `data` of a run that was given a DataFrame."""
 
 
+def takes_data_alone(settings: Mapping[str, Any]) -> bool:
+    """Whether the algorithm with these settings needs no environment, once it is given data."""
+    return "data_actions" in settings
+
+
+def learns_from_data_alone(settings: Mapping[str, Any]) -> bool:
+    """Whether it has been given that data. An environment then only has the spaces and scores."""
+    return takes_data_alone(settings) and settings["data"] is not None
+
+
+def can_be_reviewed(settings: Mapping[str, Any]) -> bool:
+    """Whether it learns a policy from data alone. A planner only fits its model."""
+    return learns_from_data_alone(settings) and "held_out" in settings
+
+
 class DataSet:
     """An algorithm calls `read` only while it lacks the steps, as its checkpoints hold them."""
 
     def __init__(self, env_spec: EnvSpec, config: DictConfig) -> None:
         self._env_spec, self._config = env_spec, config
-        self.read: Callable[[], TransitionData] = self._from_files
-        """A run puts its own in place of this, which can take a DataFrame or hold steps out."""
+        self.is_reviewed = env_spec.is_from_data and can_be_reviewed(config.config_dict)
+        """Whether some steps are held out, since there is no environment to score the policy in."""
+        self.load: Callable[[], TransitionData] = self._from_files
+        """A run puts its own in place of this, which can take a DataFrame."""
+        self.split_listeners: list[Callable[[TransitionData, TransitionData], None]] = []
+        """Given all the steps, and those that are held out."""
 
     @classmethod
     def named_in(cls, env_spec: EnvSpec, config: DictConfig) -> "DataSet | None":
         return None if config.config_dict.get("data") is None else cls(env_spec, config)
 
+    def read(self) -> TransitionData:
+        """The steps to train on, which are the same in every worker."""
+        steps = self.load()
+        if not self.is_reviewed:
+            return steps
+        rest, held_out = split_off(steps, self._config("held_out"))
+        for listener in self.split_listeners:
+            listener(steps, held_out)
+        return rest
+
     def _from_files(self) -> TransitionData:
         source = check_named(self._config("data"))
-        steps = load_episodes(source, self._env_spec, self._config("data_columns"))
-        if self._env_spec.is_from_data and "held_out" in self._config:  # as a run's leader does
-            return split_off(steps, self._config("held_out"))[0]
-        return steps
+        return load_episodes(source, self._env_spec, self._config("data_columns"))
 
 
 def check_named(source: str | list[str]) -> str | list[str]:

@@ -15,6 +15,7 @@ from baconian.common.files import PathLike
 from baconian.common.state import Role
 from baconian.config.spec import OwnEnv, Spec, resolve_spec
 from baconian.core.blueprint import unsaved_arguments
+from baconian.core.data_set import learns_from_data_alone, takes_data_alone
 from baconian.core.env import Env, EnvSpec
 from baconian.core.run_folder import CONFIG, STATUS, RunFolder
 from baconian.envs.maker import EnvSource
@@ -22,7 +23,7 @@ from baconian.envs.registration import lookalike_id
 from baconian.experiment.callbacks import Callbacks, as_callbacks
 from baconian.experiment.handle import AgentHandle
 from baconian.experiment.run_checkpoints import RunCheckpoints, find_checkpoint
-from baconian.experiment.run_data import can_learn_without_env, without_frames
+from baconian.experiment.run_data import without_frames
 from baconian.experiment.run_envs import RunEnvs
 from baconian.experiment.spec_experiment import FUNCTIONS, SpecExperiment
 from baconian.experiment.trackers import trackers_named, trackers_of
@@ -78,7 +79,7 @@ def train(
         network=network, data=frames, reward_func=reward_func, terminal_func=terminal_func
     )
     needed = {*resolved.config["supplied"], *(name for name in FUNCTIONS if name in supply)}
-    if env is not None and can_learn_without_env(resolved):
+    if env is not None and learns_from_data_alone(resolved.config):
         needed = needed - {"env"} if isinstance(env, str) else needed | {"env"}
     resolved = resolved.with_settings(supplied=sorted(needed))
     experiment = SpecExperiment.new(
@@ -104,10 +105,10 @@ def _spaces_of(start: Checkpoint | None) -> EnvSpec | None:
 
 
 def _check_needs_no_env(spec: Spec) -> None:
-    if can_learn_without_env(spec):
+    if learns_from_data_alone(spec.config):
         return
     message = "Give an environment: --env ID, or env=... in Python."
-    if "data_actions" in spec.config:
+    if takes_data_alone(spec.config):
         message = (
             f"Give {spec.algorithm} an environment with --env ID, or data with --set data=FILE."
         )

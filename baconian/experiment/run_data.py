@@ -10,6 +10,7 @@ from baconian.common.error import DataError, InappropriateParameterSetting
 from baconian.common.recorded.episode_files import Recording
 from baconian.common.recorded.glitches import fences
 from baconian.common.sample_data import TransitionData
+from baconian.common.score import return_as_text
 from baconian.common.spaces import Box
 from baconian.config.spec import Spec
 from baconian.core.data_set import SUPPLIED_DATA, check_named
@@ -70,10 +71,6 @@ def without_frames(config: Any) -> tuple[Any, Any]:
     return config, None
 
 
-def can_learn_without_env(spec: Spec) -> bool:
-    return "data_actions" in spec.config and spec.config["data"] is not None
-
-
 def _check_no_glitch_sets_the_range(
     recording: Recording, steps: TransitionData, env_spec: EnvSpec
 ) -> None:
@@ -115,5 +112,5 @@ def _summary_of(steps: TransitionData) -> str:
     mean_return = steps.reward_set.sum() / episodes
     return (
         f"The data has {len(steps):,} steps in {episodes:,} episode{'s' * (int(episodes) != 1)}, "
-        f"of which {ended:,} terminated. Their mean return is {mean_return:.6g}."
+        f"of which {ended:,} terminated. Their mean return is {return_as_text(mean_return)}."
     )

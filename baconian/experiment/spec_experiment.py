@@ -28,6 +28,7 @@ from baconian.config.dict_config import DictConfig
 from baconian.config.registry import class_reference_of
 from baconian.config.spec import DEFAULT_STEPS, Spec, template_of
 from baconian.core.blueprint import to_blueprint
+from baconian.core.data_set import learns_from_data_alone
 from baconian.core.env import EnvSpec
 from baconian.core.run_folder import RunFolder
 from baconian.envs.maker import EnvSource
@@ -39,7 +40,7 @@ from baconian.experiment.leader import Leader
 from baconian.experiment.monitor import Monitor
 from baconian.experiment.reviewing import Review, Reviewer
 from baconian.experiment.run_checkpoints import RunCheckpoints
-from baconian.experiment.run_data import RunData, can_learn_without_env
+from baconian.experiment.run_data import RunData
 from baconian.experiment.run_envs import RunEnvs
 from baconian.experiment.spec_agent import SpecAgent, training_envs
 from baconian.experiment.spec_flow import SpecFlow
@@ -71,11 +72,12 @@ class SpecExperiment(Experiment):
         super().__init__("experiment", agent, envs, SpecFlow(agent, self._evaluate))
         self._spec, self._given, self._data = spec, given, data
         self.trackers: list[Tracker] = []
-        is_reviewed = algo.env_spec.is_from_data and "held_out" in spec.config
-        self._reviewer = Reviewer(algo, spec.config, spec.seed) if is_reviewed else None
+        self._reviewer: Reviewer | None = None
         self._last_review: Review | None = None
         if algo.data_set and spec.origin != "script":
-            algo.data_set.read = self._steps_to_train_on
+            algo.data_set.load = lambda: data.take(algo.env_spec)
+        if algo.data_set and algo.data_set.is_reviewed:
+            self._reviewer = Reviewer(algo, algo.data_set, spec.config, spec.seed)
 
     @classmethod
     def new(
@@ -96,7 +98,7 @@ class SpecExperiment(Experiment):
         own, data = _arguments_for(algo_class, spec, supply), RunData(spec, supply.get("data"))
         has_env = given.env is not None or spec.env is not None or "env" in spec.config["supplied"]
         found: Any = None
-        if not has_env and can_learn_without_env(spec):
+        if not has_env and learns_from_data_alone(spec.config):
             found = data.read(spaces).env_spec
         workspace = Workspace(spec.seed, device, spec.config["threads"])
         envs = training_envs(spec, given.training(spec), found)
@@ -193,8 +195,6 @@ class SpecExperiment(Experiment):
                 "Only a policy that learned from data with no environment has a review. Use "
                 "evaluate."
             )
-        if not self._reviewer.has_steps:  # Only the newest checkpoints keep them.
-            self._steps_to_train_on()
         return self._reviewer.review()
 
     def declare_state(self) -> Parts:
@@ -219,10 +219,6 @@ class SpecExperiment(Experiment):
         self.agent.check_ready()
         self._say("\n".join(self._data.notes))
         self._data.notes = []
-
-    def _steps_to_train_on(self) -> TransitionData:
-        steps = self._data.take(self.agent.algo.env_spec)
-        return self._reviewer.hold_out(steps) if self._reviewer else steps
 
     def _say(self, text: object) -> None:
         if text and not self.quiet:

@@ -9,11 +9,12 @@ import numpy as np
 from baconian.algo.algo import Algo
 from baconian.algo.networks.observation_input import ObservationInput
 from baconian.common.images import has_images
-from baconian.common.recorded.subsets import at_most, cut_every, split_off
+from baconian.common.recorded.subsets import at_most, cut_every
 from baconian.common.sample_data import TransitionData
 from baconian.common.seeding import derive_seed
 from baconian.common.spaces import Box, Space
 from baconian.common.state import Parts, Stateful
+from baconian.core.data_set import DataSet
 from baconian.experiment.reviewing.fitted_q import Features, estimated_values
 
 _MOST_BYTES = 2**26  # of the steps that an estimate is fitted to
@@ -75,24 +76,19 @@ class Review:
 
 
 class Reviewer(Stateful):
-    """Keeps some of a run's steps from `algo`, and a sample of them all for the estimate."""
+    """Keeps the steps that `data_set` holds out, and a sample of them all for the estimate."""
 
-    def __init__(self, algo: Algo, settings: Mapping[str, Any], seed: int) -> None:
+    def __init__(
+        self, algo: Algo, data_set: DataSet, settings: Mapping[str, Any], seed: int
+    ) -> None:
         self._algo, self._settings, self._seed = algo, settings, derive_seed(seed, "estimate")
         self._held_out, self._sample = (TransitionData(algo.env_spec) for _ in range(2))
-
-    @property
-    def has_steps(self) -> bool:
-        return len(self._sample) > 0
-
-    def hold_out(self, steps: TransitionData) -> TransitionData:
-        """Gives the rest, to train on."""
-        rest, self._held_out = split_off(steps, self._settings["held_out"])
-        row_bytes = sum(each[:1].nbytes for each in steps.as_dict().values())
-        self._sample = at_most(steps, max(_MOST_BYTES // row_bytes, 1))
-        return rest
+        self._data_set = data_set
+        data_set.split_listeners.append(self._keep)
 
     def review(self, with_estimate: bool = True) -> Review:
+        if not len(self._sample):  # Only the newest checkpoints keep the steps.
+            self._data_set.read()
         algo, steps = self._algo, self._held_out if len(self._held_out) else self._sample
         steps = steps.take(slice(None, None, -(-len(steps) // _MOST_MEASURED)))
         gamma = min(algo.setting("gamma"), _HIGHEST_GAMMA)
@@ -108,6 +104,10 @@ class Reviewer(Stateful):
 
     def declare_state(self) -> Parts:
         return {"held_out": self._held_out, "sample": self._sample}
+
+    def _keep(self, steps: TransitionData, held_out: TransitionData) -> None:
+        row_bytes = sum(each[:1].nbytes for each in steps.as_dict().values())
+        self._held_out, self._sample = held_out, at_most(steps, max(_MOST_BYTES // row_bytes, 1))
 
     def _choices(self, states: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
         """The policy's greedy actions. An episode's last mask may be empty."""
