@@ -20,12 +20,13 @@ from baconian.core.env import Env, EnvSpec
 from baconian.core.run_folder import CONFIG, STATUS, RunFolder
 from baconian.envs.maker import EnvSource
 from baconian.envs.registration import lookalike_id
+from baconian.experiment.building import FUNCTIONS, new_experiment, restored_experiment
 from baconian.experiment.callbacks import Callbacks, as_callbacks
 from baconian.experiment.handle import AgentHandle
 from baconian.experiment.run_checkpoints import RunCheckpoints, find_checkpoint
 from baconian.experiment.run_data import without_frames
 from baconian.experiment.run_envs import RunEnvs
-from baconian.experiment.spec_experiment import FUNCTIONS, SpecExperiment
+from baconian.experiment.spec_experiment import SpecExperiment
 from baconian.experiment.trackers import trackers_named, trackers_of
 from baconian.tf.checkpoint import MODEL, Checkpoint
 
@@ -82,9 +83,7 @@ def train(
     if env is not None and learns_from_data_alone(resolved.config):
         needed = needed - {"env"} if isinstance(env, str) else needed | {"env"}
     resolved = resolved.with_settings(supplied=sorted(needed))
-    experiment = SpecExperiment.new(
-        resolved, RunEnvs(env, eval_env), device, supply, _spaces_of(start)
-    )
+    experiment = new_experiment(resolved, RunEnvs(env, eval_env), device, supply, _spaces_of(start))
     with _closed_on_failure(experiment, quiet):
         if start is not None:
             start.restore({MODEL: experiment.agent.algo}, [Role.MODEL])
@@ -158,7 +157,7 @@ def resume(
     with folder.locked():
         status = folder.read_status()
         total = total or whole_number(f"steps in {STATUS}", status.get("steps"), minimum=1)
-        reopened = _reopened(folder, RunEnvs(env, eval_env), device, dict(supply or {}))
+        reopened = _reopened(folder, RunEnvs(env, eval_env), device, supply or {})
         with _closed_on_failure(reopened, quiet) as run:
             done = run.agent.step_count
             if steps is not None and total + run.agent.stride <= done:
@@ -178,15 +177,15 @@ def resume(
 
 
 def _reopened(
-    folder: RunFolder, given: RunEnvs, device: str, supply: dict[str, Any]
+    folder: RunFolder, given: RunEnvs, device: str, supply: Mapping[str, Any]
 ) -> SpecExperiment:
     if checkpoint := RunCheckpoints(folder.path).to_resume_from():
         if isinstance(given.env, str) and (own := folder.read_spec().env):
             # A stretch in an object left the id out, but an id must still be the run's own.
             checkpoint.info["spec"]["env"] = own
-        return SpecExperiment.restored(checkpoint, given, device, supply)
+        return restored_experiment(checkpoint, given, device, supply)
     spec = resolve_spec(folder.path / CONFIG)  # Stopped before its first checkpoint: start over.
-    experiment = SpecExperiment.new(spec, given, device, supply)
+    experiment = new_experiment(spec, given, device, supply)
     experiment.agent.algo.planned_steps = spec.steps
     return experiment
 
@@ -216,7 +215,7 @@ def load(
     stored = found.blueprint.get("arguments", {})
     # A function that could not be saved is needed to build the agent. Any other is replaced after.
     needed = {name: each for name, each in goal.items() if unsaved_arguments(stored.get(name))}
-    experiment = SpecExperiment.restored(found, given, device, {**(supply or {}), **needed})
+    experiment = restored_experiment(found, given, device, {**(supply or {}), **needed})
     with _closed_on_failure(experiment, quiet):
         if goal != needed:
             if not isinstance(algo := experiment.agent.algo, PlanningAlgo):

@@ -30,11 +30,11 @@ from baconian.envs.evaluation import EvaluationResult, warn_of_absent_sums
 from baconian.envs.sampler import RandomActor
 from baconian.envs.vector import VectorEnv
 from baconian.experiment import api
+from baconian.experiment.building import new_experiment
 from baconian.experiment.callbacks import Callback, RunControl
 from baconian.experiment.run_checkpoints import RunCheckpoints
 from baconian.experiment.run_envs import RunEnvs
 from baconian.experiment.spec_agent import training_envs
-from baconian.experiment.spec_experiment import SpecExperiment
 from baconian.rules import play, play_rule
 
 _SECONDS_BETWEEN_STEPS = 0.5
@@ -132,7 +132,7 @@ def _perform(
     if resolved.is_rule:
         return _perform_rule(resolved, episodes)
     if kind == "check":
-        with contextlib.closing(SpecExperiment.new(resolved, RunEnvs(), device, {})) as run:
+        with contextlib.closing(new_experiment(resolved, RunEnvs(), device, {})) as run:
             run.prepare_for(resolved.steps)
         return {}
     options: dict[str, Any] = {"device": device, "callbacks": parent, "quiet": True}

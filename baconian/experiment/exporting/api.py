@@ -10,8 +10,8 @@ from baconian.algo.algo import Algo
 from baconian.common.error import FolderInUseError, InappropriateParameterSetting, UsageError
 from baconian.common.files import PathLike, writing
 from baconian.common.state import Role
-from baconian.config.spec import Spec
 from baconian.envs.maker import EnvSource
+from baconian.experiment.building import algo_of, spec_of
 from baconian.experiment.exporting.acting import acting_graph
 from baconian.experiment.exporting.action_wrappers import action_wrappers_of
 from baconian.experiment.exporting.agent_parts import is_planner
@@ -19,8 +19,6 @@ from baconian.experiment.exporting.comparison import check_agrees
 from baconian.experiment.exporting.formats import Format, format_for
 from baconian.experiment.exporting.rehearsal import rehearse
 from baconian.experiment.run_checkpoints import find_checkpoint
-from baconian.experiment.spec_experiment import algo_of
-from baconian.experiment.task_as_model import with_task
 from baconian.tf.checkpoint import MODEL
 from baconian.tf.workspace import Workspace
 
@@ -48,9 +46,9 @@ def export(
     if target.exists() and not (chosen.is_folder and is_empty_folder):
         raise FolderInUseError(f"{out} exists. Remove it, or choose another name.")
     found = find_checkpoint(path, checkpoint)
-    spec = Spec.from_json(found.info["spec"]) if "spec" in found.info else None
+    spec = spec_of(found)
     with Workspace(seed=0, device="cpu") as workspace:
-        algo = algo_of(found, with_task(supply or {}, found, spec, env))
+        algo = algo_of(found, supply or {}, env)
         algo.init()
         _check_holds(chosen, algo, spec.algorithm if spec else type(algo).__name__)
         wrappers = action_wrappers_of(spec, env, algo.env_spec.action_space) if spec else []
