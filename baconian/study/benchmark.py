@@ -23,8 +23,6 @@ from baconian.study.report import write_report
 from baconian.study.suite import Entry, Suite, load_suite
 from baconian.study.tables import Results
 
-HOW_TO_GO_ON = "run the same command again."
-
 
 class _Run(NamedTuple):
     entry: Entry
@@ -65,7 +63,7 @@ def run_suite(
     pools: AbstractContextManager[Pool]
     pools = local_pool(jobs, len(left), cores) if ray is None else ray_pool(ray, jobs, cores, gpus)
     with pools as pool:
-        return run_with(Dispatcher(pool, quiet, HOW_TO_GO_ON), chosen, folder, device)
+        return run_with(Dispatcher(pool, quiet), chosen, folder, device)
 
 
 def run_with(dispatcher: Dispatcher | None, suite: Suite, out: Path, device: str) -> Results:

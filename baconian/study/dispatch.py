@@ -21,10 +21,10 @@ class Stopped(Exception):
 
 
 class Dispatcher:
-    """`quiet` hides progress only. `how_to_go_on` is printed after a stop."""
+    """`quiet` hides progress only."""
 
-    def __init__(self, pool: Pool, quiet: bool, how_to_go_on: str) -> None:
-        self._pool, self._quiet, self._how_to_go_on = pool, quiet, how_to_go_on
+    def __init__(self, pool: Pool, quiet: bool) -> None:
+        self._pool, self._quiet = pool, quiet
         self._is_stopped = False
         self._steps: dict[str, int] = {}  # by folder
         self._display: ProgressDisplay | None = None
@@ -59,7 +59,7 @@ class Dispatcher:
             for call in calls:
                 call.result()
             if stop.is_asked:
-                print(f"Stopped. To go on: {self._how_to_go_on}", file=sys.stderr)
+                print("Stopped. To go on: run the same command again.", file=sys.stderr)
 
     def perform(self, job: Job, label: str, listen: Listener | None = None, done: int = 0) -> Event:
         """The job's "done" event. A lost job is tried again. `done` steps were taken before."""

@@ -13,6 +13,7 @@ from baconian.config.template import load_template
 from baconian.core.run_folder import RunFolder
 from baconian.study import tune, tuning
 from baconian.study.dispatch import Dispatcher
+from baconian.study.search import Search
 from baconian.study.search_space import SearchSpace
 from helpers import QUICK
 
@@ -31,10 +32,10 @@ def test_each_template_has_ranges_that_its_settings_take(algorithm):
 
 
 def test_a_study_finds_the_setting_that_learns_prunes_resumes_and_confirms(monkeypatch, capsys):
-    monkeypatch.setattr(tuning, "_TRIALS_BEFORE_PRUNING", 1)
+    monkeypatch.setattr("baconian.study.search._TRIALS_BEFORE_PRUNING", 1)
     Path("idle.json").write_text(json.dumps({"algorithm": "ppo", "config": {"policy_lr": 1e-9}}))
     options = {"space": {"policy_lr": [0.01], "gamma": [0.98]}, "seeds": 1, "jobs": 1}
-    score, scores = tuning._Search._try, []
+    score, scores = Search._try, []
 
     def stopped_before_it_is_told(search, number):
         if number is None and len(search.study.trials) == 1:
@@ -44,7 +45,7 @@ def test_a_study_finds_the_setting_that_learns_prunes_resumes_and_confirms(monke
         scores.append(search.study.trials[0].value)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(tuning._Search, "_try", stopped_before_it_is_told)
+        patch.setattr(Search, "_try", stopped_before_it_is_told)
         tune("idle.json", "CartPole-v1", 2, 768, "study", HELD, **options)
 
     draws = iter([{"policy_lr": 0.01}, {"policy_lr": 1e-9}])
@@ -94,7 +95,7 @@ def test_a_study_without_evaluations_is_refused_at_once():
 def test_trials_may_evaluate_at_other_steps_and_a_score_of_cut_episodes_says_so(
     monkeypatch, capsys
 ):
-    monkeypatch.setattr(tuning, "_TRIALS_BEFORE_PRUNING", 1)
+    monkeypatch.setattr("baconian.study.search._TRIALS_BEFORE_PRUNING", 1)
     curves = iter([{130: 9, 590: 9, 600: 9}, {110: 1, 320: 1, 600: 1}])
 
     class Scripted(Dispatcher):
@@ -110,8 +111,8 @@ def test_trials_may_evaluate_at_other_steps_and_a_score_of_cut_episodes_says_so(
 
     start = resolve_spec("ppo", "CartPole-v1", 600, 0, {"eval_every": 100})
     space = SearchSpace(load_template("ppo"), {"gamma": [0.9]})
-    dispatcher = Scripted(SimpleNamespace(slots=1), quiet=False, how_to_go_on="")
-    search = tuning._Search(optuna, Path(), start, space, dispatcher, "cpu")
+    dispatcher = Scripted(SimpleNamespace(slots=1), quiet=False)
+    search = Search(optuna, Path(), start, space, dispatcher, "cpu")
     search.run(2)
     assert [trial.state.name for trial in search.study.trials] == ["COMPLETE", "PRUNED"]
     assert "Trial 0: 9.00 (episodes cut short: 2)" in capsys.readouterr().err
@@ -119,7 +120,7 @@ def test_trials_may_evaluate_at_other_steps_and_a_score_of_cut_episodes_says_so(
 
 def test_a_study_follows_a_metric_and_fails_a_trial_without_it(monkeypatch, capsys):
     monkeypatch.delattr("os.symlink")  # Most accounts on Windows can make no such link.
-    monkeypatch.setattr(tuning, "_TRIALS_BEFORE_PRUNING", 1)
+    monkeypatch.setattr("baconian.study.search._TRIALS_BEFORE_PRUNING", 1)
     curves = iter([[5, 5, 5], [None, 3, None], [None, None, None], [9, 9, 9]])
 
     class Scripted(Dispatcher):
@@ -136,8 +137,8 @@ def test_a_study_follows_a_metric_and_fails_a_trial_without_it(monkeypatch, caps
     config = {"eval_every": 200, "best_metric": "cost", "best_direction": "min"}
     start = resolve_spec("ppo", "CartPole-v1", 600, 0, config)
     space = SearchSpace(load_template("ppo"), {"gamma": [0.9]})
-    dispatcher = Scripted(SimpleNamespace(slots=1), quiet=False, how_to_go_on="")
-    search = tuning._Search(optuna, Path(), start, space, dispatcher, "cpu")
+    dispatcher = Scripted(SimpleNamespace(slots=1), quiet=False)
+    search = Search(optuna, Path(), start, space, dispatcher, "cpu")
     assert search.run(4).value == search.study.best_value == 3
     assert [trial.state.name for trial in search.study.trials[2:]] == ["FAIL", "PRUNED"]
     said = capsys.readouterr().err
