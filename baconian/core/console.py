@@ -10,14 +10,7 @@ from baconian.common.singleton import Singleton
 from baconian.config.global_config import GlobalConfig
 from baconian.core.logger import Logger
 
-_LEVELS = {
-    "NOTSET": logging.NOTSET,
-    "DEBUG": logging.DEBUG,
-    "INFO": logging.INFO,
-    "WARNING": logging.WARNING,
-    "ERROR": logging.ERROR,
-    "CRITICAL": logging.CRITICAL,
-}
+_LEVELS = ("NOTSET", "DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL")
 
 
 class ConsoleLogger(Singleton):
@@ -88,4 +81,4 @@ def _attach(logger: logging.Logger, handler: logging.Handler) -> None:
 def _level_of(name: str) -> int:
     if str(name).upper() not in _LEVELS:
         raise InappropriateParameterSetting(f"A level is one of {', '.join(_LEVELS)}: {name!r}.")
-    return _LEVELS[name.upper()]
+    return logging.getLevelNamesMapping()[name.upper()]

@@ -33,6 +33,15 @@ from baconian.envs.vector import VectorEnv
 from baconian.experiment.turns import Turns
 
 
+@contextlib.contextmanager
+def listening(listeners: list[Any], listener: Callable[..., None]) -> Iterator[None]:
+    listeners.append(listener)
+    try:
+        yield
+    finally:
+        listeners.remove(listener)
+
+
 class Agent(Basic):
     """Samples, trains and tests. Tests run in `test_env`, or else in `env` itself.
 
@@ -178,11 +187,8 @@ class Agent(Basic):
         count = whole_number("The number of episodes", sample_count, minimum=1)
         with self.turns.taken(), self._testing(deterministic, seed, env) as (envs, played):
             ended: list[Episode] = []
-            envs.episode_listeners.append(ended.append)
-            try:
+            with listening(envs.episode_listeners, ended.append):
                 episodes = self.sample(envs, count, "TEST", sample_type="trajectory")
-            finally:
-                envs.episode_listeners.remove(ended.append)
             played += filter(counter_of(count, envs), ended)
         return episodes
 

@@ -11,8 +11,7 @@ from baconian.common.error import WrongTypeError
 from baconian.common.score import Score
 from baconian.envs.episodes import Episode
 from baconian.envs.evaluation import EvaluationResult
-from baconian.experiment.agent import Agent
-from baconian.experiment.monitor import listening
+from baconian.experiment.agent import Agent, listening
 
 
 class RunControl:

@@ -63,7 +63,6 @@ class Experiment(Basic):
         env: Env | VectorEnv,
         flow: Flow,
         *,
-        register_default_global_status: bool = True,
         out: PathLike | None = None,
         quiet: bool = False,
         callbacks: Any = (),
@@ -74,7 +73,6 @@ class Experiment(Basic):
         self._control = RunControl(agent)
         self._requested_out = out
         self._folder: RunFolder | None = None  # Set only once the folder is known to be this run's.
-        self._registers_counters = register_default_global_status
         self._has_lost_bulk = False
         self._unlogged: Unlogged | None = None
         self._register_counters()
@@ -154,10 +152,9 @@ class Experiment(Basic):
                 leave_global_graph(workspace)
 
     def _register_counters(self) -> None:
-        if self._registers_counters:
-            for name in dir(Experiment):
-                if name.startswith("TOTAL_"):
-                    self.flow.collector.bind(name, getattr(self, name))
+        for name in dir(Experiment):
+            if name.startswith("TOTAL_"):
+                self.flow.collector.bind(name, getattr(self, name))
 
     def _check_ready(self) -> None:
         """Finds what can go wrong before a folder is made."""

@@ -18,7 +18,7 @@ from baconian.config.spec import Spec
 from baconian.core.run_folder import EVAL_INFO, INFO
 from baconian.envs.episodes import Episode
 from baconian.envs.evaluation import EvaluationResult, warn_of_absent_sums
-from baconian.experiment.agent import Agent
+from baconian.experiment.agent import Agent, listening
 from baconian.experiment.flow import Flow
 from baconian.experiment.run_checkpoints import RunCheckpoints, standing_of
 from baconian.experiment.run_log import PROGRESS_COLUMNS, RunLog
@@ -39,15 +39,6 @@ class Unlogged:
     """A sum and a count, by name."""
     seen: dict[str, bool] = field(default_factory=dict)
     """Each metric of the run so far, and whether an evaluation has had it."""
-
-
-@contextlib.contextmanager
-def listening(listeners: list[Any], listener: Callable[..., None]) -> Iterator[None]:
-    listeners.append(listener)
-    try:
-        yield
-    finally:
-        listeners.remove(listener)
 
 
 class Monitor:

@@ -3,9 +3,8 @@
 import warnings
 from collections.abc import Callable
 
-from baconian.experiment.agent import Agent
+from baconian.experiment.agent import Agent, listening
 from baconian.experiment.flow import Flow
-from baconian.experiment.monitor import listening
 
 
 def launch_until(

@@ -13,7 +13,7 @@ import tensorflow as tf
 from baconian.algo.algo import Algo
 from baconian.common.choices import MASK, Choices
 from baconian.common.error import UsageError
-from baconian.common.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
+from baconian.common.spaces import Box, Dict, Space, Tuple
 from baconian.core.env import EnvSpec
 from baconian.experiment.exporting import float32
 from baconian.experiment.exporting.action_wrappers import ActionMap
@@ -129,19 +129,11 @@ def _dtype_of(space: Space, precision: tf.DType) -> Any:
     return precision if is_narrowed else space.item_dtype
 
 
-def _choices_of(space: Space) -> tuple[np.ndarray, np.ndarray] | None:
-    """The first and the last choice of each entry, if it holds choices."""
-    if isinstance(space, MultiBinary):
-        return np.zeros(1, np.int64), np.ones(1, np.int64)
-    if not isinstance(space, Discrete | MultiDiscrete):
-        return None
-    first = np.ravel(space.start).astype(np.int64)
-    sizes = np.ravel(space.n if isinstance(space, Discrete) else space.nvec).astype(np.int64)
-    return first, first + sizes - 1
-
-
 def _check_choices_fit(space: Space) -> None:
-    if (choices := _choices_of(space)) and np.abs(choices).max() > _LARGEST_CHOICE:
+    if space.options is None:
+        return
+    first, count = space.options
+    if np.abs([first, first + count - 1]).max() > _LARGEST_CHOICE:
         raise UsageError(
             f"An exported model cannot tell the choices of {space} apart, as they pass "
             f"{_LARGEST_CHOICE:,}. Number them from 0 in the environment."
@@ -151,9 +143,9 @@ def _check_choices_fit(space: Space) -> None:
 def _checks_of(columns: Mapping[str, tf.Tensor], leaves: Mapping[str, Space]) -> _Checks:
     checks = {}
     for name, column in columns.items():
-        if choices := _choices_of(leaves[name]):
-            whole = tf.cast(column, tf.int64)
-            is_inside = (whole >= choices[0]) & (whole <= choices[1])
+        if options := leaves[name].options:
+            whole, (first, count) = tf.cast(column, tf.int64), options
+            is_inside = (whole >= first) & (whole <= first + count - 1)
             checks[f"A value of {name} lies outside {leaves[name]}."] = tf.reduce_all(is_inside)
         elif column.dtype.is_floating:
             checks[f"A value of {name} is not finite."] = _all_finite(column)
