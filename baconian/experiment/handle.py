@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from baconian.common.checks import check_finite_output, whole_number
-from baconian.common.error import UsageError
+from baconian.common.error import StateOrActionOutOfBoundError, UsageError
 from baconian.common.files import PathLike
 from baconian.common.recorded.episode_files import reserve_file, save_episodes
+from baconian.common.spaces import Box
+from baconian.core.env import EnvSpec
 from baconian.envs.evaluation import EvaluationResult, seed_of
 from baconian.envs.maker import EnvSource
 from baconian.envs.vector import VectorEnv
@@ -57,6 +59,8 @@ class AgentHandle:
 
     def q_values(self, obs: Any, action: Any = None) -> Any:
         """The same after `action`. Without one: after each discrete action, or else its own."""
+        if action is not None:
+            _check_inside(self.algo.env_spec, action)
         return self._asked("q_values", obs, action)
 
     def action_probabilities(self, obs: Any, action_mask: Any = None) -> Any:
@@ -156,3 +160,19 @@ class AgentHandle:
         agent = self._agent
         with agent.turns.taken(), agent.looking(), self.experiment.test_envs(env, viewer) as envs:
             yield envs
+
+
+def _check_inside(spec: EnvSpec, action: Any) -> None:
+    """A critic would answer for any other action too, with a number that means nothing."""
+    space = spec.action_space
+    actions, _ = space.as_batch(action)
+    space.check_choices(actions)
+    for leaf, batch in zip(space.leaves, space.split_leaves(actions), strict=True):
+        if not isinstance(leaf, Box):
+            continue
+        is_inside = (leaf.low <= batch) & (batch <= leaf.high)
+        if not is_inside.all():
+            origin = ", which were taken from its data" if spec.is_from_data else ""
+            raise StateOrActionOutOfBoundError(
+                f"{batch[~is_inside][0]} lies outside the agent's actions {leaf}{origin}."
+            )

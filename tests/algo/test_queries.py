@@ -91,6 +91,21 @@ def test_sacs_networks_answer_for_raw_observations():
         )
 
 
+@pytest.mark.parametrize(
+    ("algorithm", "space", "inside", "outside"),
+    [
+        ("ddpg", LEVER, [[-2], [0], [2]], ([[0], [2.01], [0]], [-3], [np.nan])),
+        ("dqn", spaces.MultiBinary(2), [0, 1], ([0, 2], [0, -1])),
+    ],
+)
+def test_the_value_of_an_action_outside_the_space_is_refused(algorithm, space, inside, outside):
+    with trained(algorithm, space) as agent:
+        assert agent.q_values(OBS, inside).shape == (3,)
+        for action in outside:
+            with pytest.raises(error.StateOrActionOutOfBoundError, match="lies outside"):
+                agent.q_values(OBS, action)
+
+
 def test_a_recurrent_actor_answers_along_an_episode_and_leaves_the_memory_alone(workspace):
     algo = new_algo(RDPG, LINE, recurrent_size=4)
     scramble(algo.actor)
