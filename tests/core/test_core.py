@@ -77,6 +77,15 @@ def test_a_schedule_starts_from_the_value_and_ends_when_it_is_set():
         parameters("rat")
 
 
+def test_parameters_load_from_where_they_were_saved_in_the_home_folder(monkeypatch, tmp_path):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path / "home"))
+    source, loaded = (core.Parameters({"size": n}) for n in (1, 2))
+    source.save("~/folder", 5, "p")
+    loaded.load("~/folder", "p", 5)
+    assert loaded("size") == 1
+
+
 def test_parameters_save_load_and_copy():
     source, loaded, copied = (
         core.Parameters({"list": [n]}, DictConfig({}, {"size": n})) for n in range(3)
