@@ -18,7 +18,7 @@ from baconian.common.error import NonFiniteError, UsageError
 from baconian.common.state import Role, take_snapshot, walk
 from baconian.config.spec import template_of
 from baconian.envs.maker import EnvSource
-from baconian.experiment import AgentHandle, Callback, resume, train
+from baconian.experiment import AgentHandle, Callback, EvaluationResult, resume, train
 from baconian.experiment.callbacks import RunControl
 from baconian.testing.tasks import AwkwardMatch, MatchTarget
 from baconian.tf.devices import op_types
@@ -92,7 +92,8 @@ class AlgorithmContract:
         options: dict[str, Any] = {"callbacks": nosy, "config": tests}
         resumed.learn(self._stop)
         with self._train(algorithm, 2 * self._stop, nosy, out=whole, **options) as unbroken:
-            assert nosy.steps > unbroken.step, "It trained elsewhere."
+            taken = unbroken.step if unbroken.experiment.agent.plan.takes_steps else 0
+            assert nosy.steps > taken, "It trained elsewhere."
             # Evaluations and looks may show only in the state of testing.
             changed = differences(unbroken.algo, resumed.algo)
             assert not [path for path in changed if not _STATE_OF_TESTING.search(path)]
@@ -208,15 +209,21 @@ class _Nosy(gymnasium.Wrapper[Any, Any, Any, Any], Callback):
     steps, _algo = 0, None
 
     def on_episode(self, run: RunControl, total_reward: float, length: int) -> None:
-        if self._algo is None:
-            self._algo = run.algo
-            self._look()
+        self._meet(run)
+
+    def on_evaluation(self, run: RunControl, result: EvaluationResult) -> None:
+        self._meet(run)  # A run from fixed data has no other episodes.
 
     def step(self, action: Any) -> Any:
         self.steps += 1
         if self.steps % 31 == 0:
             self._look()
         return super().step(action)
+
+    def _meet(self, run: RunControl) -> None:
+        if self._algo is None:
+            self._algo = run.algo
+            self._look()
 
     def _look(self) -> None:
         if self._algo is not None:

@@ -1,13 +1,16 @@
 import os
+from pathlib import Path
 from types import MappingProxyType
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
 import baconian
-from baconian.common import Role
+from baconian.common import Role, TransitionData, save_episodes
 from baconian.config import algorithm_names
 from baconian.config.template import load_template
+from baconian.core import EnvSpec
 from baconian.testing import AlgorithmContract, MatchTarget
 from baconian.testing.contract import differences, ops_without_gpu_kernel
 from helpers import (
@@ -33,7 +36,7 @@ def having(setting):
 
 ON_POLICY, REPLAY, REGRESSING = having("kl_target"), having("n_step"), having("max_weight")
 PLANNING, IMAGINING, LATENT = having("warm_start"), having("learner"), having("latent_size")
-FIXED = ["bc", "td3-bc", "iql"]  # They take no steps, and have test_fixed_data.py.
+FIXED = ["bc", "td3-bc", "iql"]
 REPLAY, REGRESSING = ([x for x in names if x not in FIXED] for names in (REPLAY, REGRESSING))
 RECURRENT, CATEGORICAL = having("burn_in"), having("atoms")
 DISCRETE = [name for name in REPLAY if "bounded" not in load_template(name).actions]
@@ -107,6 +110,41 @@ class TestRegression(Contract):
         | {"action_std": 0.2}  # The default is wider than the whole range of targets.
     )
     steps_to_learn, steps_to_update = 6000, 400
+
+
+def noisy_log(env):
+    """The name of a file of 1,000 steps, whose actions scatter around the targets of `env`."""
+    task = env() if callable(env) else type(env.unwrapped)()  # The run's own must stay unplayed.
+    rng = np.random.default_rng(0)
+    spec = EnvSpec(task.observation_space, task.action_space)
+    steps, path = TransitionData(spec), Path(f"{type(task).__name__}.npz")
+    if path.exists():
+        return str(path)
+    for seed in range(200):
+        state, done = task.reset(seed=seed)[0].copy(), False
+        while not done:
+            aim = task._target + rng.normal(0, 0.2, spec.action_shape)
+            action = spec.action_space.clip(aim)
+            new_state, reward, done, *_ = task.step(action)
+            steps.append(state, action, new_state.copy(), done, reward)
+            state = new_state.copy()
+    save_episodes(path, steps)
+    return str(path)
+
+
+@pytest.mark.parametrize("algorithm", FIXED)
+class TestFixedData(Contract):
+    """Their steps are updates, and only their evaluations play in the task."""
+
+    config = MappingProxyType(
+        {"hidden_sizes": [32, 32], "batch_size": 64, "train_iter": 10, "gamma": 0.5}
+        | {"actor_lr": 0.003}
+    )
+    steps_to_learn, steps_to_update = 2000, 20
+
+    def _train(self, algorithm, steps, env, compiled=False, config=None, **options):
+        config = {"data": noisy_log(env), **(config or {})}
+        return super()._train(algorithm, steps, env, compiled, config=config, **options)
 
 
 SMALL_MODEL = {
