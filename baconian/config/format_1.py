@@ -35,6 +35,7 @@ _IGNORED_ARGUMENTS = {
     "GaussianProcessDynamicsModel": ("gp_kernel_type",),
     "LinearDynamicsModel": _SCALERS,
     "LinearRegressionDynamicsModel": _SCALERS,
+    "NormalDistributionMLPPolicy": ("distribution_tensors_tuple",),
 }
 _HEEDED_LAYER_KEYS = {
     *("TYPE", "NAME", "N_UNITS", "ACT", "B_INIT_VALUE", "L1_NORM", "L2_NORM", "W_INIT", "W_GAIN")

@@ -16,10 +16,7 @@ from baconian.config.dict_config import DictConfig, check_same_kind
 
 
 class Parameters(Stateful):
-    """Values read as `p("key")`: a schedule's, else from `parameters`, else from `source_config`.
-
-    `default_save_param_key` limits which of `parameters` are saved and copied.
-    """
+    """Values read as `p("key")`: a schedule's, else from `parameters`, else from `source_config`."""
 
     def __init__(
         self,
@@ -27,13 +24,11 @@ class Parameters(Stateful):
         source_config: DictConfig | None = None,
         name: str = "parameters",
         to_scheduler_param_tuple: Iterable[Mapping[str, Any]] | None = None,
-        default_save_param_key: Iterable[str] | None = None,
     ) -> None:
         self.name = name
         self.to_scheduler_param_list = list(to_scheduler_param_tuple or ())
         self._parameters = parameters
         self._source_config = DictConfig({}) if source_config is None else source_config
-        self._saved_keys = None if default_save_param_key is None else set(default_save_param_key)
         self._schedulers: dict[str, Scheduler] = {}
         self._last_scheduled: dict[str, Any] = {}  # with those of schedules that loading has lost
 
@@ -155,9 +150,7 @@ class _ValuesSlot(Slot):
         self._owner = owner
 
     def read(self) -> Values:
-        saved = self._owner._saved_keys
-        own = {k: v for k, v in self._owner._parameters.items() if saved is None or k in saved}
-        return {**self._owner._source_config.changeable(), **own}
+        return {**self._owner._source_config.changeable(), **self._owner._parameters}
 
     def check(self, values: Values) -> None:
         for key, value in values.items():

@@ -32,7 +32,7 @@ TEACHER_SETTINGS = {
 
 def record(env: str, steps: int, seed: int, folder: Path) -> None:
     replay, medium = (folder / f"{env}-{kind}.npz" for kind in ("replay", "medium"))
-    config = {"eval_episodes": 0, **TEACHER_SETTINGS.get(env, {})}
+    config = {"eval_episodes": 0, "n_step": 1, **TEACHER_SETTINGS.get(env, {})}
     with baconian.train("sac", env, steps, seed, config=config, quiet=True) as teacher:
         stored = teacher.algo.replay_buffer.newest(steps)
         np.savez_compressed(

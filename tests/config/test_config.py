@@ -159,11 +159,14 @@ def test_tuned_settings_can_be_turned_off():
     assert (spec.config["gamma"], spec.steps) == (0.99, 100_000)
 
 
-@pytest.mark.parametrize(("numbers", "width"), [(3, 64), (12, 64), (13, 128), (365, 256)])
-def test_sizes_follow_the_task_unless_they_are_given(numbers, width):
+@pytest.mark.parametrize(
+    ("numbers", "width", "n_step"), [(3, 64, 3), (12, 64, 3), (13, 128, 3), (365, 256, 1)]
+)
+def test_sizes_follow_the_task_unless_they_are_given(numbers, width, n_step):
     spec = resolve_spec("sac", "Any-v0", config={"batch_size": 7}).sized_for(numbers)
     assert (spec.config["hidden_sizes"], spec.config["batch_size"]) == ([width, width], 7)
     assert spec.config["train_every"] == spec.config["train_iter"]
+    assert spec.config["n_step"] == n_step
 
 
 def test_a_templates_own_default_is_not_sized(tmp_path):
