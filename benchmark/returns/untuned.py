@@ -33,16 +33,19 @@ SOLVED = {
 _RANDOM_EPISODES = 200
 
 
-def their_returns(entries: list[Entry], seeds: int, python: Path) -> dict[str, list[float]]:
+def their_returns(
+    entries: list[Entry], seeds: dict[str, int], python: Path
+) -> dict[str, list[float]]:
+    """As many as `seeds` gives for each entry's label."""
     returns = json.loads(THEIRS.read_bytes()) if THEIRS.exists() else {}
-    for seed in range(seeds):
-        for entry in entries:
-            if len(done := returns.setdefault(str(entry.label), [])) == seed:
-                run = (entry.spec.algorithm, entry.spec.env, entry.spec.steps, entry.episodes, seed)
-                command = [str(part) for part in (python, PROGRAMS / "peer_untuned.py", *run)]
-                done.append(float(subprocess.check_output(command, text=True).split()[-1]))
-                write_json(THEIRS, returns)
-    return {label: by_seed[:seeds] for label, by_seed in returns.items()}
+    for entry in entries:
+        done = returns.setdefault(str(entry.label), [])
+        for seed in range(len(done), seeds[str(entry.label)]):
+            run = (entry.spec.algorithm, entry.spec.env, entry.spec.steps, entry.episodes, seed)
+            command = [str(part) for part in (python, PROGRAMS / "peer_untuned.py", *run)]
+            done.append(float(subprocess.check_output(command, text=True).split()[-1]))
+            write_json(THEIRS, returns)
+    return {label: returns[label][:count] for label, count in seeds.items()}
 
 
 def our_returns(folder: Path) -> dict[str, list[float]]:
@@ -85,7 +88,7 @@ def main() -> None:
     arguments = parser.parse_args()
     entries = list(load_suite("untuned").entries)
     ours = our_returns(arguments.folder)
-    seeds = min(map(len, ours.values()))
+    seeds = {label: len(returns) for label, returns in ours.items()}
     print_tables(entries, [ours, their_returns(entries, seeds, peers_python(arguments.peers))])
 
 
