@@ -27,7 +27,22 @@ _RENAMED = {
     "update_target_q_frequency": "target_update_every",
 }
 _NOISE = ("noise_colour", "early_noise")
-_CHANGED_DEFAULTS = (*_NOISE, "epsilon_decay_fraction", "hindsight_share", "reward_scaling")
+_EARLIER_DEFAULTS = {"epsilon_decay_fraction": 0.1, "eval_episode_limit": 10_000}
+_DQNS, _ACTOR_CRITICS = ("dqn", "dqn-rnd", "dqn-crw"), ("ddpg", "ddpg-popart", "td3", "sac")
+_SMALL_DQN = {"train_iter": 8, "scale_observations": False, "hidden_sizes": [64, 64]}
+_SMALL_ACTOR_CRITIC = {"train_iter": 8, "batch_size": 128, "hidden_sizes": [64, 64]}
+_EARLIER_CHOICES: list[tuple[tuple[str, ...], str | None, dict[str, Any]]] = [
+    (("dqn-rnd", "dqn-crw"), None, {"epsilon_final": 0.05, "target_update_every": 200}),
+    (("dqn-rnd",), None, {"bonus": "rnd", "bonus_scale": 0.3}),
+    (("dqn-crw",), None, {"bonus": "crw-standardised", "bonus_scale": 0.1}),
+    (_DQNS, "Acrobot-v1", {**_SMALL_DQN, "train_every": 16, "target_update_every": 50}),
+    (_DQNS, "MountainCar-v0", {**_SMALL_DQN, "train_every": 32, "target_update_every": 100}),
+    (_DQNS, "MountainCar-v0", {"batch_size": 64, "epsilon_final": 0.02, "learning_rate": 0.002}),
+    (_ACTOR_CRITICS, "Pendulum-v1", {**_SMALL_ACTOR_CRITIC, "train_every": 8, "gamma": 0.98}),
+    (_ACTOR_CRITICS, "FetchReach-v4", {"gamma": 0.99}),
+    (("mpo",), "LunarLanderContinuous-v3", {"replay_size": 100_000, "final_lr_fraction": 0.1}),
+]
+"""Defaults and tuned settings that have changed since, by algorithms and task. Later ones win."""
 _SCALERS = ("state_input_scaler", "action_input_scaler", "state_output_scaler")
 _IGNORED_ARGUMENTS = {
     "FixedEpisodeLengthTerminalFunc": ("status",),
@@ -70,15 +85,22 @@ def settings_for(template: Template, settings: Mapping[str, Any]) -> dict[str, A
     return {key: 0 for key in _NOISE if key in template.settings} | upgraded_settings(settings)
 
 
-def as_it_began(
-    template: Template, wanted: Mapping[str, Any], stored: Mapping[str, Any]
+def own_choices(
+    template: Template, algorithm: str, env: str | None, stored: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """The `wanted` settings of a study. Where they leave a changed default, the `stored` holds."""
+    """Those of a run's `stored` settings that release 1.0 chose, and that may differ today."""
     if "tuned" in stored:  # Only later releases have this setting.
-        return dict(wanted)
-    then, now = settings_for(template, stored), template.defaults()
-    changed = then.keys() & now.keys() & {*_CHANGED_DEFAULTS, *template.sized_keys}
-    return {**wanted, **{k: then[k] for k in changed if wanted.get(k, now[k]) == now[k]}}
+        return {}
+    defaults = template.defaults()
+    chosen = {key: defaults[key] for key in template.sized_keys} | _EARLIER_DEFAULTS
+    for algorithms, task, settings in _EARLIER_CHOICES:
+        if algorithm in algorithms and task in (None, env):
+            chosen |= settings
+    return {
+        key: value
+        for key, value in settings_for(template, stored).items()
+        if key in defaults and (key not in stored or (key, value) in chosen.items())
+    }
 
 
 def upgraded_snapshot(snapshot: Snapshot) -> Snapshot:

@@ -92,6 +92,14 @@ class Spec:
         sized = template_of(self.algorithm).sized_for(numbers)
         return replace(self, config={**sized, **self.config})
 
+    def as_it_began(self, stored: Mapping[str, Any]) -> "Spec":
+        """To go on from `stored` settings: an earlier release's choices replace today's."""
+        template = template_of(self.algorithm).joined(load_template("run"))
+        earlier = format_1.own_choices(template, self.algorithm, self.env, stored)
+        usual = resolve_spec(self.algorithm, self.env).config if earlier else {}
+        kept = {k: v for k, v in earlier.items() if self.config.get(k) == usual.get(k)}
+        return self.with_settings(**kept)
+
     def to_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **vars(self)}
 

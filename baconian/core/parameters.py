@@ -16,7 +16,7 @@ from baconian.config.dict_config import DictConfig, check_same_kind
 
 
 class Parameters(Stateful):
-    """Values read as `p("key")`: a schedule's, else from `parameters`, else from `source_config`."""
+    """Values read as `p("key")`: a schedule's, else from `parameters`, else `source_config`."""
 
     def __init__(
         self,

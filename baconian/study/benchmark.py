@@ -12,13 +12,13 @@ from baconian.common.checks import whole_number
 from baconian.common.error import FolderInUseError, InappropriateParameterSetting
 from baconian.common.files import PathLike, write_json
 from baconian.common.folder_lock import FolderLock
-from baconian.config.spec import Spec, resolve_spec, template_of
+from baconian.config.spec import Spec, read_spec_json, resolve_spec, template_of
 from baconian.core.run_folder import CONFIG
 from baconian.study.dispatch import Dispatcher
 from baconian.study.jobs import Job, JobFailed, Pool
 from baconian.study.local_pool import local_pool
 from baconian.study.ray_pool import ray_pool
-from baconian.study.records import RULE, RunRecord, with_limit_of
+from baconian.study.records import RULE, RunRecord
 from baconian.study.report import write_report
 from baconian.study.suite import Entry, Suite, load_suite
 from baconian.study.tables import Results
@@ -55,7 +55,7 @@ def run_suite(
     if gpus and ray is None:
         raise InappropriateParameterSetting("gpus is for a Ray cluster. Here, use the device gpu.")
     folder = Path("runs", chosen.name) if out is None else Path(out).expanduser()
-    left = _runs_left(chosen, folder)
+    left = _runs_left(_as_it_began(chosen, folder), folder)
     cores = max(cores_for(entry.spec) for entry in chosen.entries)
     if not left:
         return run_with(None, chosen, folder, device)
@@ -68,6 +68,7 @@ def run_suite(
 
 def run_with(dispatcher: Dispatcher | None, suite: Suite, out: Path, device: str) -> Results:
     """No dispatcher is needed if no run is left."""
+    suite = _as_it_began(suite, out)
     if dispatcher is not None:
         unproven = {run.entry.place: run.entry for run in _runs_left(suite, out)}
         check_specs(dispatcher, {place: e.spec for place, e in unproven.items()}, device)
@@ -103,6 +104,17 @@ def check_specs(dispatcher: Dispatcher, specs: dict[str, Spec], device: str) -> 
         raise InappropriateParameterSetting("\n".join(faults[p] for p in specs if p in faults))
 
 
+def _as_it_began(suite: Suite, out: Path) -> Suite:
+    """An entry that an earlier release began keeps that one's defaults, for further seeds too."""
+    entries = []
+    for entry in suite.entries:
+        spec = entry.spec
+        for file in [] if spec.is_rule else (out / entry.folder_for(0).parent).glob(f"*/{CONFIG}"):
+            spec = spec.as_it_began(read_spec_json(file).get("config", {}))
+        entries.append(dataclasses.replace(entry, spec=spec))
+    return dataclasses.replace(suite, entries=entries)
+
+
 def _runs_of(suite: Suite, out: Path) -> list[_Run]:
     return [_Run(e, seed, out / e.folder_for(seed)) for e in suite.entries for seed in e.seeds]
 
@@ -125,7 +137,7 @@ def _runs_left(suite: Suite, out: Path) -> list[_Run]:
 
 
 def _check_same(run: _Run, stored: Spec) -> None:
-    wanted = with_limit_of(stored.config, run.entry.spec_for(run.seed))
+    wanted = run.entry.spec_for(run.seed)
     if not wanted.is_rule:  # The task's size is unknown here, so any size's settings will do.
         template = template_of(wanted.algorithm)
         chosen = template.keys_by_data & stored.config.keys() - wanted.config.keys()

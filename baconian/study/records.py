@@ -7,7 +7,7 @@ import itertools
 import json
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,6 @@ from baconian.common.files import PathLike, write_json, writing
 from baconian.common.json_input import read_json_object
 from baconian.common.score import Aim, Score
 from baconian.config.spec import Spec
-from baconian.config.template import load_template
 from baconian.core.run_folder import EPISODES, EVAL_INFO, PROGRESS, STATUS, RunFolder
 from baconian.core.run_warnings import read_warnings
 from baconian.study.suite import Label, default_label
@@ -29,7 +28,6 @@ RULE = "rule.json"
 CUTS = "eval_cut_episodes"
 """The column of `progress.csv` that a run has once an evaluation's episode is cut."""
 _NOTES_VERSION = 1
-_FIRST_LIMIT = 10_000
 _COLUMNS = {
     PROGRESS: ["step", "seconds", "train_return", "eval_return"],
     EPISODES: ["step", "return", "length"],
@@ -157,14 +155,6 @@ def metrics_in_row(row: pd.Series, prefix: str) -> dict[str, float]:
     """By name, the figures that it has in the columns which begin with `prefix`."""
     cells = ((str(column), value) for column, value in row.dropna().items())
     return {key.removeprefix(prefix): value for key, value in cells if key.startswith(prefix)}
-
-
-def with_limit_of(stored: Mapping[str, Any], spec: Spec) -> Spec:
-    """`spec`, to go on from `stored` settings. Those of release 1.0 keep its default limit."""
-    key = "eval_episode_limit"
-    if (stored.get(key), spec.config[key]) != (_FIRST_LIMIT, load_template("run").defaults()[key]):
-        return spec
-    return dataclasses.replace(spec, config={**spec.config, key: _FIRST_LIMIT})
 
 
 def _run_folders(top: Path) -> list[Path]:

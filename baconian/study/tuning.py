@@ -13,13 +13,11 @@ from baconian.common.files import PathLike, write_json
 from baconian.common.folder_lock import FolderLock
 from baconian.common.importing import import_extra
 from baconian.common.json_input import read_json_object
-from baconian.config import format_1
 from baconian.config.spec import Spec, resolve_spec, template_of
 from baconian.config.template import load_template
 from baconian.study.benchmark import check_specs, cores_for, run_with
 from baconian.study.dispatch import Dispatcher
 from baconian.study.local_pool import local_pool
-from baconian.study.records import with_limit_of
 from baconian.study.search import FIRST_SEED, JOURNAL, Search, changed_spec
 from baconian.study.search_space import SearchSpace
 from baconian.study.suite import Entry, Suite, default_label, file_name
@@ -130,11 +128,8 @@ def _start_in(folder: Path, start: Spec, space: SearchSpace) -> Spec:
     if (folder / STUDY).exists():
         stored = read_json_object(folder / STUDY)
         theirs = stored.get("start", {})
-        began, template = theirs.get("config", {}), template_of(start.algorithm)
-        start = dataclasses.replace(
-            start, config=format_1.as_it_began(template, start.config, began)
-        )
-        start = with_limit_of(began, start)
+        began = theirs.get("config", {})
+        start = start.as_it_began(began)
         # A later release may have more settings than the study was made with.
         newer = {**start.config, **load_template("run").defaults()}
         theirs = {**theirs, "config": {**newer, **began}}

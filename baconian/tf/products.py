@@ -36,7 +36,8 @@ def product(rows: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
 
 def convolved(images: tf.Tensor, kernel: tf.Tensor, stride: int, padding: str) -> tf.Tensor:
     """`tf.nn.conv2d` of images [B, height, width, channels]."""
-    if under_a_tape.get() and "CPU" in current_workspace().device:
+    is_plain = isinstance(stride, int) and isinstance(padding, str)  # It takes lists too.
+    if is_plain and under_a_tape.get() and "CPU" in current_workspace().device:
         return _convolution_that_learns(stride, padding)(images, tf.convert_to_tensor(kernel))
     return tf.nn.conv2d(images, kernel, stride, padding)
 

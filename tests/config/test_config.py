@@ -169,6 +169,30 @@ def test_sizes_follow_the_task_unless_they_are_given(numbers, width, n_step):
     assert spec.config["n_step"] == n_step
 
 
+# Release 1.0's resolve_spec gave these.
+EARLIER = json.loads(Path(__file__).with_name("settings_of_release_1.json").read_text())
+
+
+@pytest.mark.parametrize("case", EARLIER)
+def test_what_the_first_release_began_keeps_the_settings_that_it_chose(case):
+    spec = resolve_spec(*case.split()).with_threads(1).as_it_began(EARLIER[case])
+    assert EARLIER[case].items() <= spec.config.items()
+    assert spec.config.get("noise_colour", 0) == 0
+
+
+def test_a_users_choice_is_neither_replaced_nor_taken_for_the_first_releases():
+    stored = EARLIER["sac Pendulum-v1"]
+    assert (
+        resolve_spec("sac", "Pendulum-v1", config={"gamma": 0.5})
+        .as_it_began(stored)
+        .config["gamma"]
+        == 0.5
+    )
+    spec = resolve_spec("sac", "Pendulum-v1")
+    assert spec.as_it_began(stored | {"gamma": 0.5}).config["gamma"] == 0.99
+    assert spec.as_it_began(stored | {"tuned": True}) == spec
+
+
 def test_a_templates_own_default_is_not_sized(tmp_path):
     file = tmp_path / "own.json"
     file.write_text('{"extends": "sac", "defaults": {"hidden_sizes": [5]}}')

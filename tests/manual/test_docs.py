@@ -18,7 +18,7 @@ from baconian.config import algorithm_names
 from baconian.config.spec import template_of
 from baconian.config.template import load_template
 from baconian.testing import MatchTarget
-from helpers import QUICK_REPLAY, TESTS
+from helpers import QUICK, QUICK_REPLAY, TESTS
 
 ROOT = TESTS.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
@@ -69,6 +69,14 @@ def test_the_manuals_new_algorithm_learns_and_its_mistakes_are_named(monkeypatch
     for module, words in (("from_zero", "act of softmaxq gave a wrong"), ("vague", '"actions"')):
         with pytest.raises(error.UsageError, match=words):
             baconian.train(f"{module}:SoftmaxQ", task, 20, config=config, quiet=True)
+
+
+def test_the_manuals_learned_variable_is_saved(monkeypatch):
+    (source,) = blocks_of(ROOT / "docs/how-to/change-a-loss.md", "python")
+    Path("eta.py").write_text(source)
+    monkeypatch.syspath_prepend(Path.cwd())
+    with baconian.train("eta:PPOWithEta", "CartPole-v1", 64, config=QUICK, quiet=True) as agent:
+        assert agent.algo.log_eta.name in [v.name for v in agent.algo.parameters("tf_var_list")]
 
 
 def test_every_command_parses():

@@ -150,7 +150,8 @@ def test_a_quiet_suite_shows_and_keeps_each_runs_warnings_and_cuts_through_a_sto
 def test_a_suite_that_release_1_0_stored_is_not_run_again_and_its_cut_episodes_are_marked(capsys):
     suite, run = write_suite(PPO, episodes=2), RunFolder("runs/mine/runs/CartPole-v1/ppo/seed-0")
     (entry,) = load_suite(suite).entries
-    config = {k: v for k, v in entry.spec.config.items() if k != "eval_env"}
+    newer = ("eval_env", "tuned", "noise_colour")
+    config = {k: v for k, v in entry.spec.config.items() if k not in newer}
     run.create(replace(entry.spec, config=config | {"eval_episode_limit": 10_000}), "cpu")
     run.update_status(status="finished")
     (run.path / "progress.csv").write_text("step,seconds,train_return,eval_return\n192,1,,5\n")

@@ -50,3 +50,14 @@ def test_a_convolution_has_the_gradients_of_its_patches(workspace, sides, size, 
     expected = gradients_by_hand(*first, outputs, stride, margins or [(0, 0)] * 2)
     for each, wanted in zip(found, expected, strict=True):
         np.testing.assert_allclose(each, wanted, atol=1e-3)
+
+
+def test_a_convolution_with_a_stride_for_each_axis_learns(workspace):
+    kernel = get_variable("kernel", np.ones((1, 1, 1, 1), "f"))
+
+    def loss():
+        return tf.reduce_sum(convolved(tf.ones([1, 4, 3, 1]), kernel, (2, 1), "VALID"))
+
+    _, (gradient,) = gradients_of(loss, [kernel])
+    workspace.session.run(kernel.initializer)
+    assert workspace.session.run(gradient).item() == 2 * 3
