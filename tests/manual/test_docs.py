@@ -71,11 +71,16 @@ def test_the_manuals_new_algorithm_learns_and_its_mistakes_are_named(monkeypatch
             baconian.train(f"{module}:SoftmaxQ", task, 20, config=config, quiet=True)
 
 
-def test_the_manuals_learned_variable_is_saved(monkeypatch):
-    (source,) = blocks_of(ROOT / "docs/how-to/change-a-loss.md", "python")
-    Path("eta.py").write_text(source)
+def test_the_manuals_changed_loss_trains_and_its_learned_variable_is_saved(monkeypatch):
+    blocks = blocks_of(ROOT / "docs/how-to/change-a-loss.md", "python")
+    Path("changed.py").write_text("\n".join(blocks))
     monkeypatch.syspath_prepend(Path.cwd())
-    with baconian.train("eta:PPOWithEta", "CartPole-v1", 64, config=QUICK, quiet=True) as agent:
+    actions = []
+    for name in ("sac", "changed:GentleSAC"):
+        with baconian.train(name, "Pendulum-v1", 64, config=QUICK_REPLAY, quiet=True) as agent:
+            actions.append(agent.predict([1.0, 0.0, 0.0]))
+    assert actions[0] != actions[1]
+    with baconian.train("changed:PPOWithEta", "CartPole-v1", 64, config=QUICK, quiet=True) as agent:
         assert agent.algo.log_eta.name in [v.name for v in agent.algo.parameters("tf_var_list")]
 
 

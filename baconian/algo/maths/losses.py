@@ -14,6 +14,7 @@ from baconian.common.spaces import Box
 
 
 def weighted_mean(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    """The mean of `values` [B], under the `weights` of a batch, which leave padding out."""
     return tf.reduce_sum(values * weights)
 
 
