@@ -73,6 +73,8 @@ def upgraded_document(node: Any) -> Any:
 
 def upgraded_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """All those of a run. Replay had no hindsight, and neither it nor AWR scaled rewards."""
+    if "tuned" in settings:  # Only later releases have this setting.
+        return dict(settings)
     draws_steps = {"target_update_unit", "prioritised", "warm_up_steps"} <= settings.keys()
     earlier: dict[str, Any] = {"hindsight_share": 0} if draws_steps else {}
     if settings.keys() & {"target_update_unit", "max_weight"}:

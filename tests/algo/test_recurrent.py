@@ -6,7 +6,7 @@ from scipy.special import expit
 import baconian
 from baconian.algo import RDPG, RSVG
 from baconian.algo.maths import returns
-from baconian.algo.memory.sequences import SequenceReplayBuffer
+from baconian.algo.memory.sequences import UniformSequenceBuffer
 from baconian.common import TrajectoryData, error
 from baconian.common.state import restore, take_snapshot
 from baconian.core import EnvSpec
@@ -77,14 +77,14 @@ def fill(buffer, steps):
 def test_a_sequence_never_leaves_its_episode_as_the_table_wraps_or_is_restored(workspace, envs):
     rng, (buffer, smaller) = (
         np.random.default_rng(0),
-        (SequenceReplayBuffer(limit, (1,), (1,)) for limit in (37, 20)),
+        (UniformSequenceBuffer(limit, (1,), (1,)) for limit in (37, 20)),
     )
     steps, longest = interleaved_steps(400, envs, rng), 0
     for rows in np.split(np.arange(400), np.sort(rng.choice(np.arange(1, 400), 25, replace=False))):
         fill(buffer, steps.take(rows))
         restore(smaller.declare_state(), take_snapshot(buffer.declare_state()))
         for each in (buffer, smaller):
-            places, is_learned = each.draw_sequences(50, 6, 0, rng)
+            places, is_learned = each.sequences_around(rng.integers(each.nb_entries, size=50), 6, 0)
             states = each.table.read(places.ravel())[:, 0].reshape(6, 50)
             np.testing.assert_array_equal(np.diff(states, axis=0), is_learned[1:])
             stored = each.newest(each.nb_entries).states
@@ -94,9 +94,9 @@ def test_a_sequence_never_leaves_its_episode_as_the_table_wraps_or_is_restored(w
 
 
 def test_burn_in_spares_only_an_episodes_start_and_every_step_gets_its_share(workspace):
-    buffer = SequenceReplayBuffer(100, (1,), (1,))
+    buffer = UniformSequenceBuffer(100, (1,), (1,))
     fill(buffer, steps_of(SPEC, *(([t], [1], [t + 1], t == 99, 0.0) for t in range(100))))
-    places, is_learned = buffer.draw_sequences(20_000, 16, 4, np.random.default_rng(0))
+    places, is_learned = buffer.sequences_around(np.arange(100), 16, 4)
     np.testing.assert_array_equal(is_learned[:4], np.tile(places[0] == 0, (4, 1)))
     shares = np.bincount(places[is_learned]) / is_learned.sum() * 100
     assert shares.min() > 0.45 and shares.max() < 2.5
@@ -129,7 +129,7 @@ def agents():
 
 def train_on(algo, monkeypatch, places, is_learned):
     drawn = (np.array([places] * 2, np.int32).T, np.array([is_learned] * 2, bool).T)
-    monkeypatch.setattr(algo.replay_buffer, "draw_sequences", lambda *_: drawn)
+    monkeypatch.setattr(algo.replay_buffer, "sequences_around", lambda *_: drawn)
     return algo.train(train_iter=1)
 
 
@@ -227,8 +227,30 @@ def test_what_sequences_cannot_do_is_refused(agents, workspace):
         agents[RDPG]().train(steps_of(SPEC, *EPISODE))
     with pytest.raises(error.UsageError, match="burn_in must be below sequence_length"):
         new_algo(RDPG, SPEC, sequence_length=4, burn_in=4)
-    with pytest.raises(error.UsageError, match="no setting 'prioritised'"):
-        new_algo(RSVG, SPEC, prioritised=True)
+    with pytest.raises(error.UsageError, match="no setting 'hindsight_share'"):
+        new_algo(RSVG, SPEC, hindsight_share=0.5)
+
+
+def test_a_sequence_is_drawn_and_weighted_by_the_priority_of_one_of_its_steps(workspace):
+    fixed = {"gamma": 0, "critic_lr": 0, "actor_lr": 0, "loss": "squared", "n_step": 1}
+    priorities = {"prioritised": True, "priority_alpha": 1, "priority_beta": 1, "batch_size": 4}
+    rdpg = new_algo(RDPG, SPEC, **SMALL | fixed | priorities)
+    values = rdpg.q_values([[1.0], [2.0]], [3.0, 3.0])
+    episodes = TrajectoryData(SPEC)
+    episodes.trajectories = [
+        steps_of(SPEC, ([1], [3], [2], False, values[0] + a), ([2], [3], [0], True, values[1] + b))
+        for a, b in ((1, -3), (2, 2))
+    ]
+    rdpg.append_to_memory(episodes)
+    first = rdpg.train(train_iter=1)  # It draws each step once.
+    assert first["average_critic_loss"] == pytest.approx((1 + 9 + 4 + 4) / 4, rel=1e-4)
+    masses = take_snapshot(rdpg.replay_buffer.declare_state())["priorities"]["masses"]
+    np.testing.assert_allclose(masses, [1, 3, 2, 2], rtol=1e-4)
+    # Each quarter of the total now lies in one step: the first episode's second, twice, and then
+    # the two of the other episode, which each weigh twice as much.
+    rdpg.replay_buffer.update_priorities(range(4), [1e-9, 3, 1.5, 1.5])
+    expected = (2 * 0.5 * (1 + 9) + 2 * (4 + 4)) / 8
+    assert rdpg.train(train_iter=1)["average_critic_loss"] == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from baconian.algo.planning.search import LatentSearch
 from baconian.algo.tdmpc2 import central_range, simplicial
 from baconian.common import Role, TransitionData, error
 from baconian.common.spaces import Box
+from baconian.common.state import take_snapshot
 from baconian.config import DictConfig
 from baconian.core import EnvSpec
 from baconian.testing import ScaledReward, SeekGoal
@@ -70,13 +71,31 @@ def test_a_slice_follows_its_own_episode_and_has_no_weight_beyond_it(workspace):
     buffer.add_rows(rows[4:], buffer.link(steps.take(slice(4, 6)), rows[4:]))
     source = Slices(buffer, {"batch_size": 64, "n_step": 1, "horizon": 3}.__getitem__)
     moment = Moment(lambda: tf.constant([1, 2]), 0, 0)
-    batch = source.batch({"size": tf.constant(5), "gamma": tf.constant(0.5)}, moment)[1]
+    batch = source.batch({"size": tf.constant(5), "gamma": 0.5, "priority_beta": 1.0}, moment)[1]
     states, *by_row = buffer.table.flush().run([batch.states, batch.rewards, batch.weights])
     rewards, weights = (np.reshape(each, (3, 64)).T for each in by_row)
     found = {tuple(row[is_real]) for row, is_real in zip(rewards, weights > 0, strict=True)}
     assert found == {(1, 2), (2,), (5, 6, 7), (6, 7), (7,)}
     np.testing.assert_array_equal(states[:, 0], rewards[:, 0])
     assert weights.sum() == pytest.approx(1)
+
+
+def test_a_slice_is_drawn_and_weighted_by_the_priority_of_its_first_step(workspace):
+    settings = {"prioritised": True, "priority_alpha": 1, "batch_size": 4, "horizon": 2}
+    algo = new_tdmpc2(gamma=0, model_lr=0, **settings)  # Its critics start at 0.
+    algo.append_to_memory(steps_of(LINE, *(([t], [1], [t + 1], t == 3, t + 1) for t in range(4))))
+    algo.train(train_iter=1)  # It draws each step once.
+    buffer = algo.replay_buffer
+    masses = take_snapshot(buffer.declare_state())["priorities"]["masses"]
+    np.testing.assert_allclose(masses, [1, 2, 3, 4], rtol=1e-4)
+
+    buffer.update_priorities(range(4), [3, 1e-9, 1e-9, 1])
+    fed = {"size": tf.constant(4), "gamma": 0.5, "priority_beta": 1.0}
+    source = Slices(buffer, algo.config)
+    places, batch = source.batch(fed, Moment(lambda: tf.constant([1, 2]), 0, 0))
+    places, weights = buffer.table.flush().run([places, batch.weights])
+    assert places.tolist() == [0, 0, 0, 3, 1, 1, 1, 3]
+    np.testing.assert_allclose(weights, np.array([1, 1, 1, 3, 1, 1, 1, 0]) / 3 / 7, rtol=1e-5)
 
 
 def mish(x):
@@ -265,7 +284,6 @@ def test_it_learns_when_an_end_is_worth_its_prize():
     ("settings", "words"),
     [
         ({"latent_size": 12}, "latent_size must be a multiple of 8"),
-        ({"prioritised": True}, "no setting 'prioritised'"),
         ({"hindsight_share": 0.5}, "no setting 'hindsight_share'"),
         ({"policy_paths": 32}, "policy_paths must be below paths"),
         ({"paths": 2e9}, "A search needs .* Lower paths or horizon"),

@@ -14,7 +14,11 @@ from baconian.algo.memory.data_rows import DataRows
 from baconian.algo.memory.frames import Frames
 from baconian.algo.memory.prioritised import PrioritisedReplayBuffer
 from baconian.algo.memory.rows import Columns, RowLayout
-from baconian.algo.memory.sequences import SequenceReplayBuffer
+from baconian.algo.memory.sequences import (
+    PrioritisedSequenceBuffer,
+    SequenceReplayBuffer,
+    UniformSequenceBuffer,
+)
 from baconian.algo.networks.observation_input import ObservationInput
 from baconian.common.checks import all_finite
 from baconian.common.error import (
@@ -260,9 +264,10 @@ def _buffer_for(
     config: DictConfig, env_spec: EnvSpec, observation_shape: tuple[int, ...]
 ) -> BaseReplayBuffer:
     arguments = (config("replay_size"), env_spec.action_shape, observation_shape)
-    if "sequence_length" in config:
-        return SequenceReplayBuffer(*arguments)
+    has_sequences = "sequence_length" in config
     if not config.config_dict.get("prioritised"):
-        return UniformRandomReplayBuffer(*arguments, mask_size=env_spec.mask_size)
+        uniform = UniformSequenceBuffer if has_sequences else UniformRandomReplayBuffer
+        return uniform(*arguments, mask_size=env_spec.mask_size)
+    prioritised = PrioritisedSequenceBuffer if has_sequences else PrioritisedReplayBuffer
     exponents = (config("priority_alpha"), config("priority_beta"), 0)
-    return PrioritisedReplayBuffer(*arguments, *exponents, mask_size=env_spec.mask_size)
+    return prioritised(*arguments, *exponents, mask_size=env_spec.mask_size)

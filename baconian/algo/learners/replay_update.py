@@ -222,8 +222,9 @@ class ReplayUpdate:
                     **self._bonus.learn(seen, moment.new_key(), settings[self._value_rate]),
                 }
             if places is not None:
-                drawn = td_errors[: places.shape[0]] if self._data else td_errors
-                self._buffer.note_errors(places, drawn)
+                errors = td_errors[: places.shape[0]] if self._data else td_errors
+                drawn = (source.of_drawn_steps(each, x, moment) for each in (places, errors))
+                self._buffer.note_errors(*drawn)
             if moves_targets:
                 since_first = index - call.first_move
                 is_due = (since_first >= 0) & tf.equal(since_first % call.move_every, 0)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.memory.buffer import BaseReplayBuffer, UniformRandomReplayBuffer
+from baconian.algo.memory.buffer import BaseReplayBuffer
 from baconian.algo.memory.futures import Futures
 from baconian.algo.memory.rows import Batch, one_step_batch
 from baconian.algo.memory.sources import Moment, Passes, Source
@@ -75,13 +75,8 @@ class Hindsight(Source):
         self, updates: int, key: Sequence[int], rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Places [U, B], and their weights: a pass's own, or else those for a beta of 1."""
-        buffer, shape = self._buffer, (updates, self._batch_size)
         if self._passes is not None:
             order = self._passes.feed(updates, key)["order"][:updates].astype(np.int32)
             is_real = (order >= 0).astype(np.float32)
             return np.maximum(order, 0), is_real / is_real.sum(axis=1, keepdims=True)
-        if type(buffer) is UniformRandomReplayBuffer:  # It needs no call into the graph.
-            return rng.integers(buffer.nb_entries, size=shape, dtype=np.int32), np.ones(shape, "f")
-        keys = rng.integers(2**31, size=(updates, 2), dtype=np.int32)
-        places, weights = zip(*(buffer.drawn(each, shape[1], 1.0) for each in keys), strict=True)
-        return np.stack(places), np.stack(weights)
+        return self.drawn_on_host(updates, rng)

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.algo.memory.buffer import BaseReplayBuffer
-from baconian.algo.memory.sum_tree import FAN_OUT, SumTree
+from baconian.algo.memory.sum_tree import SumTree
 from baconian.common.checks import all_finite, typechecked
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.state import Attributes, Parts, Role, Slot, Values, check_keys
@@ -25,7 +25,7 @@ class PrioritisedReplayBuffer(BaseReplayBuffer):
     the power -`beta`, over the batch's largest. `beta` grows to 1, by `beta_increment` a batch.
     """
 
-    _EXTRA_BYTES_PER_ROW = 4 * FAN_OUT / (FAN_OUT - 1)
+    _EXTRA_BYTES_PER_ROW = SumTree.BYTES_PER_VALUE
 
     @typechecked
     def __init__(

@@ -1,35 +1,29 @@
 """Replay of runs of steps within one episode. T is their length, and B their number."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from baconian.algo.memory.buffer import UniformRandomReplayBuffer
+from baconian.algo.memory.buffer import BaseReplayBuffer, UniformRandomReplayBuffer
+from baconian.algo.memory.prioritised import PrioritisedReplayBuffer
+from baconian.algo.memory.sum_tree import SumTree
 from baconian.common.state import Parts, Role, Slot, Values, check_keys
 
+_LINK_BYTES = 8
 
-class SequenceReplayBuffer(UniformRandomReplayBuffer):
+
+class SequenceReplayBuffer(BaseReplayBuffer):
     """Knows how far each row is from the steps before and after it in its episode, or else 0."""
 
-    _EXTRA_BYTES_PER_ROW = 8
-
-    def __init__(
-        self, limit: int, action_shape: Sequence[int], observation_shape: Sequence[int]
-    ) -> None:
-        super().__init__(limit, action_shape, observation_shape)
-        self._back, self._on = np.zeros((2, self.limit), np.int32)
-
-    def draw_sequences(
-        self, count: int, length: int, burn_in: int, rng: np.random.Generator
+    def sequences_around(
+        self, drawn: np.ndarray, length: int, burn_in: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The places [T, B] of `count` sequences, and whether to learn from each step.
+        """The places [T, B] of a sequence for each place `drawn`, and which steps to learn from.
 
-        A sequence lies around a step that is drawn uniformly, so an episode's first and last steps
-        get their share. It begins with the episode if that step is then still in it, and otherwise
-        its first `burn_in` steps only fill the memory. One that ends early repeats its last place.
+        A sequence lies around its drawn step, so an episode's first and last steps get their
+        share. It begins with the episode if that step is then still in it, and otherwise its first
+        `burn_in` steps only fill the memory. One that ends early repeats its last place.
         """
-        places = np.empty((length, count), np.int32)
-        earlier = [rng.integers(self.nb_entries, size=count)]
+        places = np.empty((length, len(drawn)), np.int32)
+        earlier = [drawn]
         for _ in range(length - 1):
             earlier.append((earlier[-1] - self._back[earlier[-1]]) % self.limit)
         is_start = self._back[earlier[-1]] == 0
@@ -58,7 +52,22 @@ class SequenceReplayBuffer(UniformRandomReplayBuffer):
 
     def reset(self) -> None:
         super().reset()
+        self._unlink()
+
+    def _build(self) -> None:
+        super()._build()
+        self._unlink()
+
+    def _unlink(self) -> None:
         self._back, self._on = np.zeros((2, self.limit), np.int32)
+
+
+class UniformSequenceBuffer(SequenceReplayBuffer, UniformRandomReplayBuffer):
+    _EXTRA_BYTES_PER_ROW = _LINK_BYTES
+
+
+class PrioritisedSequenceBuffer(SequenceReplayBuffer, PrioritisedReplayBuffer):
+    _EXTRA_BYTES_PER_ROW = _LINK_BYTES + SumTree.BYTES_PER_VALUE
 
 
 class _LinksSlot(Slot):
@@ -76,6 +85,6 @@ class _LinksSlot(Slot):
 
     def write(self, values: Values) -> None:
         buffer, distances = self._buffer, values["distances"][-self.table.limit :]
-        buffer._back, buffer._on = np.zeros((2, buffer.limit), np.int32)
+        buffer._unlink()
         places = self.table.newest(self.table.size)
         buffer.store_links(places[distances > 0], distances[distances > 0])

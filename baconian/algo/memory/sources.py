@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from baconian.algo.memory.buffer import BaseReplayBuffer
+from baconian.algo.memory.buffer import BaseReplayBuffer, UniformRandomReplayBuffer
 from baconian.algo.memory.rows import Batch, one_step_batch
 from baconian.algo.memory.sequences import SequenceReplayBuffer
 from baconian.config.dict_config import DictConfig
-from baconian.tf.calls import Tensors
+from baconian.tf.calls import Tensors, placeholders
 from baconian.tf.loops import pad_rows, row_mask
 
 
@@ -48,6 +48,21 @@ class Source:
     def batch(self, x: Tensors, moment: Moment) -> tuple[tf.Tensor | None, Batch]:
         """One update's places in the table, if it has any, and its batch."""
         raise NotImplementedError
+
+    def of_drawn_steps(self, rows: tf.Tensor, x: Tensors, moment: Moment) -> tf.Tensor:
+        """[B]: those of a batch's `rows` whose steps the buffer drew, and so gives priorities."""
+        return rows
+
+    def drawn_on_host(
+        self, updates: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Places [U, B] as the buffer draws them, and their importance weights for a beta of 1."""
+        buffer, shape = self._buffer, (updates, self._batch_size)
+        if type(buffer).draw is UniformRandomReplayBuffer.draw:  # It needs no call into the graph.
+            return rng.integers(buffer.nb_entries, size=shape, dtype=np.int32), np.ones(shape, "f")
+        keys = rng.integers(2**31, size=(updates, 2), dtype=np.int32)
+        places, weights = zip(*(buffer.drawn(each, shape[1], 1.0) for each in keys), strict=True)
+        return np.stack(places), np.stack(weights)
 
 
 class Draws(Source):
@@ -101,30 +116,39 @@ class Sequences(Source):
         self._length, self._burn_in = config("sequence_length"), config("burn_in")
 
     def placeholders(self) -> Tensors:
-        kinds = {"places": tf.int32, "is_learned": tf.float32}
-        return {name: tf.compat.v1.placeholder(kinds[name], [None, None], name) for name in kinds}
+        steps, runs = [None, None], [None, self._batch_size]
+        return placeholders(
+            {"places": (tf.int32, steps), "is_learned": (tf.float32, steps)}
+            | {"drawn_rows": (tf.int32, runs), "importance": (tf.float32, runs)}
+        )
 
     def feed(self, updates: int, key: Sequence[int]) -> dict[str, Any]:
-        count, rng = self._batch_size, np.random.default_rng(key)
-        drawn = self._buffer.draw_sequences(updates * count, self._length, self._burn_in, rng)
+        count = self._batch_size
+        drawn, importance = self.drawn_on_host(updates, np.random.default_rng(key))
+        around = self._buffer.sequences_around(drawn.ravel(), self._length, self._burn_in)
         # Short episodes need less padding. Each length compiles anew, so it is a power of two.
-        longest = np.flatnonzero(drawn[1].any(axis=1))[-1] + 1
+        longest = np.flatnonzero(around[1].any(axis=1))[-1] + 1
         length = min(1 << int(longest - 1).bit_length(), self._length)
         places, is_learned = (
-            pad_rows(each[:length].reshape(length, updates, count).swapaxes(0, 1), at_least=1)
-            for each in drawn
+            each[:length].reshape(length, updates, count).swapaxes(0, 1) for each in around
         )
-        rows = (-1, length * count)
-        return {"places": places.reshape(rows), "is_learned": is_learned.reshape(rows)}
+        drawn_rows = (places == drawn[:, None]).argmax(axis=1) * count + np.arange(count)
+        fed = {"places": places, "is_learned": is_learned}
+        fed |= {"drawn_rows": drawn_rows, "importance": importance}
+        return {name: pad_rows(each.reshape(updates, -1), at_least=1) for name, each in fed.items()}
 
     def batch(self, x: Tensors, moment: Moment) -> tuple[tf.Tensor, Batch]:
-        places, mask = (tf.gather(x[k], moment.index_in_call) for k in ("places", "is_learned"))
-        batch = self._buffer.batch_at(places, mask / tf.reduce_sum(mask), x["gamma"], self.n_step)
-        return places, batch._replace(states=batch.states[: self._batch_size])
+        places, mask, importance = (
+            tf.gather(x[k], moment.index_in_call) for k in ("places", "is_learned", "importance")
+        )
+        return places, _runs_at(self._buffer, places, mask, importance ** x["priority_beta"], x)
+
+    def of_drawn_steps(self, rows: tf.Tensor, x: Tensors, moment: Moment) -> tf.Tensor:
+        return tf.gather(rows, tf.gather(x["drawn_rows"], moment.index_in_call))
 
 
 class Slices(Source):
-    """The first H = `horizon` steps from each of B uniform places, laid out as `Sequences` are.
+    """The first H = `horizon` steps from each of B drawn places, laid out as `Sequences` are.
 
     They are drawn inside the call. Where an episode has fewer steps left, the rest have no weight.
     """
@@ -137,14 +161,15 @@ class Slices(Source):
 
     def batch(self, x: Tensors, moment: Moment) -> tuple[tf.Tensor, Batch]:
         buffer, count = self._buffer, self._batch_size
-        places = buffer.draw(moment.new_key(), count, x["size"], tf.constant(0.0))[0]
+        places, importance = buffer.draw(moment.new_key(), count, x["size"], x["priority_beta"])
         steps = [(tf.ones([count], tf.bool), places)]
         for _ in range(self._length - 1):
             steps.append(buffer.sequels_of(steps[-1][1], buffer.steps_at(steps[-1][1])))
         is_real, places = (tf.concat(each, axis=0) for each in zip(*steps, strict=True))
-        mask = tf.cast(is_real, tf.float32)
-        batch = buffer.batch_at(places, mask / tf.reduce_sum(mask), x["gamma"], self.n_step)
-        return places, batch._replace(states=batch.states[:count])
+        return places, _runs_at(buffer, places, tf.cast(is_real, tf.float32), importance, x)
+
+    def of_drawn_steps(self, rows: tf.Tensor, x: Tensors, moment: Moment) -> tf.Tensor:
+        return rows[: self._batch_size]
 
 
 class GivenRows(Source):
@@ -159,3 +184,13 @@ class GivenRows(Source):
         # Padding repeats a real row, since zeros may lie far outside what the networks have seen.
         steps = self._buffer.layout.split(tf.where(mask[:, None] > 0, rows, rows[:1]))
         return None, one_step_batch(steps, x["gamma"], mask / tf.cast(x["size"], tf.float32))
+
+
+def _runs_at(
+    buffer: BaseReplayBuffer, places: tf.Tensor, mask: tf.Tensor, importance: tf.Tensor, x: Tensors
+) -> Batch:
+    """B runs of steps, each weighted by the `importance` [B] of its drawn step."""
+    count = importance.shape[0]
+    weights = tf.reshape(tf.reshape(mask, [-1, count]) * importance, [-1]) / tf.reduce_sum(mask)
+    batch = buffer.batch_at(places, weights, x["gamma"], n_step=1)
+    return batch._replace(states=batch.states[:count])

@@ -12,6 +12,8 @@ FAN_OUT = 32  # A wide tree is shallow, and adds only 1/31 to the memory of its 
 class SumTree:
     """`size` values, at first 0. Each level holds rows of siblings, from the leaves up."""
 
+    BYTES_PER_VALUE = 4 * FAN_OUT / (FAN_OUT - 1)
+
     def __init__(self, size: int, storage: LazyVariables) -> None:
         self._levels: list[tf.Variable] = []
         while not self._levels or size > 1:
