@@ -324,7 +324,7 @@ def test_a_run_from_before_hindsight_goes_on_without_it(workspace):
     assert not isinstance(dqn.learner.goals.source, Hindsight)
 
     stored = resolve_spec("dqn", BITS).to_json()
-    del stored["config"]["hindsight_share"]
+    del stored["config"]["hindsight_share"], stored["config"]["tuned"]
     Path("config.json").write_text(json.dumps(stored))
     assert resolve_spec("config.json").config["hindsight_share"] is None  # a user's own file
     Path("run.json").touch()

@@ -142,7 +142,7 @@ def test_an_update_has_the_published_losses_and_heeds_its_settings(workspace, mo
     monkeypatch.setattr(  # Every slice then begins with the first step.
         UniformRandomReplayBuffer,
         "draw",
-        lambda _, key, count, *__: [tf.zeros([count], "int32")] * 2,
+        lambda _, key, count, *__: (tf.zeros([count], "int32"), tf.ones([count])),
     )
     algo = new_tdmpc2(atoms=5, value_limit=2, batch_size=2, gamma=0.9, step_decay=0.25)
     scramble(*algo.learner.networks.by_role.values())
