@@ -73,7 +73,7 @@ def upgraded_document(node: Any) -> Any:
 
 def upgraded_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """All those of a run. Replay had no hindsight, and neither it nor AWR scaled rewards."""
-    if "tuned" in settings:  # Only later releases have this setting.
+    if _is_of_a_later_release(settings):
         return dict(settings)
     draws_steps = {"target_update_unit", "prioritised", "warm_up_steps"} <= settings.keys()
     earlier: dict[str, Any] = {"hindsight_share": 0} if draws_steps else {}
@@ -91,7 +91,7 @@ def own_choices(
     template: Template, algorithm: str, env: str | None, stored: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Those of a run's `stored` settings that release 1.0 chose, and that may differ today."""
-    if "tuned" in stored:  # Only later releases have this setting.
+    if _is_of_a_later_release(stored):
         return {}
     defaults = template.defaults()
     chosen = {key: defaults[key] for key in template.sized_keys} | _EARLIER_DEFAULTS
@@ -126,6 +126,10 @@ def upgraded_arguments(cls: type, arguments: Mapping[str, Any]) -> dict[str, Any
         for name, value in arguments.items()
         if name not in ignored
     }
+
+
+def _is_of_a_later_release(settings: Mapping[str, Any]) -> bool:
+    return "tuned" in settings  # Release 1.0 had no such setting.
 
 
 def _upgraded_argument(cls: Any, name: str, value: Any) -> Any:

@@ -11,6 +11,7 @@ from baconian.common.recorded.episode_files import Recording
 from baconian.common.recorded.glitches import fences
 from baconian.common.sample_data import TransitionData
 from baconian.common.score import return_as_text
+from baconian.common.shell import counted
 from baconian.common.spaces import Box
 from baconian.config.spec import Spec
 from baconian.core.data_set import SUPPLIED_DATA, check_named
@@ -111,6 +112,6 @@ def _summary_of(steps: TransitionData) -> str:
     episodes, ended = steps.done_set.sum(), steps.terminated_set.sum()
     mean_return = steps.reward_set.sum() / episodes
     return (
-        f"The data has {len(steps):,} steps in {episodes:,} episode{'s' * (int(episodes) != 1)}, "
+        f"The data has {len(steps):,} steps in {counted(int(episodes), 'episode')}, "
         f"of which {ended:,} terminated. Their mean return is {return_as_text(mean_return)}."
     )

@@ -55,7 +55,8 @@ def run_suite(
     if gpus and ray is None:
         raise InappropriateParameterSetting("gpus is for a Ray cluster. Here, use the device gpu.")
     folder = Path("runs", chosen.name) if out is None else Path(out).expanduser()
-    left = _runs_left(_as_it_began(chosen, folder), folder)
+    chosen = _as_it_began(chosen, folder)
+    left = _runs_left(chosen, folder)
     cores = max(cores_for(entry.spec) for entry in chosen.entries)
     if not left:
         return run_with(None, chosen, folder, device)
@@ -68,7 +69,6 @@ def run_suite(
 
 def run_with(dispatcher: Dispatcher | None, suite: Suite, out: Path, device: str) -> Results:
     """No dispatcher is needed if no run is left."""
-    suite = _as_it_began(suite, out)
     if dispatcher is not None:
         unproven = {run.entry.place: run.entry for run in _runs_left(suite, out)}
         check_specs(dispatcher, {place: e.spec for place, e in unproven.items()}, device)
