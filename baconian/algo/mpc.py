@@ -7,7 +7,7 @@ from baconian.algo.dynamics import DynamicsModel
 from baconian.algo.learners.model_based import Reward, Terminal
 from baconian.algo.learners.planning_algo import PlanningAlgo
 from baconian.algo.networks.network_owner import NetworkOwner
-from baconian.algo.planning.search import PathSearch
+from baconian.algo.planning.path_search import PathSearch
 from baconian.algo.policy import Policy
 from baconian.common.checks import typechecked
 from baconian.common.error import InappropriateParameterSetting

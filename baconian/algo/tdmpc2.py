@@ -18,8 +18,8 @@ from baconian.algo.maths import heads, losses, returns
 from baconian.algo.memory.rows import Batch
 from baconian.algo.memory.sources import Moment, Slices
 from baconian.algo.networks.plain import PlainNetwork
+from baconian.algo.planning.latent_search import LatentSearch
 from baconian.algo.planning.planner import plan_size
-from baconian.algo.planning.search import LatentSearch
 from baconian.algo.policy import SquashedNormalMLPPolicy
 from baconian.common.checks import check_an_action_each
 from baconian.common.error import InappropriateParameterSetting

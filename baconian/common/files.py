@@ -33,6 +33,11 @@ def writing(path: PathLike, *other_errors: type[Exception]) -> Iterator[None]:
         raise StorageError(f"Cannot write {path}: {cause}.") from error
 
 
+def make_folder(folder: Path) -> None:
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+
+
 def as_json(content: Any) -> str:
     return json.dumps(content, indent=2, ensure_ascii=False, default=_plain) + "\n"
 

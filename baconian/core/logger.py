@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from baconian.common.array_json import encode
-from baconian.common.files import PathLike, write_atomically, writing
+from baconian.common.files import PathLike, make_folder, write_atomically
 from baconian.common.singleton import Singleton
 from baconian.config.global_config import GlobalConfig
 from baconian.core.scope import current_scope
@@ -40,8 +40,7 @@ class Logger(Singleton):
         """A logger that is open stays as it is."""
         if not self.inited_flag:
             folder = Path(log_path).expanduser().absolute()
-            with writing(folder):
-                (folder / RECORDS).mkdir(parents=True, exist_ok=True)
+            make_folder(folder / RECORDS)
             self._folder, self.inited_flag = folder, True
 
     def include(self, *objects: Any) -> None:
@@ -110,8 +109,7 @@ class _ObjectLog:
         self._entries[stem, key].write(f"{comma}\n        {entry}".encode())
 
     def write(self, folder: Path) -> None:
-        with writing(folder):
-            folder.mkdir(parents=True, exist_ok=True)
+        make_folder(folder)
         for stem in self._stems:
             write_atomically(folder / f"{folder_name_of(stem)}.json", self._document(stem))
 
@@ -129,7 +127,6 @@ class _ObjectLog:
 
 
 def _write_table(path: Path, table: Mapping[str, Any]) -> None:
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     rows = (f"\n    {encode(str(key))}: {encode(table[key])}" for key in sorted(table, key=str))
     write_atomically(path, f"{{{','.join(rows)}\n}}\n".encode())

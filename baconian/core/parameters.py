@@ -9,7 +9,7 @@ from typing import Any
 from baconian.common.array_json import encode, read_document
 from baconian.common.checks import suggestion
 from baconian.common.error import InappropriateParameterSetting, UsageError
-from baconian.common.files import PathLike, write_atomically, writing
+from baconian.common.files import PathLike, make_folder, write_atomically
 from baconian.common.schedulers import Scheduler
 from baconian.common.state import Parts, Role, Slot, Stateful, Values, copy_state, restore, walk
 from baconian.config.dict_config import DictConfig, check_same_kind
@@ -91,8 +91,7 @@ class Parameters(Stateful):
 
     def save(self, save_path: PathLike, global_step: int, name: str | None = None) -> None:
         path = Path(save_path, f"{name or self.name}-{global_step}.json").expanduser()
-        with writing(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(path.parent)
         write_atomically(path, encode(_ValuesSlot(self).read()).encode())
 
     def load(self, load_path: PathLike, name: str, global_step: int) -> None:

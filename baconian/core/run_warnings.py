@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from baconian.common.error import UsageError
-from baconian.common.files import write_json, writing
+from baconian.common.files import make_folder, write_json
 
 WARNINGS = "warnings.json"
 _MOST_KEPT = 100  # An environment may word a new one at every step.
@@ -23,7 +23,6 @@ def keep_warning(folder: Path, message: str) -> None:
     kept = read_warnings(folder)
     if message in kept or len(kept) > _MOST_KEPT:
         return
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     last = message if len(kept) < _MOST_KEPT else f"Only the first {_MOST_KEPT} warnings are kept."
     write_json(folder / WARNINGS, [*kept, last])

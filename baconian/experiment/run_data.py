@@ -112,6 +112,6 @@ def _summary_of(steps: TransitionData) -> str:
     episodes, ended = steps.done_set.sum(), steps.terminated_set.sum()
     mean_return = steps.reward_set.sum() / episodes
     return (
-        f"The data has {len(steps):,} steps in {counted(int(episodes), 'episode')}, "
+        f"The data has {counted(len(steps), 'step')} in {counted(int(episodes), 'episode')}, "
         f"of which {ended:,} terminated. Their mean return is {return_as_text(mean_return)}."
     )

@@ -19,7 +19,7 @@ from matplotlib.ticker import EngFormatter
 
 from baconian.common.checks import suggestion
 from baconian.common.error import InappropriateParameterSetting
-from baconian.common.files import PathLike, write_atomically, writing
+from baconian.common.files import PathLike, make_folder, write_atomically
 from baconian.common.shell import printable
 from baconian.core.run_folder import EVAL_INFO, INFO
 from baconian.study.curves import stretches
@@ -79,8 +79,7 @@ def plot(*folders: PathLike, out: PathLike | None = None, metric: str | None = N
 def save_figure(figure: Figure, out: PathLike) -> None:
     path = Path(out).expanduser()
     content = rendered(figure, path.suffix.lower().removeprefix("."))
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     write_atomically(path, content)
 
 

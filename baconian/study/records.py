@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 
 from baconian.common.error import LogPathOrFileNotExistedError, UsageError
-from baconian.common.files import PathLike, write_json, writing
+from baconian.common.files import PathLike, make_folder, write_json
 from baconian.common.json_input import read_json_object
 from baconian.common.score import Aim, Score
 from baconian.config.spec import Spec
@@ -97,8 +97,7 @@ class RunRecord:
         """Changes the fields that are given, of `outcome`, `error` and `details`."""
         self.label = label
         self.notes |= {"format_version": _NOTES_VERSION, "label": vars(label), **fields}
-        with writing(self.folder):
-            self.folder.mkdir(parents=True, exist_ok=True)
+        make_folder(self.folder)
         write_json(self.folder / NOTES, self.notes)
 
     def _read_spec(self, planned: Spec | None) -> Spec:

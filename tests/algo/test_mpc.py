@@ -13,11 +13,13 @@ from baconian.algo import (
 from baconian.algo.dynamics import (
     CostFunc,
     EquationsModel,
+    LearnedRewardFunc,
     LinearDynamicsModel,
     LinearRegressionDynamicsModel,
     ModelEnsemble,
     RandomTerminalFunc,
     RewardFunc,
+    RewardFuncCostWrapper,
     TerminalFunc,
 )
 from baconian.algo.dynamics.world import World
@@ -336,6 +338,12 @@ def test_a_reward_that_was_never_learned_is_not_planned_for(workspace):
     algo.set_status("TRAIN")
     actions = algo.predict(np.tile(state, (500, 1)))
     assert np.histogram(actions, 4, (-2, 2))[0].min() > 90, "It explores uniformly."
+
+
+def test_a_cost_that_wraps_an_unlearned_reward_is_not_planned_for(workspace):
+    algo = planner(RewardFuncCostWrapper(LearnedRewardFunc(LINE)), warm_up_steps=0)
+    with pytest.raises(error.UsageError, match="has not been trained"):
+        algo.predict(np.zeros(1))
 
 
 def test_a_fit_sees_all_new_steps_whatever_the_memory_size(workspace):

@@ -10,7 +10,7 @@ from baconian.algo.dynamics import LinearRegressionDynamicsModel
 from baconian.algo.memory import UniformRandomReplayBuffer
 from baconian.algo.memory.rows import Columns
 from baconian.algo.memory.sources import Moment, Slices
-from baconian.algo.planning.search import LatentSearch
+from baconian.algo.planning.latent_search import LatentSearch
 from baconian.algo.tdmpc2 import central_range, simplicial
 from baconian.common import Role, TransitionData, error
 from baconian.common.spaces import Box

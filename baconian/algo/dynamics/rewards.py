@@ -39,6 +39,7 @@ class RewardFuncCostWrapper(CostFunc):
     def __init__(self, reward_func: RewardFunc, name: str = "reward_func") -> None:
         super().__init__(name)
         self.reward_func, self.learns = reward_func, reward_func.learns
+        self.bytes_per_row = reward_func.bytes_per_row
 
     def __call__(self, state: Any, action: Any, new_state: Any, **kwargs: Any) -> Any:
         return -self.reward_func(state=state, action=action, new_state=new_state)
@@ -48,6 +49,10 @@ class RewardFuncCostWrapper(CostFunc):
 
     def check_fits(self, env_spec: EnvSpec) -> None:
         self.reward_func.check_fits(env_spec)
+
+    @property
+    def is_untrained(self) -> bool:
+        return self.reward_func.is_untrained
 
     def init(self) -> None:
         self.reward_func.init()

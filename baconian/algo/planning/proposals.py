@@ -102,9 +102,8 @@ def proposal_for(space: Space, horizon: int, exponent: float) -> Proposal:
 
 def colouring(length: int, exponent: float) -> np.ndarray:
     """The matrix that gives white noise a spectrum of 1 / f ** exponent, at the same variance."""
-    frequencies = np.maximum(
-        np.arange(length // 2 + 1), 1.0
-    )  # The mean counts as the slowest wave.
+    # The mean counts as the slowest wave.
+    frequencies = np.maximum(np.arange(length // 2 + 1), 1.0)
     response = np.fft.irfft(frequencies ** (-exponent / 2), length)
     steps = np.arange(length)
     return response[steps[:, None] - steps] / np.linalg.norm(response)
