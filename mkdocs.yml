@@ -47,6 +47,8 @@ plugins:
               - "^_(pass|launch|is_ended|call_func|state_transit)$" # public, for subclasses
             members_order: source
             merge_init_into_class: true
+            separate_signature: true
+            line_length: 80
             show_if_no_docstring: true
             show_root_toc_entry: false
             show_signature_annotations: true

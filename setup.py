@@ -59,7 +59,7 @@ setup(
         "mlflow": ["mlflow>=3"],
         "onnx": ["tf2onnx>=1.17,<1.18", "onnxruntime>=1.20"],
         "tune": ["optuna>=4"],
-        "docs": ["mkdocs>=1.6,<2", "mkdocs-material>=9.6", "mkdocstrings[python]>=0.29"],
+        "docs": ["mkdocs>=1.6,<2", "mkdocs-material>=9.6", "mkdocstrings[python]>=0.29", "ruff"],
         "gpu": ["tensorflow[and-cuda]; sys_platform == 'linux'"],
         "dev": [
             "gymnasium[box2d]; python_version < '3.14'",  # Later ones would have to compile it.

@@ -14,6 +14,8 @@ from mkdocs.structure.files import File, Files
 ROOT = Path(__file__).resolve().parent.parent
 OUTSIDE = "repository/"
 LINK = re.compile(r"(?<=\]\()[\w./-]+(?=[#)])")
+# Names are dense in source and signatures, which would outrank the pages that explain them.
+SEARCH_WEIGHTS = {OUTSIDE: 0.2, "reference/api/": 0.3, "reference/settings": 3}
 
 
 def place_in_site(path: str) -> str:
@@ -53,6 +55,9 @@ def on_files(files: Files, config: Any) -> Files:
 
 def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
     place = page.file.src_uri
+    for start, weight in SEARCH_WEIGHTS.items():
+        if place.startswith(start):
+            page.meta["search"] = {"boost": weight}
     path = place.removeprefix(OUTSIDE) if place.startswith(OUTSIDE) else f"docs/{place}"
     if not (ROOT / path).is_file():  # It shows a program's text, which has no links.
         return markdown
