@@ -59,8 +59,8 @@ class RSVG(RecurrentActorCritic):
 
         def loss_of() -> tuple[tf.Tensor, tf.Tensor]:
             actions, log_probs = self.actor.sample_with_log_prob(recall(), moment.new_key())
-            entropy = -losses.weighted_mean(log_probs, batch.weights)
-            gain = losses.weighted_mean(value_of(actions), batch.weights) + temperature * entropy
+            gain = losses.weighted_mean(value_of(actions) - temperature * log_probs, batch.weights)
+            entropy = -losses.normalised_mean(log_probs, batch.weights)
             return self.actor.regularisation() - gain, entropy
 
         loss, entropy = self.descend_actor(loss_of)

@@ -274,3 +274,16 @@ def test_a_cue_is_remembered_between_calls_of_predict(algorithm, own):
         assert answer(1) == after_evaluation > 0.8
         agent.reset()
         assert answer(-1) < -0.8
+
+
+def test_priorities_do_not_shrink_the_entropy_that_steers_the_temperature(workspace):
+    fixed = {"critic_lr": 0, "actor_lr": 0, "batch_size": 1000}
+    priorities = {"prioritised": True, "priority_alpha": 1, "priority_beta": 1}
+    rsvg = new_algo(RSVG, SPEC, **SMALL | fixed | priorities)
+    episodes = TrajectoryData(SPEC)
+    episodes.trajectories = [steps_of(SPEC, ([1], [3], [1], True, 0)) for _ in range(1000)]
+    rsvg.append_to_memory(episodes)
+    even = rsvg.train(train_iter=1)["entropy"]
+    # All states are alike, so no weights can change their mean entropy. These sum to 0.4.
+    rsvg.replay_buffer.update_priorities(range(1000), [1, 3, 3, 3] * 250)
+    assert rsvg.train(train_iter=1)["entropy"] == pytest.approx(even, rel=0.15)

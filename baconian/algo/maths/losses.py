@@ -1,6 +1,6 @@
 """Losses and their statistics, as stateless functions of tensors. B is the number of samples.
 
-`weights` [B] sum to 1, and are 0 for padding.
+`weights` [B] are 0 for padding. They sum to 1, or under priorities to less.
 """
 
 import math
@@ -14,12 +14,12 @@ from baconian.common.spaces import Box
 
 
 def weighted_mean(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-    """The mean of `values` [B], under the `weights` of a batch, which leave padding out."""
+    """A loss from its terms `values` [B], and the `weights` of their batch."""
     return tf.reduce_sum(values * weights)
 
 
 def normalised_mean(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-    """The mean under weights of any sum, such as importance weights."""
+    """The mean whatever the weights' sum, for a figure to log or to steer by."""
     return weighted_mean(values, weights) / tf.reduce_sum(weights)
 
 
