@@ -41,6 +41,8 @@ def import_module(name: str) -> ModuleType:
     # Importing a package's `__main__` would run it as a program.
     if not all(part.isidentifier() for part in parts) or "__main__" in parts[1:]:
         raise InappropriateParameterSetting(f"{name!r} is not the name of a Python module.")
+    if parts[1:] == ["py"]:
+        raise InappropriateParameterSetting(f"Name a module without .py: {parts[0]}, not {name}.")
     if name in sys.modules:
         return importlib.import_module(name)
     quarantine_runs()

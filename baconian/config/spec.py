@@ -19,8 +19,8 @@ from baconian.config.template import Template, load_template, with_partners
 
 FORMAT_VERSION = 1
 DEFAULT_STEPS = 100_000
-NOT_AN_ID = "supplied"
-"""The setting `eval_env` of a run that was given an object or a function for that."""
+SUPPLIED = "supplied"
+"""The value of `eval_env`, `encoder` or `data` in a run that was given a Python object for it."""
 RANDOM_RULE = "random"
 """The name of the rule that draws evenly from the allowed actions."""
 MODULES = "modules"

@@ -90,7 +90,8 @@ class Template:
         return {spell(key): key for spell in (str.lower, str) for key in self.settings}
 
     def unknown_key_message(self, key: object) -> str:
-        return f"{self.name} has no setting {key!r}.{suggestion(key, self.settings)}"
+        hint = suggestion(key, self.settings) or " `baconian list NAME` shows the settings."
+        return f"{self.name} has no setting {key!r}.{hint}"
 
     def check(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """`settings` under their own names, as checked JSON values."""

@@ -170,8 +170,8 @@ def from_blueprint(
                 return supplied[name]
             case {"supplied": name}:
                 raise CheckpointError(
-                    f"The argument {name!r} could not be saved. "
-                    f"Pass it again: baconian.load(..., supply={{{name!r}: ...}})."
+                    f"The argument {name!r} could not be saved. Pass it again in Python, as "
+                    f"supply={{{name!r}: ...}} to baconian.load, resume or export."
                 )
             case dict():
                 raise CheckpointError(f"The checkpoint describes an unknown object: {node}.")

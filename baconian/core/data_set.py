@@ -8,10 +8,8 @@ from baconian.common.recorded.episode_files import load_episodes
 from baconian.common.recorded.subsets import split_off
 from baconian.common.sample_data import TransitionData
 from baconian.config.dict_config import DictConfig
+from baconian.config.spec import SUPPLIED
 from baconian.core.env import EnvSpec
-
-SUPPLIED_DATA = "supplied"
-"""The setting `data` of a run that was given a DataFrame."""
 
 
 def takes_data_alone(settings: Mapping[str, Any]) -> bool:
@@ -61,7 +59,7 @@ class DataSet:
 
 
 def check_named(source: str | list[str]) -> str | list[str]:
-    if source == SUPPLIED_DATA:
+    if source == SUPPLIED:
         raise InappropriateParameterSetting(
             "This run's data was a DataFrame, which is not at hand. Give it again: "
             'supply={"data": ...}. With several workers, give a file.'

@@ -17,13 +17,15 @@ from baconian.common.folder_lock import LOCK, FolderLock
 from baconian.common.importing import modules_named_in
 from baconian.common.json_input import read_json_object
 from baconian.common.shell import command_line, path_argument
-from baconian.config.spec import MODULES, Spec, read_spec_json
+from baconian.config.spec import MODULES, SUPPLIED, Spec, read_spec_json
+from baconian.core.data_set import learns_from_data_alone
 
 CONFIG, STATUS, CHECKPOINTS = "config.json", "run.json", "checkpoints"
 EPISODES, PROGRESS, TENSORBOARD = "episodes.csv", "progress.csv", "tb"
 INFO, EVAL_INFO = "info/", "eval_info/"
 """What comes before a metric's name in the logs, for training and for evaluations."""
 _CONTENTS = (CONFIG, STATUS, CHECKPOINTS, EPISODES, PROGRESS, TENSORBOARD)
+_SUPPLIED_FOR = {"encoder": "network", "data": "data"}
 _PACKAGES = ("tensorflow", "tensorflow-probability", "gymnasium", "numpy")
 
 
@@ -71,8 +73,11 @@ class RunFolder:
 
     def how_to_resume(self) -> str:
         with contextlib.suppress(UsageError):
-            if self.read_spec().origin == "script":
+            spec = self.read_spec()
+            if spec.origin == "script":
                 return f"Experiment(..., out={self.shown!r}).run(resume=True)"
+            if arguments := _given_in_python(spec):
+                return f"baconian.resume({self.shown!r}, {', '.join(arguments)})"
         return self.command("resume")
 
     def read_spec(self) -> Spec:
@@ -127,6 +132,18 @@ class RunFolder:
                 raise FolderInUseError(
                     f"{path} is a link that leads out of the run's folder. Put a copy in its place."
                 )
+
+
+def _given_in_python(spec: Spec) -> list[str]:
+    """The arguments that `baconian.resume` needs for what no file holds."""
+    config, noted = spec.config, spec.config["supplied"]
+    needs_env = "env" in noted or not (spec.env or learns_from_data_alone(config))
+    envs = {"env": needs_env, "eval_env": config["eval_env"] == SUPPLIED}
+    names = [name for name in noted if name != "env"]
+    names += [name for key, name in _SUPPLIED_FOR.items() if config.get(key) == SUPPLIED]
+    arguments = [f"{name}=..." for name, is_needed in envs.items() if is_needed]
+    supply = ", ".join(f"{name!r}: ..." for name in names)
+    return [*arguments, f"supply={{{supply}}}"] if names else arguments
 
 
 def _version_of(package: str) -> str:

@@ -53,7 +53,8 @@ def make_gymnasium(
     if newer := _replacement_for(plain_id):
         raise EnvNotExistedError(f"The environment {plain_id} is retired. Use {newer}.")
     if spec is None:
-        hint = suggestion(plain_id, gymnasium.registry)
+        module = env_id.removesuffix(plain_id)
+        hint = suggestion(plain_id, gymnasium.registry).replace(" '", f" '{module}")
         raise EnvNotExistedError(
             f"Unknown environment {plain_id!r}.{hint} "
             "For one that your own module registers, give module:Id-v0."

@@ -6,14 +6,14 @@ from typing import Any
 
 import gymnasium
 
-from baconian.algo.encoders import SUPPLIED, Network
+from baconian.algo.encoders import Network
 from baconian.algo.learners.model_based import Reward, Terminal
 from baconian.algo.learners.planning_algo import PlanningAlgo
 from baconian.common.checks import whole_number
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.files import PathLike
 from baconian.common.state import Role
-from baconian.config.spec import OwnEnv, Spec, resolve_spec
+from baconian.config.spec import SUPPLIED, OwnEnv, Spec, resolve_spec
 from baconian.core.blueprint import unsaved_arguments
 from baconian.core.data_set import learns_from_data_alone, takes_data_alone
 from baconian.core.env import Env, EnvSpec

@@ -144,7 +144,7 @@ class AgentHandle:
     def _asked(self, question: str, obs: Any, detail: Any) -> Any:
         answers = self.algo.answers()
         if question not in answers:
-            hint = "" if answers else " An algorithm of your own gives more by its method answers."
+            hint = "" if answers else " A subclass can add more in its method `answers`."
             raise UsageError(
                 f"{self.experiment.spec.algorithm} has no {question} for this task. It has "
                 f"{', '.join(['predict', *answers])}.{hint}"

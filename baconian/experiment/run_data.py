@@ -13,8 +13,8 @@ from baconian.common.sample_data import TransitionData
 from baconian.common.score import return_as_text
 from baconian.common.shell import counted
 from baconian.common.spaces import Box
-from baconian.config.spec import Spec
-from baconian.core.data_set import SUPPLIED_DATA, check_named
+from baconian.config.spec import SUPPLIED, Spec
+from baconian.core.data_set import check_named
 from baconian.core.env import EnvSpec
 
 _STATED_SPACES = ("data_observations", "data_actions")
@@ -68,7 +68,7 @@ def without_frames(config: Any) -> tuple[Any, Any]:
     for key, value in config.items() if isinstance(config, Mapping) else ():
         sources = value if isinstance(value, list | tuple) else [value]
         if str(key).lower() == "data" and any(hasattr(each, "columns") for each in sources):
-            return {**config, key: SUPPLIED_DATA}, value
+            return {**config, key: SUPPLIED}, value
     return config, None
 
 

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from baconian.common.error import InappropriateParameterSetting
 from baconian.common.seeding import derive_seed
-from baconian.config.spec import NOT_AN_ID, Spec
+from baconian.config.spec import SUPPLIED, Spec
 from baconian.envs.borrowing import EnvsForTests, for_evaluation
 from baconian.envs.layers import ENV_TYPES
 from baconian.envs.maker import EnvMaker, EnvSource
@@ -33,7 +33,7 @@ class RunEnvs:
         viewer: Viewer | None = None,
     ) -> VectorEnv:
         """In `other`, or else in the run's `eval_env`, or else in the task of `envs`."""
-        named = _no_eval_env if spec.config["eval_env"] == NOT_AN_ID else spec.config["eval_env"]
+        named = _no_eval_env if spec.config["eval_env"] == SUPPLIED else spec.config["eval_env"]
         own, limit = envs.maker.source, spec.config["eval_episode_limit"]
         source = _first(other, self.eval_env, named, own)
         is_object = isinstance(source, ENV_TYPES)
@@ -54,7 +54,7 @@ class RunEnvs:
         maker, config = self.training(spec), dict(spec.config)
         config["env_kwargs"] = maker.setup.kwargs
         if self.eval_env is not None:
-            config["eval_env"] = self.eval_env if isinstance(self.eval_env, str) else NOT_AN_ID
+            config["eval_env"] = self.eval_env if isinstance(self.eval_env, str) else SUPPLIED
         return dataclasses.replace(spec, env=maker.env_id, config=config)
 
     def continuing(self, spec: Spec) -> Spec:
@@ -65,7 +65,7 @@ class RunEnvs:
                 f"This run trains in {spec.env}. To carry its weights to another environment, "
                 "start a new run with --init-from."
             )
-        if (own := spec.config["eval_env"]) not in (named.config["eval_env"], NOT_AN_ID):
+        if (own := spec.config["eval_env"]) not in (named.config["eval_env"], SUPPLIED):
             raise InappropriateParameterSetting(
                 f"This run evaluates in {own or 'its training environment'}. To go on with another "
                 "eval_env, load it and give learn a new folder as out."

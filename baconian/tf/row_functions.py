@@ -69,11 +69,11 @@ def _traced(function: Callable[..., Any], name: str, tensors: Sequence[tf.Tensor
         raise
     except Exception as error:
         shapes = ", ".join(str(tensor.shape) for tensor in tensors)
-        reason = str(error).partition("\n")[0]
+        reason = str(error).partition("\n")[0].removesuffix(".")
         raise UsageError(
-            f"{name} failed on tensors of shapes {shapes}: {reason} "
-            "It gets a batch, with a row for each step. If it is written with NumPy, wrap it in "
-            "baconian.tf.from_numpy."
+            f"{name} failed on tensors of shapes {shapes}: {reason}. Each of those is one "
+            "argument, with a row of plain numbers for each step. If it is written with NumPy, "
+            "wrap it in baconian.tf.from_numpy."
         ) from error
 
 

@@ -29,6 +29,9 @@ CONFIG = {"eval_every": 192, "checkpoint_every": 128, "log_every": 150, "num_env
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX")
 
 
+WAY_ON = "baconian.resume('run', env=..., eval_env=...)"
+
+
 class Eventful(gymnasium.Wrapper):
     """CartPole, which calls `event` at that step of all its copies together, in tests too."""
 
@@ -77,15 +80,29 @@ def interrupt():
 def test_a_stop_waits_for_no_evaluation_and_changes_no_row(whole, at_step, saved, capsys):
     with pytest.raises(KeyboardInterrupt):
         train_with(interrupt, at_step)
-    assert f"Saved step {saved}. To go on: baconian resume run" in capsys.readouterr().err
+    assert f"Saved step {saved}. To go on: {WAY_ON}" in capsys.readouterr().err
     assert not any(row["eval_return"] for row in rows_of("run/progress.csv"))
     check_that_it_resumes_to(whole, "CartPole-v1")
+
+
+@pytest.mark.filterwarnings("ignore:Too few steps")
+def test_the_way_on_names_a_function_that_no_file_holds():
+    def reward(states, actions, new_states):
+        return new_states[:, 0]
+
+    config = {"model": "linear", "xla": False, "eval_episodes": 0}
+    options = {"out": "run", "config": config, "reward_func": reward, "quiet": True}
+    baconian.train("mpc", "Pendulum-v1", 2, **options).close()
+    way_on = RunFolder("run").how_to_resume()
+    assert way_on == "baconian.resume('run', supply={'reward_func': ...})"
+    with baconian.resume("run", 4, supply={"reward_func": reward}, quiet=True) as agent:
+        assert agent.algo.steps_stored == 4
 
 
 def test_an_environments_error_gains_the_step_and_the_way_on(whole):
     with pytest.raises(ZeroDivisionError) as raised:
         train_with(lambda: 1 / 0, 141)
-    way_on = "The run stopped at step 140. To go on from step 128: baconian resume run"
+    way_on = f"The run stopped at step 140. To go on from step 128: {WAY_ON}"
     assert raised.value.__notes__ == [way_on]
     assert "At step 140: ZeroDivision" in json.loads(Path("run/run.json").read_text())["error"]
     check_that_it_resumes_to(whole, "CartPole-v1")
@@ -199,6 +216,7 @@ def test_a_log_that_a_spreadsheet_saved_goes_on_and_a_broken_one_is_named(run):
     [
         ({"wrappers": [{"os:mkdir": {"path": "made"}}]}, "not a subclass of Wrapper"),
         ({"wrappers": ["json.__main__:Wrapper"]}, "not the name of a Python module"),
+        ({"wrappers": ["json.py:Wrapper"]}, "without .py: json, not json.py"),
         ({"encoder": "os:mkdir"}, "not a subclass of Encoder"),
     ],
 )

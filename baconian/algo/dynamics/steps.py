@@ -26,7 +26,8 @@ def box_observations(env_spec: EnvSpec, user: str) -> Box:
         given = f"the images of {space}" if has_images(space) else space
         raise UnsupportedSpaceError(
             f"{user} needs observations that are vectors, in a floating-point Box, not {given}. "
-            "Wrap the environment so that they are, or use a model-free algorithm."
+            'For other numbers, set wrappers=["gymnasium.wrappers:FlattenObservation"]. Or use '
+            "tdmpc2 or a model-free algorithm."
         )
     return space
 

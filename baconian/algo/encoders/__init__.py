@@ -10,6 +10,7 @@ from baconian.common.error import InappropriateParameterSetting
 from baconian.common.images import has_images
 from baconian.common.importing import import_class
 from baconian.config.dict_config import DictConfig
+from baconian.config.spec import SUPPLIED
 from baconian.core.env import EnvSpec
 
 __all__ = [
@@ -20,9 +21,6 @@ __all__ = [
     "RecurrentEncoder",
     "check_takes",
 ]
-
-SUPPLIED = "supplied"
-"""The setting `encoder` of a run whose network is a Python object."""
 
 
 class Encoders(NamedTuple):
