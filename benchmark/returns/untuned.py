@@ -59,7 +59,7 @@ def print_tables(entries: list[Entry], libraries: list[dict[str, list[float]]]) 
     print("| Name | Task | Steps | Solved at | baconian | SB3 |\n|---|---|--:|--:|--:|--:|")
     for entry in entries:
         label, steps = entry.label, entry.spec.steps
-        means = " | ".join(f"{statistics.mean(each[str(label)]):.4g}" for each in libraries)
+        means = " | ".join(rounded(statistics.mean(each[str(label)])) for each in libraries)
         print(f"| `{label.name}` | {label.task} | {steps:,} | {SOLVED[label.task]:,} | {means} |")
 
     floors = {task: random_return(task) for task in SOLVED}
@@ -75,6 +75,10 @@ def print_tables(entries: list[Entry], libraries: list[dict[str, list[float]]]) 
     for name, group in (groups | {"All": entries}).items():
         ours, theirs = (estimate([scores(e, each) for e in group], "iqm") for each in libraries)
         print(f"| {name} | {ours.value:.2f} | {theirs.value:.2f} |")
+
+
+def rounded(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:#.3g}"
 
 
 def random_return(task: str) -> float:
