@@ -86,8 +86,8 @@ def check_finite_results(results: Mapping[str, float], steps: int) -> None:
         raise NonFiniteError(f"{', '.join(faults)} after {steps} steps.")
 
 
-def suggestion(word: object, choices: Iterable[str]) -> str:
+def suggestion(word: object, choices: Iterable[str], shown: Callable[[str], str] = str) -> str:
     """A sentence that names the choice nearest to `word`, or nothing if none is near."""
     by_lower_case = {choice.lower(): choice for choice in choices}
     nearest = difflib.get_close_matches(str(word).lower(), by_lower_case, n=1)
-    return f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+    return f" Did you mean {shown(by_lower_case[nearest[0]])!r}?" if nearest else ""

@@ -41,8 +41,6 @@ def import_module(name: str) -> ModuleType:
     # Importing a package's `__main__` would run it as a program.
     if not all(part.isidentifier() for part in parts) or "__main__" in parts[1:]:
         raise InappropriateParameterSetting(f"{name!r} is not the name of a Python module.")
-    if parts[1:] == ["py"]:
-        raise InappropriateParameterSetting(f"Name a module without .py: {parts[0]}, not {name}.")
     if name in sys.modules:
         return importlib.import_module(name)
     quarantine_runs()
@@ -54,9 +52,10 @@ def import_module(name: str) -> ModuleType:
             _check_trusted(".".join(parts[:length]), here)
         return importlib.import_module(name)
     except ImportError as error:
-        raise InappropriateParameterSetting(
-            f"Cannot import {name!r} from Python's path or the working directory: {error}."
-        ) from error
+        message = f"Cannot import {name!r} from Python's path or the working directory: {error}."
+        if name.endswith(".py"):
+            message += f" Name a module without .py: {name.removesuffix('.py')}, not {name}."
+        raise InappropriateParameterSetting(message) from error
 
 
 def _check_trusted(name: str, here: str) -> None:

@@ -8,7 +8,7 @@ from baconian.common.recorded.episode_files import load_episodes
 from baconian.common.recorded.subsets import split_off
 from baconian.common.sample_data import TransitionData
 from baconian.config.dict_config import DictConfig
-from baconian.config.spec import SUPPLIED
+from baconian.config.spec import SUPPLIED, Spec
 from baconian.core.env import EnvSpec
 
 
@@ -20,6 +20,12 @@ def takes_data_alone(settings: Mapping[str, Any]) -> bool:
 def learns_from_data_alone(settings: Mapping[str, Any]) -> bool:
     """Whether it has been given that data. An environment then only has the spaces and scores."""
     return takes_data_alone(settings) and settings["data"] is not None
+
+
+def lacks_an_env(spec: Spec) -> bool:
+    """Whether the run learns from data alone, and was given no environment to score in."""
+    has_one = spec.env is not None or "env" in spec.config["supplied"]
+    return learns_from_data_alone(spec.config) and not has_one
 
 
 def can_be_reviewed(settings: Mapping[str, Any]) -> bool:

@@ -18,7 +18,7 @@ from baconian.common.importing import modules_named_in
 from baconian.common.json_input import read_json_object
 from baconian.common.shell import command_line, path_argument
 from baconian.config.spec import MODULES, SUPPLIED, Spec, read_spec_json
-from baconian.core.data_set import learns_from_data_alone
+from baconian.core.data_set import lacks_an_env
 
 CONFIG, STATUS, CHECKPOINTS = "config.json", "run.json", "checkpoints"
 EPISODES, PROGRESS, TENSORBOARD = "episodes.csv", "progress.csv", "tb"
@@ -137,7 +137,7 @@ class RunFolder:
 def _given_in_python(spec: Spec) -> list[str]:
     """The arguments that `baconian.resume` needs for what no file holds."""
     config, noted = spec.config, spec.config["supplied"]
-    needs_env = "env" in noted or not (spec.env or learns_from_data_alone(config))
+    needs_env = spec.env is None and not lacks_an_env(spec)
     envs = {"env": needs_env, "eval_env": config["eval_env"] == SUPPLIED}
     names = [name for name in noted if name != "env"]
     names += [name for key, name in _SUPPLIED_FOR.items() if config.get(key) == SUPPLIED]

@@ -53,10 +53,8 @@ def make_gymnasium(
     if newer := _replacement_for(plain_id):
         raise EnvNotExistedError(f"The environment {plain_id} is retired. Use {newer}.")
     if spec is None:
-        module = env_id.removesuffix(plain_id)
-        hint = suggestion(plain_id, gymnasium.registry).replace(" '", f" '{module}")
         raise EnvNotExistedError(
-            f"Unknown environment {plain_id!r}.{hint} "
+            f"Unknown environment {plain_id!r}.{_nearest_id(env_id)} "
             "For one that your own module registers, give module:Id-v0."
         )
     if num_envs and spec.vector_entry_point is None:
@@ -124,6 +122,17 @@ def _registered(env_id: str) -> EnvSpec | None:
     if plain_id not in gymnasium.registry:
         _import_suite_of(plain_id)
     return gymnasium.registry.get(plain_id)
+
+
+def _nearest_id(env_id: str) -> str:
+    """The suggestion keeps the user's `module:`, unless it is one of gymnasium's own ids."""
+    module, colon, plain_id = env_id.rpartition(":")
+
+    def in_full(known: str) -> str:
+        is_own = str(gymnasium.registry[known].entry_point).startswith("gymnasium.")
+        return known if is_own else module + colon + known
+
+    return suggestion(plain_id, gymnasium.registry, in_full)
 
 
 def _import_suite_of(env_id: str) -> None:

@@ -13,7 +13,7 @@ from baconian.common.sample_data import TransitionData
 from baconian.config.dict_config import DictConfig
 from baconian.config.registry import class_reference_of
 from baconian.config.spec import DEFAULT_STEPS, Spec, template_of
-from baconian.core.data_set import learns_from_data_alone
+from baconian.core.data_set import lacks_an_env
 from baconian.core.env import EnvSpec
 from baconian.envs.maker import EnvSource
 from baconian.envs.vector import VectorEnv
@@ -43,9 +43,8 @@ def new_experiment(
     if spec.config.get("workers", 1) > 1:  # They share the cores.
         spec = spec.with_threads(1)
     own, data = _arguments_for(algo_class, spec, supply), RunData(spec, supply.get("data"))
-    has_env = given.env is not None or spec.env is not None or "env" in spec.config["supplied"]
     found: Any = None
-    if not has_env and learns_from_data_alone(spec.config):
+    if given.env is None and lacks_an_env(spec):
         found = data.read(spaces).env_spec
     workspace = Workspace(spec.seed, device, spec.config["threads"])
     envs = training_envs(spec, given.training(spec), found)

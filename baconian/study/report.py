@@ -81,7 +81,7 @@ def returns_table(results: Results) -> Table:
     finished = results.runs[results.runs["status"] == "finished"]
     for row in _rows(results.summary):
         own = finished[(finished["name"] == row["name"]) & (finished["task"] == row["task"])]
-        shown = _Figures([*own["best"], *own["last"]])
+        shown = Figures([*own["best"], *own["last"]])
         target, published = row["target"], row["published"]
         is_missed = target is not None and not (len(own) and row["mean"] >= target)
         rows.append(
@@ -107,7 +107,7 @@ def returns_table(results: Results) -> Table:
 def metrics_table(results: Results) -> Table:
     rows = []
     for row in _rows(results.metrics):
-        shown = _Figures(row[key] or 0 for key in ("mean", "last_mean"))
+        shown = Figures(row[key] or 0 for key in ("mean", "last_mean"))
         rows.append(
             [
                 *(row["name"], row["task"], row["metric"], str(row["runs"])),
@@ -129,7 +129,7 @@ def cut_notes(results: Results) -> list[Text]:
     return [Text(_CUT)] if is_marked else []
 
 
-class _Figures:
+class Figures:
     """Writes numbers with the decimals that give the largest of `values` three digits."""
 
     def __init__(self, values: Iterable[float]) -> None:
@@ -176,7 +176,7 @@ def _metrics(results: Results) -> list[Block]:
 
 
 def _scores(results: Results) -> list[Block]:
-    shown = _Figures([1])
+    shown = Figures([1])
     rows = [
         [
             *(row["name"], ", ".join(row["tasks"]), str(row["runs"])),

@@ -22,7 +22,7 @@ from baconian.experiment.spec_agent import SpecAgent
 from baconian.tf import GraphCall, Workspace
 
 SPECS = Path(__file__).resolve().parent.parent / "speed"
-WORKLOADS = sorted({path.stem for path in SPECS.glob("*.json")} - {"mpc"})  # See planning.py.
+WORKLOADS = sorted(path.stem for path in SPECS.glob("*.json"))
 OUTERMOST_ENVS = (TimeLimit, FrameStackObservation, CartPoleVectorEnv)
 COLUMNS = ("Workload", "Environment", "Python", "Entering calls", "Inside calls")
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import baconian
 from baconian.common.files import write_json
+from baconian.study.report import Figures
 from baconian.study.statistics import estimate
 from baconian.study.suite import Entry, load_suite
 from benchmark.shared.peers import BENCHMARK, PEERS, PROGRAMS, peers_python
@@ -59,8 +60,9 @@ def print_tables(entries: list[Entry], libraries: list[dict[str, list[float]]]) 
     print("| Name | Task | Steps | Solved at | baconian | SB3 |\n|---|---|--:|--:|--:|--:|")
     for entry in entries:
         label, steps = entry.label, entry.spec.steps
-        means = " | ".join(rounded(statistics.mean(each[str(label)])) for each in libraries)
-        print(f"| `{label.name}` | {label.task} | {steps:,} | {SOLVED[label.task]:,} | {means} |")
+        means = [statistics.mean(each[str(label)]) for each in libraries]
+        shown = " | ".join(map(Figures(means), means))
+        print(f"| `{label.name}` | {label.task} | {steps:,} | {SOLVED[label.task]:,} | {shown} |")
 
     floors = {task: random_return(task) for task in SOLVED}
 
@@ -75,10 +77,6 @@ def print_tables(entries: list[Entry], libraries: list[dict[str, list[float]]]) 
     for name, group in (groups | {"All": entries}).items():
         ours, theirs = (estimate([scores(e, each) for e in group], "iqm") for each in libraries)
         print(f"| {name} | {ours.value:.2f} | {theirs.value:.2f} |")
-
-
-def rounded(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:#.3g}"
 
 
 def random_return(task: str) -> float:

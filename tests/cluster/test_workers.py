@@ -148,7 +148,7 @@ def test_a_dead_worker_stops_the_run_which_resumes_to_the_bits_of_an_unbroken_on
     monkeypatch.setitem(gymnasium.registry, registration.id, registration)
     fatal = functools.partial(DiesInAWorker, env, os.getpid(), at_step=125)
     with pytest.raises(
-        error.WorkerError, match=r"Worker 1 died.*\n.*baconian.resume.'parts', env="
+        error.WorkerError, match=r"Worker 1 died.*\n.*baconian\.resume\('parts', env="
     ):
         baconian.train("awr", fatal, 1010, out="parts", **options)
     assert not ray_processes()

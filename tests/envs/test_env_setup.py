@@ -111,6 +111,22 @@ def test_bad_arguments_are_explained():
         quick_train(Counter, config={"env_kwargs.length": 3})
 
 
+@pytest.mark.parametrize(
+    ("typed", "meant"), [("Scren-v0", "toy_envs:Screen-v0"), ("CartPol-v1", "CartPole-v1")]
+)
+def test_a_suggested_id_keeps_the_module_only_if_it_needs_one(typed, meant):
+    with pytest.raises(error.EnvNotExistedError, match=f"Did you mean '{meant}'"):
+        GymEnv(f"toy_envs:{typed}")
+
+
+def test_a_submodule_may_be_named_py(tmp_path, monkeypatch):
+    (tmp_path / "tasks_in_c_and").mkdir()
+    (tmp_path / "tasks_in_c_and" / "py.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    with contextlib.closing(GymEnv("tasks_in_c_and.py:CartPole-v1")):
+        assert "tasks_in_c_and.py" in sys.modules
+
+
 def test_atari_is_found_and_preprocessed_and_repeats_itself():
     def frames():
         env = made("ALE/Pong-v5", ["atari", {"frame_stack": {"stack_size": 4}}], frameskip=1)
