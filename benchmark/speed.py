@@ -18,6 +18,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from shared.memory import peak_megabytes
 from shared.peers import BENCHMARK, PEERS, PROGRAMS, peers_python
 
 import baconian
@@ -54,7 +55,7 @@ def run(command: list[str], folder: str, variables: dict[str, str]) -> tuple[str
         errors.seek(0)
         if process.returncode:
             raise SystemExit(f"{command} failed:\n{errors.read()}")
-        return output.read(), usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+        return output.read(), peak_megabytes(usage)
 
 
 def time_ours(spec: Path, device: str = "cpu") -> Timing:

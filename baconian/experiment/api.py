@@ -17,7 +17,7 @@ from baconian.config.spec import SUPPLIED, OwnEnv, Spec, resolve_spec
 from baconian.core.blueprint import unsaved_arguments
 from baconian.core.data_set import learns_from_data_alone, takes_data_alone
 from baconian.core.env import Env, EnvSpec
-from baconian.core.run_folder import CONFIG, STATUS, RunFolder
+from baconian.core.run_folder import CONFIG, STATUS
 from baconian.envs.maker import EnvSource
 from baconian.envs.registration import lookalike_id
 from baconian.experiment.building import FUNCTIONS, new_experiment, restored_experiment
@@ -28,6 +28,7 @@ from baconian.experiment.run_data import without_frames
 from baconian.experiment.run_envs import RunEnvs
 from baconian.experiment.spec_experiment import SpecExperiment
 from baconian.experiment.trackers import trackers_named, trackers_of
+from baconian.experiment.training_folder import TrainingFolder
 from baconian.tf.checkpoint import MODEL, Checkpoint
 
 
@@ -73,7 +74,7 @@ def train(
         resolved = _with_supplied_encoder(resolved)
     trackers = trackers_named(track)
     if out is not None:
-        RunFolder(out).check_unused()
+        TrainingFolder(out).check_unused()
     start = None if init_from is None else find_checkpoint(init_from)
 
     supply = _given(
@@ -149,7 +150,7 @@ def resume(
     trackers go on, and `track` adds more. `ray` replaces the run's `ray_address` for this call,
     and "none" leaves it out.
     """
-    folder, callbacks = RunFolder(path), as_callbacks(callbacks)
+    folder, callbacks = TrainingFolder(path), as_callbacks(callbacks)
     if folder.read_spec().origin == "script":
         how = folder.how_to_resume()
         raise InappropriateParameterSetting(f"A script built {path}. Resume it there: {how}")
@@ -177,7 +178,7 @@ def resume(
 
 
 def _reopened(
-    folder: RunFolder, given: RunEnvs, device: str, supply: Mapping[str, Any]
+    folder: TrainingFolder, given: RunEnvs, device: str, supply: Mapping[str, Any]
 ) -> SpecExperiment:
     if checkpoint := RunCheckpoints(folder.path).to_resume_from():
         if isinstance(given.env, str) and (own := folder.read_spec().env):

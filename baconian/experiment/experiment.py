@@ -25,7 +25,7 @@ from baconian.core.console import reset_logging
 from baconian.core.env import Env
 from baconian.core.logger import Logger
 from baconian.core.parameters import check_schedules
-from baconian.core.run_folder import RunFolder, unused_folder
+from baconian.core.run_folder import unused_folder
 from baconian.envs.borrowing import around
 from baconian.envs.generators import keeping_spare_normal
 from baconian.envs.vector import VectorEnv
@@ -35,6 +35,7 @@ from baconian.experiment.flow import Flow
 from baconian.experiment.monitor import Monitor, Unlogged
 from baconian.experiment.pausing import launch_until
 from baconian.experiment.run_checkpoints import RunCheckpoints
+from baconian.experiment.training_folder import TrainingFolder
 from baconian.tf.checkpoint import MODEL, Checkpoint
 from baconian.tf.workspace import leave_global_graph
 
@@ -72,7 +73,7 @@ class Experiment(Basic):
         self.quiet, self.callbacks = quiet, as_callbacks(callbacks)
         self._control = RunControl(agent)
         self._requested_out = out
-        self._folder: RunFolder | None = None  # Set only once the folder is known to be this run's.
+        self._folder: TrainingFolder | None = None  # Only once it is known to be this run's.
         self._has_lost_bulk = False
         self._unlogged: Unlogged | None = None
         self._register_counters()
@@ -181,8 +182,8 @@ class Experiment(Basic):
             {**settings, "num_envs": envs.num_envs, "threads": algo.workspace.threads},
         )
 
-    def _open_folder(self, resume: bool) -> RunFolder:
-        folder = RunFolder(self._requested_out or _default_folder(resume))
+    def _open_folder(self, resume: bool) -> TrainingFolder:
+        folder = TrainingFolder(self._requested_out or _default_folder(resume))
         if resume and folder.taken_names():
             self._spec = folder.read_spec()
         else:
@@ -311,7 +312,7 @@ def _default_folder(resume: bool) -> PathLike:
     base = GlobalConfig().DEFAULT_LOG_PATH
     if not resume:
         return unused_folder(base)
-    if RunFolder(f"{Path(base)}-2").taken_names():
+    if TrainingFolder(f"{Path(base)}-2").taken_names():
         raise InappropriateParameterSetting(
             f"{base} has numbered runs beside it. Say which to resume: Experiment(..., out=...)."
         )

@@ -43,6 +43,10 @@ class RunCheckpoints:
         """The one with the best evaluation by the run's aim; of equals, the latest."""
         return _best_of(self._readable())
 
+    def newest(self) -> Checkpoint | None:
+        """The last whose manifest can be read. Its other files are not checked."""
+        return max(self._readable(), key=lambda checkpoint: checkpoint.step, default=None)
+
     def to_resume_from(self) -> Checkpoint | None:
         """The newest whole one, if the run has any. Only the holder of the run's lock may ask."""
         distrust(self._folder.parent)

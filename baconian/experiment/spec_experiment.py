@@ -16,7 +16,6 @@ from baconian.common.state import Parts
 from baconian.common.stop_signals import DeferredStop
 from baconian.config.spec import Spec
 from baconian.core.blueprint import to_blueprint
-from baconian.core.run_folder import RunFolder
 from baconian.envs.maker import EnvSource
 from baconian.envs.sampler import SamplingPaused
 from baconian.envs.vector import VectorEnv
@@ -31,6 +30,7 @@ from baconian.experiment.run_envs import RunEnvs
 from baconian.experiment.spec_agent import SpecAgent
 from baconian.experiment.spec_flow import SpecFlow
 from baconian.experiment.trackers import Tracker, tracking
+from baconian.experiment.training_folder import TrainingFolder
 from baconian.tf.checkpoint import MODEL, Checkpoint, write_checkpoint
 
 _MOST_CUT_STEPS = 100_000
@@ -95,7 +95,7 @@ class SpecExperiment(Experiment):
         stays_in_folder = self._folder is not None and out is None
         self._spec = (self._given.continuing if stays_in_folder else self._given.naming)(self._spec)
         if out is not None:
-            self._move_to(RunFolder(out), step)
+            self._move_to(TrainingFolder(out), step)
         try:
             self._run_stretch()
         finally:
@@ -135,7 +135,7 @@ class SpecExperiment(Experiment):
             self.flow.restart_timers()
         agent.algo.set_status("TEST")
 
-    def continue_in(self, folder: RunFolder) -> None:
+    def continue_in(self, folder: TrainingFolder) -> None:
         """Takes `folder` as this run's own."""
         self._folder = folder
 
@@ -193,7 +193,7 @@ class SpecExperiment(Experiment):
                 raise KeyboardInterrupt from None
             raise
 
-    def _move_to(self, folder: RunFolder, total: int) -> None:
+    def _move_to(self, folder: TrainingFolder, total: int) -> None:
         spec = self._spec
         if self.agent.step_count or spec.origin == "script":
             spec = dataclasses.replace(spec, steps=total, origin="checkpoint")

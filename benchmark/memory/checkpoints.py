@@ -16,6 +16,7 @@ import numpy as np
 
 import baconian
 from baconian.common import TransitionData
+from benchmark.shared.memory import peak_megabytes
 
 SPACES: dict[str, Any] = {
     "vectors": gymnasium.spaces.Box(0, 1, (624,)),  # A row is then 5,000 bytes.
@@ -51,10 +52,6 @@ def add_steps(algo: Any, env: Noise, count: int) -> None:
         blank = {name: np.zeros(_AT_ONCE, rows.dtype) for name, rows in steps.as_dict().items()}
         steps.extend(blank | {"state_set": seen[:-1], "new_state_set": seen[1:]})
         algo.append_to_memory(steps)
-
-
-def peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
 
 
 def timed(job: Callable[[], Any]) -> float:

@@ -1,7 +1,6 @@
 """Measures the time and memory that it takes to read a large table of steps."""
 
 import multiprocessing
-import resource
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -13,6 +12,7 @@ import psutil
 
 from baconian.common import Recording
 from baconian.core import EnvSpec
+from benchmark.shared.memory import peak_megabytes
 
 ROWS, OBSERVATIONS, ACTIONS, EPISODE_STEPS = 1_000_000, 17, 6, 1000
 FILES = {"CSV": "steps.csv", "Parquet, of float32": "steps.parquet"}
@@ -32,8 +32,8 @@ def costs_of_reading(path: Path) -> str:
     recording = Recording(path)
     recording.steps(EnvSpec(*recording.spaces()))
     seconds = time.process_time() - started
-    added = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
-    return f"{path.stat().st_size / 1e6:,.0f} MB | {seconds:.1f} s | {added / 1e6:,.0f} MB"
+    added = peak_megabytes() - before / 1e6
+    return f"{path.stat().st_size / 1e6:,.0f} MB | {seconds:.1f} s | {added:,.0f} MB"
 
 
 def main() -> None:

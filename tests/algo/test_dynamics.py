@@ -1,8 +1,12 @@
+import json
+import re
+
 import numpy as np
 import pytest
 import scipy.stats
 import tensorflow as tf
 
+import baconian
 from baconian.algo.dynamics import (
     ContinuousMLPGlobalDynamicsModel,
     DynamicsModel,
@@ -315,3 +319,13 @@ def test_equations_of_the_wrong_shape_or_kind_are_named(workspace):
         EquationsModel(MASS, lambda states, actions: np.sin(states), name="c")
     with pytest.raises(error.UnsupportedSpaceError, match="floating-point Box"):
         EquationsModel(EnvSpec(Discrete(3), Discrete(2)), add)
+
+
+@pytest.mark.filterwarnings("ignore:Too few steps")
+def test_the_wrappers_that_an_error_advises_let_a_planner_take_choices():
+    config = {"model": "linear", "xla": False, "eval_episodes": 0}
+    with pytest.raises(error.UnsupportedSpaceError) as refusal:
+        baconian.train("mpc", "FrozenLake-v1", 2, config=config, quiet=True)
+    config["wrappers"] = json.loads(re.search(r"wrappers=(\[.*\])", str(refusal.value))[1])
+    with baconian.train("mpc", "FrozenLake-v1", 2, config=config, quiet=True) as agent:
+        assert agent.algo.env_spec.flat_obs_dim == 16

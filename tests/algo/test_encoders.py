@@ -15,7 +15,7 @@ from baconian.common.images import image_form
 from baconian.common.spaces import from_gymnasium
 from baconian.config import DictConfig
 from baconian.core import EnvSpec
-from baconian.core.run_folder import RunFolder
+from baconian.experiment.training_folder import TrainingFolder
 from baconian.testing import SeekGoal
 from baconian.testing.contract import differences
 from baconian.tf import Workspace, convolution, dense
@@ -194,7 +194,7 @@ def test_a_function_is_saved_with_the_rest_and_passed_again():
         baconian.load("run")
     with pytest.raises(error.UsageError, match="encoder was given in Python"):
         baconian.train("run/config.json")
-    assert "supply={'network': ...})" in RunFolder("run").how_to_resume()
+    assert "supply={'network': ...})" in TrainingFolder("run").how_to_resume()
     with baconian.resume("run", supply={"network": shade}, quiet=True) as resumed:
         np.testing.assert_array_equal(resumed.algo.q_values(OBSERVATIONS), values)
 

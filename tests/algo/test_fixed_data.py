@@ -18,7 +18,7 @@ from baconian.common import Recording, Role, error, load_episodes
 from baconian.common.recorded.subsets import at_most, split_off
 from baconian.common.spaces import Box
 from baconian.core import EnvSpec
-from baconian.core.run_folder import RunFolder
+from baconian.experiment.training_folder import TrainingFolder
 from baconian.study.benchmark import _check_same
 from baconian.study.suite import load_suite
 from baconian.testing import MatchTarget
@@ -236,9 +236,11 @@ def test_a_data_frame_trains_with_no_environment_and_then_plays_in_one():
         assert agent.evaluate(1, env=MatchTarget).mean_return < 0  # Its own actions reach 3.
         with pytest.raises(error.UsageError, match="was built for"):
             agent.evaluate(1, env=MatchTarget(discrete=True))
-    assert RunFolder("run").how_to_resume() == "baconian.resume('run', supply={'data': ...})"
+    assert TrainingFolder("run").how_to_resume() == "baconian resume run"
     with baconian.resume("run", 20, quiet=True) as resumed:
         assert resumed.algo.learner.updates == 20
+    shutil.rmtree("run/checkpoints")  # They held the steps.
+    assert TrainingFolder("run").how_to_resume() == "baconian.resume('run', supply={'data': ...})"
 
 
 def test_later_runs_keep_to_the_spaces_that_an_earlier_one_had():

@@ -14,11 +14,12 @@ import gymnasium
 import pytest
 
 import baconian
+from baconian.algo.dynamics import CostFunc
 from baconian.cli import main
 from baconian.common import Role, error
-from baconian.core.run_folder import RunFolder
 from baconian.experiment import monitor
 from baconian.experiment.run_checkpoints import find_checkpoint
+from baconian.experiment.training_folder import TrainingFolder
 from baconian.testing.contract import differences
 from baconian.tf import checkpoint
 from baconian.tf.variables import assign
@@ -86,17 +87,28 @@ def test_a_stop_waits_for_no_evaluation_and_changes_no_row(whole, at_step, saved
 
 
 @pytest.mark.filterwarnings("ignore:Too few steps")
-def test_the_way_on_names_a_function_that_no_file_holds():
-    def reward(states, actions, new_states):
+def test_the_way_on_names_what_the_checkpoint_lacks():
+    def height(states, actions, new_states):
         return new_states[:, 0]
 
-    config = {"model": "linear", "xla": False, "eval_episodes": 0}
-    options = {"out": "run", "config": config, "reward_func": reward, "quiet": True}
-    baconian.train("mpc", "Pendulum-v1", 2, **options).close()
-    way_on = RunFolder("run").how_to_resume()
-    assert way_on == "baconian.resume('run', supply={'reward_func': ...})"
-    with baconian.resume("run", 4, supply={"reward_func": reward}, quiet=True) as agent:
-        assert agent.algo.steps_stored == 4
+    def check_that_it_goes_on(run, with_arguments, **given):
+        assert TrainingFolder(run).how_to_resume() == f"baconian.resume({run!r}, {with_arguments})"
+        with baconian.resume(run, 8, quiet=True, **given) as agent:
+            assert agent.algo.steps_stored == 8
+
+    options = {"config": {"model": "linear", "xla": False, "eval_episodes": 0}, "quiet": True}
+    cost = CostFunc(cost=height)
+    baconian.train("mpc", "Pendulum-v1", 2, out="cost", reward_func=cost, **options).close()
+    check_that_it_goes_on("cost", "supply={'cost': ...}", supply={"cost": height})
+
+    baconian.train("mpc", "Pendulum-v1", 2, out="run", **options).close()
+    with baconian.load("run", reward_func=height, quiet=True) as agent:
+        agent.learn(2, out="aimed")
+    check_that_it_goes_on("aimed", "supply={'reward': ...}", supply={"reward": height})
+
+    env = functools.partial(gymnasium.make, "Pendulum-v1")
+    baconian.resume("run", 4, env=env, quiet=True).close()
+    check_that_it_goes_on("run", "env=...", env=env)
 
 
 def test_an_environments_error_gains_the_step_and_the_way_on(whole):
@@ -177,7 +189,7 @@ def test_a_kill_between_the_renames_of_a_save_loses_nothing_and_doubles_no_row(w
     (staging / "new").mkdir(parents=True)
     newest.rename(staging / "old")
     (run / "checkpoints/.removing-step-000000001").mkdir()
-    RunFolder(run).update_status(status="running")
+    TrainingFolder(run).update_status(status="running")
     check_that_it_resumes_to(whole)
     assert sorted(os.listdir(run / "checkpoints")) == sorted(os.listdir(whole.out / "checkpoints"))  # noqa: PTH208
 
@@ -190,7 +202,7 @@ def test_a_few_kills_at_random_times_change_nothing():
 
 
 def test_two_writers_cannot_share_a_run(run, capsys):
-    with RunFolder(run).locked():
+    with TrainingFolder(run).locked():
         assert main(["resume", "run", "--steps", "700"]) == 2
     assert "Another process is writing to run" in capsys.readouterr().err
     with baconian.resume(run, quiet=True) as stale:
@@ -240,7 +252,7 @@ def test_no_link_leads_a_resumed_run_outside_its_folder(run, name):
 def test_a_link_in_place_of_a_draft_is_not_followed(run):
     Path("mine").write_text("mine")
     (run / ".run.json.draft").symlink_to(Path("mine").absolute())
-    RunFolder(run).update_status(status="running")
+    TrainingFolder(run).update_status(status="running")
     assert Path("mine").read_text() == "mine"
 
 

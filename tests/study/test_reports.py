@@ -10,8 +10,8 @@ import pytest
 import baconian
 from baconian.cli import main
 from baconian.config.spec import resolve_spec
-from baconian.core.run_folder import RunFolder
 from baconian.core.run_warnings import keep_warning
+from baconian.experiment.training_folder import TrainingFolder
 from baconian.study import plot
 from baconian.study.records import RunRecord
 from baconian.study.report import write_report
@@ -22,7 +22,7 @@ HOSTILE = '<script>alert(1)</script> | $x_$ *b* [a](b) "\n\x1b[2J'
 
 def write_run(path, returns, seed=0, env="CartPole-v1", label=None, pace=1, **config):
     """It is evaluated every 100 steps, and has no finished episode."""
-    folder = RunFolder(path)
+    folder = TrainingFolder(path)
     folder.create(resolve_spec("ppo", env, 100 * len(returns) or 1, seed, config), "cpu")
     folder.update_status(status="finished")
     rows = [f"{100 * i},{pace * i},,{value}\n" for i, value in enumerate(returns, 1)]

@@ -17,7 +17,7 @@ from baconian.cluster.connection import kept_private
 from baconian.common.error import UsageError
 from baconian.common.importing import import_function
 from baconian.config import algorithm_names
-from baconian.core.run_folder import RunFolder
+from baconian.experiment.training_folder import TrainingFolder
 from baconian.study import plot, ray_pool, run_suite
 from baconian.study.suite import load_suite, suite_names
 from helpers import QUICK, rows_of
@@ -148,7 +148,10 @@ def test_a_quiet_suite_shows_and_keeps_each_runs_warnings_and_cuts_through_a_sto
 
 
 def test_a_suite_that_release_1_0_stored_is_not_run_again_and_its_cut_episodes_are_marked(capsys):
-    suite, run = write_suite(PPO, episodes=2), RunFolder("runs/mine/runs/CartPole-v1/ppo/seed-0")
+    suite, run = (
+        write_suite(PPO, episodes=2),
+        TrainingFolder("runs/mine/runs/CartPole-v1/ppo/seed-0"),
+    )
     (entry,) = load_suite(suite).entries
     newer = ("eval_env", "tuned", "noise_colour")
     config = {k: v for k, v in entry.spec.config.items() if k not in newer}
@@ -184,7 +187,7 @@ def test_rules_and_metrics_stand_beside_the_learners(capsys):
 
 
 def test_a_rule_is_a_function_from_outside_any_run(monkeypatch):
-    RunFolder("theirs").create(load_suite(write_suite(PPO)).entries[0].spec, "cpu")
+    TrainingFolder("theirs").create(load_suite(write_suite(PPO)).entries[0].spec, "cpu")
     Path("theirs/rules.py").write_text("open('ran', 'w')")
     monkeypatch.syspath_prepend(Path.cwd())
     for name, words in (

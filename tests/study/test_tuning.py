@@ -10,7 +10,7 @@ from baconian.cli import main
 from baconian.config import algorithm_names
 from baconian.config.spec import resolve_spec
 from baconian.config.template import load_template
-from baconian.core.run_folder import RunFolder
+from baconian.experiment.training_folder import TrainingFolder
 from baconian.study import tune, tuning
 from baconian.study.dispatch import Dispatcher
 from baconian.study.search import Search
@@ -105,7 +105,7 @@ def test_trials_may_evaluate_at_other_steps_and_a_score_of_cut_episodes_says_so(
                 rows.append(f"{step},1,,{score},1\n")
                 if listen({"kind": "evaluation", "step": step, "mean_return": score}):
                     break
-            RunFolder(job.folder).create(start, "cpu")
+            TrainingFolder(job.folder).create(start, "cpu")
             header = "step,seconds,train_return,eval_return,eval_cut_episodes\n"
             Path(job.folder, "progress.csv").write_text(header + "".join(rows))
 
@@ -131,7 +131,7 @@ def test_a_study_follows_a_metric_and_fails_a_trial_without_it(monkeypatch, caps
                 event = {"kind": "evaluation", "step": step, "mean_return": cost or 0}
                 if listen(event | {"metrics": {"cost": cost} if cost else {}}):
                     break
-            RunFolder(job.folder).create(start, "cpu")
+            TrainingFolder(job.folder).create(start, "cpu")
             Path(job.folder, "progress.csv").write_text("".join(rows))
 
     config = {"eval_every": 200, "best_metric": "cost", "best_direction": "min"}

@@ -1,5 +1,6 @@
 """Samples as the rows that models learn from."""
 
+import json
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,6 +20,11 @@ from baconian.core.env import EnvSpec
 
 __all__ = ["Samples", "StepRows", "box_observations"]
 
+_TO_FLOAT_VECTORS = [
+    "gymnasium.wrappers:FlattenObservation",
+    {"gymnasium.wrappers:DtypeObservation": {"dtype": "float32"}},
+]
+
 
 def box_observations(env_spec: EnvSpec, user: str) -> Box:
     space = env_spec.obs_space
@@ -26,8 +32,8 @@ def box_observations(env_spec: EnvSpec, user: str) -> Box:
         given = f"the images of {space}" if has_images(space) else space
         raise UnsupportedSpaceError(
             f"{user} needs observations that are vectors, in a floating-point Box, not {given}. "
-            'For other numbers, set wrappers=["gymnasium.wrappers:FlattenObservation"]. Or use '
-            "tdmpc2 or a model-free algorithm."
+            f"For other numbers, set wrappers={json.dumps(_TO_FLOAT_VECTORS)}. Or use tdmpc2 or a "
+            "model-free algorithm."
         )
     return space
 
