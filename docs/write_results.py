@@ -9,6 +9,7 @@ import operator
 import re
 import statistics
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from types import SimpleNamespace
@@ -30,6 +31,7 @@ TABLE = re.compile(r"(<!-- suite (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 SPEED_TABLE = re.compile(r"(<!-- speed -->\n).*?(<!-- end -->)", re.DOTALL)
 OUT_OPTION = re.compile(r" --out[ =]('[^']*'|\S+)")
 PLOTTED_TASKS = {
+    "atari": ["Pong"],
     "classic": ["LunarLander-v3"],
     "dm-control": [],
     "exploration": ["SixRooms-v0", "CombinationLock-v0"],
@@ -52,15 +54,17 @@ def take(folder: Path) -> None:
     if suite not in PLOTTED_TASKS:
         raise SystemExit(f"{folder} holds {suite}, not one of {', '.join(PLOTTED_TASKS)}.")
     results, path = baconian.results(folder), SUMMARIES / f"{suite}.json"
-    is_whole, plotted = len(results.summary) >= len(load_suite(suite).entries), PLOTTED_TASKS[suite]
-    if is_whole or not path.exists():
+    held = Counter(results.summary["task"])
+    lacking = Counter(entry.label.task for entry in load_suite(suite).entries) - held
+    if not lacking or not path.exists():
         summary["command"] = OUT_OPTION.sub("", summary["command"])  # It names a private folder.
     else:
         summary = with_rows_of(summary, json.loads(path.read_bytes()))
-    if is_whole and plotted:
+    plotted = PLOTTED_TASKS[suite]
+    if plotted and lacking.keys().isdisjoint(plotted):
         save_figure(draw(results, plotted), SUMMARIES / f"{suite}.png")
-    elif stale := sorted(set(plotted) & set(results.summary["task"])):
-        print(f"The plot of {', '.join(stale)} is drawn only from the whole suite.")
+    elif not held.keys().isdisjoint(plotted):
+        print(f"The plot is drawn only from a folder with every entry on {' and '.join(plotted)}.")
     write_json(path, summary)
 
 

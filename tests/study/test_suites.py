@@ -148,10 +148,8 @@ def test_a_quiet_suite_shows_and_keeps_each_runs_warnings_and_cuts_through_a_sto
 
 
 def test_a_suite_that_release_1_0_stored_is_not_run_again_and_its_cut_episodes_are_marked(capsys):
-    suite, run = (
-        write_suite(PPO, episodes=2),
-        TrainingFolder("runs/mine/runs/CartPole-v1/ppo/seed-0"),
-    )
+    suite = write_suite(PPO, episodes=2)
+    run = TrainingFolder("runs/mine/runs/CartPole-v1/ppo/seed-0")
     (entry,) = load_suite(suite).entries
     newer = ("eval_env", "tuned", "noise_colour")
     config = {k: v for k, v in entry.spec.config.items() if k not in newer}
