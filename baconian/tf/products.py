@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.ops.gen_xla_ops import xla_optimization_barrier
 
+from baconian.tf.gradients import custom_gradient
 from baconian.tf.workspace import current_workspace
 
 _WIDE = 2**15  # weights
@@ -48,7 +49,7 @@ def _convolution_that_learns(stride: int, padding: str) -> Callable[..., tf.Tens
     That is up to five times quicker than TensorFlow's own op for it.
     """
 
-    @tf.custom_gradient
+    @custom_gradient
     def convolve(images: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable]:
         def gradients(by_outputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             height, width = sizes = kernel.shape[:2]
@@ -76,7 +77,7 @@ def _margins(sides: tf.TensorShape, sizes: tf.TensorShape, stride: int) -> list[
     return [[0, 0], *([total // 2, total - total // 2] for total in totals), [0, 0]]
 
 
-@tf.custom_gradient
+@custom_gradient
 def _product_that_learns(rows: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable]:
     """XLA's quick kernels take no transposed first factor, which a kernel's gradient has.
 
@@ -93,6 +94,6 @@ def _product_that_learns(rows: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor,
     return tf.matmul(rows, kernel), gradients
 
 
-@tf.custom_gradient
+@custom_gradient
 def _kept(values: tf.Tensor) -> tuple[tf.Tensor, Callable]:
     return xla_optimization_barrier([values])[0], tf.identity

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, Self, TypeAlias
 
 import tensorflow as tf
+import tensorflow_probability as tfp
 
 from baconian.common.checks import whole_number
 from baconian.common.error import UsageError
@@ -94,6 +95,8 @@ class Workspace:
 
     def close(self) -> None:
         self.is_closed = True
+        # TFP's bijectors share one cache of tensors, which would keep the graph for ever.
+        vars(tfp.bijectors.Bijector)["_cache"].clear()
         if self._session is not None:
             self._session.close()
             self._session = None

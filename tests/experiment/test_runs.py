@@ -17,7 +17,7 @@ from baconian.common import Role, error
 from baconian.config.spec import resolve_spec
 from baconian.experiment.run_checkpoints import RunCheckpoints
 from baconian.testing.contract import differences
-from helpers import quick_train, rows_of
+from helpers import QUICK, QUICK_REPLAY, quick_train, rows_of
 from toy_envs import Bandit, Counter, spaces
 
 LEARNED = (Role.MODEL, Role.LEARNER)
@@ -158,11 +158,19 @@ def test_two_agents_and_a_users_eager_code_share_a_process():
         first.predict(observations)
 
 
-def test_a_closed_agents_graph_is_freed():
-    with quick_train() as agent:
+@pytest.mark.parametrize(
+    ("algorithm", "env", "config"),
+    [
+        ("ppo", "CartPole-v1", QUICK),
+        ("dqn", "CartPole-v1", QUICK_REPLAY | {"xla": True}),  # whose products have own gradients
+        ("sac", "baconian.testing:SeekGoal-v0", QUICK_REPLAY),  # with convolutions and a bijector
+    ],
+)
+def test_a_closed_agents_graph_is_freed(algorithm, env, config):
+    config = config | {"eval_episodes": 1}
+    with baconian.train(algorithm, env, 64, config=config, quiet=True) as agent:
         graph = weakref.ref(agent.algo.workspace.graph)
     del agent
-    quick_train().close()
     gc.collect()
     assert graph() is None
 

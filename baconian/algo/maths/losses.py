@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from baconian.common.spaces import Box
+from baconian.tf.gradients import custom_gradient
 
 
 def weighted_mean(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
@@ -119,7 +120,7 @@ def round_trip_cost(features: tf.Tensor, next_features: tf.Tensor, temperature: 
     return _round_trip_cost(features / temperature, next_features)
 
 
-@tf.custom_gradient
+@custom_gradient
 def _round_trip_cost(rows: tf.Tensor, columns: tf.Tensor) -> tuple[tf.Tensor, Any]:
     """Its own gradient makes half as many passes over the [B, N, N] odds as the automatic one."""
     highest, lowest = (find(columns, 1, keepdims=True) for find in (tf.reduce_max, tf.reduce_min))
