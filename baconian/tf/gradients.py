@@ -28,6 +28,6 @@ def custom_gradient(
             return output, gradients
         current_workspace().graph.add_to_collection(_COLLECTION, gradients)
         weak_gradients = weakref.proxy(gradients)
-        return output, lambda by_output: weak_gradients(by_output)
+        return output, lambda *by_outputs: weak_gradients(*by_outputs)
 
     return owned_by_the_graph

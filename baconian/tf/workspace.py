@@ -95,12 +95,11 @@ class Workspace:
 
     def close(self) -> None:
         self.is_closed = True
-        # TFP's bijectors share one cache of tensors, which would keep the graph for ever.
-        vars(tfp.bijectors.Bijector)["_cache"].clear()
         if self._session is not None:
             self._session.close()
             self._session = None
             self._compile_cache.save()
+        _forget_bijector_results(self.graph)
 
     def __enter__(self) -> Self:
         self._entered.callback(self.close)
@@ -110,6 +109,22 @@ class Workspace:
 
     def __exit__(self, *exc_info: object) -> None:
         self._entered.close()
+
+
+def _forget_bijector_results(graph: tf.Graph) -> None:
+    """TFP's one cache of them would keep `graph` for ever. Other graphs still need their own."""
+    cache = tfp.bijectors.Bijector._cache.storage
+    for key in list(cache):
+        tensors = filter(tf.is_symbolic_tensor, tf.nest.flatten(key()))
+        if any(_outside_functions(tensor.graph) is graph for tensor in tensors):
+            key.cancel()  # It would remove itself again.
+            cache.pop(key, None)
+
+
+def _outside_functions(graph: tf.Graph) -> tf.Graph:
+    while getattr(graph, "outer_graph", None) is not None and graph.building_function:
+        graph = graph.outer_graph
+    return graph
 
 
 def _builds_plain_ops() -> bool:
@@ -123,9 +138,7 @@ _first_scope: Scope | None = current_scope()
 def current_workspace() -> Workspace:
     """The workspace of the default graph: one that is entered, or else TensorFlow's own."""
     global _first_scope
-    graph = tf.compat.v1.get_default_graph()
-    while getattr(graph, "outer_graph", None) is not None and graph.building_function:
-        graph = graph.outer_graph
+    graph = _outside_functions(tf.compat.v1.get_default_graph())
     if found := graph.get_collection(_COLLECTION):
         return found[0]
     workspace = Workspace(seed=graph.seed, graph=graph)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+import tensorflow_probability as tfp
 
 from baconian import tf as graph_tools
 from baconian.common import LinearScheduler, error
@@ -148,6 +149,13 @@ def test_graph_parameters_feed_and_save(workspace):
     assert workspace.session.run(weight) == 11
     with pytest.raises(FileNotFoundError, match=r"\[1, 2\], but not at 0"):
         parameters.load("saved", 0)
+
+
+def test_closing_a_workspace_leaves_a_scripts_bijectors_their_exact_inverses():
+    squash, raw = tfp.bijectors.Tanh(), tf.constant(12.0)
+    squashed = squash.forward(raw)  # It rounds to 1, so only TFP's cache knows the way back.
+    graph_tools.Workspace().close()
+    assert float(squash.inverse(squashed)) == 12
 
 
 def test_device_names():
